@@ -1,0 +1,1 @@
+"""Certified support vector machines for heavy-tailed and contaminated data."""
