@@ -1,0 +1,20 @@
+"""Plots. A single plot draws on the `ax` that it is given, or on a new figure, and returns it."""
+
+from tailsvm.plots._tails import (
+    plot_excess_distribution,
+    plot_gpd_diagnostics,
+    plot_tail,
+    plot_tail_qq,
+    plot_tail_residuals,
+)
+from tailsvm.plots._thresholds import plot_mean_excess, plot_shape_by_threshold
+
+__all__ = [
+    "plot_excess_distribution",
+    "plot_gpd_diagnostics",
+    "plot_mean_excess",
+    "plot_shape_by_threshold",
+    "plot_tail",
+    "plot_tail_qq",
+    "plot_tail_residuals",
+]
