@@ -1,0 +1,243 @@
+"""Turning a column of text into values of one kind, or stopping at the cell that does not fit."""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import cached_property, reduce
+
+import polars as pl
+
+from tailsvm._io.tables import dates, numbers
+from tailsvm._io.tables.grid import Grid
+from tailsvm._io.tables.limits import TableError, listing, quote
+from tailsvm._io.tables.names import label_key, tidy
+from tailsvm._io.tables.rules import Column, Options
+
+# Empty among numbers, dates and booleans. In a text column NA may well be North America.
+MISSING = ["", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat"]
+EMPTY_LABELS = ("", "#n/a")
+# A spreadsheet saves TRUE and FALSE in its user's language.
+TRUTH = dict.fromkeys(["true", "wahr", "vrai", "waar", "verdadero", "vero", "sand"], True)
+TRUTH |= dict.fromkeys(["false", "falsch", "faux", "onwaar", "falso", "falsk"], False)
+ANSWERS = {"yes": True, "no": False}
+_BOOLEANS = TRUTH | ANSWERS | {"y": True, "n": False, "t": True, "f": False, "1": True, "0": False}
+MARK_NAMES = {".": "a decimal point", ",": "a decimal comma"}
+ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+def is_filled(cells: pl.Series) -> pl.Series:
+    return ~numbers.plain(cells).str.to_lowercase().is_in(MISSING).fill_null(True)
+
+
+def sample(cells: pl.Series, size: int = 2_000) -> pl.Series:
+    """Some filled cells, made plain, from all over a column."""
+    if len(cells) > 2 * size:
+        some = cells.sample(2 * size, seed=0)
+        cells = some if is_filled(some).sum() >= size else cells
+    cells = cells.filter(is_filled(cells))
+    return numbers.plain(cells.sample(size, seed=0) if len(cells) > size else cells)
+
+
+def mostly(test: Callable[[pl.Series], pl.Series], cells: pl.Series) -> bool:
+    """Whether half of the cells, or half of the distinct ones, pass a test."""
+    return any(0 < len(part) <= 2 * test(part).sum() for part in (cells, cells.unique()))
+
+
+def filled_labels(cells: pl.Series) -> pl.Series:
+    """The cells of a text column, with null for the empty ones."""
+    blank = [text for text in cells.drop_nulls().unique() if label_key(text) in EMPTY_LABELS]
+    return cells.set(cells.is_in(blank).fill_null(False), None) if blank else cells
+
+
+def all_filled(columns: Iterable[pl.Series]) -> pl.Series:
+    """Which rows have a value in every one of these typed columns."""
+    return reduce(operator.and_, (values.is_not_null() for values in columns)).alias("complete")
+
+
+def common_spellings(cells: pl.Series) -> tuple[str, ...]:
+    """The categories of a column, each in its most frequent spelling."""
+    counts: Counter[str] = Counter()
+    for text, times in cells.drop_nulls().value_counts().iter_rows():
+        counts[tidy(text)] += times
+    rarest_first = sorted(counts, key=lambda text: (counts[text], text))
+    spellings = {label_key(text): text for text in rarest_first}
+    return tuple(spellings[key] for key in sorted(spellings) if key not in EMPTY_LABELS)
+
+
+class ColumnReader:
+    """Types the columns of one file, and keeps each column's spelling from piece to piece.
+
+    A spelling (decimal mark or date order) comes from the options, else from the column, else for
+    a decimal mark from the other columns, else from the training file if `saved_alike`.
+    `whole_file` is read only when a piece does not settle it.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        whole_file: Callable[[], Iterable[Grid]],
+        saved_alike: bool = False,
+        advice: str = "",
+    ) -> None:
+        self.options, self.whole_file, self.saved_alike = options, whole_file, saved_alike
+        self.advice = advice  # ends the message about a cell that does not fit
+        self.spellings: dict[int, str] = {}
+        self.layouts: dict[int, str] = {}
+        self.notes: list[str] = []
+
+    def read(self, grid: Grid, index: int, column: Column) -> pl.Series:
+        """The values of the grid's column `index`; null where a cell is empty.
+
+        The series does not get the column's name: polars takes a name such as "*" for a pattern.
+        """
+        if column.kind == "text":
+            return self._labels(grid, index, column)
+        if column.kind == "number":
+            values = self._numbers(grid, index, column)
+        elif column.kind == "boolean":
+            values = _map_distinct(grid.column(index), _BOOLEANS.get, pl.Boolean)
+        else:
+            values = self._dates(grid, index, column)
+        gaps = values.is_null().arg_true()
+        if len(strays := gaps.filter(is_filled(grid.column(index).gather(gaps)))):
+            more = f" (nor are {len(strays) - 1:,} more cells)" if len(strays) > 1 else ""
+            problem = f"is not {self._expected(index, column)}{more}. Correct it or empty it"
+            raise cell_error(grid, index, strays[0], column, f"{problem}{self.advice}.")
+        return values.dt.date() if column.kind == "date" else values
+
+    def _expected(self, index: int, column: Column) -> str:
+        if column.kind == "number":
+            mark = self.spellings.get(index)
+            return f"a number with {MARK_NAMES[mark]}" if mark else "a number"
+        return "true or false" if column.kind == "boolean" else "a date in the column's format"
+
+    def _labels(self, grid: Grid, index: int, column: Column) -> pl.Series:
+        cells, known = grid.column(index), {label_key(text): text for text in column.categories}
+        values = _map_distinct(cells, known.get, pl.String)
+        for text in cells.filter(values.is_null()).drop_nulls().unique(maintain_order=True):
+            if label_key(text) not in EMPTY_LABELS:
+                choices = listing([quote(category) for category in column.categories], most=12)
+                problem = f"was not seen in training. The model knows {choices}."
+                raise cell_error(grid, index, (cells == text).arg_true()[0], column, problem)
+        return values
+
+    def _numbers(self, grid: Grid, index: int, column: Column) -> pl.Series:
+        cells = grid.typed_in(index)
+        mark = self.options.decimal or self.spellings.get(index) or numbers.proven_mark(cells)
+        values = numbers.parse_numbers(cells, mark or ".")
+        if not mark and cells.str.contains("[.,．，]").any():
+            doubtful = (values != numbers.parse_numbers(cells, ",")).arg_true()
+            if len(doubtful):
+                mark = self._mark_from_elsewhere(grid, index, doubtful[0], column)
+                values = numbers.parse_numbers(cells, mark)
+        if mark:
+            self.spellings[index] = mark
+        if grid.stored is not None:
+            stored = numbers.parse_numbers(grid.column(index), ".")
+            values = stored.zip_with(grid.stored.to_series(index), values)
+        _check_one_currency(grid, index, column, values)
+        return values
+
+    def _mark_from_elsewhere(self, grid: Grid, index: int, at: int, column: Column) -> str:
+        marks = {self._marks[index]} if index in self._marks else set(self._marks.values())
+        if len(marks) == 1:
+            return marks.pop()
+        if not marks and self.saved_alike and column.spelling:
+            return self._as_in_training(column, MARK_NAMES, "--decimal")
+        problem = (
+            "has one value with a decimal point and another with a decimal comma, and the file "
+            "does not show which it uses. Give --decimal point or --decimal comma."
+        )
+        raise cell_error(grid, index, at, column, problem)
+
+    @cached_property
+    def _marks(self) -> dict[int, str]:
+        """The decimal mark that each column of numbers proves, whether the model uses it or not."""
+        marks: dict[int, str] = {}
+        for grid in self.whole_file():
+            for index in set(range(grid.cells.width)) - set(marks):
+                cells = grid.typed_in(index)
+                if (mark := numbers.proven_mark(cells)) and mostly(
+                    numbers.is_number, sample(cells)
+                ):
+                    marks[index] = mark
+        return marks
+
+    def _dates(self, grid: Grid, index: int, column: Column) -> pl.Series:
+        cells = grid.column(index)
+        if self.layouts.get(index, "year first") == "year first":
+            values = dates.parse_iso(cells)
+            if values is not None:
+                self.layouts[index] = "year first"
+                return values
+        layout, matching = dates.find_layout(sample(cells))
+        if matching.any():
+            layout = self.layouts.setdefault(index, layout)
+        order = self._order(grid, index, column) if layout == "numeric" else "dmy"
+        distinct = cells.drop_nulls().unique()
+        values = dates.parse_dates(numbers.plain(distinct), layout, order)
+        return cells.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
+
+    def _order(self, grid: Grid, index: int, column: Column) -> str:
+        if order := self.options.date_order or self.spellings.get(index):
+            self.spellings[index] = order
+            return order
+        everywhere = pl.Series(dtype=pl.String)
+        for piece in self.whole_file():
+            everywhere = pl.concat([everywhere, _days(piece.column(index))]).unique()
+        orders = dates.fitting_orders(everywhere)
+        first, *others = (dates.parse_dates(everywhere, "numeric", order) for order in orders)
+        doubtful = [day for other in others for day in everywhere.filter(first.ne_missing(other))]
+        if not doubtful:
+            order = orders[0]
+        elif self.saved_alike and column.spelling in orders:
+            order = self._as_in_training(column, ORDER_NAMES, "--date-order")
+        else:
+            at = _days(grid.column(index)).is_in(doubtful).arg_max() or 0
+            problem = (
+                f"and the other dates can be read {' or '.join(ORDER_NAMES[o] for o in orders)}. "
+                f"Give {' or '.join(f'--date-order {order}' for order in orders)}."
+            )
+            raise cell_error(grid, index, at, column, problem)
+        if doubtful or len(orders) == 1:
+            self.spellings[index] = order
+        return order
+
+    def _as_in_training(self, column: Column, names: dict[str, str], flag: str) -> str:
+        assert column.spelling
+        self.notes.append(
+            f"Column {quote(column.name)} can be read in two ways. It was read as in the training "
+            f"file ({names[column.spelling]}); {flag} changes that."
+        )
+        return column.spelling
+
+
+def cell_error(grid: Grid, index: int, at: int, column: Column, problem: str) -> TableError:
+    value = quote(grid.column(index)[at].strip())
+    return TableError(f"Column {quote(column.name)}, row {grid.rows[at]}: {value} {problem}")
+
+
+def _days(cells: pl.Series) -> pl.Series:
+    """Dates without their times, so that few are distinct."""
+    return numbers.plain(cells).str.replace(r"[Tt,: ]+[0-9]{1,2}:[0-9]{2}.*", "")
+
+
+def _map_distinct(
+    cells: pl.Series, lookup: Callable[[str], object], dtype: type[pl.DataType]
+) -> pl.Series:
+    distinct = cells.drop_nulls().unique()
+    values = pl.Series([lookup(label_key(text)) for text in distinct], dtype=dtype)
+    if values.equals(distinct, check_dtypes=True):
+        return cells
+    return cells.replace_strict(distinct, values, default=None, return_dtype=dtype)
+
+
+def _check_one_currency(grid: Grid, index: int, column: Column, values: pl.Series) -> None:
+    cells = grid.column(index)
+    marked = (cells.str.contains(numbers.CURRENCY) & values.is_not_null()).arg_true()
+    if len(marked):
+        signs = cells.gather(marked).str.extract(numbers.CURRENCY, 0).str.strip_suffix(".")
+        signs = signs.replace({"EUR": "€", "GBP": "£", "USD": "$", "US$": "$", "Kr": "kr"})
+        for at in marked.filter(signs != signs[0]):
+            problem = f"is in another currency than row {grid.rows[marked[0]]} ({signs[0]})."
+            raise cell_error(grid, index, at, column, f"{problem} Convert it.")

@@ -1,0 +1,88 @@
+"""Dates as people write them, perhaps with a time of day: 2024-01-31, 31/01/24, Jan 31, 2024.
+
+A column has one layout. Only "numeric" dates, such as 03/04/1985, leave the order open.
+"""
+
+import polars as pl
+
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {"sept": "9"} | {
+    spelling: str(number)
+    for number, name in enumerate(_MONTHS.split(), 1)
+    for spelling in (name, name[:3])
+}
+_MONTH = f"(?P<b>{'|'.join(_MONTH_NUMBERS)})"
+_DAY, _YEAR = "(?P<a>[0-9]{1,2})(?:st|nd|rd|th)?", "(?P<c>[0-9]{4}|[0-9]{2})"
+_TIME = (
+    r"(?:(?:t|,? +|:)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"
+    r"(?::(?P<second>[0-9]{2}(?:[.,][0-9]+)?))? ?(?P<half>[ap]m)?"
+    r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<east>[0-9]{2}):?(?P<east_minute>[0-9]{2})?)?)?"
+)
+# a, b and c are day, month and year, but for the order of a numeric date.
+_LAYOUTS = {
+    "year first": "(?P<c>[0-9]{4})[-/.](?P<b>[0-9]{1,2})[-/.](?P<a>[0-9]{1,2})",
+    "numeric": rf"(?P<a>[0-9]{{1,2}})(?:[-/]|\. ?)(?P<b>[0-9]{{1,2}})(?:[-/]|\. ?){_YEAR}",
+    "day and name": rf"{_DAY}[-/. ]*{_MONTH}[-/., ]*{_YEAR}",
+    "name and day": rf"(?:[a-z]+day, )?{_MONTH}[-/. ]+{_DAY}[-/, ]+{_YEAR}",
+}
+_PATTERNS = {name: f"(?i)^{layout}{_TIME}$" for name, layout in _LAYOUTS.items()}
+_ISO = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}
+_CENTURY_ENDS = 49  # two-digit years run from 1950 to 2049
+
+
+def find_layout(cells: pl.Series) -> tuple[str, pl.Series]:
+    """The layout of most plain cells, and which cells have it."""
+    matches = {name: cells.str.contains(pattern) for name, pattern in _PATTERNS.items()}
+    return max(matches.items(), key=lambda item: item[1].sum())
+
+
+def fitting_orders(cells: pl.Series) -> list[str]:
+    """The order under which most of these numeric dates exist, and any that fits the same ones."""
+    # Only with dashes is 21-05-18 commonly written year first.
+    orders = ["dmy", "mdy"] + ["ymd"] * cells.str.contains(r"^\d\d-\d\d-\d\d\b").any()
+    exists = {order: parse_dates(cells, "numeric", order).is_not_null() for order in orders}
+    best = max(exists.values(), key=pl.Series.sum)
+    return [order for order in orders if exists[order].equals(best)]
+
+
+def parse_iso(cells: pl.Series) -> pl.Series | None:
+    """A quick way for what programs write: the values, if every cell is a bare ISO date or time."""
+    lengths = cells.str.len_bytes()
+    length = lengths.max()
+    if not isinstance(length, int) or length not in _ISO or lengths.min() != length:
+        return None
+    if not cells.str.contains(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9:]{6}[0-5][0-9])").all():
+        return None
+    if length == 10:
+        values = cells.str.to_date(_ISO[10], strict=False, cache=False).cast(pl.Datetime("us"))
+    else:
+        spaced = cells.str.replace("T", " ", literal=True)
+        values = spaced.str.to_datetime(_ISO[19], time_unit="us", strict=False, cache=False)
+    valid = values.null_count() == cells.null_count() and not cells.str.starts_with("0").any()
+    return values if valid else None
+
+
+def parse_dates(cells: pl.Series, layout: str, order: str = "dmy") -> pl.Series:
+    """The moment of each plain cell, in UTC if it has an offset; null where there is none."""
+    fields = dict(zip(order if layout == "numeric" else "dmy", map(pl.col, "abc"), strict=True))
+    short = fields["y"].cast(pl.Int32)
+    century = pl.when(short <= _CENTURY_ENDS).then(2000).otherwise(1900)
+    year = pl.when(fields["y"].str.len_bytes() == 4).then(short).otherwise(short + century)
+    month = fields["m"].str.to_lowercase().replace(_MONTH_NUMBERS)
+    day = pl.format("{}-{}-{}", year, month, fields["d"]).str.to_date("%Y-%m-%d", strict=False)
+    parts = cells.str.extract_groups(_PATTERNS[layout]).struct.unnest()
+    moment = day.cast(pl.Datetime("us")) + _time_of_day()
+    return parts.select(pl.when(moment.dt.year().is_between(1, 9999)).then(moment)).to_series()
+
+
+def _time_of_day() -> pl.Expr:
+    hour, minute, second, east, east_minute = (
+        pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0)
+        for name in ("hour", "minute", "second", "east", "east_minute")
+    )
+    half = pl.col("half").str.to_lowercase()
+    valid = (hour < pl.when(half.is_null()).then(24).otherwise(13)) & (minute < 60) & (second < 60)
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    offset = (60 * east + east_minute) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    seconds = 60 * (60 * hour + minute - offset) + second
+    return pl.when(valid).then((seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us")))

@@ -1,0 +1,210 @@
+"""CSV and its relatives, as grids of text.
+
+polars splits each block of lines. A block that it refuses, or might misread, goes to the csv
+module, which copes with more and knows in which row the trouble lies.
+"""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain, islice, pairwise
+from pathlib import Path
+from typing import TextIO
+
+import polars as pl
+
+from tailsvm._io.tables import limits
+from tailsvm._io.tables.grid import Grid, Source
+from tailsvm._io.tables.limits import TableError, quote
+from tailsvm._io.tables.names import HEAD_ROWS, find_header, tidy
+from tailsvm._io.tables.rules import Options
+
+BLOCK = 4_000_000  # characters
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
+
+
+def open_delimited(path: Path, wanted: Sequence[str], options: Options) -> Source:
+    encoding = options.encoding or _encoding(path)
+    with _text(path, encoding) as stream:
+        sample = stream.read(200_000) + _line(stream)
+    if not tidy(sample):
+        raise TableError("The file is empty.")
+    if sample.count("\0", 0, 100) > 2 and "\0" in sample[:20]:
+        raise TableError(
+            "The file is not a CSV, Excel or Parquet table. If it is text, give its --encoding, "
+            "such as utf-16-le."
+        )
+    separator = options.separator or _separator(sample, wanted)
+    head = _head(sample, separator)
+    at, _ = find_header([cells for _, cells in head], wanted)
+    header_row, header = head[at]
+    body = [cells for _, cells in head[at + 1 :]]
+    if body and not any("".join(cells[len(header) :]).strip() for cells in body):
+        header += [""] * (min(map(len, body)) - len(header))  # a separator ends each row but this
+    limits.check_width(len(header))
+    names = [tidy(name) for name in header]
+
+    def read() -> Iterator[Grid]:
+        with _text(path, encoding) as stream:
+            for _ in islice(_records(stream, separator), header_row):
+                pass
+            yield from _grids(stream, separator, names, header_row + 1)
+
+    between = _SEPARATORS.get(separator, repr(separator))
+    layout = f", separated by {between}" if len(names) > 1 else ""
+    return Source(names, read, f"{encoding.upper()} text{layout}", header_row, separator)
+
+
+def _encoding(path: Path) -> str:
+    from bs4 import UnicodeDammit
+
+    with path.open("rb") as file:
+        blocks = iter(lambda: file.read(BLOCK) + file.readline(BLOCK), b"")
+        sample = next((block for block in blocks if not block.isascii()), b"ascii")
+    sample += bytes(-len(sample) % 4)  # a block may end inside the line feed of UTF-16
+    guess = UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"])
+    return guess.original_encoding or "utf-8"
+
+
+@contextmanager
+def _text(path: Path, encoding: str) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding=encoding) as stream:
+            if stream.read(1) != "\ufeff":
+                stream.seek(0)
+            yield stream
+    except UnicodeError:
+        raise TableError(
+            f"The file is not all {encoding.upper()} text. Give its --encoding."
+        ) from None
+
+
+def _line(stream: TextIO) -> str:
+    line = stream.readline(limits.MAX_LINE_LENGTH)
+    if len(line) == limits.MAX_LINE_LENGTH:
+        raise TableError(f"A line is longer than the limit of {len(line):,} characters.")
+    return line
+
+
+def _records(stream: TextIO, separator: str) -> Iterator[list[str]]:
+    lines = iter(lambda: _line(stream), "")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _head(sample: str, separator: str) -> list[tuple[int, list[str]]]:
+    """The first filled rows, with their numbers."""
+    head: list[tuple[int, list[str]]] = []
+    with suppress(csv.Error):  # an endless cell; below the header it is reported with its row
+        records = enumerate(_records(io.StringIO(sample), separator), 1)
+        head.extend(islice((r for r in records if "".join(r[1]).strip()), HEAD_ROWS))
+    return head or [(1, [sample[:100]])]
+
+
+def _separator(sample: str, wanted: Sequence[str]) -> str:
+    """The separator that shows the wanted names; where none does, the one that CleverCSV finds."""
+    ranks = {}
+    for separator in _SEPARATORS:
+        head = [cells for _, cells in _head(sample, separator)]
+        at, matches = find_header(head, wanted)
+        ranks[separator] = (matches, len(head[at]))
+    best = max(ranks, key=ranks.__getitem__)  # tabs for one column, so "1,5" stays whole
+    if ranks[best][0]:
+        return best
+    import clevercsv
+
+    dialect = clevercsv.Detector().detect(sample[:5_000], delimiters=list(_SEPARATORS))
+    return dialect.delimiter if dialect and dialect.delimiter else best
+
+
+def _grids(stream: TextIO, separator: str, names: list[str], row: int) -> Iterator[Grid]:
+    while block := stream.read(BLOCK) + _line(stream):
+        cells = _split_quickly(block, separator, len(names))
+        if cells is None:
+            grid, row = _split_carefully(block, stream, separator, names, row)
+        else:
+            grid = Grid(pl.int_range(row, row + len(cells), eager=True), cells)
+            row += len(cells)
+        yield grid
+
+
+def _split_quickly(block: str, separator: str, width: int) -> pl.DataFrame | None:
+    quoted = '"' in block
+    if separator == " " or (quoted and (f'{separator} "' in block or '\n "' in "\n" + block)):
+        return None
+    if len(block) * width > limits.MAX_SHEET_CELLS < block.count("\n") * width:
+        return None  # nearly empty lines, which polars would fill to the full width
+    header = separator.join(map(str, range(width)))
+    data = f"{header}\n{block}".encode()
+    try:
+        cells = pl.read_csv(data, separator=separator, infer_schema=False)
+    except pl.exceptions.PolarsError:
+        return None
+    if quoted:  # a stray quote can swallow rows
+        lines = block.count("\n") + (not block.endswith("\n"))
+        if len(cells) != lines or block.count('"') % 2:
+            return None
+    return cells
+
+
+def _split_carefully(
+    block: str, stream: TextIO, separator: str, names: list[str], row: int
+) -> tuple[Grid, int]:
+    """The block's rows, and the next row's number. A quoted cell may run on into the stream."""
+    lines = io.StringIO(block).readlines()
+    more = iter(lambda: _line(stream), "")
+    reader = csv.reader(chain(lines, more), delimiter=separator, skipinitialspace=True, strict=True)
+    rows, records = [], []
+    while (start := reader.line_num) < len(lines):
+        try:
+            cells = next(reader)
+        except csv.Error:
+            raise _bad_quote(lines[start], separator, names, row) from None
+        if "".join(cells).strip():
+            if len(cells) > len(names):
+                raise _too_many_cells(cells, separator, names, row)
+            rows.append(row)
+            records.append(cells + [""] * (len(names) - len(cells)))
+            if len(rows) * len(names) > limits.MAX_SHEET_CELLS:
+                raise TableError(f"Row {row} and those above have far fewer cells than the header.")
+        row += 1
+    return Grid.from_rows(rows, records, len(names)), row
+
+
+def _bad_quote(line: str, separator: str, names: list[str], row: int) -> TableError:
+    cells: list[str] = []
+    for part in line.rstrip("\n").split(separator, 10 * len(names)):
+        if cells and cells[-1].startswith('"') and cells[-1].count('"') % 2:
+            cells[-1] += separator + part
+        else:
+            cells.append(part.lstrip())
+    for name, cell in zip(names, cells, strict=False):
+        if cell.startswith('"') and (cell.count('"') % 2 or not cell.endswith('"')):
+            return TableError(
+                f"Column {quote(name)}, row {row}: the quote that opens {quote(cell)} is not "
+                "closed at the end of the cell. Close it, or remove it."
+            )
+    return TableError(
+        f"Row {row}: a quote is not closed, or a cell is longer than the limit of "
+        f"{limits.MAX_CELL_LENGTH:,} characters: {quote(line)}."
+    )
+
+
+def _too_many_cells(cells: list[str], separator: str, names: list[str], row: int) -> TableError:
+    """Name the likeliest culprit: a number that the separator has cut in two."""
+    counts = f"{len(cells):,} cells where the header has {len(names):,}"
+    cuts = [
+        (len(right.partition(".")[0]) == 3, "." in right, index)
+        for index, (left, right) in enumerate(pairwise(cells[: len(names) + 1]))
+        if left.lstrip("-($€£ ").isdigit() and right[:1].isdigit()
+    ]
+    if separator == "," and cuts:
+        index = max(cuts)[-1]
+        return TableError(
+            f"Column {quote(names[index])}, row {row}: {counts}. If "
+            f"{quote(','.join(cells[index : index + 2]))} is one number, put it in quotes."
+        )
+    return TableError(
+        f"Row {row} has {counts}: {quote(separator.join(cells))}. Put quotes around a cell that "
+        f"holds {separator!r}, or give the right --separator."
+    )

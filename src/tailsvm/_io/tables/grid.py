@@ -1,0 +1,91 @@
+"""What every file format is turned into: named columns of text cells, in pieces."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from tailsvm._io.tables.limits import MAX_CELL_LENGTH, TableError
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Rows of a file. The columns are named "0", "1"..., since a header may repeat a name."""
+
+    rows: pl.Series  # numbers in the file, as a spreadsheet would show them
+    cells: pl.DataFrame  # text, or null
+    # True where Excel or Parquet stored a number: its text has a decimal point, and proves nothing.
+    stored: pl.DataFrame | None = None
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[int], cells: Sequence[Sequence[str]], width: int) -> "Grid":
+        schema = {str(i): pl.String for i in range(width)}
+        return cls(pl.Series(rows, dtype=pl.Int64), pl.DataFrame(cells, schema, orient="row"))
+
+    @classmethod
+    def join(cls, grids: Sequence["Grid"]) -> "Grid":
+        stored = [grid.stored for grid in grids if grid.stored is not None]
+        return cls(
+            pl.concat([grid.rows for grid in grids], rechunk=False),
+            pl.concat([grid.cells for grid in grids], rechunk=False),
+            pl.concat(stored, rechunk=False) if stored else None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: slice | pl.Series) -> "Grid":
+        stored = None if self.stored is None else self.stored[rows]
+        return Grid(self.rows[rows], self.cells[rows], stored)
+
+    def column(self, index: int) -> pl.Series:
+        return self.cells.to_series(index)
+
+    def typed_in(self, index: int) -> pl.Series:
+        """A column without its stored numbers."""
+        cells = self.column(index)
+        return cells if self.stored is None else cells.set(self.stored.to_series(index), None)
+
+    def without_empty_rows(self) -> "Grid":
+        empty = pl.repeat(True, len(self), eager=True)
+        for cells in self.cells:
+            empty &= cells.str.strip_chars().fill_null("") == ""
+            if not empty.any():
+                return self
+        return self[(~empty).arg_true()]
+
+    def check_lengths(self, names: Sequence[str]) -> None:
+        for index, size in enumerate(self.cells.select(pl.all().str.len_bytes().max()).row(0)):
+            if size and size > MAX_CELL_LENGTH:
+                for at in (self.column(index).str.len_chars() > MAX_CELL_LENGTH).arg_true():
+                    raise TableError(
+                        f"Column {names[index][:60]!r}, row {self.rows[at]}: the cell is longer "
+                        f"than the limit of {MAX_CELL_LENGTH:,} characters."
+                    )
+
+
+@dataclass(frozen=True)
+class Source:
+    """An open table. Each call of `read` starts again at the row below the header."""
+
+    names: list[str]
+    read: Callable[[], Iterator[Grid]]
+    description: str
+    header_row: int = 0
+    separator: str | None = None
+
+    def grids(self) -> Iterator[Grid]:
+        """The filled rows in pieces; one empty piece if there are none."""
+        found = False
+        for grid in self.read():
+            grid.check_lengths(self.names)
+            if len(grid := grid.without_empty_rows()):
+                found = True
+                yield grid
+        if not found:
+            yield Grid.from_rows([], [], len(self.names))
+
+    @property
+    def note(self) -> str:
+        header = f"; the header is row {self.header_row}" if self.header_row > 1 else ""
+        return f"Read as {self.description}{header}."

@@ -1,0 +1,31 @@
+"""The limits on a table, and the error that refuses one."""
+
+MAX_COLUMNS = 2_000
+MAX_CATEGORIES = 1_000  # in one column
+MAX_CELL_LENGTH = 100_000  # characters; below the csv module's own limit, and thrice Excel's
+MAX_LINE_LENGTH = 10_000_000  # characters
+MAX_WORKBOOK_BYTES = 1_000_000_000  # unpacked; a million rows of ten columns take about half
+MAX_SHEET_CELLS = 50_000_000  # from A1 to the last filled row and column
+
+
+class TableError(ValueError):
+    """A table cannot be read as asked. The message says where, why and what to do."""
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise TableError(f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
+def quote(text: str) -> str:
+    """A user's text for a message: short, and with control characters made visible."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(items: list[str], most: int = 6) -> str:
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest

@@ -1,0 +1,104 @@
+"""What the user says about a file (`Options`), and what a model remembers of one (`Rules`)."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from tailsvm._io.tables.limits import TableError
+
+KINDS = ("number", "text", "boolean", "date", "datetime")
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+_SPELT_OUT = {
+    "point": ".",
+    "dot": ".",
+    "comma": ",",
+    "semicolon": ";",
+    "tab": "\t",
+    "\\t": "\t",
+    "space": " ",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a file was saved. What is None is worked out from the file."""
+
+    encoding: str | None = None  # any name that Python knows
+    separator: str | None = None  # one character, or "tab", "comma", "semicolon", "space"
+    decimal: str | None = None  # "." or ",", or "point", "comma"
+    date_order: str | None = None  # "dmy", "mdy" or "ymd"
+    sheet: str | None = None  # a name, or a position from 1
+
+    def __post_init__(self) -> None:
+        for name in ("separator", "decimal", "date_order"):
+            if value := getattr(self, name):
+                object.__setattr__(self, name, _SPELT_OUT.get(value.lower(), value.lower()))
+        if self.decimal not in (None, ".", ","):
+            raise TableError(f"--decimal must be point or comma, not {self.decimal!r}.")
+        if self.date_order not in (None, *DATE_ORDERS):
+            raise TableError(f"--date-order must be dmy, mdy or ymd, not {self.date_order!r}.")
+        mark = self.separator
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
+            raise TableError(f"--separator must be one character, such as ; or tab, not {mark!r}.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise TableError(
+                f"--encoding {self.encoding!r} is unknown. Try utf-8, utf-16 or windows-1252."
+            ) from None
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the model: its name, one of KINDS, and the categories of a text column."""
+
+    name: str
+    kind: str
+    categories: tuple[str, ...] = ()
+    # How the training file spelt it: a decimal mark or a date order, if it showed one.
+    spelling: str | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        spellings = (None, ".", ",") if self.kind == "number" else (None, *DATE_ORDERS)
+        texts = all(isinstance(text, str) for text in (self.name, *self.categories))
+        if not texts or self.kind not in KINDS or self.spelling not in spellings:
+            raise ValueError(f"column {self.name!r} has no valid rule")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The columns of a model. Equality ignores how the training file was saved."""
+
+    features: tuple[Column, ...]
+    target: Column
+    weights: Column | None = None
+    separator: str | None = field(default=None, compare=False)  # None for Excel and Parquet
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return (*self.features, self.target, *([self.weights] if self.weights else []))
+
+    def to_json(self) -> dict[str, Any]:
+        def plain(column: Column) -> dict[str, Any]:
+            return asdict(column) | {"categories": list(column.categories)}
+
+        return {
+            "features": [plain(column) for column in self.features],
+            "target": plain(self.target),
+            "weights": plain(self.weights) if self.weights else None,
+            "separator": self.separator,
+        }
+
+    @classmethod
+    def from_json(cls, data: Any) -> "Rules":
+        def column(item: Any) -> Column:
+            return Column(item["name"], item["kind"], tuple(item["categories"]), item["spelling"])
+
+        try:
+            weights = None if data["weights"] is None else column(data["weights"])
+            features = tuple(map(column, data["features"]))
+            rules = cls(features, column(data["target"]), weights, data["separator"])
+            if not features or len({c.name for c in rules.columns}) < len(rules.columns):
+                raise ValueError("the columns are missing or repeated")
+        except (KeyError, TypeError, ValueError) as error:
+            raise TableError(f"The model's column rules are damaged: {error}.") from None
+        return rules
