@@ -1,0 +1,100 @@
+"""The kernel matrix as an operator: blocks and products, threaded, and never stored whole."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tailsvm._runtime import simd
+from tailsvm._runtime.arrays import Array, slices, spread_rows
+from tailsvm._runtime.threads import Resources
+from tailsvm.kernels._base import Kernel
+
+# Work is counted in entries × (features + 12), about the arithmetic of a radial kernel. A piece
+# is at least worth a thread's waking, and at most a small fraction of a second, for Ctrl-C.
+_LEAST_WORK, _MOST_WORK = 1.2e7, 2e9
+_MOST_CELLS = 2**17  # Of points copied, or of a block filled, by one piece.
+
+
+def _pieces(n_rows: int, n_columns: int, n_features: int, most_rows: int) -> list[slice]:
+    work = n_rows * n_columns * (n_features + 12)
+    doublings = int(math.log(max(work / _LEAST_WORK, 1), 4) + 0.5)
+    count = max(2**doublings, work / _MOST_WORK, n_rows / max(most_rows, 1))
+    return slices(n_rows, simd.PADDING * math.ceil(n_rows / count / simd.PADDING))
+
+
+def apply(
+    kernel: Kernel, X: Array, centres: Array, coef: Array, resources: Resources, dtype: Any = float
+) -> Array:
+    """Σ_j coef_j k(x, centres_j) for each row x. `coef` may have several columns."""
+    out = np.zeros((len(X), *coef.shape[1:]))
+    most = _MOST_CELLS // X.shape[1] + simd.PADDING
+
+    def work(rows: slice) -> None:
+        for some in slices(len(centres), most):
+            out[rows] += kernel._apply(X[rows], centres[some], coef[some], dtype)
+
+    resources.map(work, _pieces(len(X), len(centres), X.shape[1], most))
+    return out
+
+
+def block(
+    kernel: Kernel, X: Array, Y: Array, resources: Resources, out: Array | None = None
+) -> Array:
+    """k(x, y) for all pairs, in `out`'s precision if that is given."""
+    matrix = np.empty((len(X), len(Y))) if out is None else out
+    pieces = _pieces(len(X), len(Y), X.shape[1], 4 * _MOST_CELLS // max(len(Y), 1))
+    resources.map(lambda rows: kernel._fill(X[rows], Y, matrix[rows]), pieces)
+    return matrix
+
+
+class KernelMatrix:
+    """K on the rows of X. Neighbouring rows with the same x share a site, and its arithmetic."""
+
+    def __init__(self, kernel: Kernel, X: Array, resources: Resources) -> None:
+        self.kernel, self.X, self.resources = kernel, X, resources
+        is_new = np.concatenate([[True], np.any(X[1:] != X[:-1], axis=1)])
+        self.site = np.cumsum(is_new) - 1
+        self._shares_sites = self.site[-1] < 0.9 * len(X)
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    @cached_property
+    def diagonal(self) -> Array:
+        return self.kernel.diagonal(self.X)
+
+    @cached_property
+    def single_error(self) -> float:
+        """The largest error seen in some entries computed in single precision."""
+        rows = spread_rows(len(self), 96 / len(self))
+        if self.diagonal.max() > 1e20:
+            return math.inf
+        single = self.block(rows, np.empty((len(rows), len(rows)), np.float32))
+        return float(np.abs(single - self.block(rows)).max())
+
+    def block(self, rows: Array, out: Array | None = None) -> Array:
+        """K[rows, rows]."""
+        points = self.X[rows]
+        return block(self.kernel, points, points, self.resources, out)
+
+    def product(self, rows: Array | None, columns: Array, coef: Array, dtype: Any = float) -> Array:
+        """K[rows, columns] @ coef, for all rows if `rows` is None."""
+        if len(columns) == 0 or (rows is not None and len(rows) == 0):
+            return np.zeros((len(self if rows is None else rows), *coef.shape[1:]))
+        if not self._shares_sites:
+            points = self.X if rows is None else self.X.take(rows, axis=0)
+            return apply(self.kernel, points, self.X[columns], coef, self.resources, dtype)
+        rows = np.arange(len(self)) if rows is None else rows
+        is_new = np.diff(self.site[rows], prepend=-1) != 0
+        columns, coef = self.merged(columns, coef)
+        values = apply(
+            self.kernel, self.X[rows[is_new]], self.X[columns], coef, self.resources, dtype
+        )
+        return values[np.cumsum(is_new) - 1]
+
+    def merged(self, columns: Array, coef: Array) -> tuple[Array, Array]:
+        """The same expansion, with neighbouring terms of one site added up."""
+        starts = np.flatnonzero(np.diff(self.site[columns], prepend=-1))
+        return columns[starts], np.add.reduceat(coef, starts) if len(starts) else coef

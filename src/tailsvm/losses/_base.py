@@ -1,0 +1,59 @@
+"""What every loss offers. Slopes and curvatures are derivatives in the prediction t."""
+
+import math
+from abc import ABC, abstractmethod
+from numbers import Real
+
+from numpy.typing import ArrayLike
+
+from tailsvm._runtime.arrays import Array
+
+
+class Loss(ABC):
+    """A loss L(y, t), convex in t. Subclass `BoxLoss` or `SmoothLoss`, not this class."""
+
+    #: True for a classifier's loss, whose y is −1 or 1.
+    is_margin: bool = False
+
+    @abstractmethod
+    def value(self, y: ArrayLike, t: ArrayLike) -> Array:
+        """L(y, t)."""
+
+    @abstractmethod
+    def shifted(self, y: ArrayLike, t: ArrayLike) -> Array:
+        """L(y, t) − L(y, 0), computed so that a huge y does not swamp t."""
+
+    @abstractmethod
+    def slopes(self, y: ArrayLike, t: ArrayLike) -> tuple[Array, Array]:
+        """The derivatives in t from the left and from the right. They differ at a kink."""
+
+    @abstractmethod
+    def curvature(self, y: ArrayLike, t: ArrayLike, side: int = 1) -> Array:
+        """The second derivative in t, from the right (`side=1`) or the left (`side=-1`)."""
+
+    @property
+    @abstractmethod
+    def lipschitz(self) -> float:
+        """|L|₁, the largest absolute slope. A loss is robust only if this is finite."""
+
+    @property
+    @abstractmethod
+    def max_curvature(self) -> float:
+        """The largest second derivative, kinks aside."""
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({settings})"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+def positive(name: str, value: object, allow_zero: bool = False) -> float:
+    if not (isinstance(value, Real) and 0 <= float(value) < math.inf and (value or allow_zero)):
+        wanted = "not negative" if allow_zero else "positive"
+        raise ValueError(f"{name} must be finite and {wanted}; got {value!r}.")
+    return float(value)
