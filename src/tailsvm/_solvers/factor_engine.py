@@ -1,0 +1,170 @@
+"""Newton's method on a factor's coordinates, for kernels of low numerical rank.
+
+A large table is first solved on nested subsamples. Rows far from a kink are frozen, and each round
+ends with a pass over all rows, which gives the certificate and wakes those frozen wrongly.
+The certificate is for the true kernel: ‖f − g‖² ≤ ‖v − Zᵀα‖² + (Σ|α_i|√e_i)².
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from tailsvm._runtime.arrays import EPS, Array
+from tailsvm._solvers import newton
+from tailsvm._solvers.factor import Factor
+from tailsvm._solvers.problem import Budget, Expansion, Objective
+from tailsvm._solvers.shard import Shard, Shards
+from tailsvm._solvers.system import FactorSystem
+from tailsvm._solvers.terms import BoxTerms, SmoothTerms, typical_multiplier
+from tailsvm.losses import BoxLoss
+
+_THINNING = 6  # Rows in a subsample, per row in the one before.
+_LEAST_ROWS = 12  # In the first subsample, per unit of rank.
+_MOST_ROUNDS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Certified:
+    """The function after a round, its gap, and the factor's and the rounding's parts of that."""
+
+    function: Expansion
+    gap: float
+    truncation: float
+    floor: float
+
+
+class _Space:
+    """f as coordinates v. Moves reach the shards with the next measure, to save a round trip."""
+
+    def __init__(self, shards: Shards, v: Array, batch: int) -> None:
+        self.shards, self.v, self._batch = shards, v, batch
+        self._length, self._recentres = 0.0, False
+
+    def total(self, method: Callable[..., Array], *args: Any) -> Array:
+        return reduce(add, self.shards.run(method, *args))
+
+    def measure(self, step: float) -> newton.Measure:
+        parts = self.shards.run(Shard.measure, self._length, self._recentres, step)
+        self._length, self._recentres = 0.0, False
+        self._gram = reduce(add, (part.gram for part in parts))
+        self._descent = sum(part.pull for part in parts) - self.v
+        self._descent[-1] += self.v[-1]
+        return newton.Measure(
+            sum(part.brackets for part in parts),
+            sum(part.movement for part in parts),
+            self._descent @ self._descent,
+        )
+
+    def aim(self) -> newton.Line:
+        d = self._direction = FactorSystem(self._gram).solve(self._descent)
+        unsent = [d]
+
+        def rise(lengths: Array) -> Array:
+            return self.total(Shard.aim, unsent.pop() if unsent else None, lengths)
+
+        return newton.Line(float(d @ self._descent), float(d[:-1] @ d[:-1]), rise, self._batch)
+
+    def move(self, length: float) -> None:
+        self.v, self._length = self.v + length * self._direction, length
+
+    def recentre(self) -> None:
+        self._recentres = True
+
+
+def rounds(
+    shards: Shards,
+    factor: Factor,
+    objective: Objective,
+    target: float,
+    budget: Budget,
+    start: Expansion | None = None,
+) -> Iterator[Certified]:
+    """Yield the result of each round on all rows, until the target or the limit of progress.
+
+    While one is in the caller's hands, the shards' `u` and `fitted` belong to it.
+    """
+    engine = _Engine(shards, factor, objective, budget, start)
+    fractions = [1.0]
+    while start is None and fractions[0] * shards.n_rows >= _THINNING * _LEAST_ROWS * factor.rank:
+        fractions.insert(0, fractions[0] / _THINNING)
+    if shards.n_rows < 2000:
+        fractions = [1.0]
+    for fraction in fractions[:-1]:
+        # A subsample need be no more accurate than its own sampling error.
+        noise = 0.02 * engine.scale * factor.rank / (fraction * shards.n_rows)
+        for result in engine.solve(fraction, max(target, min(noise, 1e3 * target))):
+            del result
+    yield from engine.solve(1.0, target)
+
+
+class _Engine:
+    def __init__(
+        self,
+        shards: Shards,
+        factor: Factor,
+        objective: Objective,
+        budget: Budget,
+        start: Expansion | None,
+    ) -> None:
+        self.shards, self.factor, self.objective, self.budget = shards, factor, objective, budget
+        v = np.zeros(factor.rank + 1)
+        if start is not None:
+            v[:-1] = factor.coordinates(start(factor.pivots) - start.intercept)
+            v[-1] = start.intercept * objective.has_intercept
+        batch = BoxTerms.batch if isinstance(objective.loss, BoxLoss) else SmoothTerms.batch
+        self.space = _Space(shards, v, batch)
+        self.size = typical_multiplier(objective.loss, objective.spread)
+        self.scale = self.size * objective.spread
+        self.is_cold, self.share = start is None, 1.0
+
+    def solve(self, fraction: float, target: float) -> Iterator[Certified]:
+        objective, space, unit = self.objective, self.space, 2 * self.objective.lam
+        n_rows = fraction * self.shards.n_rows
+        most = newton.largest_step(self.shards.mean_root**2 / (unit * n_rows))
+        self.shards.run(Shard.enter, self.factor, objective, fraction, space.v)
+        count, distances = space.total(Shard.activate, self.share, 0.0)
+        band = objective.spread
+        if not self.is_cold:
+            band = min(max(distances / max(count, 1), 1e-3 * band), band)
+        step, aim, best, stalls = 2 * self.size / band, target / 2, math.inf, 0
+        self.is_cold = False
+        for _ in range(_MOST_ROUNDS):
+            step = newton.minimise(space, step, most, aim / unit, self.budget, unit)
+            result, n_free = self._certify(fraction)
+            yield result
+            # The error in a subsample's curve, as a share of rows, is about √(free rows / rows).
+            self.share = min(1.0, 3 * math.sqrt((min(n_free, self.factor.rank) + 10) / n_rows))
+            removable = result.gap - result.truncation - result.floor
+            stalls = 0 if removable < 0.8 * best else stalls + 1
+            best = min(best, removable)
+            if result.gap <= target or self.budget.is_spent or stalls > 2:
+                return
+            if removable <= max(0.1 * target, result.truncation + result.floor):
+                if result.truncation + result.floor > 0.9 * target:
+                    return
+                aim /= 4
+            space.total(Shard.activate, min(1.0, self.share * 2 ** (stalls - 2)), None)
+            step /= 25
+
+    def _certify(self, fraction: float) -> tuple[Certified, float]:
+        space, lam = self.space, self.objective.lam
+        if self.objective.has_intercept:
+            space.v[-1] += newton.balance(
+                lambda shift: space.total(Shard.imbalance, shift), self.objective.spread
+            )
+        else:
+            space.total(Shard.imbalance, 0.0)
+        sums = space.total(Shard.certify, space.v, fraction == 1)
+        v, (brackets, roots, reach, n_free) = space.v[:-1], sums[-4:]
+        coef = self.factor.coef(v)
+        truncation, floor = lam * roots**2, lam * EPS * reach**2
+        gap = 2 * lam * brackets + lam * np.sum((v - sums[: len(v)]) ** 2) + truncation + floor
+        function = Expansion(
+            self.factor.kernel, self.factor.pivots, coef, float(space.v[-1]), math.sqrt(v @ v)
+        )
+        return Certified(function, float(gap), truncation, floor), n_free

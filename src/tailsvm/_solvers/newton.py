@@ -1,0 +1,152 @@
+"""Proximal-point steps on the dual, each solved by semismooth Newton on the primal.
+
+The loop knows nothing of how f is stored: a `Space` does that, on a factor or on the kernel itself.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from tailsvm._runtime.arrays import Array
+from tailsvm._solvers.problem import Budget
+
+_GROWTH = 5.0  # Of the proximal step, each time.
+_SLACK = 0.3  # A subproblem is solved once Newton's decrement is this share of its movement.
+_MOST_INNER = 40
+_PATIENCE = 6  # Steps of the largest size that may pass without progress.
+# Beyond this value of step · cost · k(x, x) the Newton system's ridge drowns in rounding.
+_STIFFEST = {4: 3e4, 8: 1e11}
+
+
+@dataclass(frozen=True)
+class Measure:
+    """`distance` is ‖f − g‖², plus (Σα)² if there is an intercept. See `terms.Answer`."""
+
+    brackets: float
+    movement: float
+    distance: float
+
+    @property
+    def gap(self) -> float:
+        return self.brackets + self.distance / 2
+
+
+@dataclass(frozen=True)
+class Line:
+    """The objective along a Newton direction: its slope at length s is
+    rise(s) + s · bend − decrement."""
+
+    decrement: float
+    bend: float
+    rise: Callable[[Array], Array]
+    batch: int
+
+
+class Space(Protocol):
+    def measure(self, step: float) -> Measure:
+        """Let the rows answer the present f."""
+
+    def aim(self) -> Line:
+        """Solve the Newton system of the last measure."""
+
+    def move(self, length: float) -> None:
+        """Go along the last direction."""
+
+    def recentre(self) -> None:
+        """Make the last measure's multipliers the centre of the next proximal step."""
+
+
+def largest_step(stiffness: float, itemsize: int = 8) -> float:
+    """The largest useful step, where `stiffness` is the typical cost · k(x, x)."""
+    return _STIFFEST[itemsize] / max(stiffness, 1e-200)
+
+
+def minimise(
+    space: Space, step: float, most: float, target: float, budget: Budget, unit: float
+) -> float:
+    """Iterate until the gap meets `target`, stalls or the budget ends; return the last step.
+
+    The space is left at its last measure. `unit` turns gaps into the caller's, for reports.
+    """
+    step = min(step, most)
+    best, stalls = math.inf, 0
+    while True:
+        state = space.measure(step)
+        for _ in range(_MOST_INNER):
+            if state.gap <= target or budget.is_spent:
+                return step
+            budget.spend(unit * state.gap)
+            line = space.aim()
+            length = search(line)
+            space.move(length)
+            state = space.measure(step)
+            # Near the end the multipliers must be accurate too, since they are the certificate.
+            nearly = state.brackets <= target and state.movement < math.inf
+            if length == 0 or (line.decrement <= _SLACK * state.movement and not nearly):
+                break
+            if state.distance <= 1e-3 * min(state.movement, target):
+                break
+        if state.gap <= target or budget.is_spent:
+            return step
+        stalls = 0 if state.gap < 0.9 * best or step < most else stalls + 1
+        best = min(best, state.gap)
+        if stalls >= _PATIENCE or not math.isfinite(state.gap):
+            return step
+        space.recentre()
+        step = min(step * _GROWTH, most)
+
+
+def search(line: Line) -> float:
+    """A length near the line's minimum, found from slopes alone: values would cancel."""
+    if not line.decrement > 0:
+        return 0.0
+    low, low_slope, high, high_slope = 0.0, -line.decrement, math.inf, math.inf
+    lengths = 1.5 ** np.arange(1.0 - line.batch, 1.0)
+    for _ in range(60):
+        slopes = line.rise(lengths) + lengths * line.bend - line.decrement
+        first = int(np.searchsorted(slopes, 0))
+        if first > 0:
+            low, low_slope = lengths[first - 1], slopes[first - 1]
+        if first < len(lengths):
+            high, high_slope = lengths[first], slopes[first]
+        if high == math.inf and low_slope >= -0.2 * line.decrement:
+            return float(low)
+        if high <= 1.51 * low or high_slope <= 0.2 * line.decrement:
+            return float(low + (high - low) * low_slope / (low_slope - high_slope))
+        lengths = _next_lengths(low, high, line.batch)
+    return float(low)
+
+
+def _next_lengths(low: float, high: float, count: int) -> Array:
+    powers = np.arange(1.0, count + 1)
+    if high == math.inf:
+        return low * (1.5 if count > 1 else 2) ** powers
+    if low == 0:
+        return high / (1.5 if count > 1 else 3) ** powers[::-1]
+    return low * (high / low) ** (powers / (count + 1))
+
+
+def balance(pull: Callable[[float], Array], scale: float) -> float:
+    """The shift of the intercept at which Σα = 0, to rounding.
+
+    `pull(shift)` gives Σα, the summed Hessian weights and Σ|α|. It is last called at the result.
+    """
+    low, high, shift, reach = -math.inf, math.inf, 0.0, 1e-6 * scale
+    for _ in range(300):
+        total, slope, size = pull(shift)
+        if not abs(total) > 1e-13 * size:
+            break
+        low, high = (shift, high) if total > 0 else (low, shift)
+        guess = shift + total / slope if slope * 1e3 * reach > abs(total) else math.nan
+        if not low < guess < high:
+            reach *= 4
+            guess = (
+                (low + high) / 2 if high - low < math.inf else shift + math.copysign(reach, total)
+            )
+        if abs(guess - shift) <= 1e-16 * scale:
+            break
+        shift = guess
+    return float(shift)

@@ -1,0 +1,120 @@
+"""Second-order pair steps on a stored block of the kernel matrix.
+
+Each step raises the α with the steepest dual slope and lowers the α that then gains most, so Σα
+stays fixed. Without an intercept, a spare variable with no kernel and no limits is the partner of
+any α that should move alone.
+"""
+
+import math
+
+import numpy as np
+
+from tailsvm._runtime import simd
+from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.simd import compiled, inlined
+from tailsvm._solvers.terms import BoxTerms
+
+# Rows of the vectorised state. UP and DOWN turn the residual into the slopes of `terms.Gains`.
+_RESIDUAL, _UP, _DOWN, _DIAGONAL, _NUMBER = range(5)
+_SHUT = 1e30
+
+
+def padded_size(n_rows: int) -> int:
+    """The side of the matrix that a block needs: whole vectors, with room for the spare."""
+    return (n_rows // simd.PADDING + 1) * simd.PADDING
+
+
+@inlined
+def _open(state: Array, i: int, alpha: float, lower: float, upper: float, epsilon: float) -> None:
+    state[_UP, i] = (-epsilon if alpha >= 0 else epsilon) if alpha < upper else -_SHUT
+    state[_DOWN, i] = (-epsilon if alpha > 0 else epsilon) if alpha > lower else _SHUT
+
+
+@compiled
+def _steps(
+    K: Array, state: Array, rows: Array, epsilon: float, tolerance: float, flat: float, most: int
+) -> tuple[int, float]:
+    """`rows` stacks α, its limits and the ridge δ / cost. Returns the steps and the violation."""
+    m, width = len(K), simd.lanes(K)
+    i = j = 0
+    move = 0.0
+    for step in range(most + 1):
+        top, where = simd.filled(K, -_SHUT), simd.filled(K, 0.0)
+        for k in range(0, m, width):
+            r = simd.load(state, k) - (simd.load(K, i * m + k) - simd.load(K, j * m + k)) * move
+            simd.store(state, k, r)
+            up = r + simd.load(state, _UP * m + k)
+            where = simd.where_above(up, top, simd.load(state, _NUMBER * m + k), where)
+            top = simd.where_above(up, top, up, top)
+        steepest = simd.largest(top)
+        i = int(simd.largest(simd.where_above(simd.filled(K, steepest), top, 0.0, where)))
+
+        top = widest = simd.filled(K, 0.0)
+        for k in range(0, m, width):
+            slope = simd.filled(K, steepest) - simd.load(state, k) - simd.load(state, _DOWN * m + k)
+            slope = simd.where_above(slope, 0.0, slope, 0.0)
+            bend = simd.load(K, i * m + k) * -2.0 + simd.load(state, _DIAGONAL * m + k)
+            bend = bend + state[_DIAGONAL, i]
+            gain = slope * slope / simd.where_above(bend, flat, bend, flat)
+            where = simd.where_above(gain, top, simd.load(state, _NUMBER * m + k), where)
+            top = simd.where_above(gain, top, gain, top)
+            widest = simd.where_above(slope, widest, slope, widest)
+        violation, best = simd.largest(widest), simd.largest(top)
+        if violation <= tolerance or step == most or not best > 0:
+            return step, violation
+        j = int(simd.largest(simd.where_above(simd.filled(K, best), top, 0.0, where)))
+
+        a, b = rows[0, i], rows[0, j]
+        a_limit = 0.0 if a < 0 and epsilon > 0 else rows[2, i]
+        b_limit = 0.0 if b > 0 and epsilon > 0 else rows[1, j]
+        curvature = max(state[_DIAGONAL, i] + state[_DIAGONAL, j] - 2.0 * K[i, j], flat)
+        move = (steepest - state[_RESIDUAL, j] - state[_DOWN, j]) / curvature
+        move = min(move, min(a_limit - a, b - b_limit))
+        rows[0, i] = a_limit if move == a_limit - a else a + move
+        rows[0, j] = b_limit if move == b - b_limit else b - move
+        state[_RESIDUAL, i] -= rows[3, i] * move
+        state[_RESIDUAL, j] += rows[3, j] * move
+        _open(state, i, rows[0, i], rows[1, i], rows[2, i], epsilon)
+        _open(state, j, rows[0, j], rows[1, j], rows[2, j], epsilon)
+    return most, math.inf
+
+
+class PairSteps:
+    """A block's subproblem. The last row and column of K, the spare's, must be 0."""
+
+    def __init__(self, K: Array, terms: BoxTerms, t: Array, u: Array, has_intercept: bool) -> None:
+        self._K, self._terms, self._start, n = K, terms, u, len(u)
+        self._rows = np.zeros((4, len(K)))
+        self._rows[0, :n] = terms.cost * u
+        self._rows[1:3, :n] = terms.cost * terms.rows[2:]
+        self._rows[3, :n] = terms.delta / terms.cost
+        state = self._state = simd.aligned(5 * len(K), K.dtype).reshape(5, -1)
+        state[_RESIDUAL, :n] = np.clip(terms.y - t - terms.delta * u, -1e-8 * _SHUT, 1e-8 * _SHUT)
+        state[_UP], state[_DOWN] = -_SHUT, _SHUT
+        np.copysign(terms.epsilon, -u - 1e-300, out=state[_UP, :n], where=u < terms.upper)
+        np.copysign(terms.epsilon, 1e-300 - u, out=state[_DOWN, :n], where=u > terms.lower)
+        state[_DIAGONAL] = K.diagonal() + self._rows[3]
+        state[_NUMBER] = np.arange(len(K))
+        if not has_intercept:
+            # It starts so far above 0 that it never meets the tube, whose ε its residual cancels.
+            self._rows[:3, -1] = 1e100, -math.inf, math.inf
+            state[:3, -1] = terms.epsilon, -terms.epsilon, -terms.epsilon
+        self._flat = 8 * float(np.finfo(K.dtype).eps) * max(float(K.diagonal().mean()), 1e-20)
+
+    def run(self, tolerance: float, most: int) -> tuple[int, float]:
+        """Take up to `most` steps; return how many, and the violation that is left."""
+        epsilon = self._terms.epsilon
+        return _steps(self._K, self._state, self._rows, epsilon, tolerance, self._flat, most)
+
+    @property
+    def u(self) -> Array:
+        """The multipliers: exactly at their limits where α is, and as given where α stayed."""
+        terms, (alpha, lower, upper, _) = self._terms, self._rows[:, : len(self._start)]
+        u = np.where(alpha == terms.cost * self._start, self._start, alpha / terms.cost)
+        return np.where(alpha <= lower, terms.lower, np.where(alpha >= upper, terms.upper, u))
+
+    @property
+    def t(self) -> Array:
+        """The fitted values, to the precision of K."""
+        terms = self._terms
+        return terms.y - terms.delta * self.u - self._state[_RESIDUAL, : len(self._start)]

@@ -1,0 +1,82 @@
+"""What goes into a solve, and what comes out."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.threads import Resources, serial_blas
+from tailsvm.kernels import Kernel
+from tailsvm.kernels._matrix import apply
+from tailsvm.losses import Loss
+
+
+@dataclass(frozen=True)
+class Objective:
+    """One function to fit. `spread` is the size of a typical y; it steers steps, not results."""
+
+    loss: Loss
+    lam: float
+    has_intercept: bool = True
+    spread: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """The function Σ_j coef_j · kernel(x, centers_j) + intercept; `norm` leaves the last out."""
+
+    kernel: Kernel
+    centers: Array
+    coef: Array
+    intercept: float
+    norm: float
+
+    def __call__(self, X: Array, resources: Resources | None = None) -> Array:
+        """The values at the rows of X, which is in the same units as the centres."""
+        with serial_blas():
+            values = apply(self.kernel, X, self.centers, self.coef, resources or Resources())
+        return values + self.intercept
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A fit, with a proven bound `gap` on its objective's distance from the minimum.
+
+    `multipliers` and `fitted` have an entry a row; they are empty if the rows are on a cluster.
+    `floor` is the part of the gap that allows for rounding, which no iteration can remove.
+    """
+
+    function: Expansion
+    multipliers: Array
+    fitted: Array
+    gap: float
+    floor: float
+    engine: str
+
+
+@dataclass
+class Budget:
+    """Limits on iterations and time. An iteration is a Newton step or a pass over a working set."""
+
+    max_iter: float = math.inf
+    deadline: float = math.inf
+    report: Callable[[int, float], None] | None = None
+    n_iter: int = field(default=0, init=False)
+
+    @property
+    def limit_reached(self) -> str:
+        """The name of the parameter that has run out, or an empty string."""
+        if self.n_iter >= self.max_iter:
+            return "max_iter"
+        return "max_time" if time.monotonic() >= self.deadline else ""
+
+    @property
+    def is_spent(self) -> bool:
+        return bool(self.limit_reached)
+
+    def spend(self, gap: float, iterations: int = 1) -> None:
+        """Count iterations, and report the gap that they started from."""
+        self.n_iter += iterations
+        if self.report:
+            self.report(self.n_iter, gap)

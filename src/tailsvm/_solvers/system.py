@@ -1,0 +1,153 @@
+"""The Newton system, which the solvers, the influence function and the bands all solve.
+
+Over the rows J that have curvature or sit on a kink, with D = 1 / (Hessian weight), 0 on a kink:
+
+    [ K_JJ + diag(D)   1 ] [ s ]   [ rhs   ]
+    [ 1ᵀ               0 ] [ b ] = [ total ]        (no border without an intercept)
+
+It has three forms: on a factor's coordinates, dense, and by conjugate gradients.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tailsvm._runtime.arrays import Array, slices
+from tailsvm._runtime.threads import Resources
+
+
+class Cholesky:
+    """Solves with a symmetric matrix that is positive definite, or is so but for rounding.
+
+    In the second case the diagonal grows by `damping` times itself. That shortens a Newton step,
+    and leaves the certificate untouched.
+    """
+
+    def __init__(self, matrix: Array) -> None:
+        self.damping = 0.0
+        self._factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False)
+        while failed:
+            self.damping = max(100 * self.damping, 1e-14)
+            if self.damping > 1:
+                raise ValueError(
+                    "The kernel matrix is not positive semidefinite, or holds values too large "
+                    "for floating point. Check the kernel, and the scaling of X."
+                )
+            damped = np.array(matrix, float)
+            damped.flat[:: len(matrix) + 1] *= 1 + self.damping
+            self._factor, failed = lapack.dpotrf(
+                damped.T, lower=True, clean=False, overwrite_a=True
+            )
+
+    def solve(self, rhs: Array) -> Array:
+        return lapack.dpotrs(self._factor, rhs, lower=True)[0]
+
+
+def gram(Z: Array, rows: Array, weights: Array, resources: Resources) -> Array:
+    """Z[rows]ᵀ diag(weights) Z[rows], for weights that are not negative."""
+    rank = Z.shape[1]
+
+    def part(some: slice) -> Array:
+        scaled = Z[rows[some]]
+        scaled *= np.sqrt(weights[some], dtype=Z.dtype)[:, None]
+        return scaled.T @ scaled
+
+    total = np.zeros((rank, rank))
+    pieces = slices(len(rows), max(512, min(len(rows) // 8 + 1, 2**18 // rank)))
+    for wave in slices(len(pieces), 4):
+        for matrix in resources.map(part, pieces[wave]):
+            total += matrix
+    return total
+
+
+class FactorSystem(Cholesky):
+    """The Hessian I + Z_Jᵀ W Z_J on a factor's coordinates, given the second term.
+
+    The last coordinate is the intercept's, which has no penalty. If no row holds it, it gets a
+    unit one, and the line search finds the length.
+    """
+
+    def __init__(self, weighted_gram: Array) -> None:
+        hessian = weighted_gram.copy()
+        hessian.flat[: -1 : len(hessian) + 1] += 1
+        if hessian[-1, -1] < 1e-8:
+            hessian[-1, -1] = 1
+        super().__init__(hessian)
+
+
+class _Bordered:
+    """Solves the bordered system, given a solver for its upper left block."""
+
+    def __init__(self, solve: Callable[[Array], Array], size: int, has_intercept: bool) -> None:
+        self._solve = solve
+        self._ones = solve(np.ones(size)) if has_intercept else None
+
+    def solve(self, rhs: Array, total: Any = 0.0) -> tuple[Array, Any]:
+        """s and b. `rhs` may have several columns, each with its own total."""
+        s = self._solve(rhs)
+        if self._ones is None:
+            return s, np.zeros(rhs.shape[1:])
+        b = (s.sum(axis=0) - total) / self._ones.sum()
+        return s - np.multiply.outer(self._ones, b), b
+
+
+class DenseSystem(_Bordered):
+    """The system on a stored K_JJ, whose diagonal it overwrites."""
+
+    def __init__(self, block: Array, ridge: Array, has_intercept: bool) -> None:
+        block.flat[:: len(block) + 1] += ridge
+        self.cholesky = Cholesky(block)
+        super().__init__(self.cholesky.solve, len(block), has_intercept)
+
+
+class IterativeSystem:
+    """The system by conjugate gradients, for a K_JJ known only by its products.
+
+    The preconditioner is ZZᵀ + diag(leftover + D), where Z is a truncated factor on J and
+    `leftover` its residual diagonal. It keeps the border, so every iterate has 1ᵀs = total.
+    """
+
+    def __init__(
+        self,
+        product: Callable[[Array], Array],
+        ridge: Array,
+        Z: Array,
+        leftover: Array,
+        has_intercept: bool,
+        resources: Resources,
+    ) -> None:
+        self._product, self._ridge = product, ridge
+        inverse = 1 / (ridge + leftover)
+        core = gram(Z, np.arange(len(Z)), inverse, resources)
+        core.flat[:: len(core) + 1] += 1
+        cholesky = Cholesky(core)
+
+        def woodbury(rhs: Array) -> Array:
+            scaled = (rhs.T * inverse).T
+            return scaled - ((Z @ cholesky.solve(Z.T @ scaled)).T * inverse).T
+
+        self._rough = _Bordered(woodbury, len(Z), has_intercept)
+
+    def solve(
+        self, rhs: Array, total: Any, is_done: Callable[[Array, Any, Array], bool]
+    ) -> tuple[Array, Any]:
+        """Iterate until `is_done(s, b, residual)`. `rhs` may have several columns."""
+        s, b = self._rough.solve(rhs, total)
+        residual = rhs - self._apply(s) - b
+        direction, last = np.zeros_like(s), np.inf
+        while True:
+            z, shift = self._rough.solve(residual)
+            residual -= shift
+            b = b + shift
+            if is_done(s, b, residual):
+                return s, b
+            size = np.sum(z * residual, axis=0)
+            direction = z + size / np.maximum(last, 1e-300) * direction
+            image = self._apply(direction)
+            length = size / np.maximum(np.sum(direction * image, axis=0), 1e-300)
+            s, residual, last = s + length * direction, residual - length * image, size
+
+    def _apply(self, s: Array) -> Array:
+        return self._product(s) + (s.T * self._ridge).T

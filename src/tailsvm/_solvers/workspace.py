@@ -1,0 +1,216 @@
+"""The way into the solvers: rows and a kernel, on which many objectives can be solved.
+
+A workspace keeps the factor between solves, and chooses the engine for each.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.threads import Resources, serial_blas
+from tailsvm._solvers import factor_engine, kernel_newton
+from tailsvm._solvers.factor import Factor
+from tailsvm._solvers.hard_margin import solve_hard_margin
+from tailsvm._solvers.intercept import centre_intercept
+from tailsvm._solvers.pivoting import Found, find_factor
+from tailsvm._solvers.problem import Budget, Expansion, Objective, Solution
+from tailsvm._solvers.shard import LocalShards, Shard
+from tailsvm._solvers.terms import BoxTerms, terms_of, typical_multiplier
+from tailsvm._solvers.working_sets import WorkingSets, largest_block
+from tailsvm.kernels import Kernel
+from tailsvm.kernels._matrix import KernelMatrix
+from tailsvm.losses import BoxLoss
+
+ENGINES = ("auto", "factor", "full")
+Q = dict(rank=4.0, stiff=10.0, pre=4.0, stored=1000, small=400)  # noqa
+_FAR = 1e3  # Spreads from the median, beyond which a response is first tried nearer in.
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """An earlier fit to begin from. `multipliers` has an entry for each row of the new problem."""
+
+    function: Expansion
+    multipliers: Array
+    lam: float
+
+
+def memory_needed(n_rows: int, n_features: int) -> int:
+    """The least working memory, in bytes, in which a problem of this size can be solved."""
+    return 8 * n_rows * (5 * n_features + 40) + 4 * 10**6
+
+
+class Workspace:
+    """Rows X with positive weights p that sum to 1. Rows with the same x should be neighbours."""
+
+    def __init__(
+        self, kernel: Kernel, X: Array, p: Array, resources: Resources, engine: str = "auto"
+    ) -> None:
+        spare = resources.memory - memory_needed(*X.shape) + 2e6
+        self.resources = replace(resources, memory=max(spare, 2e6))
+        self.kernel, self.X, self.p, self.engine = kernel, X, p, engine
+        self.matrix = KernelMatrix(kernel, X, self.resources)
+        with np.errstate(over="ignore", invalid="ignore"):
+            diagonal = self.matrix.diagonal
+        if not np.all((diagonal >= 0) & (diagonal < 1e150)):
+            raise ValueError(
+                "The kernel's k(x, x) is negative, or too large for floating point, in some rows. "
+                "Check the scaling of X: use standardize=True, a larger width or a bounded kernel."
+            )
+        shard = Shard(X, np.empty(0), p, self.resources)
+        self.shards = LocalShards(shard, len(X), float(p @ np.sqrt(diagonal)))
+        self._found: Found | None = None
+        self._out_of_reach = 0.0
+        self._truncated: Factor | None = None
+
+    def solve(
+        self,
+        y: Array,
+        objective: Objective,
+        target: float,
+        budget: Budget,
+        start: Start | None = None,
+    ) -> Solution:
+        """Minimise until the gap meets `target`, the budget ends or rounding stops progress."""
+        loss = objective.loss
+        with serial_blas():
+            if loss.lipschitz == math.inf and loss.max_curvature == 0:
+
+                def solve_soft(soft: Objective, soft_target: float) -> Solution:
+                    return self._by_best_engine(y, soft, soft_target, budget, None)
+
+                return solve_hard_margin(solve_soft, y, self.p, objective, target, budget)
+            solution, y = self._with_near_responses(y, objective, target, budget, start)
+            if objective.has_intercept:
+                solution = centre_intercept(solution, loss, y, self.p, objective.spread)
+            return solution
+
+    def _with_near_responses(
+        self, y: Array, objective: Objective, target: float, budget: Budget, start: Start | None
+    ) -> tuple[Solution, Array]:
+        """Solve with far responses drawn in, and accept that if their multipliers do not notice.
+
+        The certificate then holds for y itself, and the fit is the same to the last bit
+        wherever those responses lie.
+        """
+        loss, reach = objective.loss, _FAR * objective.spread
+        median = float(np.partition(y, len(y) // 2)[len(y) // 2])
+        while True:
+            near = np.clip(y, median - reach, median + reach) if loss.lipschitz < math.inf else y
+            solution = self._by_best_engine(near, objective, target, budget, start)
+            far = np.flatnonzero(near != y)
+            t, u = solution.fitted[far], solution.multipliers[far]
+            # Moving y adds at most |slope + u| times the distance to a row's bracket.
+            error = np.abs(loss.slopes(y[far], t)[0] + u)
+            extra = float(self.p[far] @ (error * np.abs(y - near)[far]))
+            if extra == 0 or solution.gap + extra <= target or budget.is_spent:
+                return replace(solution, gap=solution.gap + extra), near
+            start = Start(solution.function, solution.multipliers, objective.lam)
+            reach *= min(reach / objective.spread, 1e100)
+
+    def _by_best_engine(
+        self, y: Array, objective: Objective, target: float, budget: Budget, start: Start | None
+    ) -> Solution:
+        size = typical_multiplier(objective.loss, objective.spread)
+        factor = self.factor(math.sqrt(2 * objective.lam * target) / size)
+        if factor is None:
+            return self._on_full_kernel(y, objective, target, budget, start)
+        function = start.function if start else None
+        best = self.on_factor(factor, y, objective, target, budget, function)
+        if best.gap <= max(target, 2 * best.floor) or budget.is_spent:
+            return best
+        start = Start(best.function, best.multipliers, objective.lam)
+        finished = self._on_full_kernel(y, objective, target, budget, start)
+        return finished if finished.gap < best.gap else best
+
+    def factor(self, wanted: float) -> Factor | None:
+        """A factor with a mean √e of at most `wanted`, if one is cheaper than the full kernel."""
+        if self._found is not None and self._found.error <= wanted:
+            return self._found.factor
+        n_sites = int(self.matrix.site[-1]) + 1
+        is_forced = self.engine == "factor"
+        is_small = len(self.X) <= Q["small"] and self.kernel.bound < math.inf
+        if not is_forced and (self.engine == "full" or is_small or wanted <= self._out_of_reach):
+            return None
+        affordable = n_sites if is_forced else max(Q["rank"] * math.sqrt(len(self.X)), 200)
+        rank = int(min(affordable, self._largest_rank))
+        found = find_factor(self.kernel, self.shards, wanted, rank, self.resources, not is_forced)
+        if not found.is_complete:
+            self._out_of_reach = wanted
+            return None
+        self._found = replace(found, error=min(found.error, wanted))
+        return found.factor
+
+    @property
+    def _largest_rank(self) -> int:
+        """The pool's matrix, of twice the rank, and several of the Hessian's size must fit."""
+        return int(math.sqrt(self.resources.memory / 200))
+
+    def truncated_factor(self, rank: int) -> Factor:
+        """A factor of about this rank, small enough for all of Z to be stored three times over."""
+        rank = int(max(min(rank, self._largest_rank, self.resources.memory / 30 / len(self.X)), 1))
+        if self._truncated is None or self._truncated.rank < rank // 2:
+            found = find_factor(self.kernel, self.shards, 0.0, rank, self.resources, False)
+            self._truncated = found.factor
+        return self._truncated
+
+    def on_factor(
+        self,
+        factor: Factor,
+        y: Array,
+        objective: Objective,
+        target: float,
+        budget: Budget,
+        start: Expansion | None = None,
+    ) -> Solution:
+        """The best function on the factor's pivots, with its gap in the true problem."""
+        shard, best = self.shards.shard, None
+        shard.y = y
+        for found in factor_engine.rounds(self.shards, factor, objective, target, budget, start):
+            if best is None or found.gap < best.gap:
+                u, t = shard.u.copy(), shard.fitted
+                best = Solution(found.function, u, t, found.gap, found.floor, "factor")
+        assert best is not None
+        return best
+
+    def _on_full_kernel(
+        self, y: Array, objective: Objective, target: float, budget: Budget, start: Start | None
+    ) -> Solution:
+        loss, n, unit = objective.loss, len(y), 2 * objective.lam
+        stiffness = loss.max_curvature * self.shards.mean_root**2 / (unit * n)
+        if isinstance(loss, BoxLoss) and (stiffness <= Q["stiff"] or n <= Q["stored"]):
+            terms = terms_of(loss, y, self.p / unit)
+            assert isinstance(terms, BoxTerms)
+            u = np.zeros(n) if start is None else _feasible(start.multipliers, terms, objective)
+            return WorkingSets(self.matrix, terms, objective, budget).solve(u, target)
+        problem = (self.matrix, y, self.p, objective, target, budget)
+        if n <= min(Q["stored"], largest_block(self.resources.memory)):
+            if start is None:
+                return kernel_newton.solve_stored(*problem, np.zeros(n), 0.0)
+            alpha = self.p * start.multipliers / (2 * start.lam)
+            intercept = start.function.intercept * objective.has_intercept
+            return kernel_newton.solve_stored(*problem, alpha, intercept)
+        factor = self.truncated_factor(int(Q["pre"] * math.sqrt(n)))
+        if start is None:
+            rough = 1e-3 * objective.spread * typical_multiplier(loss, objective.spread)
+            function = self.on_factor(factor, y, objective, max(rough, target), budget).function
+        else:
+            function = start.function
+        return kernel_newton.solve_iteratively(*problem, factor, function)
+
+
+def _feasible(u: Array, terms: BoxTerms, objective: Objective) -> Array:
+    """Multipliers near u within their limits and, with an intercept, with Σα = 0."""
+    u = np.clip(u, terms.lower, terms.upper)
+    excess = float(terms.cost @ u)
+    if not objective.has_intercept or abs(excess) <= 1e-14 * float(terms.cost @ np.abs(u)):
+        return u
+    # Shrink the free rows of the heavier sign if they suffice, so that the others stay put.
+    is_heavy = u * excess > 0
+    for rows in (is_heavy & terms.is_free(u), is_heavy):
+        mass = float(terms.cost[rows] @ u[rows])
+        if abs(mass) >= abs(excess):
+            return np.where(rows, u * (1 - excess / mass), u)
+    return np.zeros(len(u))
