@@ -1,1 +1,44 @@
-"""Certified support vector machines for heavy-tailed and contaminated data."""
+"""Certified support vector machines for heavy-tailed and contaminated data.
+
+Names are imported on first use, so that the command line starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tailsvm import kernels, losses, metrics, plots, tails
+    from tailsvm._estimators.classification import RobustSVC
+    from tailsvm._estimators.quantile import KernelQuantileRegressor
+    from tailsvm._estimators.regression import RobustSVR
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "KernelQuantileRegressor",
+    "RobustSVC",
+    "RobustSVR",
+    "kernels",
+    "losses",
+    "metrics",
+    "plots",
+    "tails",
+]
+
+_HOMES = {
+    "KernelQuantileRegressor": "_estimators.quantile",
+    "RobustSVC": "_estimators.classification",
+    "RobustSVR": "_estimators.regression",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"tailsvm.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"tailsvm.{name}")
+    raise AttributeError(f"module 'tailsvm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

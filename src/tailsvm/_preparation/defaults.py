@@ -1,0 +1,88 @@
+"""The automatic width, λ and noise level. Each scales with the data, so units do not matter."""
+
+import math
+
+import numpy as np
+
+from tailsvm._preparation import statistics
+from tailsvm._preparation.rows import Rows
+from tailsvm._runtime.arrays import Array, spread_rows
+from tailsvm._runtime.threads import Resources
+from tailsvm._solvers.problem import Budget, Objective
+from tailsvm._solvers.terms import typical_multiplier
+from tailsvm._solvers.workspace import Workspace
+from tailsvm.kernels import Kernel
+from tailsvm.kernels._matrix import block
+from tailsvm.losses import Absolute, Loss
+
+_DEFAULT_C = 3.0  # Cherkassky and Ma's three deviations of y.
+_PILOT_ROWS = 800
+
+
+def diameter(rows: Rows) -> float:
+    """The root of the summed robust variances: a typical row's distance from the centre."""
+    some = spread_rows(len(rows.y), 4000 / len(rows.y))
+    weights, spreads = rows.weights[some], []
+    for x in rows.X[some].T:
+        is_indicator = x.min() == 0 and x.max() == 1 and np.all((x == 0) | (x == 1))
+        if is_indicator:
+            share = float(np.average(x, weights=weights))
+            spreads.append(math.sqrt(share * (1 - share)))
+        else:
+            spreads.append(statistics.feature_spread(x, weights, statistics.median(x, weights)))
+    return math.hypot(*spreads) or 1.0
+
+
+def automatic_width(name: str, rows: Rows, n_inputs: int) -> float:
+    """A radial kernel's width shrinks as rows accumulate, and the faster the fewer the columns."""
+    if name == "linear":
+        return 1.0
+    if name in ("poly", "exp_dot"):
+        return diameter(rows) * (2 if name == "exp_dot" else 1)
+    shrinkage = max(rows.total / 100, 1) ** (-1 / (2 + 3 * n_inputs))
+    return diameter(rows) * shrinkage * (1 if name == "rbf" else 1.5)
+
+
+def automatic_lam(loss: Loss, spread: float, total: float, is_consistent: bool = False) -> float:
+    """C = 3 for a loss of slope 1 and a y of spread 1; other sizes are converted to those.
+
+    The consistent schedule is n^−0.45 / 500, which has λ → 0 and λ² n / ln n → ∞.
+    """
+    slope = typical_multiplier(loss, spread)
+    size = slope / spread if slope < math.inf else 1.0
+    return size * (total**-0.45 / 500 if is_consistent else 1 / (2 * _DEFAULT_C * total))
+
+
+def noise_level(rows: Rows, kernel: Kernel, spread: float, resources: Resources) -> float:
+    """An estimate of the median absolute noise in y, from a sample of the rows.
+
+    Both the differences between nearest neighbours and the held-out errors of a rough median fit
+    add some signal to the noise, so the smaller of the two counts.
+    """
+    most = min(_PILOT_ROWS, math.sqrt(resources.memory / 30))
+    some = spread_rows(len(rows.y), most / len(rows.y))
+    if len(some) < 4:
+        return spread
+    X, y, weights = rows.X[some], rows.y[some], rows.weights[some]
+    train, test = slice(0, None, 2), slice(1, None, 2)
+    total = float(weights[train].sum())
+    workspace = Workspace(kernel, X[train], weights[train] / total, resources)
+    objective = Objective(Absolute(), automatic_lam(Absolute(), spread, total), True, spread)
+    pilot = workspace.solve(y[train], objective, 1e-9 * spread, Budget(max_iter=300)).function
+    errors = np.abs(y[test] - pilot(X[test], resources))
+    differences = np.abs(y - y[_nearest(kernel, X, resources)]) / math.sqrt(2)
+    level = min(statistics.median(errors, weights[test]), statistics.median(differences, weights))
+    return max(level, 1e-3 * spread)
+
+
+def _nearest(kernel: Kernel, X: Array, resources: Resources) -> Array:
+    """Each row's nearest other row, in the kernel's own distance.
+
+    Rows with the same x lie sorted by y, so ties are broken by a fixed shuffle, not by position.
+    """
+    order = np.random.default_rng(0).permutation(len(X))
+    closeness = block(kernel, X, X[order], resources)
+    closeness -= kernel.diagonal(X[order]) / 2
+    closeness[order, np.arange(len(X))] = -math.inf
+    best = closeness.max(axis=1, keepdims=True)
+    return order[np.argmax(closeness >= best - 1e-9 * np.abs(best), axis=1)]

@@ -1,0 +1,77 @@
+"""The shifted risk: the mean of L(y, t) − L(y, 0).
+
+It ranks predictions as the plain risk does. But it has a mean even under Cauchy noise, and one
+huge response cannot swamp it in floating point. It may be negative; lower is better.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array, column_or_1d
+
+from tailsvm._preparation.rows import checked_weights
+from tailsvm.losses import Absolute, Loss, Pinball
+
+__all__ = ["shifted_risk", "shifted_risk_scorer"]
+
+
+def shifted_risk(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    loss: Loss | None = None,
+    quantile: float | Sequence[float] | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """The shifted risk under `loss`, or the pinball loss at `quantile`, or else absolute error.
+
+    With several levels, `y_pred` has a column for each and their risks are averaged.
+    For a classifier's loss, `y_true` is −1 or 1 and `y_pred` holds decision values.
+    """
+    losses = _losses(loss, quantile)
+    y = column_or_1d(check_array(y_true, ensure_2d=False, dtype=float, input_name="y_true"))
+    t = check_array(y_pred, ensure_2d=False, dtype=float, input_name="y_pred")
+    t = t.reshape(len(t), -1)
+    if t.shape != (len(y), len(losses)):
+        raise ValueError(
+            f"y_pred has shape {t.shape}, but {len(y)} rows and {len(losses)} level(s) were given."
+        )
+    if losses[0].is_margin and not np.all(np.abs(y) == 1):
+        raise ValueError(f"y_true must be −1 or 1 for {losses[0]!r}.")
+    weights = checked_weights(sample_weight, len(y))
+    used = weights > 0
+    values = [each.shifted(y[used], column) for each, column in zip(losses, t[used].T, strict=True)]
+    return float(np.average(np.mean(values, axis=0), weights=weights[used]))
+
+
+def shifted_risk_scorer(
+    *, loss: Loss | None = None, quantile: float | Sequence[float] | None = None
+) -> Any:
+    """Minus `shifted_risk`, as a scorer for scikit-learn's `scoring=`."""
+    from sklearn.metrics import make_scorer
+
+    method = "decision_function" if _losses(loss, quantile)[0].is_margin else "predict"
+    return make_scorer(
+        shifted_risk, greater_is_better=False, response_method=method, loss=loss, quantile=quantile
+    )
+
+
+def _losses(loss: Loss | None, quantile: float | Sequence[float] | None) -> list[Loss]:
+    if quantile is None:
+        if not isinstance(loss, Loss | None):
+            raise ValueError(f"loss must be an object from tailsvm.losses; got {loss!r}.")
+        return [loss or Absolute()]
+    if loss is not None:
+        raise ValueError("Give either loss or quantile, not both.")
+    return list(pinball_losses(quantile))
+
+
+def pinball_losses(quantile: Any) -> list[Pinball]:
+    levels = np.atleast_1d(np.asarray(quantile, object))
+    if levels.ndim > 1 or len(levels) == 0:
+        raise ValueError(
+            f"quantile must be one or more levels strictly between 0 and 1; got {quantile!r}."
+        )
+    return [Pinball(level) for level in levels]
