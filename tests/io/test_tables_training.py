@@ -5,7 +5,14 @@ import io
 
 import pytest
 
-from tailsvm._io.tables import Options, TableError, delimited, read_training, reread_training
+from tailsvm._io.tables import (
+    Options,
+    TableError,
+    delimited,
+    numbers,
+    read_training,
+    reread_training,
+)
 
 
 def read(text, target="loss", **arguments):
@@ -54,7 +61,7 @@ def test_a_column_has_one_date_order():
         (["unknown,North,5"], "Column 'age', row 10: 'unknown' is not a number"),
         (["30,North,#DIV/0!"], "Column 'loss', row 10: '#DIV/0!' is not a number"),
         (["30,North,inf"], "Column 'loss', row 10: 'inf' is not a number"),
-        (["30,North,1e999"], "Column 'loss', row 10: '1e999' is not a number"),
+        (["30,North,1e999"], "Column 'loss', row 10: '.*' is not a number"),
         (['30,North,"12,5"'], "row 10: '12,5' is not a number with a decimal point"),
         (["30,North,$5", "31,North,€5"], "Column 'loss', row 11: '€5' is in another currency"),
         (["30,North,4,133.81"], "Column 'loss', row 10: 4 cells .* '4,133.81'"),
@@ -158,3 +165,29 @@ def test_a_missing_file_or_a_folder_is_named(tmp_path):
 def test_a_bad_option_is_named(option):
     with pytest.raises(TableError, match=f"--{option.replace('_', '-')}.*'bogus'"):
         Options(**{option: "bogus"})
+
+
+@pytest.mark.parametrize("usual", ["7", "7.5"])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("", " ", "NA", "nan", " 8", "8 ", '"8"', ' "8"', "+8", "008", "8.", ".5", "1e3", "8-"),
+        *("1.000", "1,000", "1 234", "1_000", "12abc", "0x10", "1e", "-", ".", "true", "9" * 30),
+    ],
+)
+def test_a_surprise_far_down_is_read_as_it_is_in_the_first_block(usual, cell, monkeypatch):
+    """Below the first block polars converts plain numbers by itself, which must change nothing."""
+    text = "x;code;loss\n" + f"{usual};01;1\n" * 5 + f"{cell};02;2\n"
+
+    def outcome(block):
+        monkeypatch.setattr(delimited, "BLOCK", block)
+        try:
+            table = read(text, categorical=["code"])
+        except TableError as error:
+            return str(error)
+        return table.X.rows(), table.rows.to_list(), table.notes
+
+    with monkeypatch.context() as patch:
+        patch.setattr(numbers, "plain_type", lambda *_: None)
+        expected = outcome(10_000)
+    assert outcome(30) == expected

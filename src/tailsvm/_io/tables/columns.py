@@ -31,9 +31,12 @@ def is_filled(cells: pl.Series) -> pl.Series:
 
 def sample(cells: pl.Series, size: int = 2_000) -> pl.Series:
     """Some filled cells, made plain, from all over a column."""
-    if len(cells) > 2 * size:
-        some = cells.sample(2 * size, seed=0)
-        cells = some if is_filled(some).sum() >= size else cells
+    if len(cells) > size:
+        some = sample(cells.sample(size, seed=0), size)
+        if 2 * len(some) >= size:
+            return some
+    if cells.dtype.is_numeric():
+        return cells.drop_nulls().head(size).cast(pl.String)
     cells = cells.filter(is_filled(cells))
     return numbers.plain(cells.sample(size, seed=0) if len(cells) > size else cells)
 
@@ -43,9 +46,10 @@ def mostly(test: Callable[[pl.Series], pl.Series], cells: pl.Series) -> bool:
     return any(0 < len(part) <= 2 * test(part).sum() for part in (cells, cells.unique()))
 
 
-def filled_labels(cells: pl.Series) -> pl.Series:
+def filled_labels(grid: Grid, index: int) -> pl.Series:
     """The cells of a text column, with null for the empty ones."""
-    blank = [text for text in cells.drop_nulls().unique() if label_key(text) in EMPTY_LABELS]
+    cells = grid.column(index)
+    blank = [text for text in grid.distinct(index) if label_key(text) in EMPTY_LABELS]
     return cells.set(cells.is_in(blank).fill_null(False), None) if blank else cells
 
 
@@ -54,11 +58,13 @@ def all_filled(columns: Iterable[pl.Series]) -> pl.Series:
     return reduce(operator.and_, (values.is_not_null() for values in columns)).alias("complete")
 
 
-def common_spellings(cells: pl.Series) -> tuple[str, ...]:
+def common_spellings(grid: Grid, index: int) -> tuple[str, ...]:
     """The categories of a column, each in its most frequent spelling."""
-    counts: Counter[str] = Counter()
-    for text, times in cells.drop_nulls().value_counts().iter_rows():
-        counts[tidy(text)] += times
+    counts = Counter(map(tidy, grid.distinct(index)))
+    if len(set(map(label_key, counts))) < len(counts):  # counting takes thrice as long
+        counts.clear()
+        for text, times in grid.column(index).drop_nulls().value_counts().iter_rows():
+            counts[tidy(text)] += times
     rarest_first = sorted(counts, key=lambda text: (counts[text], text))
     spellings = {label_key(text): text for text in rarest_first}
     return tuple(spellings[key] for key in sorted(spellings) if key not in EMPTY_LABELS)
@@ -91,15 +97,16 @@ class ColumnReader:
         The series does not get the column's name: polars takes a name such as "*" for a pattern.
         """
         if column.kind == "text":
-            return self._labels(grid, index, column)
+            return _labels(grid, index, column)
         if column.kind == "number":
             values = self._numbers(grid, index, column)
         elif column.kind == "boolean":
-            values = _map_distinct(grid.column(index), _BOOLEANS.get, pl.Boolean)
+            values = _booleans(grid, index)
         else:
             values = self._dates(grid, index, column)
         gaps = values.is_null().arg_true()
-        if len(strays := gaps.filter(is_filled(grid.column(index).gather(gaps)))):
+        unread = grid.cells.to_series(index).gather(gaps).cast(pl.String)
+        if len(gaps) and len(strays := gaps.filter(is_filled(unread))):
             more = f" (nor are {len(strays) - 1:,} more cells)" if len(strays) > 1 else ""
             problem = f"is not {self._expected(index, column)}{more}. Correct it or empty it"
             raise cell_error(grid, index, strays[0], column, f"{problem}{self.advice}.")
@@ -111,21 +118,15 @@ class ColumnReader:
             return f"a number with {MARK_NAMES[mark]}" if mark else "a number"
         return "true or false" if column.kind == "boolean" else "a date in the column's format"
 
-    def _labels(self, grid: Grid, index: int, column: Column) -> pl.Series:
-        cells, known = grid.column(index), {label_key(text): text for text in column.categories}
-        values = _map_distinct(cells, known.get, pl.String)
-        for text in cells.filter(values.is_null()).drop_nulls().unique(maintain_order=True):
-            if label_key(text) not in EMPTY_LABELS:
-                choices = listing([quote(category) for category in column.categories], most=12)
-                problem = f"was not seen in training. The model knows {choices}."
-                raise cell_error(grid, index, (cells == text).arg_true()[0], column, problem)
-        return values
-
     def _numbers(self, grid: Grid, index: int, column: Column) -> pl.Series:
+        if (ready := grid.cells.to_series(index)).dtype.is_numeric():
+            if mark := self.options.decimal or ("." if ready.dtype.is_float() else None):
+                self.spellings[index] = mark
+            return numbers.only_finite(ready.cast(pl.Float64))
         cells = grid.typed_in(index)
         mark = self.options.decimal or self.spellings.get(index) or numbers.proven_mark(cells)
         values = numbers.parse_numbers(cells, mark or ".")
-        if not mark and cells.str.contains("[.,．，]").any():
+        if not mark and cells.str.contains(numbers.MARKS).any():
             doubtful = (values != numbers.parse_numbers(cells, ",")).arg_true()
             if len(doubtful):
                 mark = self._mark_from_elsewhere(grid, index, doubtful[0], column)
@@ -156,6 +157,9 @@ class ColumnReader:
         marks: dict[int, str] = {}
         for grid in self.whole_file():
             for index in set(range(grid.cells.width)) - set(marks):
+                if (dtype := grid.cells.dtypes[index]).is_numeric():
+                    marks |= {index: "."} if dtype.is_float() else {}
+                    continue
                 cells = grid.typed_in(index)
                 if (mark := numbers.proven_mark(cells)) and mostly(
                     numbers.is_number, sample(cells)
@@ -174,7 +178,7 @@ class ColumnReader:
         if matching.any():
             layout = self.layouts.setdefault(index, layout)
         order = self._order(grid, index, column) if layout == "numeric" else "dmy"
-        distinct = cells.drop_nulls().unique()
+        distinct = grid.distinct(index)
         values = dates.parse_dates(numbers.plain(distinct), layout, order)
         return cells.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
 
@@ -184,7 +188,7 @@ class ColumnReader:
             return order
         everywhere = pl.Series(dtype=pl.String)
         for piece in self.whole_file():
-            everywhere = pl.concat([everywhere, _days(piece.column(index))]).unique()
+            everywhere = pl.concat([everywhere, _days(piece.distinct(index))]).unique()
         orders = dates.fitting_orders(everywhere)
         first, *others = (dates.parse_dates(everywhere, "numeric", order) for order in orders)
         doubtful = [day for other in others for day in everywhere.filter(first.ne_missing(other))]
@@ -222,18 +226,31 @@ def _days(cells: pl.Series) -> pl.Series:
     return numbers.plain(cells).str.replace(r"[Tt,: ]+[0-9]{1,2}:[0-9]{2}.*", "")
 
 
-def _map_distinct(
-    cells: pl.Series, lookup: Callable[[str], object], dtype: type[pl.DataType]
-) -> pl.Series:
-    distinct = cells.drop_nulls().unique()
-    values = pl.Series([lookup(label_key(text)) for text in distinct], dtype=dtype)
-    if values.equals(distinct, check_dtypes=True):
-        return cells
-    return cells.replace_strict(distinct, values, default=None, return_dtype=dtype)
+def _labels(grid: Grid, index: int, column: Column) -> pl.Series:
+    cells, distinct = grid.column(index), grid.distinct(index)
+    known = dict.fromkeys(EMPTY_LABELS) | {label_key(text): text for text in column.categories}
+    if unseen := [text for text in distinct if label_key(text) not in known]:
+        choices = listing([quote(category) for category in column.categories], most=12)
+        problem = f"was not seen in training. The model knows {choices}."
+        raise cell_error(grid, index, cells.is_in(unseen).arg_true()[0], column, problem)
+    labels = pl.Series([known[label_key(text)] for text in distinct], dtype=pl.String)
+    return (
+        cells if labels.equals(distinct) else cells.replace_strict(distinct, labels, default=None)
+    )
+
+
+def _booleans(grid: Grid, index: int) -> pl.Series:
+    cells, distinct = grid.column(index), grid.distinct(index)
+    meanings = {text: _BOOLEANS.get(label_key(text)) for text in distinct}
+    values = cells.is_in([text for text, meaning in meanings.items() if meaning])
+    others = [text for text, meaning in meanings.items() if meaning is None]
+    return values.set(cells.is_in(others).fill_null(False), None) if others else values
 
 
 def _check_one_currency(grid: Grid, index: int, column: Column, values: pl.Series) -> None:
     cells = grid.column(index)
+    if not cells.str.contains("[^-+.,0-9 ]").any():
+        return
     marked = (cells.str.contains(numbers.CURRENCY) & values.is_not_null()).arg_true()
     if len(marked):
         signs = cells.gather(marked).str.extract(numbers.CURRENCY, 0).str.strip_suffix(".")

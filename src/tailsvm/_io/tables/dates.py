@@ -3,6 +3,8 @@
 A column has one layout. Only "numeric" dates, such as 03/04/1985, leave the order open.
 """
 
+from datetime import datetime
+
 import polars as pl
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -51,14 +53,15 @@ def parse_iso(cells: pl.Series) -> pl.Series | None:
     length = lengths.max()
     if not isinstance(length, int) or length not in _ISO or lengths.min() != length:
         return None
-    if not cells.str.contains(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9:]{6}[0-5][0-9])").all():
+    if not cells.drop_nulls().head(1).str.contains("^[0-9]{4}-").all():
         return None
     if length == 10:
         values = cells.str.to_date(_ISO[10], strict=False, cache=False).cast(pl.Datetime("us"))
     else:
         spaced = cells.str.replace("T", " ", literal=True)
         values = spaced.str.to_datetime(_ISO[19], time_unit="us", strict=False, cache=False)
-    valid = values.null_count() == cells.null_count() and not cells.str.starts_with("0").any()
+    # polars also reads 01-02-03 padded to this length, as a day in the year 1.
+    valid = values.null_count() == cells.null_count() and (values >= datetime(1000, 1, 1)).all()
     return values if valid else None
 
 

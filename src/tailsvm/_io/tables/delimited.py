@@ -4,30 +4,39 @@ polars splits each block of lines. A block that it refuses, or might misread, go
 module, which copes with more and knows in which row the trouble lies.
 """
 
+import codecs
 import csv
 import io
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import TextIO
+from typing import IO, AnyStr, BinaryIO
 
 import polars as pl
 
 from tailsvm._io.tables import limits
-from tailsvm._io.tables.grid import Grid, Source
+from tailsvm._io.tables.grid import Grid, Source, Types
 from tailsvm._io.tables.limits import TableError, quote
 from tailsvm._io.tables.names import HEAD_ROWS, find_header, tidy
 from tailsvm._io.tables.rules import Options
 
-BLOCK = 4_000_000  # characters
+BLOCK = 4_000_000  # bytes
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 
 
-def open_delimited(path: Path, wanted: Sequence[str], options: Options) -> Source:
+def open_delimited(
+    path: Path, wanted: Sequence[str], options: Options, scratch: Callable[[], Path]
+) -> Source:
+    """`scratch` names a temporary file, for a copy in the one form that polars reads."""
     encoding = options.encoding or _encoding(path)
-    with _text(path, encoding) as stream:
-        sample = stream.read(200_000) + _line(stream)
+    with _decoding(encoding), path.open(encoding=encoding) as text:
+        sample = (text.read(200_000) + _line(text)).removeprefix("\ufeff")
+        if encoding != "utf-8" or text.newlines not in (None, "\n", "\r\n", ("\n", "\r\n")):
+            with (path := scratch()).open("w", encoding="utf-8", newline="") as copy:
+                copy.write(sample)
+                shutil.copyfileobj(text, copy)
     if not tidy(sample):
         raise TableError("The file is empty.")
     if sample.count("\0", 0, 100) > 2 and "\0" in sample[:20]:
@@ -45,11 +54,13 @@ def open_delimited(path: Path, wanted: Sequence[str], options: Options) -> Sourc
     limits.check_width(len(header))
     names = [tidy(name) for name in header]
 
-    def read() -> Iterator[Grid]:
-        with _text(path, encoding) as stream:
-            for _ in islice(_records(stream, separator), header_row):
+    def read(types: Types) -> Iterator[Grid]:
+        with _decoding(encoding), path.open("rb") as stream:
+            if stream.read(3) != codecs.BOM_UTF8:
+                stream.seek(0)
+            for _ in islice(_records(_lines(stream), separator), header_row):
                 pass
-            yield from _grids(stream, separator, names, header_row + 1)
+            yield from _grids(stream, separator, names, types, header_row + 1)
 
     between = _SEPARATORS.get(separator, repr(separator))
     layout = f", separated by {between}" if len(names) > 1 else ""
@@ -60,7 +71,7 @@ def _encoding(path: Path) -> str:
     from bs4 import UnicodeDammit
 
     with path.open("rb") as file:
-        blocks = iter(lambda: file.read(BLOCK) + file.readline(BLOCK), b"")
+        blocks = iter(lambda: file.read(BLOCK // 4) + file.readline(BLOCK), b"")
         sample = next((block for block in blocks if not block.isascii()), b"ascii")
     sample += bytes(-len(sample) % 4)  # a block may end inside the line feed of UTF-16
     guess = UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"])
@@ -68,27 +79,27 @@ def _encoding(path: Path) -> str:
 
 
 @contextmanager
-def _text(path: Path, encoding: str) -> Iterator[TextIO]:
+def _decoding(encoding: str) -> Iterator[None]:
     try:
-        with path.open(encoding=encoding) as stream:
-            if stream.read(1) != "\ufeff":
-                stream.seek(0)
-            yield stream
+        yield
     except UnicodeError:
         raise TableError(
             f"The file is not all {encoding.upper()} text. Give its --encoding."
         ) from None
 
 
-def _line(stream: TextIO) -> str:
+def _line(stream: IO[AnyStr]) -> AnyStr:
     line = stream.readline(limits.MAX_LINE_LENGTH)
     if len(line) == limits.MAX_LINE_LENGTH:
-        raise TableError(f"A line is longer than the limit of {len(line):,} characters.")
+        raise TableError(f"A line is longer than the limit of {len(line):,} bytes.")
     return line
 
 
-def _records(stream: TextIO, separator: str) -> Iterator[list[str]]:
-    lines = iter(lambda: _line(stream), "")
+def _lines(stream: BinaryIO) -> Iterator[str]:
+    return map(bytes.decode, iter(lambda: _line(stream), b""))
+
+
+def _records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
@@ -104,7 +115,7 @@ def _head(sample: str, separator: str) -> list[tuple[int, list[str]]]:
 def _separator(sample: str, wanted: Sequence[str]) -> str:
     """The separator that shows the wanted names; where none does, the one that CleverCSV finds."""
     ranks = {}
-    for separator in _SEPARATORS:
+    for separator in (mark for mark in _SEPARATORS if mark in sample or mark == "\t"):
         head = [cells for _, cells in _head(sample, separator)]
         at, matches = find_header(head, wanted)
         ranks[separator] = (matches, len(head[at]))
@@ -117,9 +128,13 @@ def _separator(sample: str, wanted: Sequence[str]) -> str:
     return dialect.delimiter if dialect and dialect.delimiter else best
 
 
-def _grids(stream: TextIO, separator: str, names: list[str], row: int) -> Iterator[Grid]:
-    while block := stream.read(BLOCK) + _line(stream):
-        cells = _split_quickly(block, separator, len(names))
+def _grids(
+    stream: BinaryIO, separator: str, names: list[str], types: Types, row: int
+) -> Iterator[Grid]:
+    size = BLOCK // 10  # the first block is read twice in training, so it is short
+    while block := stream.read(size) + _line(stream):
+        size = 4 * BLOCK if types else BLOCK  # with types, the whole file is kept anyway
+        cells = _split_quickly(block, separator, len(names), types)
         if cells is None:
             grid, row = _split_carefully(block, stream, separator, names, row)
         else:
@@ -128,31 +143,29 @@ def _grids(stream: TextIO, separator: str, names: list[str], row: int) -> Iterat
         yield grid
 
 
-def _split_quickly(block: str, separator: str, width: int) -> pl.DataFrame | None:
-    quoted = '"' in block
-    if separator == " " or (quoted and (f'{separator} "' in block or '\n "' in "\n" + block)):
+def _split_quickly(block: bytes, separator: str, width: int, types: Types) -> pl.DataFrame | None:
+    if separator == " ":
         return None
-    if len(block) * width > limits.MAX_SHEET_CELLS < block.count("\n") * width:
+    if len(block) * width > limits.MAX_SHEET_CELLS < block.count(b"\n") * width:
         return None  # nearly empty lines, which polars would fill to the full width
-    header = separator.join(map(str, range(width)))
-    data = f"{header}\n{block}".encode()
+    data = separator.join(map(str, range(width))).encode() + b"\n" + block
     try:
-        cells = pl.read_csv(data, separator=separator, infer_schema=False)
+        cells = pl.read_csv(data, separator=separator, infer_schema=False, schema_overrides=types)
     except pl.exceptions.PolarsError:
         return None
-    if quoted:  # a stray quote can swallow rows
-        lines = block.count("\n") + (not block.endswith("\n"))
-        if len(cells) != lines or block.count('"') % 2:
+    if b'"' in block:  # a stray quote can swallow rows, and one after padding is not seen
+        lines = block.count(b"\n") + (not block.endswith(b"\n"))
+        padded = cells.select(pl.col(pl.String).str.contains('^ +"').any()).rows()
+        if len(cells) != lines or block.count(b'"') % 2 or any(chain(*padded)):
             return None
     return cells
 
 
 def _split_carefully(
-    block: str, stream: TextIO, separator: str, names: list[str], row: int
+    block: bytes, stream: BinaryIO, separator: str, names: list[str], row: int
 ) -> tuple[Grid, int]:
     """The block's rows, and the next row's number. A quoted cell may run on into the stream."""
-    lines = io.StringIO(block).readlines()
-    more = iter(lambda: _line(stream), "")
+    lines, more = io.StringIO(block.decode(), newline=None).readlines(), _lines(stream)
     reader = csv.reader(chain(lines, more), delimiter=separator, skipinitialspace=True, strict=True)
     rows, records = [], []
     while (start := reader.line_num) < len(lines):

@@ -1,11 +1,14 @@
 """What every file format is turned into: named columns of text cells, in pieces."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from tailsvm._io.tables.limits import MAX_CELL_LENGTH, TableError
+
+Types = dict[str, type[pl.DataType]]
 
 
 @dataclass(frozen=True)
@@ -13,9 +16,10 @@ class Grid:
     """Rows of a file. The columns are named "0", "1"..., since a header may repeat a name."""
 
     rows: pl.Series  # numbers in the file, as a spreadsheet would show them
-    cells: pl.DataFrame  # text, or null
+    cells: pl.DataFrame  # text or null; only Source.whole has columns of numbers
     # True where Excel or Parquet stored a number: its text has a decimal point, and proves nothing.
     stored: pl.DataFrame | None = None
+    _distinct: dict[int, pl.Series] = field(default_factory=dict)
 
     @classmethod
     def from_rows(cls, rows: Sequence[int], cells: Sequence[Sequence[str]], width: int) -> "Grid":
@@ -39,7 +43,12 @@ class Grid:
         return Grid(self.rows[rows], self.cells[rows], stored)
 
     def column(self, index: int) -> pl.Series:
-        return self.cells.to_series(index)
+        return self.cells.to_series(index).cast(pl.String)
+
+    def distinct(self, index: int) -> pl.Series:
+        if index not in self._distinct:
+            self._distinct[index] = self.column(index).unique().drop_nulls()
+        return self._distinct[index]
 
     def typed_in(self, index: int) -> pl.Series:
         """A column without its stored numbers."""
@@ -47,16 +56,20 @@ class Grid:
         return cells if self.stored is None else cells.set(self.stored.to_series(index), None)
 
     def without_empty_rows(self) -> "Grid":
+        if any(cells.dtype.is_numeric() and not cells.has_nulls() for cells in self.cells):
+            return self
         empty = pl.repeat(True, len(self), eager=True)
         for cells in self.cells:
-            empty &= cells.str.strip_chars().fill_null("") == ""
+            blank = cells.str.strip_chars() == "" if cells.dtype == pl.String else False
+            empty &= cells.is_null() | blank
             if not empty.any():
                 return self
         return self[(~empty).arg_true()]
 
     def check_lengths(self, names: Sequence[str]) -> None:
-        for index, size in enumerate(self.cells.select(pl.all().str.len_bytes().max()).row(0)):
-            if size and size > MAX_CELL_LENGTH:
+        for size in self.cells.select(pl.col(pl.String).str.len_bytes().max()):
+            if (size[0] or 0) > MAX_CELL_LENGTH:
+                index = int(size.name)
                 for at in (self.column(index).str.len_chars() > MAX_CELL_LENGTH).arg_true():
                     raise TableError(
                         f"Column {names[index][:60]!r}, row {self.rows[at]}: the cell is longer "
@@ -69,21 +82,38 @@ class Source:
     """An open table. Each call of `read` starts again at the row below the header."""
 
     names: list[str]
-    read: Callable[[], Iterator[Grid]]
+    read: Callable[[Types], Iterator[Grid]]
     description: str
     header_row: int = 0
     separator: str | None = None
 
-    def grids(self) -> Iterator[Grid]:
+    def grids(self, types: Types | None = None) -> Generator[Grid, None, None]:
         """The filled rows in pieces; one empty piece if there are none."""
         found = False
-        for grid in self.read():
+        for grid in self.read(types or {}):
             grid.check_lengths(self.names)
             if len(grid := grid.without_empty_rows()):
                 found = True
                 yield grid
         if not found:
             yield Grid.from_rows([], [], len(self.names))
+
+    def whole(self, find_types: Callable[[pl.DataFrame], Types]) -> Grid:
+        """All the filled rows.
+
+        Converting plain numbers while lines are split saves a pass. `find_types` names the
+        columns that allow it in the first piece; if a later piece disagrees, all is read as text.
+        """
+        with closing(self.grids()) as pieces:
+            first = next(pieces)
+            if self.separator is None or not (types := find_types(first.cells)):
+                return Grid.join([first, *pieces])
+            grids = []
+            for grid in self.grids(types):
+                if any(grid.cells[name].dtype == pl.String for name in types):
+                    return Grid.join([first, *pieces])
+                grids.append(grid)
+        return Grid.join(grids)
 
     @property
     def note(self) -> str:

@@ -3,8 +3,8 @@
 MAX_COLUMNS = 2_000
 MAX_CATEGORIES = 1_000  # in one column
 MAX_CELL_LENGTH = 100_000  # characters; below the csv module's own limit, and thrice Excel's
-MAX_LINE_LENGTH = 10_000_000  # characters
-MAX_WORKBOOK_BYTES = 1_000_000_000  # unpacked; a million rows of ten columns take about half
+MAX_LINE_LENGTH = 10_000_000  # bytes
+MAX_WORKBOOK_BYTES = 1_000_000_000  # unpacked
 MAX_SHEET_CELLS = 50_000_000  # from A1 to the last filled row and column
 
 

@@ -8,6 +8,7 @@ import polars as pl
 
 _CODES = "AUD|BRL|CAD|CHF|CNY|CZK|DKK|EUR|GBP|HKD|HUF|INR|JPY|MXN|NOK|NZD|PLN|SEK|SGD|USD|ZAR"
 CURRENCY = rf"(?:(?:US|AU|CA|NZ|HK|[ACRS])?\p{{Sc}}|{_CODES}|[Kk]r\.?|Fr\.|zł|Kč)"
+MARKS = "[.,．，]"
 _SIGN = "[-+−–]"
 
 
@@ -51,7 +52,9 @@ def is_number(cells: pl.Series) -> pl.Series:
 def proven_mark(cells: pl.Series) -> str | None:
     """The decimal mark that most of the telling cells prove, in a column of numbers."""
     for part in (cells.head(1_000), cells):  # the first rows nearly always settle it
-        part = plain(part.filter(part.str.contains("[.,．，]")))
+        part = plain(part.filter(part.str.contains(MARKS)))
+        if not len(part):
+            continue
         point, comma = (part.str.contains(_PATTERNS[mark]) for mark in ".,")
         points, commas = (point & ~comma).sum(), (comma & ~point).sum()
         if points or commas:
@@ -59,13 +62,31 @@ def proven_mark(cells: pl.Series) -> str | None:
     return None
 
 
+def plain_type(cells: pl.Series, decimal: str | None) -> type[pl.DataType] | None:
+    """The type as which polars reads these cells rightly by itself, if there is one."""
+    gaps = cells.null_count()
+    if gaps == len(cells) or cells.cast(pl.Float64, strict=False).null_count() > gaps:
+        return None
+    if cells.cast(pl.Int64, strict=False).null_count() == gaps:
+        return pl.Int64
+    return pl.Float64 if (decimal or proven_mark(cells)) == "." else None
+
+
 def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     """The value of each cell; null where it is not a finite number under this decimal mark."""
-    simple = cells if decimal == "." else cells.str.replace_many({",": ".", ".": "?"})
+    simple = cells
+    if decimal == ",":
+        if cells.str.contains(".", literal=True).any():
+            simple = cells.str.replace(".", "?", literal=True)
+        simple = simple.str.replace(",", ".", literal=True)
     values = simple.cast(pl.Float64, strict=False)
     if values.null_count() > cells.null_count():
         rest = (values.is_null() & cells.is_not_null()).arg_true()
         values = values.scatter(rest, _parse_adorned(plain(cells.gather(rest)), decimal))
+    return only_finite(values)
+
+
+def only_finite(values: pl.Series) -> pl.Series:
     finite = values.is_finite()
     return values if finite.all() else values.set(~finite.fill_null(True), None)
 

@@ -12,7 +12,7 @@ from typing import BinaryIO
 import polars as pl
 
 from tailsvm._io.tables.delimited import open_delimited
-from tailsvm._io.tables.grid import Grid, Source
+from tailsvm._io.tables.grid import Grid, Source, Types
 from tailsvm._io.tables.limits import TableError, check_width
 from tailsvm._io.tables.names import tidy
 from tailsvm._io.tables.rules import Options
@@ -37,7 +37,11 @@ def open_source(source: Readable, wanted: Sequence[str], options: Options) -> It
         elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             yield open_workbook(path, wanted, options)
         else:
-            yield open_delimited(path, wanted, options)
+            yield open_delimited(path, wanted, options, lambda: _scratch(stack))
+
+
+def _scratch(stack: ExitStack) -> Path:
+    return Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table"
 
 
 def _as_file(source: Readable, stack: ExitStack) -> Path:
@@ -48,7 +52,7 @@ def _as_file(source: Readable, stack: ExitStack) -> Path:
         if Path(source).is_file():
             return Path(source)
         source = stack.enter_context(Path(source).open("rb"))  # noqa: SIM115
-    path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table"
+    path = _scratch(stack)
     with path.open("wb") as copy:
         shutil.copyfileobj(source, copy)
     return path
@@ -72,7 +76,7 @@ def _open_parquet(path: Path) -> Source:
     text = [_as_text(pl.nth(i), dtype).alias(str(i)) for i, dtype in enumerate(types)]
     stored = [pl.lit(dtype.is_numeric()).alias(str(i)) for i, dtype in enumerate(types)]
 
-    def read() -> Iterator[Grid]:
+    def read(_: Types) -> Iterator[Grid]:
         start, step = 0, _PIECE_CELLS // max(len(types), 1)
         with _parquet_errors():
             while len(cells := table.slice(start, step).select(text).collect()):

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from tailsvm._io.tables import columns, dates, numbers
 from tailsvm._io.tables.columns import ColumnReader
-from tailsvm._io.tables.grid import Grid, Source
+from tailsvm._io.tables.grid import Grid, Source, Types
 from tailsvm._io.tables.limits import MAX_CATEGORIES, TableError, count, listing, quote
 from tailsvm._io.tables.names import find_name, label_key, name_key
 from tailsvm._io.tables.rules import Column, Options, Rules
@@ -48,7 +49,7 @@ def read_training(
     """
     roles = [target] if weights is None else [target, weights]
     options = options or Options()
-    file, grid = _load(source, [*roles, *(features or [])], options)
+    file, grid = _load(source, [*roles, *(features or [])], categorical, options)
     names = file.names
     texts = {find_name(name, names) for name in categorical}
     fixed = [find_name(name, names) for name in roles]
@@ -66,8 +67,8 @@ def read_training(
     if not chosen:
         raise TableError(" ".join(["No column is left to predict from.", *notes[1:]]))
     check_total_label(grid, names, range(len(names)))
-    found = tuple(_rule(grid.column(i), names[i], i in texts, False) for i in chosen)
-    goal = _rule(grid.column(fixed[0]), names[fixed[0]], fixed[0] in texts, True)
+    found = tuple(_rule(grid, i, names[i], i in texts, False) for i in chosen)
+    goal = _rule(grid, fixed[0], names[fixed[0]], fixed[0] in texts, True)
     weight = None if weights is None else Column(names[fixed[1]], "number")
     rules = Rules(found, goal, weight, file.separator)
     reader = ColumnReader(options, lambda: [grid], advice=_ADVICE)
@@ -77,18 +78,27 @@ def read_training(
 def reread_training(source: Readable, rules: Rules, options: Options | None = None) -> Table:
     """Read a model's training table again, under the rules that it gave the first time."""
     options = options or Options()
-    file, grid = _load(source, [column.name for column in rules.columns], options)
+    texts = [column.name for column in rules.columns if column.kind != "number"]
+    file, grid = _load(source, [column.name for column in rules.columns], texts, options)
     indices = [find_name(column.name, file.names) for column in rules.columns]
     check_total_label(grid, file.names, range(len(file.names)))
     reader = ColumnReader(options, lambda: [grid], file.separator == rules.separator)
     return _table(grid, indices, rules, reader, [file.note], learn=False)
 
 
-def _load(source: Readable, wanted: Sequence[str], options: Options) -> tuple[Source, Grid]:
+def _load(
+    source: Readable, wanted: Sequence[str], texts: Sequence[str], options: Options
+) -> tuple[Source, Grid]:
     with open_source(source, wanted, options) as file:
         for name in wanted:  # a misspelling should not wait for a long read
             find_name(name, file.names)
-        grid = Grid.join(list(file.grids()))
+        as_text = {str(find_name(name, file.names)) for name in texts}
+
+        def find_types(cells: pl.DataFrame) -> Types:
+            types = {c.name: numbers.plain_type(c, options.decimal) for c in cells}
+            return {name: kind for name, kind in types.items() if kind and name not in as_text}
+
+        grid = file.whole(find_types)
     if not len(grid):
         raise TableError("The table has no rows below its header.")
     return file, grid
@@ -101,7 +111,7 @@ def _default_features(
     for index, name in enumerate(names):
         if index in fixed:
             continue
-        reason = _why_left_out(grid.column(index), name, index in texts)
+        reason = _why_left_out(grid, index, name, index in texts)
         if reason is None:
             if names.count(name) > 1:
                 find_name(name, names)  # raises, with both positions
@@ -111,7 +121,10 @@ def _default_features(
     return sorted(chosen, key=lambda index: (name_key(names[index]), names[index]))
 
 
-def _why_left_out(cells: pl.Series, name: str, is_text: bool) -> str | None:
+def _why_left_out(grid: Grid, index: int, name: str, is_text: bool) -> str | None:
+    cells = grid.cells.to_series(index)
+    if name and cells.dtype.is_numeric() and not _ID_NAME.search(name):
+        return None
     some = columns.sample(cells)
     if not len(some):
         return _EMPTY
@@ -122,7 +135,7 @@ def _why_left_out(cells: pl.Series, name: str, is_text: bool) -> str | None:
     if _is_id(some, name):
         return f"nearly every value is distinct, as in an ID ({quote(some[0])})"
     if some.n_unique() == 1 and _kind(some, is_target=False) == "text":
-        only = len(columns.common_spellings(cells)) == 1
+        only = len(columns.common_spellings(grid, index)) == 1
         return f"its only value is {quote(some[0])}" if only else None
     return None
 
@@ -151,7 +164,10 @@ def _kind(some: pl.Series, is_target: bool) -> str:
     return "boolean" if all(label_key(text) in words for text in some.unique()) else "text"
 
 
-def _rule(cells: pl.Series, name: str, is_text: bool, is_target: bool) -> Column:
+def _rule(grid: Grid, index: int, name: str, is_text: bool, is_target: bool) -> Column:
+    cells = grid.cells.to_series(index)
+    if cells.dtype.is_numeric():
+        return Column(name, "number")
     some = columns.sample(cells)
     if not len(some):
         raise TableError(f"Column {quote(name)} is empty.")
@@ -160,14 +176,14 @@ def _rule(cells: pl.Series, name: str, is_text: bool, is_target: bool) -> Column
         raise TableError(f"The target {quote(name)} holds dates; it must hold numbers or classes.")
     if kind == "boolean":  # the sample may have missed a third answer
         known = [*columns.TRUTH, *columns.ANSWERS, *columns.MISSING]
-        kind = kind if all(label_key(t) in known for t in cells.drop_nulls().unique()) else "text"
+        kind = kind if all(label_key(t) in known for t in grid.distinct(index)) else "text"
     if kind == "text" and not is_text and _nearly_all_distinct(some):
         raise TableError(
             f"Column {quote(name)} holds text such as {quote(some[0])}, with nearly every value "
             "distinct, as in an ID. A model needs numbers, dates or categories."
         )
     # Refused before any work on the labels: case and padding cannot account for so many.
-    if kind == "text" and cells.n_unique() > 20 * MAX_CATEGORIES:
+    if kind == "text" and len(grid.distinct(index)) > 20 * MAX_CATEGORIES:
         raise _too_many_categories(name)
     return Column(name, kind)
 
@@ -188,14 +204,16 @@ def _table(
     learn: bool,
 ) -> Table:
     """Type the columns and drop incomplete rows. With `learn`, fit the rules to what remains."""
-    used = list(zip(indices, rules.columns, strict=True))
-    # Labels wait until the rows are chosen: a category counts only if a complete row has it.
-    values = {
-        c.name: columns.filled_labels(grid.column(i))
-        if c.kind == "text"
-        else reader.read(grid, i, c)
-        for i, c in used
-    }
+
+    def first_reading(index: int, column: Column) -> pl.Series:
+        # Labels wait until the rows are chosen: a category counts only if a complete row has it.
+        if column.kind == "text":
+            return columns.filled_labels(grid, index)
+        return reader.read(grid, index, column)
+
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        read = pool.map(first_reading, indices, rules.columns)
+        values = {column.name: series for column, series in zip(rules.columns, read, strict=True)}
     check_total_value(grid, values[rules.target.name], rules.target.name)
     if rules.weights:
         for at in (values[rules.weights.name] < 0).arg_true():
@@ -206,9 +224,9 @@ def _table(
         grid = grid[complete.arg_true()]
         values = {name: series.filter(complete) for name, series in values.items()}
     final = []
-    for index, column in used:
+    for index, column in zip(indices, rules.columns, strict=True):
         if learn:
-            column = _learn(column, values[column.name], reader.spellings.get(index))
+            column = _learn(grid, index, column, values[column.name], reader.spellings.get(index))
         if column.kind == "text":
             values[column.name] = reader.read(grid, index, column)
         elif column.kind == "date":
@@ -222,7 +240,7 @@ def _table(
         weights=values[weights[0].name].alias(weights[0].name) if weights else None,
         rows=grid.rows.alias("row"),
         rules=Rules(tuple(features), target, weights[0] if weights else None, rules.separator),
-        notes=(notes[0], *described, *reader.notes, *notes[1:], row_note),
+        notes=(notes[0], *described, *sorted(reader.notes), *notes[1:], row_note),
     )
 
 
@@ -240,9 +258,11 @@ def _describe_rows(rows: pl.Series, complete: pl.Series, values: dict[str, pl.Se
     )
 
 
-def _learn(column: Column, values: pl.Series, spelling: str | None) -> Column:
+def _learn(
+    grid: Grid, index: int, column: Column, values: pl.Series, spelling: str | None
+) -> Column:
     if column.kind == "text":
-        categories = columns.common_spellings(values)
+        categories = columns.common_spellings(grid, index)
         if len(categories) > MAX_CATEGORIES:
             raise _too_many_categories(column.name)
         return replace(column, categories=categories)

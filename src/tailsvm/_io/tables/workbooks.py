@@ -12,7 +12,7 @@ import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from tailsvm._io.tables import limits
-from tailsvm._io.tables.grid import Grid, Source
+from tailsvm._io.tables.grid import Grid, Source, Types
 from tailsvm._io.tables.limits import TableError, quote
 from tailsvm._io.tables.names import HEAD_ROWS, find_header, find_name, tidy
 from tailsvm._io.tables.rules import Options
@@ -32,7 +32,7 @@ def open_workbook(path: Path, wanted: Sequence[str], options: Options) -> Source
     except _DAMAGED as error:
         raise TableError(f"The file cannot be opened as an Excel workbook: {error}.") from None
 
-    def read() -> Iterator[Grid]:
+    def read(_: Types) -> Iterator[Grid]:
         rows = (row for row in _filled_rows(sheet) if row[0] > header_row)
         while piece := list(islice(rows, _PIECE_CELLS // len(header))):
             numbers, values = zip(*piece, strict=True)
