@@ -31,6 +31,8 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         "nogil": True,
         "error_model": "numpy",
         "no_cfunc_wrapper": True,
+        # The loops allocate nothing, and counting references would spill their registers.
+        "_nrt": False,
     }
     try:
         return numba.njit(cache=True, **options)(function)
@@ -40,6 +42,10 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 inlined: Callable[..., Any] = numba.njit(inline="always", error_model="numpy")
 intrinsic: Callable[..., Any] = numba.extending.intrinsic
+
+
+def lanes_of(dtype: Any) -> int:
+    return _BYTES // np.dtype(dtype).itemsize
 
 
 def aligned(size: int, dtype: Any, make: Callable[..., Any] = np.zeros) -> Array:
@@ -142,6 +148,18 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def spread(_: Any, array: Any, offset: Any) -> Any:
+    """A vector with one element of `array` in every lane."""
+    vector = Vector(array.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.load(_address(context, builder, signature, args, vector.scalar))
+        return _widen(context, builder, value, array.dtype, vector)
+
+    return vector(array, types.intp), generate
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, signature, args, vector.llvm), align=4)
@@ -176,6 +194,15 @@ def largest(_: Any, a: Any) -> Any:
     name = f"llvm.vector.reduce.fmax.{a.suffix}"
     return a.dtype(a), _lanewise(
         lambda builder, v, x: _call(builder, name, v.scalar, x, fastmath=("nnan", "nsz"))
+    )
+
+
+@intrinsic
+def total(_: Any, a: Any) -> Any:
+    """The sum of the lanes."""
+    name = f"llvm.vector.reduce.fadd.{a.suffix}"
+    return a.dtype(a), _lanewise(
+        lambda builder, v, x: _call(builder, name, v.scalar, v.scalar(0), x, fastmath=("reassoc",))
     )
 
 

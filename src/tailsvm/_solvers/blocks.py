@@ -36,9 +36,9 @@ class Block:
 
 def central_shift(terms: BoxTerms, t: Array, u: Array) -> float:
     """The change of intercept that best centres the free rows on their kinks."""
-    gains, is_free = terms.gains(t, u), terms.is_free(u)
-    if is_free.any():
-        slopes = gains.up[is_free]
+    gains = terms.gains(t, u)
+    slopes = gains.up[gains.up == gains.down]
+    if len(slopes):
         return float(np.partition(slopes, len(slopes) // 2)[len(slopes) // 2])
     ends = [end for end in (gains.up.max(), gains.down.min()) if math.isfinite(end)]
     return float(np.mean(ends)) if ends else 0.0

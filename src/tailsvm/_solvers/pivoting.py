@@ -60,10 +60,12 @@ def find_factor(
             error, drawn = _survey(shards, factor, fraction, count, turn)
         if error <= enough:
             return Found(factor, error, True)
+        if not history:
+            history.append(_early_decay(factor))
         history.append((factor.rank, -math.log(min(error / scale, 0.99))))
         if gives_up and _rank_needed(history, -math.log(enough / scale)) > max_rank:
             break
-        if turn > 0 and history[-2][0] == max_rank:
+        if history[-2][0] == max_rank:
             break
         pool = np.concatenate([factor.pivots, drawn])
     return Found(factor, error, False)
@@ -79,11 +81,19 @@ def _survey(
     return error, points[np.argsort(-keys, kind="stable")[:count]]
 
 
+def _early_decay(factor: Factor) -> tuple[int, float]:
+    """A third of the rank, and −ln(error) among the later pivots with only that many."""
+    rank = factor.rank // 3
+    squares = factor.L[rank:] ** 2
+    error = np.mean(np.sqrt(squares[:, rank:].sum(axis=1) / squares.sum(axis=1)))
+    return max(rank, 1), -math.log(min(max(error, 1e-16), 0.99))
+
+
 def _rank_needed(history: list[tuple[int, float]], digits: float) -> float:
     """A hopeful guess. −ln(error) grows like a power of the rank, at best its square."""
     rank, reached = history[-1]
     power = 2.0
-    if len(history) > 1 and rank > 1.3 * history[-2][0]:
+    if rank > 1.3 * history[-2][0]:
         seen = math.log(reached / history[-2][1]) / math.log(rank / history[-2][0])
         power = min(max(1.2 * seen, 0.2), 2.0)
     return rank * max(digits / max(reached, 0.5), 1.001) ** (1 / power)

@@ -18,7 +18,7 @@ from tailsvm._solvers.problem import Budget, Expansion, Objective, Solution
 from tailsvm._solvers.terms import BoxTerms, Gains, typical_multiplier
 from tailsvm.kernels._matrix import KernelMatrix
 
-P = dict(block=511, whole=1500, keep=0.4, tol=0.2, sweep=0.05, cand=2.0, grow=3.0, hardtol=0.2)  # noqa
+P = dict(block=511, whole=1500, keep=0.4, tol=0.2, sweep=0.05, cand=2.0, grow=3.0, work=4)  # noqa
 _LARGEST_BLOCK = 4095
 _PATIENCE = 8  # Sweeps, or blocks in a sweep, that may pass without progress.
 
@@ -99,30 +99,31 @@ class WorkingSets:
 
     def _sweep(self, gains: Gains) -> None:
         rows = self._candidates(gains)
-        terms, f, u = self.terms.take(rows), self.f[rows], self.u[rows]
+        terms, t, u = self.terms.take(rows), self.f[rows] + self.b, self.u[rows]
         goal = max(P["sweep"] * gains.brackets, 0.7 * self._aim)
         gains = Gains(gains.up[rows], gains.down[rows], gains.brackets)
-        chosen, worked, progress = np.empty(0, int), 0, 0.0
-        while gains.brackets > goal and worked < 4 * len(rows) and not self.budget.is_spent:
-            chosen = self._choose(terms, u, gains, chosen)
-            block = Block(
-                self._block(rows[chosen]), terms.take(chosen), f[chosen] + self.b, u[chosen]
-            )
-            better = self.solver.solve(
-                block, self._tolerance(block, gains, goal), self.unit * gains.brackets
-            )
-            moved = np.flatnonzero(better != block.u)
-            change = (block.terms.cost * (better - block.u))[moved]
-            if len(chosen) == len(rows):
-                f = block.values_at(better) - self.b
+        product = self.matrix.at(rows, self.dtype) if len(rows) > self.block_rows else None
+        kept, worked, progress = np.empty(0, int), 0, 0.0
+        while gains.brackets > goal and worked < P["work"] * len(rows) and not self.budget.is_spent:
+            chosen = self._choose(gains, kept)
+            block = Block(self._block(rows[chosen]), terms.take(chosen), t[chosen], u[chosen])
+            tolerance = self._tolerance(gains, chosen, goal)
+            better = self.solver.solve(block, tolerance, self.unit * gains.brackets)
+            if product is None:
+                t = block.values_at(better)
             else:
-                f += self.matrix.product(rows, rows[chosen[moved]], change, self.dtype)
-            progress += block.terms.dual_change(block.t, block.u, f[chosen] + self.b, better)
+                moved = np.flatnonzero(better != block.u)
+                t += product(rows[chosen[moved]], (block.terms.cost * (better - block.u))[moved])
+            progress += block.terms.dual_change(block.t, block.u, t[chosen], better)
             u[chosen] = better
-            gains = self._gains(terms, f, u)
+            if self.objective.has_intercept:
+                shift = central_shift(block.terms, t[chosen], better)
+                self.b, t = self.b + shift, t + shift
+            gains = terms.gains(t, u)
+            kept = self._kept(terms, u, chosen[block.terms.is_free(better)])
             worked += len(chosen)
         self._gained = progress > 0.02 * self.target
-        self._settle(rows, f, u)
+        self._settle(rows, t - self.b, u)
 
     def _candidates(self, gains: Gains) -> Array:
         """The violators and free rows, and as many again of the rows that are nearly so."""
@@ -132,39 +133,46 @@ class WorkingSets:
             return np.arange(len(violation))
         return np.flatnonzero(violation >= np.partition(violation, -count)[-count])
 
-    def _choose(self, terms: BoxTerms, u: Array, gains: Gains, last: Array) -> Array:
-        """A block: free rows, which let the others move, and the steepest rows either way."""
-        is_free = terms.is_free(u)
-        n_free = np.count_nonzero(is_free)
+    def _kept(self, terms: BoxTerms, u: Array, last_free: Array) -> Array:
+        """Free rows for the next block, since they let the others move. A hard one needs all."""
         if self.solver.is_hard:
-            wanted = padded_size(int(P["grow"] * n_free)) - 1
-            self.block_rows = max(self.block_rows, min(wanted, self.most_rows))
-        if len(u) <= self.block_rows:
-            return np.arange(len(u))
-        kept = np.flatnonzero(is_free)
-        if n_free > self.block_rows // 2:
-            kept = last[is_free[last]]
-            limit = int(P["keep"] * self.block_rows)
-            if len(kept) > limit:
-                kept = kept[np.linspace(0, len(kept) - 1, limit).astype(int)]
-        is_chosen = np.zeros(len(u), bool)
-        is_chosen[kept] = True
-        room = self.block_rows - len(kept)
-        for steepness, count in ((gains.up, room // 2), (-gains.down, room - room // 2)):
-            steepness = np.where(is_chosen, -math.inf, steepness)
-            is_chosen[np.argpartition(steepness, -count)[-count:]] = True
-        return np.flatnonzero(is_chosen)
+            free = np.flatnonzero(terms.is_free(u))
+            wanted = min(padded_size(int(P["grow"] * len(free))) - 1, self.most_rows)
+            self.block_rows = max(self.block_rows, wanted)
+            if len(free) <= self.block_rows // 2:
+                return free
+        limit = int(P["keep"] * self.block_rows)
+        if len(last_free) <= limit:
+            return last_free
+        return last_free[np.arange(limit) * len(last_free) // limit]
 
-    def _tolerance(self, block: Block, gains: Gains, goal: float) -> float:
+    def _choose(self, gains: Gains, kept: Array) -> Array:
+        """A block: the kept rows, and as many of the steepest rows upward as downward."""
+        if len(gains.up) <= self.block_rows:
+            return np.arange(len(gains.up))
+        chosen = kept
+        for steepness, share in ((gains.up.copy(), 2), (-gains.down, 1)):
+            count = (self.block_rows - len(chosen)) // share
+            steepness[chosen] = -math.inf
+            edge = np.partition(steepness, -count)[-count]
+            steepest = np.flatnonzero(steepness >= max(edge, -1e300))
+            if len(steepest) > count:  # Ties, as among one class at the start, are spread out.
+                is_tie = steepness[steepest] == edge
+                ties, room = steepest[is_tie], count - np.count_nonzero(~is_tie)
+                steepest = np.append(steepest[~is_tie], ties[np.arange(room) * len(ties) // room])
+            chosen = np.append(chosen, steepest)
+        return np.sort(chosen)
+
+    def _tolerance(self, gains: Gains, chosen: Array, goal: float) -> float:
         """A share of the block's typical violation, or for a lone block what the goal needs."""
-        violation = block.terms.gains(block.t, block.u).violation
+        violation = np.maximum(gains.up[chosen], -gains.down[chosen])
         violation = violation[violation > 0]
         if len(violation) == 0:
             return 0.0
         typical = float(np.partition(violation, len(violation) // 2)[len(violation) // 2])
-        if len(block.u) == len(gains.up):
+        if len(chosen) == len(gains.up):
             return typical * min(goal / gains.brackets, P["tol"])
-        return typical * (P["hardtol"] if self.solver.is_hard else P["tol"])
+        return typical * P["tol"]
 
     def _block(self, rows: Array) -> Array:
         """The padded matrix of these rows, in storage that is reused."""

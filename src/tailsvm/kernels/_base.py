@@ -66,7 +66,7 @@ class Kernel(ABC):
 
     __rmul__ = __mul__
 
-    # The two methods below are what the solvers call. Built-in kernels have faster forms of them.
+    # The methods below are what the solvers call. Built-in kernels have faster forms of them.
 
     def _fill(self, X: Array, Y: Array, out: Array) -> None:
         """Write `block(X, Y)` into `out`, whose type says how much precision is wanted."""
@@ -83,6 +83,14 @@ class Kernel(ABC):
                 self._fill(X[rows], Y[columns], tile)
                 out[rows] += tile @ coef[columns]
         return out
+
+    def _at(self, X: Array, dtype: Any) -> Callable[[Array, Array], Array]:
+        """`_apply` as a function of Y and coef, for rows that meet many of them."""
+        return lambda Y, coef: self._apply(X, Y, coef, dtype)
+
+    def _both(self, X: Array, Y: Array, coef: Array, back: Array, dtype: Any) -> tuple[Array, Array]:
+        """`block(X, Y) @ coef` and `back @ block(X, Y)`."""
+        return self._apply(X, Y, coef, dtype), self._apply(Y, X, back, dtype)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """Compiled loops for the radial kernels, in the precision of the arrays that they are given.
 
-Points come already divided by the width. Distances are sums of squared differences, which keep
-their digits far from the origin. One set of points lies across the lanes of a vector, so a row's
-value never depends on which other rows are computed with it.
+One set of points lies across the lanes of a vector, in
+panels, so a row's value never depends on which other rows are computed with it.
+
+A squared distance is a sum of squared differences, which keeps its digits anywhere. For a centre
+near the origin, ‖x‖² + ‖c‖² − 2⟨x, c⟩ is nearly as accurate and half the work.
 """
 
 from typing import Any
@@ -15,13 +17,16 @@ from tailsvm._runtime.simd import compiled, inlined
 
 GAUSSIAN, MATERN12, MATERN32, MATERN52 = range(4)
 _RUN = 32  # Terms summed in working precision before they are added to a double.
+_NEAR = 16.0  # The largest ‖c‖²/2 for the dot product's form, which errs by that many roundings.
+_FEW_FEATURES = 3  # Up to here it saves nothing.
 
 
 @inlined
-def _profile(squared: Any, shape: int) -> Any:
-    """The kernel's value at a squared distance; Matérn distances carry their √(2ν)."""
-    limit = simd.exp_limit(squared)
-    a = squared if shape == GAUSSIAN else simd.sqrt(squared)
+def _profile(half: Any, shape: int) -> Any:
+    """The kernel's value at half a squared distance, which the points' scale makes up for."""
+    a, limit = half, simd.exp_limit(half)
+    if shape != GAUSSIAN:
+        a = simd.sqrt(simd.where_above(a, 0.0, a, 0.0))
     a = simd.where_above(limit, a, a, limit)
     value = simd.exp_minus(a)
     if shape == MATERN32:
@@ -32,68 +37,128 @@ def _profile(squared: Any, shape: int) -> Any:
 
 
 @inlined
-def _two_rows(panels: Array, start: int, points: Array, i: int, j: int, shape: int) -> Any:
-    """Points i and j against one panel. Two at a time halve the loads."""
-    first = second = simd.filled(points, 0.0)
-    for k in range(points.shape[1]):
-        column = simd.load(panels, start + k * simd.lanes(points))
-        a, b = column - points[i, k], column - points[j, k]
-        first, second = a * a + first, b * b + second
+def _two_rows(panels: Array, start: int, centres: Array, i: int, shape: int) -> Any:
+    """Centres i and i + 1 against one panel. Two at a time halve the loads.
+
+    A panel holds −x and then ‖x‖²/2. A centre ends in ‖c‖²/2, or in −1 to ask for differences.
+    """
+    d, width = centres.shape[1] - 1, simd.lanes(centres)
+    one, two = i * (d + 1), (i + 1) * (d + 1)
+    if centres[i, d] >= 0 and centres[i + 1, d] >= 0:
+        norms = simd.load(panels, start + d * width)
+        first, second = norms + simd.spread(centres, one + d), norms + simd.spread(centres, two + d)
+        for k in range(d):
+            column = simd.load(panels, start + k * width)
+            first = column * simd.spread(centres, one + k) + first
+            second = column * simd.spread(centres, two + k) + second
+    else:
+        first = second = simd.filled(centres, 0.0)
+        for k in range(d):
+            column = simd.load(panels, start + k * width)
+            a = column + simd.spread(centres, one + k)
+            b = column + simd.spread(centres, two + k)
+            first, second = a * a + first, b * b + second
+        first, second = first * 0.5, second * 0.5
     return _profile(first, shape), _profile(second, shape)
 
 
-@inlined
-def _pack(X: Array, row: int, panels: Array, start: int) -> None:
-    """Lay the rows from `row` on across the lanes of a panel, one vector a feature."""
-    width = simd.lanes(X)
-    for lane in range(min(width, len(X) - row)):
-        for k in range(X.shape[1]):
-            panels[start + k * width + lane] = X[row + lane, k]
+@compiled
+def _lay_out(X: Array, factors: Array, limit: float, near: float, step: int, out: Array) -> None:
+    """Scale the rows of X into panels of `step` lanes, or with `step` = 1 into centres."""
+    d, sign = X.shape[1], -1.0 if step > 1 else 1.0
+    lane = start = 0
+    for i in range(len(X)):
+        norm = 0.0
+        for k in range(d):
+            value = min(max(X[i, k] * factors[k], -limit), limit)
+            out[start + k * step + lane] = sign * value
+            norm += value * value / 2
+        out[start + d * step + lane] = norm if norm <= near else -1.0
+        lane += 1
+        if lane == step:
+            lane, start = 0, start + (d + 1) * step
 
 
 @compiled
-def _product(X: Array, centres: Array, coef: Array, shape: int, panel: Array, out: Array) -> None:
-    last = len(centres) - 1
-    for row in range(0, len(X), simd.lanes(X)):
-        _pack(X, row, panel, 0)
-        for run in range(0, len(centres), _RUN):
-            total = simd.filled(X, 0.0)
-            for j in range(run, min(run + _RUN, len(centres)), 2):
-                a, b = _two_rows(panel, 0, centres, j, min(j + 1, last), shape)
-                total = b * coef[j + 1] + (a * coef[j] + total)
-            simd.accumulate(out, row, total)
+def _products(
+    panels: Array, centres: Array, shape: int, coef: Array, out: Array, back: Any, scratch: Array
+) -> None:
+    """out += K coef. If `back` = (coef on the rows, out for the centres) is not empty, Kᵀ too."""
+    width, stride = simd.lanes(centres), simd.lanes(centres) * centres.shape[1]
+    row_coef, centre_out = back
+    for run in range(0, len(centres), _RUN):
+        stop = min(run + _RUN, len(centres))
+        for panel in range(len(panels) // stride):
+            total = simd.filled(centres, 0.0)
+            for j in range(run, stop, 2):
+                a, b = _two_rows(panels, panel * stride, centres, j, shape)
+                total = b * simd.spread(coef, j + 1) + (a * simd.spread(coef, j) + total)
+                if len(row_coef):
+                    at, weights = (j - run) * width, simd.load(row_coef, panel * width)
+                    simd.store(scratch, at, a * weights + simd.load(scratch, at))
+                    simd.store(scratch, at + width, b * weights + simd.load(scratch, at + width))
+            simd.accumulate(out, panel * width, total)
+        for j in range(run, stop if len(row_coef) else run):
+            centre_out[j] += simd.total(simd.load(scratch, (j - run) * width))
+            simd.store(scratch, (j - run) * width, simd.filled(centres, 0.0))
 
 
 @compiled
-def _block(X: Array, Y: Array, shape: int, panels: Array, tail: Array, out: Array) -> None:
-    width, n = simd.lanes(X), len(Y)
-    for column in range(0, n, width):
-        _pack(Y, column, panels, column * Y.shape[1])
-    for i in range(0, len(X), 2):
-        j = min(i + 1, len(X) - 1)
+def _block(panels: Array, centres: Array, shape: int, tail: Array, out: Array) -> None:
+    width, (m, n) = simd.lanes(centres), out.shape
+    for i in range(0, m, 2):
         for column in range(0, n, width):
-            a, b = _two_rows(panels, column * Y.shape[1], X, i, j, shape)
-            if column + width <= n:
+            a, b = _two_rows(panels, column * centres.shape[1], centres, i, shape)
+            if column + width <= n and i + 1 < m:
                 simd.store(out, i * n + column, a)
-                simd.store(out, j * n + column, b)
+                simd.store(out, (i + 1) * n + column, b)
             else:
                 simd.store(tail, 0, a)
                 simd.store(tail, width, b)
-                for lane in range(n - column):
-                    out[i, column + lane] = tail[lane]
-                    out[j, column + lane] = tail[width + lane]
+                for row in range(min(2, m - i)):
+                    for lane in range(min(width, n - column)):
+                        out[i + row, column + lane] = tail[row * width + lane]
 
 
-def product(X: Array, centres: Array, coef: Array, shape: int) -> Array:
-    """Σ_j coef_j k(x, centres_j) for each row x, in doubles."""
-    padded = np.zeros(len(coef) + 1, X.dtype)
-    padded[:-1] = coef
-    out = np.zeros(len(X) + simd.PADDING)
-    _product(X, centres, padded, shape, simd.aligned(simd.PADDING * X.shape[1], X.dtype), out)
-    return out[: len(X)]
+class Loops:
+    """The loops for the rows X and one kernel, whose points are multiplied by `factors`."""
 
+    def __init__(self, X: Array, shape: int, factors: Array, dtype: Any) -> None:
+        self._shape, self._factors, self._dtype = shape, np.sqrt(2) * factors, dtype
+        self._lanes = simd.lanes_of(dtype)
+        self._limit = 1e15 if dtype == np.float32 else 1e150
+        # The corner of Matérn ½ at distance 0 would turn one rounding into its square root.
+        self._near = _NEAR if shape != MATERN12 and len(factors) > _FEW_FEATURES else -1.0
+        self._n_rows, self._panels = len(X), self._laid_out(X, np.inf, self._lanes, self._lanes)
 
-def fill(X: Array, Y: Array, shape: int, out: Array) -> None:
-    """Write k(x, y) for all pairs into the C-contiguous `out`."""
-    panels = simd.aligned((len(Y) + simd.PADDING) * Y.shape[1], X.dtype)
-    _block(X, Y, shape, panels, np.empty(2 * simd.PADDING, X.dtype), out)
+    def _laid_out(self, X: Array, near: float, step: int, multiple: int) -> Array:
+        out = simd.aligned(-(-len(X) // multiple) * multiple * (X.shape[1] + 1), self._dtype)
+        points = np.require(X, float, "CW")
+        _lay_out(points, self._factors, self._limit, near, step, out)
+        return out
+
+    def _centres(self, X: Array, near: float) -> Array:
+        return self._laid_out(X, near, 1, 2).reshape(-1, X.shape[1] + 1)
+
+    def _padded(self, coef: Array) -> Array:
+        padded = np.zeros(len(coef) + simd.PADDING, self._dtype)
+        padded[: len(coef)] = coef
+        return padded
+
+    def products(self, Y: Array, coef: Array, back: Array | None) -> tuple[Array, Array]:
+        """K coef, and Kᵀ back if that is given, where K = k(X, Y). Both are doubles."""
+        out, back_out = np.zeros(self._n_rows + simd.PADDING), np.zeros(len(Y) + 1)
+        centres, coef = self._centres(Y, self._near), self._padded(coef)
+        scratch = coef if back is None else simd.aligned(_RUN * self._lanes, self._dtype)
+        back = coef[:0] if back is None else self._padded(back)
+        panels, size = self._panels, centres.shape[1]
+        rows = self._lanes * max(1, 1024 // size)  # Their panels stay in the second-level cache.
+        for start in range(0, self._n_rows, rows):
+            some, pair = panels[start * size : (start + rows) * size], (back[start:], back_out)
+            _products(some, centres, self._shape, coef, out[start:], pair, scratch)
+        return out[: self._n_rows], back_out[:-1]
+
+    def fill(self, Y: Array, out: Array) -> None:
+        """Write k(Y, X) into the C-contiguous `out`. Doubles get every digit, for the factor."""
+        centres = self._centres(Y, self._near if self._dtype == np.float32 else -1.0)
+        _block(self._panels, centres, self._shape, np.empty(2 * self._lanes, self._dtype), out)

@@ -1,6 +1,7 @@
 """The kernel matrix as an operator: blocks and products, threaded, and never stored whole."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -15,12 +16,13 @@ from tailsvm.kernels._base import Kernel
 # is at least worth a thread's waking, and at most a small fraction of a second, for Ctrl-C.
 _LEAST_WORK, _MOST_WORK = 1.2e7, 2e9
 _MOST_CELLS = 2**17  # Of points copied, or of a block filled, by one piece.
+_LEAST_SQUARE = 1500
 
 
 def _pieces(n_rows: int, n_columns: int, n_features: int, most_rows: int) -> list[slice]:
     work = n_rows * n_columns * (n_features + 12)
     doublings = int(math.log(max(work / _LEAST_WORK, 1), 4) + 0.5)
-    count = max(2**doublings, work / _MOST_WORK, n_rows / max(most_rows, 1))
+    count = max(2**doublings, work / _MOST_WORK, n_rows / max(most_rows, 1), 1)
     return slices(n_rows, simd.PADDING * math.ceil(n_rows / count / simd.PADDING))
 
 
@@ -36,6 +38,26 @@ def apply(
             out[rows] += kernel._apply(X[rows], centres[some], coef[some], dtype)
 
     resources.map(work, _pieces(len(X), len(centres), X.shape[1], most))
+    return out
+
+
+def _symmetric(kernel: Kernel, X: Array, coef: Array, resources: Resources, dtype: Any) -> Array:
+    """k(X, X) @ coef, from the tiles on and above the diagonal."""
+    side = min(max(len(X) // 8, 512), 4096, _MOST_CELLS // X.shape[1] + 1)
+    parts = slices(len(X), -(-side // simd.PADDING) * simd.PADDING)
+    tiles = [(a, b) for i, a in enumerate(parts) for b in parts[i + 1 :]] + [(a, a) for a in parts]
+
+    def work(tile: tuple[slice, slice]) -> tuple[Array, Any]:
+        a, b = tile
+        if a == b:
+            return kernel._apply(X[a], X[a], coef[a], dtype), 0.0
+        return kernel._both(X[a], X[b], coef[b], coef[a], dtype)
+
+    out = np.zeros(len(X))
+    for wave in slices(len(tiles), 64):
+        for (a, b), (left, right) in zip(tiles[wave], resources.map(work, tiles[wave]), strict=True):
+            out[a] += left
+            out[b] += right
     return out
 
 
@@ -56,6 +78,7 @@ class KernelMatrix:
         self.kernel, self.X, self.resources = kernel, X, resources
         is_new = np.concatenate([[True], np.any(X[1:] != X[:-1], axis=1)])
         self.site = np.cumsum(is_new) - 1
+        self._first = np.flatnonzero(is_new)
         self._shares_sites = self.site[-1] < 0.9 * len(X)
 
     def __len__(self) -> int:
@@ -83,16 +106,42 @@ class KernelMatrix:
         """K[rows, columns] @ coef, for all rows if `rows` is None."""
         if len(columns) == 0 or (rows is not None and len(rows) == 0):
             return np.zeros((len(self if rows is None else rows), *coef.shape[1:]))
-        if not self._shares_sites:
-            points = self.X if rows is None else self.X.take(rows, axis=0)
-            return apply(self.kernel, points, self.X[columns], coef, self.resources, dtype)
         rows = np.arange(len(self)) if rows is None else rows
+        if not self._shares_sites:
+            return self._product(rows, columns, coef, dtype)
         is_new = np.diff(self.site[rows], prepend=-1) != 0
         columns, coef = self.merged(columns, coef)
-        values = apply(
-            self.kernel, self.X[rows[is_new]], self.X[columns], coef, self.resources, dtype
-        )
+        values = self._product(*(self._first[self.site[i]] for i in (rows[is_new], columns)), coef, dtype)
         return values[np.cumsum(is_new) - 1]
+
+    def _product(self, rows: Array, columns: Array, coef: Array, dtype: Any) -> Array:
+        """Where many columns are among the rows, their square is computed from one half."""
+        centres, resources = self.X.take(columns, axis=0), self.resources
+        if coef.ndim == 1 and _LEAST_SQUARE <= len(columns) <= len(rows):
+            at = np.minimum(np.searchsorted(rows, columns), len(rows) - 1)
+            if np.array_equal(rows[at], columns) and np.all(at[1:] > at[:-1]):
+                out, rest = np.empty(len(rows)), np.delete(np.arange(len(rows)), at)
+                out[at] = _symmetric(self.kernel, centres, coef, resources, dtype)
+                out[rest] = self.product(rows[rest], columns, coef, dtype)
+                return out
+        points = self.X if len(rows) == len(self) and np.all(rows[1:] > rows[:-1]) else self.X.take(rows, axis=0)
+        return apply(self.kernel, points, centres, coef, resources, dtype)
+
+    def at(self, rows: Array, dtype: Any) -> Callable[[Array, Array], Array]:
+        """`product` as a function of a few hundred columns and their coef, for rows met often."""
+        is_new = np.diff(self.site[rows], prepend=-1) != 0
+        points, spread = self.X.take(rows[is_new], axis=0), np.cumsum(is_new) - 1
+        pieces = _pieces(len(points), 200, points.shape[1], 16 * _MOST_CELLS // points.shape[1])
+        parts = self.resources.map(lambda some: self.kernel._at(points[some], dtype), pieces)
+
+        def product(columns: Array, coef: Array) -> Array:
+            if self._shares_sites:
+                columns, coef = self.merged(columns, coef)
+            centres = self.X.take(columns, axis=0)
+            values = np.concatenate(self.resources.map(lambda part: part(centres, coef), parts))
+            return values if len(values) == len(rows) else values[spread]
+
+        return product
 
     def merged(self, columns: Array, coef: Array) -> tuple[Array, Array]:
         """The same expansion, with neighbouring terms of one site added up."""

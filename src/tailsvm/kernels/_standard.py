@@ -5,6 +5,7 @@ Each divides its inputs by `width`, which is one number or one for each column.
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -64,25 +65,30 @@ class _Radial(WithWidth):
     def diagonal(self, X: Array) -> Array:
         return np.ones(len(X)) if self._is_built_in else super().diagonal(X)
 
-    def _points(self, X: Array, dtype: Any) -> Array:
-        limit = 1e30 if dtype == np.float32 else 1e300
-        with np.errstate(over="ignore"):
-            points = self._scale(X)
-            points *= _FUSED[type(self)][1]
-        np.minimum(points, limit, out=points)
-        return np.ascontiguousarray(np.maximum(points, -limit, out=points), dtype)
+    def _loops(self, X: Array, dtype: Any) -> _fused.Loops:
+        shape, factor = _FUSED[type(self)]
+        return _fused.Loops(X, shape, self._scale(np.full((1, X.shape[1]), factor))[0], dtype)
 
     def _fill(self, X: Array, Y: Array, out: Array) -> None:
         if not self._is_built_in:
             return super()._fill(X, Y, out)
-        shape = _FUSED[type(self)][0]
-        return _fused.fill(self._points(X, out.dtype), self._points(Y, out.dtype), shape, out)
+        return self._loops(Y, out.dtype).fill(X, out)
 
     def _apply(self, X: Array, Y: Array, coef: Array, dtype: Any) -> Array:
         if not self._is_built_in or coef.ndim > 1:
             return super()._apply(X, Y, coef, dtype)
-        shape = _FUSED[type(self)][0]
-        return _fused.product(self._points(X, dtype), self._points(Y, dtype), coef, shape)
+        return self._at(X, dtype)(Y, coef)
+
+    def _at(self, X: Array, dtype: Any) -> Callable[[Array, Array], Array]:
+        if not self._is_built_in:
+            return super()._at(X, dtype)
+        loops = self._loops(X, dtype)
+        return lambda Y, coef: loops.products(Y, coef, None)[0]
+
+    def _both(self, X: Array, Y: Array, coef: Array, back: Array, dtype: Any) -> tuple[Array, Array]:
+        if not self._is_built_in:
+            return super()._both(X, Y, coef, back, dtype)
+        return self._loops(X, dtype).products(Y, coef, back)
 
 
 class Gaussian(_Radial):
