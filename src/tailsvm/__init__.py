@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tailsvm._estimators.classification import RobustSVC
     from tailsvm._estimators.quantile import KernelQuantileRegressor
     from tailsvm._estimators.regression import RobustSVR
+    from tailsvm._selection.search import SVMSearchCV
 
 __version__ = "0.1.0"
 
@@ -18,6 +19,7 @@ __all__ = [
     "KernelQuantileRegressor",
     "RobustSVC",
     "RobustSVR",
+    "SVMSearchCV",
     "kernels",
     "losses",
     "metrics",
@@ -29,6 +31,7 @@ _HOMES = {
     "KernelQuantileRegressor": "_estimators.quantile",
     "RobustSVC": "_estimators.classification",
     "RobustSVR": "_estimators.regression",
+    "SVMSearchCV": "_selection.search",
 }
 
 

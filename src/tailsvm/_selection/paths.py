@@ -1,0 +1,157 @@
+"""The unit of work: one trial on one fold, along its whole path of penalties, for all levels.
+
+`run` is a plain function of picklable values, and its result depends on nothing else.
+"""
+
+import copy
+import math
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from tailsvm._estimators import settings
+from tailsvm._estimators.base import KernelMachine
+from tailsvm._estimators.fitting import Outcome, Problem
+from tailsvm._estimators.quantile import uncrossed
+from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.threads import Resources, serial_blas
+from tailsvm._selection.folds import Data, Fold
+from tailsvm._selection.scoring import Scoring
+from tailsvm._selection.sketch import sketch
+from tailsvm._solvers.problem import Budget, Expansion, Solution
+from tailsvm._solvers.workspace import Start, Workspace
+from tailsvm.kernels._matrix import apply
+
+Params = dict[str, Any]
+
+# The best λ falls about like this power of the number of rows. A thinned fold makes up for that.
+_LAM_POWER = 0.75
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How well to fit: by the solvers to `tol`, or as a sketch of some `rank`; on how many rows."""
+
+    tol: float = 1e-3
+    rank: int | None = None
+    rows: float = math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Candidates that differ only in `lam` or `C`: the shared settings, and each one's penalty."""
+
+    shared: Params
+    penalties: list[Params] = field(default_factory=lambda: [{}])
+
+    @property
+    def candidates(self) -> list[Params]:
+        return [self.shared | penalty for penalty in self.penalties]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """What all tasks of a search share. `deadline` is by the wall clock, as machines share it."""
+
+    model: KernelMachine
+    data: Data
+    scoring: Scoring
+    deadline: float
+
+
+def configured(model: KernelMachine, params: Params) -> KernelMachine:
+    """A copy of a model that has read its data, with other settings."""
+    other = copy.copy(model)
+    other.__dict__.update(params)
+    return other
+
+
+def run(job: Job, trial: Trial, fold: Fold, effort: Effort, threads: int) -> Array | None:
+    """`Scoring.measure` of each of the trial's candidates; None if time ran out."""
+    if time.time() >= job.deadline:
+        return None
+    data, model = job.data, configured(job.model, trial.candidates[0])
+    resources = replace(settings.resources(model), threads=threads)
+    train, test = data.thinned(fold.train, effort.rows), data.thinned(fold.test, effort.rows)
+    with serial_blas():
+        problem = data.pose(model, train)
+        total = float(data.weights[fold.train].sum())
+        lams = _lams(
+            model, trial, problem, total if train is not fold.train else problem.rows.total
+        )
+        lams *= (len(fold.train) / len(train)) ** _LAM_POWER
+        if effort.rank:
+            path = sketch(problem, lams, effort.rank, resources)
+        else:
+            path = _solved(model, problem, lams, effort.tol, job.deadline, resources)
+            if time.time() >= job.deadline:
+                return None
+        if job.scoring.scorer:
+            models = (_fitted(model, problem, functions) for functions in path)
+            return np.array([job.scoring.by_scorer(fitted, data, test) for fitted in models])
+        values = _predictions(problem, path, data.X[test], resources)
+        if hasattr(model, "quantile_") and not effort.rank:
+            values = np.array([uncrossed(each, np.atleast_1d(model.quantile_)) for each in values])
+        return job.scoring.measure(values, data, test)
+
+
+def _lams(model: KernelMachine, trial: Trial, problem: Problem, total: float) -> Array:
+    """λ for each candidate and function."""
+    losses, spread = [each.loss for each in problem.objectives], problem.objectives[0].spread
+    models = (configured(model, penalty) for penalty in trial.penalties)
+    return np.array([settings.lams(each, losses, spread, total) for each in models])
+
+
+def _solved(
+    model: KernelMachine,
+    problem: Problem,
+    lams: Array,
+    tol: float,
+    deadline: float,
+    resources: Resources,
+) -> list[list[Expansion]]:
+    """Each function's fits from the largest λ down, each begun from the last, on one workspace."""
+    rows = problem.rows
+    workspace = Workspace(problem.kernel, rows.X, rows.p, resources)
+    path: list[list[Any]] = [[None] * lams.shape[1] for _ in lams]
+    deadline += time.monotonic() - time.time()
+    for index, objective in enumerate(problem.objectives):
+        y, start = problem.responses(index), None
+        for step in np.argsort(-lams[:, index], kind="stable"):
+            if problem.positives and y.min() == y.max():  # The fold lacks a class.
+                path[step][index] = Expansion(problem.kernel, rows.X[:1], np.zeros(1), y[0], 0.0)
+                continue
+            lam = float(lams[step, index])
+            budget = Budget(model.max_iter or 2000, deadline)
+            found = workspace.solve(
+                y, replace(objective, lam=lam), tol * objective.spread, budget, start
+            )
+            path[step][index], start = found.function, Start(found.function, found.multipliers, lam)
+    return path
+
+
+def _predictions(
+    problem: Problem, path: list[list[Expansion]], X: Array, resources: Resources
+) -> Array:
+    """Values in y's units, by candidate, row and function."""
+    units, functions = problem.units, [f for step in path for f in step]
+    points = X if units.features is None else units.features(X)
+    centres = functions[0].centers
+    with np.errstate(over="ignore", invalid="ignore"):
+        if all(f.centers is centres for f in functions):
+            coef = np.column_stack([f.coef for f in functions])
+            values = apply(problem.kernel, points, centres, coef, resources)
+            values += [f.intercept for f in functions]
+        else:
+            values = np.column_stack([f(points, resources) for f in functions])
+        return units.target.inverse(values).reshape(len(X), len(path), -1).swapaxes(0, 1)
+
+
+def _fitted(model: KernelMachine, problem: Problem, functions: list[Expansion]) -> KernelMachine:
+    """A model that predicts by these functions, for a caller's scorer."""
+    fitted, unknown = copy.copy(model), np.zeros(len(problem.rows.y))
+    solutions = (Solution(f, unknown, unknown, math.inf, 0.0, "search") for f in functions)
+    fitted._adopt(problem, [Outcome(solution, 0, 0.0, "") for solution in solutions])
+    return fitted

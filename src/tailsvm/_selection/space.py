@@ -1,0 +1,111 @@
+"""What is open to a search, and where it starts.
+
+Starting values come from the data, in the manner of Cherkassky and Ma (2004): C from the spread
+of y, and the width from the spread of X and the number of rows. They are the estimators' "auto".
+"""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import ParameterGrid
+
+from tailsvm._estimators import settings
+from tailsvm._selection.paths import Job, Params, Trial, configured
+from tailsvm.kernels._standard import BY_NAME
+
+_SCALES = ("lam", "C", "width", "gamma", "epsilon")  # Searched on a logarithmic axis.
+_RIVALS = {"lam": ("C", None), "C": ("lam", "auto"), "width": ("gamma", None)}
+_RIVALS["gamma"] = ("width", "auto")
+
+
+def has_open_lam(model: Any) -> bool:
+    is_hard = settings.is_word(getattr(model, "loss", None), "hard_margin")
+    return settings.is_word(model.lam, "auto") and model.C is None and not is_hard
+
+
+def has_open_width(model: Any) -> bool:
+    is_automatic = settings.is_word(model.width, "auto") and model.gamma is None
+    return is_automatic and settings.is_word(model.kernel, *BY_NAME) and model.kernel != "linear"
+
+
+def default_grid(job: Job) -> dict[str, list[float]]:
+    """Widths and penalties around their starting values, unless the estimator fixes them."""
+    start, grid = job.data.pose(job.model, np.flatnonzero(job.data.weights)), {}
+    if has_open_width(job.model):
+        grid["width"] = (start.width * 2.0 ** np.arange(-3, 4)).tolist()
+    if has_open_lam(job.model):
+        grid["lam"] = (start.objectives[0].lam * 4.0 ** np.arange(3, -5, -1)).tolist()
+    return grid
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """A grid seen as ranges: settings held fixed, and scales whose logarithms may vary."""
+
+    fixed: Params
+    names: tuple[str, ...]
+    low: Any
+    high: Any
+
+    def at(self, point: Any) -> Params:
+        """The candidate at a point of the unit cube."""
+        values = self.low * (self.high / self.low) ** np.clip(point, 0, 1)
+        return self.fixed | {n: float(f"{v:.6g}") for n, v in zip(self.names, values, strict=True)}
+
+
+def is_scale(name: str, values: Any) -> bool:
+    """Whether a grid's values are several positive numbers, between which any other would do."""
+    are_positive = all(isinstance(value, Real) and float(value) > 0 for value in values)
+    return name in _SCALES and are_positive and len(set(values)) > 1
+
+
+def boxes(param_grid: Any) -> list[Box]:
+    """One box for each combination of the settings that are not scales."""
+    found = []
+    for grid in ParameterGrid(param_grid).param_grid:
+        names = tuple(name for name in sorted(grid) if is_scale(name, grid[name]))
+        low, high = (np.array([end(grid[name]) for name in names], float) for end in (min, max))
+        others = {name: values for name, values in grid.items() if name not in names}
+        found += [Box(fixed, names, low, high) for fixed in ParameterGrid(others)]
+    return found
+
+
+def checked(model: Any, params: Params) -> Params:
+    """A candidate in plain values. Of `lam` and `C`, or `width` and `gamma`, one clears the other."""
+    known = model.get_params(deep=False)
+    for name in params:
+        if name not in known:
+            raise ValueError(f"param_grid names {name!r}, which {type(model).__name__} lacks.")
+    if "quantile" in params:
+        raise ValueError(
+            "param_grid cannot vary quantile: risks at different levels do not compare."
+        )
+    params = {name: _plain(value) for name, value in params.items()}
+    for name, (rival, unset) in _RIVALS.items():
+        is_set = known[rival] is not None and not settings.is_word(known[rival], "auto")
+        if name in params and rival not in params and is_set:
+            params[rival] = unset
+    candidate = configured(model, params)
+    if candidate._is_precomputed != model._is_precomputed:
+        raise ValueError("param_grid cannot mix a precomputed kernel with others.")
+    candidate._check_own()
+    settings.check_shared(candidate)
+    return params
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def trials_of(model: Any, candidates: list[Params]) -> list[Trial]:
+    """Gather the candidates that differ only in their penalty, since they share their work."""
+    trials: dict[str, Trial] = {}
+    for candidate in candidates:
+        shared = checked(model, candidate)
+        penalty: Params = {name: shared.pop(name) for name in ("lam", "C") if name in shared}
+        with np.printoptions(floatmode="unique", threshold=2**31):
+            key = repr((sorted(shared.items()), sorted(penalty)))
+        trials.setdefault(key, Trial(shared, [])).penalties.append(penalty)
+    return list(trials.values())

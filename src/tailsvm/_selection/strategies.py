@@ -1,0 +1,142 @@
+"""The classical searches: grid, two-stage grid, random, Nelder–Mead and pattern search.
+
+Each fits loosely first, and then refits the candidates near the top to a tighter gap.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from sklearn.model_selection import ParameterGrid, ParameterSampler
+
+from tailsvm._runtime.arrays import Array, slices
+from tailsvm._selection import space
+from tailsvm._selection.judge import Judge, Path
+from tailsvm._selection.paths import Effort, Params
+from tailsvm._selection.space import Box
+
+_LOOSE, _TIGHT = Effort(tol=3e-3), Effort(tol=1e-4)
+_CONTENDERS, _NEAR = 3, 0.01  # At most so many, within this share of the best risk's size.
+_TRIALS_AT_ONCE = 8  # Between two reports of progress.
+_FINEST = 1 / 64  # Of a box's side: where the local searches stop.
+
+
+def _score(judge: Judge, candidates: list[Params], effort: Effort = _LOOSE) -> list[Path]:
+    trials = space.trials_of(judge.job.model, candidates)
+    batches = slices(len(trials), _TRIALS_AT_ONCE)
+    return [path for some in batches for path in judge.run(trials[some], effort)]
+
+
+def _settle(judge: Judge, paths: list[Path]) -> None:
+    """Refit the best few, if they are so close that the loose fits may have misordered them."""
+    scored = [
+        (float(risk.mean()), params)
+        for path in paths
+        for risk, params in zip(path.risks, path.trial.candidates, strict=True)
+    ]
+    scored.sort(key=lambda pair: pair[0])
+    reach = scored[0][0] + _NEAR * min(path.sizes.mean() for path in paths)
+    near = [params for risk, params in scored[:_CONTENDERS] if risk <= reach]
+    if len(near) > 1:
+        _score(judge, near, _TIGHT)
+
+
+def grid(judge: Judge, param_grid: Any, n_iter: int, rng: np.random.RandomState) -> None:
+    candidates = list(ParameterGrid(param_grid))
+    judge.expected = len(space.trials_of(judge.job.model, candidates)) + 1
+    _settle(judge, _score(judge, candidates))
+
+
+def two_stage(judge: Judge, param_grid: Any, n_iter: int, rng: np.random.RandomState) -> None:
+    """The grid, and then one three times as fine around its best point."""
+    coarse = ParameterGrid(param_grid)
+    judge.expected = len(space.trials_of(judge.job.model, list(coarse))) + 6
+    paths = _score(judge, list(coarse))
+    best = judge.best().params
+    fine = {name: [value] for name, value in best.items()}
+    for each in coarse.param_grid:
+        for name, values in each.items():
+            if space.is_scale(name, values) and any(
+                np.array_equal(best.get(name, 0), v) for v in values
+            ):
+                ratio = (max(values) / min(values)) ** (1 / (len(set(values)) - 1))
+                fine[name] = (best[name] * ratio ** (np.arange(-2, 3) / 3)).tolist()
+    _settle(judge, paths + _score(judge, list(ParameterGrid(fine))))
+
+
+def random(judge: Judge, param_grid: Any, n_iter: int, rng: np.random.RandomState) -> None:
+    """`n_iter` draws from lists or SciPy distributions, as in `RandomizedSearchCV`."""
+    grids = param_grid if isinstance(param_grid, list) else [param_grid]
+    if not any(hasattr(values, "rvs") for each in grids for values in dict(each).values()):
+        n_iter = min(n_iter, len(ParameterGrid(param_grid)))
+    candidates = list(ParameterSampler(param_grid, n_iter, random_state=rng))
+    judge.expected = len(space.trials_of(judge.job.model, candidates)) + 1
+    _settle(judge, _score(judge, candidates))
+
+
+class _Surface:
+    """The validation risk over a box's unit cube. No point is scored twice."""
+
+    def __init__(self, judge: Judge, box: Box) -> None:
+        self.judge, self.box = judge, box
+        self.paths: list[Path] = []
+        self.known: dict[tuple[float, ...], float] = {}
+
+    def risks(self, points: list[Array]) -> Array:
+        candidates = [self.box.at(point) for point in points]
+        new = {self._key(each): each for each in candidates if self._key(each) not in self.known}
+        for path in _score(self.judge, list(new.values())):
+            self.paths.append(path)
+            keys = map(self._key, path.trial.candidates)
+            self.known.update(zip(keys, path.risks.mean(axis=1).tolist(), strict=True))
+        return np.array([self.known[self._key(each)] for each in candidates])
+
+    def _key(self, candidate: Params) -> tuple[float, ...]:
+        return tuple(candidate[name] for name in self.box.names)
+
+
+def _simplex(surface: _Surface, centre: Array, n_iter: int) -> None:
+    corners = np.vstack([centre, centre - np.eye(len(centre)) / 4])
+    options = {"initial_simplex": corners, "maxfev": n_iter, "xatol": _FINEST, "fatol": np.inf}
+    minimize(
+        lambda point: min(surface.risks([point])[0], 1e300),
+        centre,
+        method="Nelder-Mead",
+        bounds=[(0, 1)] * len(centre),
+        options=options,
+    )
+
+
+def _compass(surface: _Surface, centre: Array, n_iter: int) -> None:
+    """Poll a step each way along each axis; move to the best point, or else halve the step."""
+    step, axes = 1 / 4, np.eye(len(centre))
+    while step >= _FINEST and len(surface.known) < n_iter:
+        points = [centre, *np.clip(centre + step * np.vstack([axes, -axes]), 0, 1)]
+        best = int(np.argmin(surface.risks(points[: n_iter - len(surface.known) + 1])))
+        centre, step = points[best], step if best else step / 2
+
+
+def _local(descend: Callable[[_Surface, Array, int], None]) -> Callable[..., None]:
+    """A strategy that descends from the middle of each box."""
+
+    def strategy(judge: Judge, param_grid: Any, n_iter: int, rng: np.random.RandomState) -> None:
+        surfaces = [_Surface(judge, box) for box in space.boxes(param_grid)]
+        judge.expected = n_iter * len(surfaces)
+        for surface in surfaces:
+            centre = np.full(len(surface.box.names), 0.5)
+            surface.risks([centre])
+            if len(centre):
+                descend(surface, centre, n_iter)
+        _settle(judge, [path for surface in surfaces for path in surface.paths])
+
+    return strategy
+
+
+STRATEGIES = {
+    "grid": grid,
+    "two_stage": two_stage,
+    "random": random,
+    "nelder_mead": _local(_simplex),
+    "pattern": _local(_compass),
+}
