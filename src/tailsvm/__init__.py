@@ -11,15 +11,19 @@ if TYPE_CHECKING:
     from tailsvm._estimators.classification import RobustSVC
     from tailsvm._estimators.quantile import KernelQuantileRegressor
     from tailsvm._estimators.regression import RobustSVR
+    from tailsvm._robustness.influence import Influence
+    from tailsvm._robustness.theorems import guarantees
     from tailsvm._selection.search import SVMSearchCV
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Influence",
     "KernelQuantileRegressor",
     "RobustSVC",
     "RobustSVR",
     "SVMSearchCV",
+    "guarantees",
     "kernels",
     "losses",
     "metrics",
@@ -28,10 +32,12 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Influence": "_robustness.influence",
     "KernelQuantileRegressor": "_estimators.quantile",
     "RobustSVC": "_estimators.classification",
     "RobustSVR": "_estimators.regression",
     "SVMSearchCV": "_selection.search",
+    "guarantees": "_robustness.theorems",
 }
 
 

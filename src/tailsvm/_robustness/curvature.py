@@ -1,0 +1,114 @@
+"""Which rows resist a change of the fit, and how hard: the J and D of the Newton system.
+
+D_j = 1 / (cost_j · L''_j), and 0 for a row that a kink holds in place.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import ndtri
+
+from tailsvm._preparation.statistics import quantiles
+from tailsvm._robustness.optimum import Optimum
+from tailsvm._robustness.pieces import Pieces
+from tailsvm._robustness.sample import Fit, Sample
+from tailsvm._runtime.arrays import Array
+from tailsvm.losses import BoxLoss
+
+_AT_END = 1e-6  # A multiplier this near the end of its range, relatively, is at the end.
+_REACH = 3.5  # Deviations from a kink, beyond which lies 0.05% of the smoothed curvature.
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """Points whose coefficient s is confined to an interval, and so resist in one direction."""
+
+    X: Array
+    ridge: Array
+    lower: Array
+    upper: Array
+
+    def __add__(self, other: "Edges") -> "Edges":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Edges(*map(np.concatenate, pairs))
+
+
+@dataclass(frozen=True, eq=False)
+class Curvature:
+    rows: Array = field(default_factory=lambda: np.empty(0, int))
+    ridge: Array = field(default_factory=lambda: np.empty(0))
+    edges: Edges | None = None
+    doubt: str = ""
+
+
+def exact(sample: Sample, fit: Optimum) -> Curvature:
+    loss, u = sample.objective.loss, fit.u
+    if not isinstance(loss, BoxLoss):
+        return of_loss(sample, fit)
+    pieces, ridge = Pieces.of(loss, sample.y, fit.t, u), loss.delta / sample.cost
+    size = float(np.abs(u).max()) if sample.is_hard_margin else sample.size
+    is_free = pieces.is_free(u, _AT_END * size)
+    at_edge = ~is_free & ((np.abs(pieces.excess) <= fit.tie) | pieces.is_free(u))
+    at_edge &= pieces.lower < pieces.upper
+    can_rise = (u - pieces.lower < pieces.upper - u)[at_edge]
+    lower, upper = np.where(can_rise, 0, -np.inf), np.where(can_rise, np.inf, 0)
+    edges = Edges(sample.X[at_edge], ridge[at_edge], lower, upper) if at_edge.any() else None
+    return Curvature(np.flatnonzero(is_free), ridge[is_free], edges)
+
+
+def of_loss(sample: Sample, fit: Fit) -> Curvature:
+    """The loss's own second derivative, with its kinks ignored."""
+    return _of_weights(sample.cost * sample.objective.loss.curvature(sample.y, fit.t))
+
+
+def smoothed(sample: Sample, fit: Fit, n_effective: float) -> Curvature:
+    """Each kink's jump in slope, times an estimate of the residuals' density there.
+
+    The fit has drawn some rows onto the kink, where they would overstate the density, so those are
+    left out. A fit with m centres can draw no more than m + 1; any others are real ties.
+    """
+    loss = sample.objective.loss
+    if not isinstance(loss, BoxLoss) or loss.delta > 0:
+        return of_loss(sample, fit)
+    pieces = Pieces.of(loss, sample.y, fit.t, fit.u)
+    drawn = np.flatnonzero(pieces.is_free(fit.u))
+    drawn = drawn[np.argsort(np.abs(pieces.excess[drawn]))[: len(fit.function.coef) + 1]]
+    others = np.delete(np.arange(len(fit.u)), drawn)
+    if len(others) < 3:
+        doubt = "the fit passes through nearly every row, so the noise cannot be estimated"
+        return Curvature(np.sort(drawn), np.zeros(len(drawn)), doubt=doubt)
+    r = (sample.y - fit.t) * (sample.y if loss.is_margin else 1)
+    kinks = {loss.epsilon: loss.upper, -loss.epsilon: -loss.lower}
+    if loss.epsilon == 0:
+        kinks = {0.0: loss.upper - loss.lower}
+    curvature = np.zeros(len(r))
+    for place, jump in kinks.items():
+        # The hard margin is the hinge loss at the least cost that keeps its solution.
+        jump = jump if jump < math.inf else float(np.abs(fit.u).max())
+        distances = r[others] - place
+        deviation = _deviation(distances, sample.p[others], n_effective)
+        deviation = max(deviation, 1e-6 * sample.objective.spread)  # Ties leave it 0.
+        curvature[others] += jump * _density(distances, deviation)
+    return _of_weights(sample.cost * curvature)
+
+
+def _deviation(distances: Array, p: Array, n: float) -> float:
+    """That of a uniform window over 2h of the rows, with Hall and Sheather's bandwidth h."""
+    edge = min(1 / len(p), 0.25)
+    level = min(max(float(p @ (distances < 0) / p.sum()), edge), 1 - edge)
+    z = float(ndtri(level))
+    shape = 1.5 * math.exp(-z * z) / (2 * math.pi) / (2 * z * z + 1)
+    h = (ndtri(0.975) ** 2 * shape / n) ** (1 / 3)
+    low, high = quantiles(distances, p, [max(level - h, 0), min(level + h, 1)])
+    return (max(high, 0) - min(low, 0)) / (2 * math.sqrt(3))
+
+
+def _density(distances: Array, deviation: float) -> Array:
+    z = np.minimum(np.abs(distances), 2 * _REACH * deviation) / deviation
+    return (z < _REACH) * np.exp(-z * z / 2) / (deviation * math.sqrt(2 * math.pi))
+
+
+def _of_weights(weights: Array) -> Curvature:
+    rows = np.flatnonzero(weights > max(1e-12 * weights.max(), 1e-150))
+    return Curvature(rows, 1 / weights[rows])

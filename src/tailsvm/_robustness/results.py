@@ -1,0 +1,69 @@
+"""What `Influence` hands back, beside plain arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tailsvm._robustness.sample import Function
+from tailsvm._robustness.subject import Subject
+from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.threads import serial_blas
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Effect:
+    """A change of the fitted function, or its rate. Call it on rows, as you would `predict`.
+
+    The values are in y's units, or are decision values. `norm` is the norm in the kernel's space,
+    in the solver's units; it leaves out the change of the intercept.
+    """
+
+    _subject: Subject
+    _base: Function
+    _change: Function
+    _is_rate: bool
+    _factor: float = 1.0
+
+    def __call__(self, X: Any) -> Array:
+        subject, target = self._subject, self._subject.target
+        points = subject.points(X)
+        with serial_blas():
+            change = subject.values(self._change, points)
+            if not target.bend:
+                return self._factor * target.scale * change
+            base = subject.values(self._base, points)
+        if self._is_rate:
+            return self._factor * target.slope(base) * change
+        return self._factor * (target.inverse(base + change) - target.inverse(base))
+
+    @cached_property
+    def norm(self) -> float:
+        with serial_blas():
+            return self._factor * self._subject.sample.norm(self._change)
+
+    def __repr__(self) -> str:
+        return f"Effect(norm={self.norm:.6g})"
+
+
+class Band(tuple[Array, Array]):
+    """The pair (lower, upper), which also has the curve between them and says what it covers."""
+
+    prediction: Array
+    confidence: float
+
+    @property
+    def lower(self) -> Array:
+        return self[0]
+
+    @property
+    def upper(self) -> Array:
+        return self[1]
+
+    @property
+    def covers(self) -> str:
+        return (
+            f"At each point separately, with about {100 * self.confidence:.10g}% confidence, the "
+            "band covers the curve that the whole population would give at this λ and kernel. "
+            "It leaves out smoothing bias and the choice of those settings, and it is not a "
+            "range for new observations."
+        )

@@ -1,0 +1,148 @@
+"""One function of a fitted model with its data, and the way to and from the caller's units."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from tailsvm._estimators import settings
+from tailsvm._estimators.base import KernelMachine
+from tailsvm._preparation.rows import checked_weights
+from tailsvm._robustness.sample import Fit, Function, Points, Sample
+from tailsvm._runtime.arrays import Array
+from tailsvm.kernels import Kernel
+from tailsvm.kernels._matrix import apply
+
+
+def fitted_estimator(model: Any) -> Any:
+    """The estimator itself, or the best one of a search."""
+    if hasattr(model, "fit") and not isinstance(model, type):
+        check_is_fitted(model)
+    estimator = getattr(model, "best_estimator_", model)
+    if not isinstance(estimator, KernelMachine):
+        raise TypeError(
+            "model must be a fitted RobustSVR, KernelQuantileRegressor or RobustSVC, or a search "
+            f"over one; got {type(estimator).__name__}."
+        )
+    return estimator
+
+
+def function_index(model: Any, quantile: float | None, label: Any) -> int:
+    """The position in `functions_` of the level or class asked for."""
+    own = "quantile" if hasattr(model, "quantile_") else "label" * hasattr(model, "classes_")
+    for name, value in (("quantile", quantile), ("label", label)):
+        if value is not None and name != own:
+            raise ValueError(f"{name}={value!r} does not apply to {type(model).__name__}.")
+    wanted = quantile if label is None else label
+    if wanted is None and len(model.functions_) == 1:
+        return 0
+    choices = np.atleast_1d(model.quantile_ if own == "quantile" else model.classes_).tolist()
+    if wanted is None:
+        raise ValueError(f"The model has a function for each of {choices}; pick one with {own}=.")
+    if own == "quantile" and isinstance(wanted, float):
+        wanted = next((level for level in choices if abs(level - wanted) < 1e-12), wanted)
+    if np.ndim(wanted) or wanted not in choices:
+        raise ValueError(f"{own} must be one of {choices}; got {wanted!r}.")
+    if own == "label" and len(choices) == 2:
+        if wanted != choices[1]:
+            raise ValueError(
+                f"Two classes share one decision function, which is positive for {choices[1]!r}. "
+                "Leave label out."
+            )
+        return 0
+    return choices.index(wanted)
+
+
+class _Given(Kernel):
+    """Pairs a row of precomputed kernel values with a training row's number."""
+
+    def block(self, X: Array, Y: Array) -> Array:
+        return X[:, Y[:, 0].astype(np.intp)]
+
+
+class Subject:
+    """Per-row arrays of the caller's go by `origin`, each row's place among the merged rows."""
+
+    def __init__(
+        self, model: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, index: int
+    ) -> None:
+        self.model, self.index = model, index
+        self.problem = problem = model._pose_again(X, y, sample_weight)
+        self._table, self._y, weights = model._read(X, y, sample_weight, is_training=False)
+        self.origin, rows = problem.rows.origin, problem.rows
+        self.repeats = checked_weights(sample_weight, len(weights))
+        self.shares = np.where(self.origin >= 0, weights / rows.total, 0)
+        self.target, self.is_precomputed = problem.units.target, problem.units.features is None
+        self.reader = _Given() if self.is_precomputed else problem.kernel
+        self.sample = Sample(
+            rows.X,
+            problem.responses(index),
+            rows.p,
+            problem.kernel,
+            problem.objectives[index],
+            settings.resources(model),
+        )
+        f = model.functions_[index]
+        self.function = Function(f.centers, f.coef, f.intercept)
+
+    @cached_property
+    def fit(self) -> Fit:
+        """The model's own fit. One from a file has lost its multipliers, and is solved again."""
+        sample, kept = self.sample, self.model._fitted.multipliers
+        t = sample.values(self.function, sample.X)
+        if len(kept) > self.index and len(kept[self.index]) == len(t):
+            return Fit(self.function, kept[self.index], t)
+        u = np.nan_to_num(-sample.objective.loss.slopes(sample.y, t)[1], posinf=0, neginf=0)
+        gap = min(self.model.tol, 1e-7) * sample.objective.spread
+        return sample.solve(gap, Fit(self.function, u, t))[0]
+
+    def merged(self, values: Array) -> Array:
+        """The sums of a per-row array over each merged row."""
+        return np.bincount(self.origin + 1, values, len(self.sample.y) + 1)[1:]
+
+    def unmerged(self, values: Array) -> Array:
+        """A merged row's value for each of the caller's rows; 0 for one without weight."""
+        return np.append(values, np.zeros(1, values.dtype))[self.origin]
+
+    def residuals(self) -> Array:
+        """y less the prediction, in y's units; for a classifier, ±1 less the decision value."""
+        t, is_used = self.unmerged(self.fit.t), self.origin >= 0
+        if not is_used.all():
+            units = self.problem.units
+            unused = units.encoder.encode(self._table, is_used=is_used)[~is_used]
+            with np.errstate(over="ignore", invalid="ignore"):
+                points = unused if units.features is None else units.features(unused)
+                t[~is_used] = self.values(self.function, points)
+        return self.problem.responses(self.index, self._y) - self.target.inverse(t)
+
+    def points(self, X: Any) -> Array:
+        """Rows at which to evaluate, as `reader` takes them."""
+        return self.problem.units.points(self.model._read_X(X))
+
+    def values(self, function: Function, points: Array) -> Array:
+        centres, coef = function.centres, function.coef
+        return apply(self.reader, points, centres, coef, self.sample.resources) + function.intercept
+
+    def new_points(self, X: Any) -> Array:
+        """Rows that are to join the training data."""
+        if self.is_precomputed:
+            raise ValueError(
+                "A precomputed kernel gives no values between new points, so they cannot "
+                "contaminate the fit. rows(), without() and confidence_band() still apply."
+            )
+        return self.points(X)
+
+    def distribution(self, X: Any, y: ArrayLike | None, weights: ArrayLike | None) -> Points:
+        if X is None or y is None:
+            raise ValueError("Give both X_q and y_q.")
+        points, labels = self.new_points(X), column_or_1d(np.atleast_1d(y))
+        if len(labels) != len(points):
+            raise ValueError(f"X_q has {len(points)} rows, but y_q has {len(labels)}.")
+        responses = self.model._read_y(labels, np.ones(len(labels)), is_training=False)[0]
+        p = checked_weights(weights, len(labels))
+        return Points(
+            points, self.problem.responses(self.index, self.target(responses)), p / p.sum()
+        )

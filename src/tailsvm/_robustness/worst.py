@@ -1,0 +1,76 @@
+"""The search for the point that, as contamination, moves the fit most."""
+
+import math
+
+import numpy as np
+
+from tailsvm._robustness import all_rows, refits
+from tailsvm._robustness.derivative import Linearised
+from tailsvm._robustness.readings import Readings
+from tailsvm._robustness.sample import Function, Points, Sample
+from tailsvm._runtime.arrays import Array, spread_rows
+
+_SITES = 100
+_FAR = 1e100
+
+
+def default_sites(sample: Sample) -> Array:
+    """Training rows spread through the sample, and those least like the spread ones."""
+    if len(sample.y) <= 2 * _SITES:
+        return sample.X
+    spread = sample.X[spread_rows(len(sample.y), _SITES / len(sample.y))]
+    likeness = sample.values(Function(spread, np.ones(len(spread))), sample.X) / np.maximum(
+        sample.diagonal, 1e-150
+    )
+    return np.vstack([spread, sample.X[np.argsort(likeness)[:_SITES]]])
+
+
+def outliers(sample: Sample, sites: Array, reach: float = _FAR) -> Points:
+    """Each site with a response far above, and then each with one far below; or either label."""
+    size = 1.0 if sample.objective.loss.is_margin else reach * sample.objective.spread
+    centre = 0.0 if sample.objective.loss.is_margin else float(np.median(sample.y))
+    y = centre + np.repeat([size, -size], len(sites))
+    return Points(np.vstack([sites, sites]), y, np.full(len(y), 1 / len(y)))
+
+
+def is_unbounded(sample: Sample) -> bool:
+    """Whether one response can pull without limit."""
+    loss = sample.objective.loss
+    return loss.lipschitz == math.inf and not loss.is_margin
+
+
+def largest_harms(readings: Readings, fractions: Array, sites: Array, hold: bool) -> Array:
+    """For each fraction, the largest change found: in norm, and in y's units."""
+    harms = np.zeros((2, len(fractions)))
+    if is_unbounded(readings.sample):
+        return np.where(fractions > 0, math.inf, harms)
+    for point in _suspects(readings.smoothed, sites):
+        for i in np.flatnonzero(fractions):
+            harms[:, i] = np.maximum(harms[:, i], _harm(readings, fractions[i], point, hold))
+    return harms
+
+
+def _suspects(state: Linearised, sites: Array) -> list[Points]:
+    """In either direction: the point of the largest influence, and one amid the data."""
+    sample = state.sample
+    # A Lipschitz loss cannot lift the curve further than this without the intercept.
+    rise = min(sample.size, 1e6) * float(sample.diagonal.max()) / sample.objective.lam
+    points = outliers(sample, sites, 1e3 + 10 * rise / sample.objective.spread)
+    t = sample.values(state.fit.function, points.X)
+    u = np.clip(-sample.objective.loss.slopes(points.y, t)[1], -_FAR, _FAR)
+    norms = np.abs(u) if state.is_loose else all_rows.single_points(state, points.X, u)[0]
+    ranked = np.argsort(-norms.reshape(2, -1), axis=1) + np.array([[0], [len(sites)]])
+    chosen = np.unique(ranked[:, [0, 3 * len(sites) // 4]])
+    return [Points(points.X[[i]], points.y[[i]], np.ones(1)) for i in chosen]
+
+
+def _harm(readings: Readings, fraction: float, point: Points, hold: bool) -> tuple[float, float]:
+    sample, fit, target = readings.sample, readings.optimum, readings.subject.target
+    found = refits.contaminated(sample, fit, fraction, point, hold).function
+    X = np.vstack([sample.X, point.X])
+    before, after = sample.values(fit.function, X), sample.values(found, X)
+    change = float(np.abs(target.inverse(after) - target.inverse(before)).max())
+    y = point.y[0]
+    if not sample.objective.loss.is_margin and abs(y - after[-1]) < abs(y - before[-1]) / 2:
+        change = math.inf  # The fit has followed the outlier, and would follow it anywhere.
+    return sample.norm(found + -fit.function), change
