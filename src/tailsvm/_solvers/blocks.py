@@ -6,16 +6,25 @@ number of free rows. So pair steps run until they have cost about what Newton wo
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from tailsvm._runtime import simd
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.threads import Resources
 from tailsvm._solvers import newton
-from tailsvm._solvers.kernel_space import StoredSpace, stored_product
-from tailsvm._solvers.pair_steps import PairSteps
+from tailsvm._solvers.gathered import combination
+from tailsvm._solvers.kernel_space import StoredSpace
+from tailsvm._solvers.pair_steps import PairSteps, padded_size
 from tailsvm._solvers.problem import Budget, Objective
 from tailsvm._solvers.terms import BoxTerms, typical_multiplier
+from tailsvm.kernels._matrix import KernelMatrix
 
+_BLOCK = 767  # Rows. In single precision the part of the matrix in use stays in the cache.
+_WHOLE = 1500  # Up to this many rows make one block.
+_MOST_PASSES = 20  # Pair steps in one of several blocks, per row.
+_LARGEST_BLOCK = 4095
 _MOST_ENTRIES = 2e8  # Visited in one compiled call, which Ctrl-C cannot interrupt.
 
 
@@ -31,7 +40,12 @@ class Block:
     def values_at(self, u: Array) -> Array:
         changed = np.flatnonzero(u != self.u)
         change = (self.terms.cost * (u - self.u))[changed]
-        return self.t + stored_product(self.K, len(u), changed, change)
+        return self.t + combination(self.K, changed, change, Resources(1))[: len(u)]
+
+
+def largest_block(memory: float) -> int:
+    """The rows of a block whose matrix, Newton system and Cholesky factor fit in `memory`."""
+    return min(int(math.sqrt(memory / 28)) // simd.PADDING * simd.PADDING - 1, _LARGEST_BLOCK)
 
 
 def central_shift(terms: BoxTerms, t: Array, u: Array) -> float:
@@ -51,46 +65,80 @@ def _newton_cost(n_free: int, size: int) -> float:
 
 
 class BlockSolver:
-    """Remembers in `is_hard` whether the last block needed Newton."""
+    """Makes and solves blocks of up to `block_rows` rows, in the precision `dtype`."""
 
-    def __init__(self, objective: Objective, budget: Budget) -> None:
-        self._objective, self._budget = objective, budget
-        self.is_hard = False
+    def __init__(self, matrix: KernelMatrix, objective: Objective, budget: Budget) -> None:
+        self.matrix, self.objective, self.budget = matrix, objective, budget
+        self.dtype: Any = float
+        wanted = len(matrix) if len(matrix) <= _WHOLE else _BLOCK
+        self.block_rows = min(wanted, largest_block(matrix.resources.memory))
+        self._storage, self._stored = np.empty(0), np.empty(0, int)
+        self._needed_newton = False
 
-    def solve(self, block: Block, tolerance: float, gap: float) -> Array:
-        """Better multipliers, whose pairs violate optimality by about `tolerance` at most."""
-        terms, size, budget = block.terms, len(block.K), self._budget
-        steps = PairSteps(block.K, terms, block.t, block.u, self._objective.has_intercept)
-        taken, allowed = 0, 4.0 * size
+    def block(self, rows: Array, terms: BoxTerms, t: Array, u: Array) -> Block:
+        """The block of these rows. Its matrix takes the place of the last one's."""
+        size = padded_size(len(rows))
+        if self._storage.dtype != self.dtype or len(self._storage) < size * size:
+            self._storage = self._stored = np.empty(0)  # Frees the old before the new is made.
+            self._storage = simd.aligned(size * size, self.dtype, np.empty)
+        K = self._storage[: size * size].reshape(size, size)
+        if not np.array_equal(rows, self._stored):
+            self.matrix.block(np.concatenate([rows, np.full(size - len(rows), rows[0])]), K)
+            K[-1] = K[:, -1] = 0
+            self._stored = rows
+        return Block(K, terms, t, u)
+
+    def improve(self, block: Block, tolerance: float, brackets: float) -> Array:
+        """Better multipliers, after a few passes of pair steps at most."""
+        steps = PairSteps(block.K, block.terms, block.t, block.u, self.objective.has_intercept)
+        self._run(steps, len(block.K), tolerance, _MOST_PASSES * len(block.K), brackets)
+        return steps.u
+
+    def solve(self, block: Block, tolerance: float, brackets: float) -> Array:
+        """Multipliers that violate optimality by about `tolerance` at most."""
+        terms, size = block.terms, len(block.K)
+        steps = PairSteps(block.K, terms, block.t, block.u, self.objective.has_intercept)
+        taken, allowed = 0, 6 * size
         while taken < allowed:
-            left = size * (budget.max_iter - budget.n_iter)
-            most = max(int(min(allowed - taken, left, _MOST_ENTRIES / size)), 1)
-            count, violation = steps.run(tolerance, most)
-            taken += count
-            budget.spend(gap, max(1, count // size))
-            u = steps.u
-            if count < most or budget.is_spent:
-                self.is_hard = False
+            violation = self._run(steps, size, tolerance, allowed - taken, brackets)
+            u, taken = steps.u, allowed
+            if violation <= tolerance or self.budget.is_spent:
                 return u
             cost = _newton_cost(int(terms.is_free(u).sum()), size)
-            allowed = cost * (0.1 if self.is_hard else 0.5)
-        self.is_hard = True
+            allowed = int(cost * (0.1 if self._needed_newton else 0.5))
+        self._needed_newton = True
         return self._newton(Block(block.K, terms, block.values_at(u), u), tolerance, violation)
 
+    def _run(
+        self, steps: PairSteps, size: int, tolerance: float, count: int, brackets: float
+    ) -> float:
+        """Take up to `count` steps, within the budget, and return the violation that is left."""
+        budget = self.budget
+        while True:
+            left = size * (budget.max_iter - budget.n_iter)
+            most = max(int(min(count, left, _MOST_ENTRIES / size)), 1)
+            taken, violation = steps.run(tolerance, most)
+            budget.spend(2 * self.objective.lam * brackets, max(1, taken // size))
+            count -= taken
+            if taken < most or count <= 0 or budget.is_spent:
+                return violation if taken == most else 0.0
+
     def _newton(self, block: Block, tolerance: float, violation: float) -> Array:
-        objective, terms, u, t = self._objective, block.terms, block.u, block.t
+        objective, terms, u, t = self.objective, block.terms, block.u, block.t
         alpha, total = terms.cost * u, None
         if objective.has_intercept:
             t, total = t + central_shift(terms, t, u), float(alpha.sum())
         size = typical_multiplier(objective.loss, objective.spread)
         mean_cost = float(terms.cost.mean())
-        most = newton.largest_step(mean_cost * block.K.diagonal().mean(), block.K.itemsize)
-        target = 0.1 * tolerance * size * mean_cost * (np.count_nonzero(terms.is_free(u)) + 1)
-        space = StoredSpace(block.K, terms, alpha, t, u, total)
-        step = newton.minimise(
-            space, 3 * size / violation, most, target, self._budget, 2 * objective.lam
+        most = newton.largest_step(
+            objective, mean_cost * block.K.diagonal().mean(), block.K.itemsize
         )
-        space.settle(step, objective.spread)
+        target = 0.1 * tolerance * size * mean_cost * (np.count_nonzero(terms.is_free(u)) + 1)
+        space = StoredSpace(block.K, self.matrix.resources, terms, alpha, t, u, total)
+        step = newton.minimise(
+            space, 3 * size / violation, most, target, self.budget, 2 * objective.lam
+        )
+        is_feasible, better = not space.settle(step, objective.spread), space.rows.u
         # An inexact Newton solution can lose ground, so it is checked against the dual.
-        gain = terms.dual_change(t, u, block.values_at(space.u) + (t - block.t), space.u)
-        return space.u if gain > 0 else u
+        gain = terms.dual_change(t, u, block.values_at(better) + (t - block.t), better)
+        return better if gain > 0 and is_feasible else u

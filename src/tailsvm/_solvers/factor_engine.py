@@ -8,20 +8,20 @@ The certificate is for the true kernel: ‖f − g‖² ≤ ‖v − Zᵀα‖²
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any
 
 import numpy as np
 
-from tailsvm._runtime.arrays import EPS, Array
+from tailsvm._runtime.arrays import Array
 from tailsvm._solvers import newton
 from tailsvm._solvers.factor import Factor
-from tailsvm._solvers.problem import Budget, Expansion, Objective
+from tailsvm._solvers.problem import Budget, Expansion, Objective, rounding_floor
 from tailsvm._solvers.shard import Shard, Shards
 from tailsvm._solvers.system import FactorSystem
 from tailsvm._solvers.terms import BoxTerms, SmoothTerms, typical_multiplier
-from tailsvm.losses import BoxLoss
+from tailsvm.losses import BoxLoss, Loss
 
 _THINNING = 6  # Rows in a subsample, per row in the one before.
 _LEAST_ROWS = 12  # In the first subsample, per unit of rank.
@@ -90,16 +90,22 @@ def rounds(
     """
     engine = _Engine(shards, factor, objective, budget, start)
     fractions = [1.0]
-    while start is None and fractions[0] * shards.n_rows >= _THINNING * _LEAST_ROWS * factor.rank:
+    least = _LEAST_ROWS * max(factor.rank, 50) / _evenness(objective.loss)
+    while start is None and fractions[0] * shards.n_rows >= _THINNING * least:
         fractions.insert(0, fractions[0] / _THINNING)
-    if shards.n_rows < 2000:
-        fractions = [1.0]
     for fraction in fractions[:-1]:
         # A subsample need be no more accurate than its own sampling error.
         noise = 0.02 * engine.scale * factor.rank / (fraction * shards.n_rows)
         for result in engine.solve(fraction, max(target, min(noise, 1e3 * target))):
             del result
     yield from engine.solve(1.0, target)
+
+
+def _evenness(loss: Loss) -> float:
+    """4τ(1 − τ) for a quantile: at an extreme level few rows decide, so samples must be larger."""
+    if not isinstance(loss, BoxLoss) or loss.lower == 0 or loss.lipschitz == math.inf:
+        return 1.0
+    return -4 * loss.lower * loss.upper / (loss.upper - loss.lower) ** 2
 
 
 class _Engine:
@@ -120,12 +126,18 @@ class _Engine:
         self.space = _Space(shards, v, batch)
         self.size = typical_multiplier(objective.loss, objective.spread)
         self.scale = self.size * objective.spread
-        self.is_cold, self.share = start is None, 1.0
+        self.is_cold = start is None
+        self.share = 1.0 if self.is_cold else self._share(factor.rank, shards.n_rows)
+
+    def _share(self, n_free: float, n_rows: float) -> float:
+        """The share of rows that the sampling error of a fit to `n_rows` could put on a kink."""
+        share = 3 * math.sqrt((min(n_free, self.factor.rank) + 10) / n_rows)
+        return share if share < 0.6 else 1.0
 
     def solve(self, fraction: float, target: float) -> Iterator[Certified]:
         objective, space, unit = self.objective, self.space, 2 * self.objective.lam
         n_rows = fraction * self.shards.n_rows
-        most = newton.largest_step(self.shards.mean_root**2 / (unit * n_rows))
+        most = newton.largest_step(objective, self.shards.mean_root**2 / (unit * n_rows))
         self.shards.run(Shard.enter, self.factor, objective, fraction, space.v)
         count, distances = space.total(Shard.activate, self.share, 0.0)
         band = objective.spread
@@ -137,33 +149,40 @@ class _Engine:
             step = newton.minimise(space, step, most, aim / unit, self.budget, unit)
             result, n_free = self._certify(fraction)
             yield result
-            # The error in a subsample's curve, as a share of rows, is about √(free rows / rows).
-            self.share = min(1.0, 3 * math.sqrt((min(n_free, self.factor.rank) + 10) / n_rows))
+            self.share = self._share(n_free, n_rows)
             removable = result.gap - result.truncation - result.floor
             stalls = 0 if removable < 0.8 * best else stalls + 1
             best = min(best, removable)
             if result.gap <= target or self.budget.is_spent or stalls > 2:
                 return
-            if removable <= max(0.1 * target, result.truncation + result.floor):
+            if removable <= max(0.6 * target, result.floor):
                 if result.truncation + result.floor > 0.9 * target:
                     return
                 aim /= 4
-            space.total(Shard.activate, min(1.0, self.share * 2 ** (stalls - 2)), None)
-            step /= 25
+            is_far = removable > 100 * target
+            self.share = min(1.0, self.share * 2**stalls * (2 if is_far else 0.5))
+            space.total(Shard.activate, self.share, None)
+            step /= 27 if is_far else 3
 
     def _certify(self, fraction: float) -> tuple[Certified, float]:
         space, lam = self.space, self.objective.lam
+        infeasibility = 0.0
         if self.objective.has_intercept:
-            space.v[-1] += newton.balance(
-                lambda shift: space.total(Shard.imbalance, shift), self.objective.spread
-            )
+            pull = partial(space.total, Shard.try_shift)
+            shift, infeasibility = newton.balance(pull, self.objective.spread)
+            space.v[-1] += shift
         else:
-            space.total(Shard.imbalance, 0.0)
+            space.total(Shard.try_shift, 0.0, 0.0)
         sums = space.total(Shard.certify, space.v, fraction == 1)
-        v, (brackets, roots, reach, n_free) = space.v[:-1], sums[-4:]
+        v, (brackets, roots, reach, values, n_free) = space.v[:-1], sums[-5:]
         coef = self.factor.coef(v)
-        truncation, floor = lam * roots**2, lam * EPS * reach**2
-        gap = 2 * lam * brackets + lam * np.sum((v - sums[: len(v)]) ** 2) + truncation + floor
+        truncation, floor = lam * roots**2, rounding_floor(lam, reach, values)
+        gap = (
+            2 * lam * (brackets + infeasibility)
+            + lam * np.sum((v - sums[: len(v)]) ** 2)
+            + truncation
+            + floor
+        )
         function = Expansion(
             self.factor.kernel, self.factor.pivots, coef, float(space.v[-1]), math.sqrt(v @ v)
         )

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tailsvm._runtime.arrays import EPS, Array
+from tailsvm._runtime.arrays import Array
 from tailsvm._solvers import newton
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.kernel_space import IterativeSpace, KernelSpace, StoredSpace
-from tailsvm._solvers.problem import Budget, Expansion, Objective, Solution
+from tailsvm._solvers.problem import Budget, Expansion, Objective, Solution, rounding_floor
 from tailsvm._solvers.terms import terms_of, typical_multiplier
 from tailsvm.kernels._matrix import KernelMatrix
 
@@ -36,7 +36,7 @@ def solve_stored(
     total = 0.0 if objective.has_intercept else None
 
     def space_at(a: Array, b: float, u: Array, is_exact: bool) -> KernelSpace:
-        return StoredSpace(K, terms, a, K @ a + b, u, total)
+        return StoredSpace(K, matrix.resources, terms, a, K @ a + b, u, total)
 
     step = (1e3 if alpha.any() else 1) / objective.spread
     return _iterate(matrix, space_at, alpha, intercept, step, objective, target, budget)
@@ -61,7 +61,7 @@ def solve_iteratively(
     leftover = factor.residuals(matrix.X, matrix.resources, Z)
     total = 0.0 if objective.has_intercept else None
     stiffness = objective.loss.max_curvature * float(cost[:n] @ matrix.diagonal)
-    guide = np.float32 if stiffness * matrix.single_error < 2 else float
+    guide = np.float32 if 0 < stiffness * matrix.single_error < 2 else float
 
     def space_at(a: Array, b: float, u: Array, is_exact: bool) -> KernelSpace:
         support = np.flatnonzero(a)
@@ -91,23 +91,23 @@ def _iterate(
     unit = 2 * objective.lam
     step *= typical_multiplier(objective.loss, objective.spread)
     space = space_at(a, b, np.zeros(len(a)), False)
-    most = newton.largest_step(float(space.terms.cost @ matrix.diagonal) / len(a))
+    most = newton.largest_step(objective, float(space.rows.terms.cost @ matrix.diagonal) / len(a))
     best: Solution | None = None
     for _ in range(_MOST_CHECKS):
         step = newton.minimise(space, step, most, 0.8 * target / unit, budget, unit)
         b += space.shift
-        space = space_at(space.a, b, space.centre, True)
-        space.settle(step, objective.spread)
-        state = space.measure(step)
-        reach = float(np.abs(space.a) @ np.sqrt(matrix.diagonal))
-        floor = objective.lam * EPS * reach**2
-        gap = unit * (max(state.brackets, 0) + space.distance / 2) + floor
+        space = space_at(space.a, b, space.rows.centre, True)
+        charge = space.settle(step, objective.spread)
+        sizes = np.abs(space.a)
+        reach, values = sizes @ np.sqrt(matrix.diagonal), sizes @ np.abs(space.rows.t)
+        floor = rounding_floor(objective.lam, reach, values)
+        gap = unit * (space.gap() + charge) + floor
         if best is None or gap < best.gap:
             rows, coef = matrix.merged(np.flatnonzero(space.a), space.a[space.a != 0])
             intercept = b + space.shift
-            norm = math.sqrt(max(space.a @ (space.t - intercept), 0))
+            norm = math.sqrt(max(space.a @ (space.rows.t - intercept), 0))
             function = Expansion(matrix.kernel, matrix.X[rows], coef, intercept, norm)
-            best = Solution(function, space.u, space.t, gap, floor, "newton")
+            best = Solution(function, space.rows.u, space.rows.t, gap, floor, "newton")
         if best.gap <= max(target, 2 * best.floor) or budget.is_spent:
             break
     assert best is not None

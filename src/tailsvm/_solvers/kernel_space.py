@@ -4,17 +4,21 @@ With the rows' answers α and g = α − a, the direction is g + s, where s solv
 for rhs = −(Kg)_J and total = −Σα. `StoredSpace` has the matrix; `IterativeSpace` only its products.
 """
 
+import math
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
-from tailsvm._runtime.simd import compiled
+from tailsvm._runtime.threads import Resources
 from tailsvm._solvers import newton
+from tailsvm._solvers.gathered import combination, upper_square
+from tailsvm._solvers.iterate import Iterate
 from tailsvm._solvers.problem import Budget
 from tailsvm._solvers.system import DenseSystem, IterativeSystem
-from tailsvm._solvers.terms import Terms
+from tailsvm._solvers.terms import BoxTerms, Terms
 from tailsvm.kernels._matrix import KernelMatrix
 
 
@@ -26,12 +30,8 @@ class KernelSpace(ABC):
     """
 
     def __init__(self, terms: Terms, a: Array, t: Array, u: Array, total: float | None) -> None:
-        self.terms, self.a, self.t, self.u, self.total = terms, a, t, u, total
-        self.centre, self.shift = u, 0.0
-
-    @abstractmethod
-    def _pull(self, alpha: Array) -> Array:
-        """K(α − a)."""
+        self.rows, self.a, self.total, self.shift = Iterate(terms, t, u), a, total, 0.0
+        self._alpha, self._Kg = a, np.zeros(len(a))
 
     @abstractmethod
     def _solve(self, rows: Array, imbalance: float) -> tuple[Array, float]:
@@ -41,10 +41,17 @@ class KernelSpace(ABC):
     def _product(self, columns: Array, coef: Array) -> Array:
         """K[:, columns] @ coef."""
 
+    def _pull(self, alpha: Array) -> Array:
+        """K(α − a). If few multipliers have changed, the last product is brought up to date."""
+        known, before = self._Kg, self._alpha
+        if np.count_nonzero(alpha != before) > 0.8 * np.count_nonzero(alpha != self.a):
+            known, before = np.zeros(len(alpha)), self.a
+        changed, self._alpha = np.flatnonzero(alpha != before), alpha
+        return known + self._product(changed, (alpha - before)[changed])
+
     def measure(self, step: float) -> newton.Measure:
-        answer = self.terms.answer(self.t, self.centre, step)
-        self._step, self.u, self._weights = step, answer.u, answer.weights
-        alpha = self.terms.cost * self.u
+        answer = self.rows.answer(step)
+        alpha, self._weights = self.rows.terms.cost * answer.u, answer.weights
         self._g, self._Kg = alpha - self.a, self._pull(alpha)
         self._imbalance = 0.0 if self.total is None else float(alpha.sum() - self.total)
         self.distance = max(float(self._g @ self._Kg), 0.0)
@@ -60,84 +67,52 @@ class KernelSpace(ABC):
             s, self._db = self._solve(rows, self._imbalance)
             self._d[rows] += s
             self._Kd = self._Kg + self._product(rows, s)
-        q = self._Kd + self._db
         return newton.Line(
             float(self._Kd @ self._g + self._db * self._imbalance),
             max(float(self._Kd @ self._d), 0.0),
-            lambda lengths: self.terms.rise(self.t, self.centre, self._step, q, lengths),
-            self.terms.batch,
+            partial(self.rows.rise, self._Kd + self._db),
+            self.rows.terms.batch,
         )
 
     def move(self, length: float) -> None:
         self.a = self.a + length * self._d
-        self.t = self.t + length * (self._Kd + self._db)
+        self.rows.move(self._Kd + self._db, length)
         self.shift += length * float(self._db)
+        self._Kg = self._Kg - length * self._Kd
 
     def recentre(self) -> None:
-        self.centre = self.u
+        self.rows.centre = self.rows.u
 
-    def settle(self, step: float, scale: float) -> None:
-        """Move the intercept until the multipliers are feasible."""
+    def settle(self, step: float, scale: float) -> float:
+        """Make `rows.u` feasible by moving the intercept; return the charge if that fails."""
+        self.rows.answer(step)
         if self.total is None:
-            return
+            return 0.0
+        held = np.array([self.total, 0, 0])
+        shift, charge = newton.balance(lambda *move: self.rows.try_shift(*move) - held, scale)
+        self.rows.t, self.shift = self.rows.t + shift, self.shift + shift
+        return charge
 
-        def pull(shift: float) -> Array:
-            answer = self.terms.answer(self.t + shift, self.centre, step)
-            self.u, alpha = answer.u, self.terms.cost * answer.u
-            return np.array([alpha.sum() - self.total, answer.weights.sum(), np.abs(alpha).sum()])
-
-        shift = newton.balance(pull, scale)
-        self.t, self.shift = self.t + shift, self.shift + shift
-
-
-@compiled
-def _combine(K: Array, rows: Array, coef: Array, out: Array) -> None:
-    for k in range(len(rows)):
-        row, weight = K[rows[k]], coef[k]
-        for i in range(len(out)):
-            out[i] += weight * row[i]
-
-
-@compiled
-def _gather(K: Array, rows: Array, out: Array) -> None:
-    for i in range(len(rows)):
-        row = K[rows[i]]
-        for j in range(i, len(rows)):
-            out[i, j] = row[rows[j]]
-
-
-def stored_product(K: Array, size: int, columns: Array, coef: Array) -> Array:
-    """K[:size, columns] @ coef for a symmetric K, summed in double precision."""
-    out = np.zeros(size)
-    _combine(K, columns, coef, out)
-    return out
+    def gap(self) -> float:
+        """The gap between f and the settled multipliers."""
+        terms, t, u = self.rows.terms, self.rows.t, self.rows.u
+        brackets = terms.gains(t, u).brackets if isinstance(terms, BoxTerms) else 0.0
+        self._Kg = self._pull(terms.cost * u)
+        return max(brackets, 0.0) + max(float((terms.cost * u - self.a) @ self._Kg), 0.0) / 2
 
 
 class StoredSpace(KernelSpace):
-    def __init__(
-        self, K: Array, terms: Terms, a: Array, t: Array, u: Array, total: float | None
-    ) -> None:
-        super().__init__(terms, a, t, u, total)
-        self._K, self._alpha, self._Kg = K, a, np.zeros(len(a))
+    def __init__(self, K: Array, resources: Resources, *start: Any) -> None:
+        super().__init__(*start)
+        self._K, self._resources = K, resources
 
     def _product(self, columns: Array, coef: Array) -> Array:
-        return stored_product(self._K, len(self.a), columns, coef)
-
-    def _pull(self, alpha: Array) -> Array:
-        """Few multipliers change in a step, so the last product is brought up to date."""
-        changed = np.flatnonzero(alpha != self._alpha)
-        change, self._alpha = (alpha - self._alpha)[changed], alpha
-        return self._Kg + self._product(changed, change)
+        return combination(self._K, columns, coef, self._resources)[: len(self.a)]
 
     def _solve(self, rows: Array, imbalance: float) -> tuple[Array, float]:
-        block = np.empty((len(rows), len(rows)))
-        _gather(self._K, rows, block)
+        block = upper_square(self._K, rows)
         system = DenseSystem(block, 1 / self._weights[rows], self.total is not None)
         return system.solve(-self._Kg[rows], -imbalance)
-
-    def move(self, length: float) -> None:
-        super().move(length)
-        self._Kg = self._Kg - length * self._Kd
 
 
 class IterativeSpace(KernelSpace):
@@ -151,16 +126,16 @@ class IterativeSpace(KernelSpace):
         super().__init__(*start)
         self._matrix, self._Z, self._leftover, self._budget = matrix, Z, leftover, budget
         self.dtype: Any = float
+        self._most_dense = min(2500, math.sqrt(matrix.resources.memory / 40))
 
     def _product(self, columns: Array, coef: Array) -> Array:
         return self._matrix.product(None, columns, coef, self.dtype)
 
-    def _pull(self, alpha: Array) -> Array:
-        columns = np.flatnonzero(alpha != self.a)
-        return self._product(columns, (alpha - self.a)[columns])
-
     def _solve(self, rows: Array, imbalance: float) -> tuple[Array, float]:
         weights, rhs = self._weights[rows], -self._Kg[rows]
+        if len(rows) <= self._most_dense:
+            block = self._matrix.block(rows)
+            return DenseSystem(block, 1 / weights, self.total is not None).solve(rhs, -imbalance)
         system = IterativeSystem(
             lambda s: self._matrix.product(rows, rows, s, self.dtype),
             1 / weights,

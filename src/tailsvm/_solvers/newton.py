@@ -11,12 +11,13 @@ from typing import Protocol
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
-from tailsvm._solvers.problem import Budget
+from tailsvm._solvers.problem import FAR, Budget, Objective
+from tailsvm._solvers.terms import typical_multiplier
 
-_GROWTH = 5.0  # Of the proximal step, each time.
+_GROWTH = 3.0  # Of the proximal step, each time.
 _SLACK = 0.3  # A subproblem is solved once Newton's decrement is this share of its movement.
-_MOST_INNER = 40
-_PATIENCE = 6  # Steps of the largest size that may pass without progress.
+_MOST_INNER = 30
+_PATIENCE = 6  # Steps that may pass without progress, once they cannot grow.
 # Beyond this value of step · cost · k(x, x) the Newton system's ridge drowns in rounding.
 _STIFFEST = {4: 3e4, 8: 1e11}
 
@@ -59,9 +60,13 @@ class Space(Protocol):
         """Make the last measure's multipliers the centre of the next proximal step."""
 
 
-def largest_step(stiffness: float, itemsize: int = 8) -> float:
-    """The largest useful step, where `stiffness` is the typical cost · k(x, x)."""
-    return _STIFFEST[itemsize] / max(stiffness, 1e-200)
+def largest_step(objective: Objective, stiffness: float, itemsize: int = 8) -> float:
+    """The largest useful step, where `stiffness` is the typical cost · k(x, x).
+
+    A band must also stay far wider than the rounding of a fitted value.
+    """
+    size = typical_multiplier(objective.loss, objective.spread)
+    return min(_STIFFEST[itemsize] / max(stiffness, 1e-200), 1e11 * size / objective.spread)
 
 
 def minimise(
@@ -74,29 +79,40 @@ def minimise(
     step = min(step, most)
     best, stalls = math.inf, 0
     while True:
-        state = space.measure(step)
-        for _ in range(_MOST_INNER):
-            if state.gap <= target or budget.is_spent:
-                return step
-            budget.spend(unit * state.gap)
-            line = space.aim()
-            length = search(line)
-            space.move(length)
-            state = space.measure(step)
-            # Near the end the multipliers must be accurate too, since they are the certificate.
-            nearly = state.brackets <= target and state.movement < math.inf
-            if length == 0 or (line.decrement <= _SLACK * state.movement and not nearly):
-                break
-            if state.distance <= 1e-3 * min(state.movement, target):
-                break
+        state, is_solved = _solve_step(space, step, target, budget, unit)
+        if state.gap <= target or budget.is_spent or not math.isfinite(state.gap):
+            return step
+        if state.gap < 0.9 * best:
+            best, stalls = state.gap, 0
+        elif step >= most or not is_solved:
+            stalls += 1
+        if stalls >= _PATIENCE:
+            return step
+        if is_solved:
+            space.recentre()
+        step = min(step * _GROWTH, most) if is_solved else step / _GROWTH
+
+
+def _solve_step(
+    space: Space, step: float, target: float, budget: Budget, unit: float
+) -> tuple[Measure, bool]:
+    """Newton steps on one proximal subproblem, and whether they solved it well enough."""
+    state = space.measure(step)
+    for _ in range(_MOST_INNER):
         if state.gap <= target or budget.is_spent:
-            return step
-        stalls = 0 if state.gap < 0.9 * best or step < most else stalls + 1
-        best = min(best, state.gap)
-        if stalls >= _PATIENCE or not math.isfinite(state.gap):
-            return step
-        space.recentre()
-        step = min(step * _GROWTH, most)
+            break
+        budget.spend(unit * state.gap)
+        line = space.aim()
+        length = search(line)
+        space.move(length)
+        state = space.measure(step)
+        # Near the end the multipliers must be accurate too, since they are the certificate.
+        is_last = state.brackets <= target and state.movement < math.inf
+        if length == 0 or (line.decrement <= _SLACK * state.movement and not is_last):
+            return state, True
+        if state.distance <= 1e-3 * min(state.movement, target):
+            return state, True
+    return state, False
 
 
 def search(line: Line) -> float:
@@ -129,24 +145,25 @@ def _next_lengths(low: float, high: float, count: int) -> Array:
     return low * (high / low) ** (powers / (count + 1))
 
 
-def balance(pull: Callable[[float], Array], scale: float) -> float:
-    """The shift of the intercept at which Σα = 0, to rounding.
+def balance(pull: Callable[[float, float], Array], scale: float) -> tuple[float, float]:
+    """The shift of the intercept at which Σα = 0, and what to add to the gap if that fails.
 
-    `pull(shift)` gives Σα, the summed Hessian weights and Σ|α|. It is last called at the result.
+    `pull` is like `Iterate.try_shift`, and is last called at the result. An imbalance that is more
+    than rounding counts against a move of the intercept as far as any response can lie.
     """
     low, high, shift, reach = -math.inf, math.inf, 0.0, 1e-6 * scale
-    for _ in range(300):
-        total, slope, size = pull(shift)
+    for _ in range(200):
+        total, slope, size = pull(shift, 0.0)
         if not abs(total) > 1e-13 * size:
-            break
+            return float(shift), 0.0
         low, high = (shift, high) if total > 0 else (low, shift)
         guess = shift + total / slope if slope * 1e3 * reach > abs(total) else math.nan
+        if abs(guess - shift) <= 1e-13 * scale or high - low <= 1e-15 * scale:
+            break
         if not low < guess < high:
             reach *= 4
-            guess = (
-                (low + high) / 2 if high - low < math.inf else shift + math.copysign(reach, total)
-            )
-        if abs(guess - shift) <= 1e-16 * scale:
-            break
+            is_bracketed = high - low < math.inf
+            guess = (low + high) / 2 if is_bracketed else shift + math.copysign(reach, total)
         shift = guess
-    return float(shift)
+    total, _, size = pull(shift, total / slope if slope > 0 else 0.0)
+    return float(shift), float(abs(total) * FAR * scale) if abs(total) > 1e-11 * size else 0.0

@@ -112,9 +112,3 @@ class PairSteps:
         terms, (alpha, lower, upper, _) = self._terms, self._rows[:, : len(self._start)]
         u = np.where(alpha == terms.cost * self._start, self._start, alpha / terms.cost)
         return np.where(alpha <= lower, terms.lower, np.where(alpha >= upper, terms.upper, u))
-
-    @property
-    def t(self) -> Array:
-        """The fitted values, to the precision of K."""
-        terms = self._terms
-        return terms.y - terms.delta * self.u - self._state[_RESIDUAL, : len(self._start)]

@@ -4,12 +4,15 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
-from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.arrays import EPS, Array
 from tailsvm._runtime.threads import Resources, serial_blas
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._matrix import apply
 from tailsvm.losses import Loss
+
+FAR = 1e3  # Spreads from the median, beyond which a response is first tried nearer in.
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,11 @@ class Solution:
     gap: float
     floor: float
     engine: str
+
+
+def rounding_floor(lam: float, reach: Any, values: Any) -> float:
+    """What rounding could hide in a gap, given Σ|α|√k(x, x) and Σ|α||t|."""
+    return float(lam * EPS * (reach**2 + 2 * values))
 
 
 @dataclass

@@ -15,13 +15,12 @@ import numpy as np
 from tailsvm._runtime.arrays import Array, slices, spread_rows
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.factor import Factor
+from tailsvm._solvers.gathered import combination, dots, gram
+from tailsvm._solvers.iterate import Iterate
 from tailsvm._solvers.problem import Objective
-from tailsvm._solvers.system import gram
 from tailsvm._solvers.terms import BoxTerms, Terms, terms_of
 
 Result = TypeVar("Result")
-
-_PIECE = 2**19  # Entries of Z that one thread multiplies at a time.
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,10 +98,9 @@ class Shard:
         return np.array([1.0, distance]) * len(self._active)
 
     def _work_on(self, terms: Terms, t: Array) -> None:
-        self._terms, self._t, self._t_before = terms, t, t
-        self._centre = self._u = self.u[self._active]
+        self._now, self._t_before = Iterate(terms, t, self.u[self._active]), t
         self._weights, self._gram = np.zeros(len(t)), np.zeros((self._factor.rank + 1,) * 2)
-        self._Z = None
+        self._Z, self._slots = None, np.arange(len(t))  # Each active row's place in Z.
         if 8 * len(t) * len(self._gram) <= 0.6 * self.resources.memory:
             self._Z = self._features(self._active)
 
@@ -115,7 +113,7 @@ class Shard:
     def _blocks(self, rows: Array) -> Iterator[tuple[Array, Array, slice]]:
         """Z and the positions in it of some active rows: the stored Z, or one made in pieces."""
         if self._Z is not None:
-            yield self._Z, rows, slice(None)
+            yield self._Z, self._slots[rows], slice(None)
             return
         for some in slices(len(rows), min(self.resources.memory / 40, 2**22) // len(self._gram)):
             Z = self._features(self._active[rows[some]])
@@ -132,16 +130,14 @@ class Shard:
     def measure(self, length: float, recentres: bool, step: float) -> Sums:
         """Move along the last direction, or recentre; then sum the rows' answers."""
         if length:
-            self._t = self._t + length * self._q
+            self._now.move(self._q, length)
         if recentres:
             self._recentre()
-        self._step = step
-        answer = self._terms.answer(self._t, self._centre, step)
-        changed = np.flatnonzero(answer.u != self._u)
-        change = (self._terms.cost * (answer.u - self._u))[changed]
+        before, answer = self._now.u, self._now.answer(step)
+        changed = np.flatnonzero(answer.u != before)
+        change = (self._now.terms.cost * (answer.u - before))[changed]
         for Z, rows, some in self._blocks(changed):
-            self._pull = self._pull + _transposed_product(Z, rows, change[some], self.resources)
-        self._u = answer.u
+            self._pull = self._pull + combination(Z, rows, change[some], self.resources)
         self._update_gram(answer.weights)
         return Sums(answer.brackets, answer.movement, self._pull, self._gram)
 
@@ -159,38 +155,36 @@ class Shard:
 
     def _recentre(self) -> None:
         """Also freeze the rows that are far from a kink, compared with how far they just moved."""
-        self._centre, moved = self._u, np.abs(self._t - self._t_before)
-        self._t_before = self._t
-        if not isinstance(self._terms, BoxTerms) or len(moved) < 4 * len(self._gram):
+        now, moved = self._now, np.abs(self._now.t - self._t_before)
+        now.centre, self._t_before = now.u, now.t
+        if not isinstance(now.terms, BoxTerms) or len(moved) < 2 * len(self._gram):
             return
         reach = 2 * moved + 2 * np.median(moved[:: len(moved) // 256 + 1])
-        is_near = self._terms.gains(self._t, self._u).violation >= -reach
+        is_near = now.terms.gains(now.t, now.u).violation >= -reach
         keep = np.flatnonzero(is_near | (self._weights > 0) | self._stays[self._active])
-        if len(keep) < 0.6 * len(moved):
-            self.u[self._active] = self._u
-            self._active, self._terms = self._active[keep], self._terms.take(keep)
-            self._t = self._t_before = self._t[keep]
-            self._centre = self._u = self._u[keep]
-            self._weights = self._weights[keep]
-            self._Z = None if self._Z is None else self._Z[keep]
+        if len(keep) < 0.8 * len(moved):
+            self.u[self._active] = now.u
+            now.keep(keep)
+            self._active, self._weights = self._active[keep], self._weights[keep]
+            self._t_before, self._slots = now.t, self._slots[keep]
 
     def aim(self, direction: Array | None, lengths: Array) -> Array:
         """The rise in the loss's slope along a new direction, or along the last one."""
         if direction is not None and self._Z is None:
             self._q = self._values(direction, self._active)
         elif direction is not None:
-            self._q = _product(self._Z, direction, self.resources)
-        return self._terms.rise(self._t, self._centre, self._step, self._q, lengths)
+            self._q = dots(self._Z, self._slots, direction, self.resources)
+        return self._now.rise(self._q, lengths)
 
-    def imbalance(self, shift: float) -> Array:
-        """Σα, the sum of the Hessian weights and Σ|α|, were the intercept to move by `shift`."""
-        answer = self._terms.answer(self._t + shift, self._centre, self._step)
-        self.u[self._active] = answer.u
+    def try_shift(self, shift: float, nudge: float) -> Array:
+        """`Iterate.try_shift`, with the frozen rows counted in."""
+        weight = self._now.try_shift(shift, nudge)[1]
+        self.u[self._active] = self._now.u
         alpha = self._all.cost * self.u
-        return np.array([alpha.sum(), answer.weights.sum(), np.abs(alpha).sum()])
+        return np.array([alpha.sum(), weight, np.abs(alpha).sum()])
 
     def certify(self, v: Array, is_final: bool) -> Array:
-        """Afresh, over all rows: Zᵀα, then the brackets, Σ|α|√e, Σ|α|√k and the free rows."""
+        """Afresh, over all rows: Zᵀα, the brackets, Σ|α|√e, Σ|α|√k, Σ|α||t| and the free rows."""
         self._Z = None
         self.fitted, terms = self._values(v), self._all
         if isinstance(terms, BoxTerms):
@@ -204,27 +198,14 @@ class Shard:
         roots = (
             size @ np.sqrt(self._leftover() + self._factor.rounding * diagonal) if is_final else 0
         )
-        return np.append(self._full_pull(), [brackets, roots, size @ np.sqrt(diagonal), n_free])
+        sums = [brackets, roots, size @ np.sqrt(diagonal), size @ np.abs(self.fitted), n_free]
+        return np.append(self._full_pull(), sums)
 
     def _leftover(self) -> Array:
         """e in all rows, which the factor's last survey has usually measured."""
         if not np.array_equal(self._surveyed[0], self._factor.pivots):
             self._surveyed = self._factor.pivots, self._factor.residuals(self.X, self.resources)
         return self._surveyed[1]
-
-
-def _product(Z: Any, v: Array, resources: Resources) -> Array:
-    if Z.size <= 2 * _PIECE:
-        return Z @ v
-    size = max(_PIECE // len(v), len(Z) // 16 + 1)
-    return np.concatenate(resources.map(lambda some: Z[some] @ v, slices(len(Z), size)))
-
-
-def _transposed_product(Z: Array, rows: Array, alpha: Array, resources: Resources) -> Array:
-    pieces = slices(len(rows), _PIECE // 4 // Z.shape[1])
-    if len(rows) == len(Z):
-        return sum(resources.map(lambda some: alpha[some] @ Z[some], pieces), np.zeros(1))
-    return sum(resources.map(lambda some: alpha[some] @ Z[rows[some]], pieces), np.zeros(1))
 
 
 class Shards(Protocol):

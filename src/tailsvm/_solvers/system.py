@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from tailsvm._runtime.arrays import Array, slices
+from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
+from tailsvm._solvers.gathered import gram
 
 
 class Cholesky:
@@ -43,23 +44,6 @@ class Cholesky:
 
     def solve(self, rhs: Array) -> Array:
         return lapack.dpotrs(self._factor, rhs, lower=True)[0]
-
-
-def gram(Z: Array, rows: Array, weights: Array, resources: Resources) -> Array:
-    """Z[rows]ᵀ diag(weights) Z[rows], for weights that are not negative."""
-    rank = Z.shape[1]
-
-    def part(some: slice) -> Array:
-        scaled = Z[rows[some]]
-        scaled *= np.sqrt(weights[some], dtype=Z.dtype)[:, None]
-        return scaled.T @ scaled
-
-    total = np.zeros((rank, rank))
-    pieces = slices(len(rows), max(512, min(len(rows) // 8 + 1, 2**18 // rank)))
-    for wave in slices(len(pieces), 4):
-        for matrix in resources.map(part, pieces[wave]):
-            total += matrix
-    return total
 
 
 class FactorSystem(Cholesky):

@@ -33,8 +33,10 @@ class Answer:
 
 
 @inlined
-def _proximal(w: float, lower: float, upper: float, threshold: float, shrink: float) -> float:
-    return min(max((w - min(max(w, -threshold), threshold)) * shrink, lower), upper)
+def _proximal(r: float, centre: float, step: float, epsilon: float, shrink: float) -> float:
+    """Before clipping. Subtracting ε first keeps the centre's digits when the step is large."""
+    above, below = centre + step * (r - epsilon), centre + step * (r + epsilon)
+    return (max(above, 0.0) + min(below, 0.0)) * shrink
 
 
 @inlined
@@ -50,13 +52,12 @@ def _bracket(r: float, u: float, lower: float, upper: float, epsilon: float, del
 def _answer(
     rows: Array, epsilon: float, delta: float, t: Array, centre: Array, step: float, out: Array
 ) -> tuple[float, float]:
-    shrink, threshold = 1 / (1 + step * delta), step * epsilon
+    shrink = 1 / (1 + step * delta)
     brackets = movement = 0.0
     for i in range(len(t)):
         r, cost, lower, upper = rows[0, i] - t[i], rows[1, i], rows[2, i], rows[3, i]
-        w = centre[i] + step * r
-        u = _proximal(w, lower, upper, threshold, shrink)
-        is_free = (lower < u) & (u < upper) & (abs(w) >= threshold)
+        u = min(max(_proximal(r, centre[i], step, epsilon, shrink), lower), upper)
+        is_free = (lower < u) & (u < upper) & ((u != 0) | (epsilon == 0))
         out[0, i], out[1, i] = u, cost * step * shrink * is_free
         brackets += cost * _bracket(r, u, lower, upper, epsilon, delta)
         movement += cost * (u - centre[i]) ** 2
@@ -75,15 +76,15 @@ def _pulls(
     lengths: Array,
     out: Array,
 ) -> None:
-    shrink, threshold = 1 / (1 + step * delta), step * epsilon
+    shrink = 1 / (1 + step * delta)
     for i in range(len(t)):
-        w, slide, lever = centre[i] + step * (rows[0, i] - t[i]), step * q[i], rows[1, i] * q[i]
-        lower, upper = rows[2, i], rows[3, i]
-        start = _proximal(w, lower, upper, threshold, shrink)
-        if _proximal(w - lengths[-1] * slide, lower, upper, threshold, shrink) != start:
+        r, lever, lower, upper = rows[0, i] - t[i], rows[1, i] * q[i], rows[2, i], rows[3, i]
+        start = min(max(_proximal(r, centre[i], step, epsilon, shrink), lower), upper)
+        end = _proximal(r - lengths[-1] * q[i], centre[i], step, epsilon, shrink)
+        if min(max(end, lower), upper) != start:
             for k in range(len(lengths)):
-                u = _proximal(w - lengths[k] * slide, lower, upper, threshold, shrink)
-                out[k] += lever * (start - u)
+                u = _proximal(r - lengths[k] * q[i], centre[i], step, epsilon, shrink)
+                out[k] += lever * (start - min(max(u, lower), upper))
 
 
 @compiled
@@ -155,6 +156,9 @@ class BoxTerms:
         _pulls(self.rows, self.epsilon, self.delta, t, centre, step, q, lengths, out)
         return out
 
+    def steepest_rate(self, step: float) -> float:
+        return step / (1 + step * self.delta)
+
     def gains(self, t: Array, u: Array) -> Gains:
         out = np.empty((2, len(t)))
         brackets = _gains(self.rows, self.epsilon, self.delta, t, u, out)
@@ -193,6 +197,9 @@ class SmoothTerms:
     def rise(self, t: Array, centre: Array, step: float, q: Array, lengths: Array) -> Array:
         start, lever = self.loss.slope(self.y, t), self.cost * q
         return np.array([lever @ (self.loss.slope(self.y, t + s * q) - start) for s in lengths])
+
+    def steepest_rate(self, step: float) -> float:
+        return min(step, self.loss.max_curvature)
 
 
 Terms = BoxTerms | SmoothTerms

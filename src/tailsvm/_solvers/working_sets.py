@@ -10,22 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from tailsvm._runtime import simd
-from tailsvm._runtime.arrays import EPS, Array
-from tailsvm._solvers.blocks import Block, BlockSolver, central_shift
-from tailsvm._solvers.pair_steps import padded_size
-from tailsvm._solvers.problem import Budget, Expansion, Objective, Solution
+from tailsvm._runtime.arrays import Array
+from tailsvm._solvers.blocks import BlockSolver, central_shift
+from tailsvm._solvers.problem import Budget, Expansion, Objective, Solution, rounding_floor
+from tailsvm._solvers.sweep import Sweep
 from tailsvm._solvers.terms import BoxTerms, Gains, typical_multiplier
 from tailsvm.kernels._matrix import KernelMatrix
 
-P = dict(block=511, whole=1500, keep=0.4, tol=0.2, sweep=0.05, cand=2.0, grow=3.0, work=4)  # noqa
-_LARGEST_BLOCK = 4095
-_PATIENCE = 8  # Sweeps, or blocks in a sweep, that may pass without progress.
-
-
-def largest_block(memory: float) -> int:
-    """The rows of a block whose matrix, Newton system and Cholesky factor fit in `memory`."""
-    return min(int(math.sqrt(memory / 28)) // simd.PADDING * simd.PADDING - 1, _LARGEST_BLOCK)
+_PATIENCE = 6  # Sweeps that may pass without progress.
+_SWEEP_GOAL = 0.1  # Of the gap that the sweep starts from.
+_MOST_CHECKS = 6
 
 
 class WorkingSets:
@@ -33,166 +27,99 @@ class WorkingSets:
         self, matrix: KernelMatrix, terms: BoxTerms, objective: Objective, budget: Budget
     ) -> None:
         self.matrix, self.terms, self.objective, self.budget = matrix, terms, objective, budget
-        self.solver = BlockSolver(objective, budget)
+        self.solver = BlockSolver(matrix, objective, budget)
         self.unit = 2 * objective.lam
         self.size = typical_multiplier(objective.loss, objective.spread)
-        self.most_rows = largest_block(matrix.resources.memory)
-        self.block_rows = min(int(P["block"]), self.most_rows)
-        if len(matrix) <= min(P["whole"], self.most_rows):
-            self.block_rows = len(matrix)
-        self._storage, self._stored = np.empty(0), np.empty(0, int)
-        self.dtype: Any = float
+        # Single precision serves if one row's α, times an entry's error, is small beside y.
+        largest = self.size * float(terms.cost.max())
+        if len(matrix) > 300 and largest * matrix.single_error < 3e-3 * objective.spread:
+            self.solver.dtype = np.float32 if 1e-15 < largest < 1e15 else float
 
     def solve(self, u: Array, target: float) -> Solution:
         """Improve the feasible multipliers u until the gap is at most `target`."""
-        self.u, self.b, self.target = u.copy(), 0.0, target / self.unit
-        self._choose_precision(target)
-        self._refresh(self.dtype)
-        best: Solution | None = None
-        lowest, stalls, checks = math.inf, 0, 0
-        while True:
-            gains = self._gains(self.terms, self.f, self.u)
-            stalls = 0 if gains.brackets < 0.95 * lowest or self._gained else stalls + 1
-            lowest = min(lowest, gains.brackets)
-            is_stuck = stalls > (_PATIENCE if self.dtype is float else 1)
-            if gains.brackets <= self._aim or is_stuck or self.budget.is_spent:
-                solution = self._certify()
-                best = solution if best is None or solution.gap < best.gap else best
-                checks += 1
-                is_final = self.dtype is float and (is_stuck or checks > 4)
-                if best.gap <= max(target, 2 * best.floor) or is_final or self.budget.is_spent:
-                    return best
-                if is_stuck or checks > 1:
-                    self.dtype, self._stored = float, np.empty(0, int)
-                lowest, stalls = math.inf, 0
-                gains = self._gains(self.terms, self.f, self.u)
-            self._sweep(gains)
+        self.u, self.b = u.copy(), 0.0
+        self._refresh(self.solver.dtype)
+        best = None
+        for check in range(_MOST_CHECKS):
+            is_stuck = self._descend(0.85 * target / self.unit)
+            solution = self._certify()
+            best = solution if best is None or solution.gap < best.gap else best
+            is_hopeless = is_stuck and self.solver.dtype is float
+            if best.gap <= max(target, 2 * best.floor) or is_hopeless or self.budget.is_spent:
+                break
+            if is_stuck or check > 1:
+                self.solver.dtype = float
+        assert best is not None
+        return best
 
-    def _choose_precision(self, target: float) -> None:
-        """Single precision will do if its noise in the fitted values leaves the target in reach."""
-        n, cost = len(self.matrix), self.terms.cost
-        self._aim, self._gained = 0.9 * self.target, False
-        if n > 300:
-            noise = self.matrix.single_error * self.size * math.sqrt(cost @ cost)
-            if noise * self.size < 300 * target and self.size * cost.max() < 1e15:
-                self.dtype, self._aim = np.float32, 0.8 * self.target
+    def _descend(self, aim: float) -> bool:
+        """Sweep until the brackets seem to be at most `aim`. Say whether progress ended first."""
+        lowest, stalls, gain = math.inf, 0, 0.0
+        while not self.budget.is_spent:
+            gains = self._gains()
+            if gains.brackets <= aim:
+                break
+            if aim < self._noise(gains) > gains.brackets / 3:
+                self._refresh(float)
+                gains, lowest = self._gains(), math.inf
+            has_gained = gain > 1e-3 * gains.brackets
+            stalls = 0 if gains.brackets < 0.95 * lowest or has_gained else stalls + 1
+            lowest = min(lowest, gains.brackets)
+            if stalls > (_PATIENCE if self.solver.dtype is float else 1):
+                return True
+            gain = self._sweep(gains, max(_SWEEP_GOAL * gains.brackets, 0.7 * aim))
+        return False
+
+    def _noise(self, gains: Gains) -> float:
+        """About how much of the brackets could be the error of single-precision updates."""
+        if self.solver.dtype is float:
+            return 0.0
+        error = 0.1 * self.matrix.single_error * math.sqrt(self._squares)
+        return error * self.size * float(self.terms.cost[gains.up == gains.down].sum()) / 2
 
     def _refresh(self, dtype: Any) -> None:
         support = np.flatnonzero(self.u)
-        self.f = self.matrix.product(None, support, (self.terms.cost * self.u)[support], dtype)
+        alpha = (self.terms.cost * self.u)[support]
+        self.f = self.matrix.product(None, support, alpha, dtype)
+        self._squares = 0.0 if dtype is float else float(alpha @ alpha)
 
-    def _gains(self, terms: BoxTerms, f: Array, u: Array) -> Gains:
+    def _gains(self) -> Gains:
         if self.objective.has_intercept:
-            self.b += central_shift(terms, f + self.b, u)
-        return terms.gains(f + self.b, u)
+            self.b += central_shift(self.terms, self.f + self.b, self.u)
+        return self.terms.gains(self.f + self.b, self.u)
 
     def _certify(self) -> Solution:
         self._refresh(float)
-        brackets = self._gains(self.terms, self.f, self.u).brackets
-        alpha, support = self.terms.cost * self.u, np.flatnonzero(self.u)
-        floor = self.objective.lam * EPS * float(np.abs(alpha) @ np.sqrt(self.matrix.diagonal)) ** 2
+        brackets = self._gains().brackets
+        alpha, support, t = self.terms.cost * self.u, np.flatnonzero(self.u), self.f + self.b
+        sizes = np.abs(alpha)
+        floor = rounding_floor(
+            self.objective.lam, sizes @ np.sqrt(self.matrix.diagonal), sizes @ abs(t)
+        )
         rows, coef = self.matrix.merged(support, alpha[support])
         norm = math.sqrt(max(alpha @ self.f, 0))
         function = Expansion(self.matrix.kernel, self.matrix.X[rows], coef, self.b, norm)
         gap = self.unit * max(brackets, 0) + floor
-        return Solution(function, self.u.copy(), self.f + self.b, gap, floor, "working_sets")
+        return Solution(function, self.u.copy(), t, gap, floor, "working_sets")
 
-    def _sweep(self, gains: Gains) -> None:
+    def _sweep(self, gains: Gains, goal: float) -> float:
+        """Improve the rows near a kink, update the others' values, and return the dual's gain."""
         rows = self._candidates(gains)
-        terms, t, u = self.terms.take(rows), self.f[rows] + self.b, self.u[rows]
-        goal = max(P["sweep"] * gains.brackets, 0.7 * self._aim)
-        gains = Gains(gains.up[rows], gains.down[rows], gains.brackets)
-        product = self.matrix.at(rows, self.dtype) if len(rows) > self.block_rows else None
-        kept, worked, progress = np.empty(0, int), 0, 0.0
-        while gains.brackets > goal and worked < P["work"] * len(rows) and not self.budget.is_spent:
-            chosen = self._choose(gains, kept)
-            block = Block(self._block(rows[chosen]), terms.take(chosen), t[chosen], u[chosen])
-            tolerance = self._tolerance(gains, chosen, goal)
-            better = self.solver.solve(block, tolerance, self.unit * gains.brackets)
-            if product is None:
-                t = block.values_at(better)
-            else:
-                moved = np.flatnonzero(better != block.u)
-                t += product(rows[chosen[moved]], (block.terms.cost * (better - block.u))[moved])
-            progress += block.terms.dual_change(block.t, block.u, t[chosen], better)
-            u[chosen] = better
-            if self.objective.has_intercept:
-                shift = central_shift(block.terms, t[chosen], better)
-                self.b, t = self.b + shift, t + shift
-            gains = terms.gains(t, u)
-            kept = self._kept(terms, u, chosen[block.terms.is_free(better)])
-            worked += len(chosen)
-        self._gained = progress > 0.02 * self.target
-        self._settle(rows, t - self.b, u)
+        sweep = Sweep(self.solver, rows, self.terms.take(rows), self.f[rows] + self.b, self.u[rows])
+        sweep.run(goal)
+        moved = np.flatnonzero(sweep.u != self.u[rows])
+        change = (sweep.terms.cost * (sweep.u - self.u[rows]))[moved]
+        others = np.delete(np.arange(len(self.u)), rows)
+        self.f[others] += self.matrix.product(others, rows[moved], change, self.solver.dtype)
+        self.b += sweep.shift
+        self.f[rows], self.u[rows] = sweep.t - self.b, sweep.u
+        self._squares += sweep.squares + float(change @ change)
+        return sweep.gain
 
     def _candidates(self, gains: Gains) -> Array:
-        """The violators and free rows, and as many again of the rows that are nearly so."""
+        """The violators and free rows, and some of the rows that are nearly so."""
         violation = gains.violation
-        count = max(int(P["cand"] * np.count_nonzero(violation >= 0)), 2 * self.block_rows)
-        if count > 0.8 * len(violation):
+        count = max(int(1.2 * np.count_nonzero(violation >= 0)), 3 * self.solver.block_rows)
+        if count > 0.85 * len(violation):
             return np.arange(len(violation))
         return np.flatnonzero(violation >= np.partition(violation, -count)[-count])
-
-    def _kept(self, terms: BoxTerms, u: Array, last_free: Array) -> Array:
-        """Free rows for the next block, since they let the others move. A hard one needs all."""
-        if self.solver.is_hard:
-            free = np.flatnonzero(terms.is_free(u))
-            wanted = min(padded_size(int(P["grow"] * len(free))) - 1, self.most_rows)
-            self.block_rows = max(self.block_rows, wanted)
-            if len(free) <= self.block_rows // 2:
-                return free
-        limit = int(P["keep"] * self.block_rows)
-        if len(last_free) <= limit:
-            return last_free
-        return last_free[np.arange(limit) * len(last_free) // limit]
-
-    def _choose(self, gains: Gains, kept: Array) -> Array:
-        """A block: the kept rows, and as many of the steepest rows upward as downward."""
-        if len(gains.up) <= self.block_rows:
-            return np.arange(len(gains.up))
-        chosen = kept
-        for steepness, share in ((gains.up.copy(), 2), (-gains.down, 1)):
-            count = (self.block_rows - len(chosen)) // share
-            steepness[chosen] = -math.inf
-            edge = np.partition(steepness, -count)[-count]
-            steepest = np.flatnonzero(steepness >= max(edge, -1e300))
-            if len(steepest) > count:  # Ties, as among one class at the start, are spread out.
-                is_tie = steepness[steepest] == edge
-                ties, room = steepest[is_tie], count - np.count_nonzero(~is_tie)
-                steepest = np.append(steepest[~is_tie], ties[np.arange(room) * len(ties) // room])
-            chosen = np.append(chosen, steepest)
-        return np.sort(chosen)
-
-    def _tolerance(self, gains: Gains, chosen: Array, goal: float) -> float:
-        """A share of the block's typical violation, or for a lone block what the goal needs."""
-        violation = np.maximum(gains.up[chosen], -gains.down[chosen])
-        violation = violation[violation > 0]
-        if len(violation) == 0:
-            return 0.0
-        typical = float(np.partition(violation, len(violation) // 2)[len(violation) // 2])
-        if len(chosen) == len(gains.up):
-            return typical * min(goal / gains.brackets, P["tol"])
-        return typical * P["tol"]
-
-    def _block(self, rows: Array) -> Array:
-        """The padded matrix of these rows, in storage that is reused."""
-        size = padded_size(len(rows))
-        if self._storage.dtype != self.dtype or len(self._storage) < size * size:
-            self._storage = np.empty(0)  # Frees the old before the new is made.
-            self._storage = simd.aligned(size * size, self.dtype, np.empty)
-        K = self._storage[: size * size].reshape(size, size)
-        if not np.array_equal(rows, self._stored):
-            self.matrix.block(np.concatenate([rows, np.full(size - len(rows), rows[0])]), K)
-            K[-1] = K[:, -1] = 0
-            self._stored = rows
-        return K
-
-    def _settle(self, rows: Array, f: Array, u: Array) -> None:
-        """Store the candidates' state, and bring the other rows' fitted values up to date."""
-        moved = np.flatnonzero(u != self.u[rows])
-        change = (self.terms.cost[rows] * (u - self.u[rows]))[moved]
-        is_other = np.ones(len(self.u), bool)
-        is_other[rows] = False
-        others = np.flatnonzero(is_other)
-        self.f[others] += self.matrix.product(others, rows[moved], change, self.dtype)
-        self.f[rows], self.u[rows] = f, u

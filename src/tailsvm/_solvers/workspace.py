@@ -8,24 +8,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.arrays import EPS, Array
 from tailsvm._runtime.threads import Resources, serial_blas
 from tailsvm._solvers import factor_engine, kernel_newton
+from tailsvm._solvers.blocks import largest_block
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.hard_margin import solve_hard_margin
 from tailsvm._solvers.intercept import centre_intercept
 from tailsvm._solvers.pivoting import Found, find_factor
-from tailsvm._solvers.problem import Budget, Expansion, Objective, Solution
+from tailsvm._solvers.problem import FAR, Budget, Expansion, Objective, Solution
 from tailsvm._solvers.shard import LocalShards, Shard
 from tailsvm._solvers.terms import BoxTerms, terms_of, typical_multiplier
-from tailsvm._solvers.working_sets import WorkingSets, largest_block
+from tailsvm._solvers.working_sets import WorkingSets
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._matrix import KernelMatrix
-from tailsvm.losses import BoxLoss
+from tailsvm.losses import BoxLoss, Logistic
 
 ENGINES = ("auto", "factor", "full")
-Q = dict(rank=4.0, stiff=10.0, pre=4.0, stored=1000, small=400)  # noqa
-_FAR = 1e3  # Spreads from the median, beyond which a response is first tried nearer in.
+Q = dict(rank=4.0, stiff=10.0, pre=4.0, stored=1000, small=400, rough=1e-3)  # noqa
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +82,29 @@ class Workspace:
                     return self._by_best_engine(y, soft, soft_target, budget, None)
 
                 return solve_hard_margin(solve_soft, y, self.p, objective, target, budget)
-            solution, y = self._with_near_responses(y, objective, target, budget, start)
+            offset = self._offset(y, objective)
+            if start is not None:
+                start = replace(start, function=_raised(start.function, -offset))
+            solution, y = self._with_near_responses(y - offset, objective, target, budget, start)
             if objective.has_intercept:
                 solution = centre_intercept(solution, loss, y, self.p, objective.spread)
-            return solution
+            function, rounding = _raised(solution.function, offset), EPS * abs(offset)
+            rounding *= float(self.p @ np.abs(solution.multipliers))
+            gap, floor = solution.gap + rounding, solution.floor + rounding
+            return replace(
+                solution, function=function, fitted=solution.fitted + offset, gap=gap, floor=floor
+            )
+
+    def _median(self, y: Array) -> float:
+        some = y[:: len(y) // 2000 + 1]
+        return float(np.partition(some, len(some) // 2)[len(some) // 2])
+
+    def _offset(self, y: Array, objective: Objective) -> float:
+        """A large constant in y, which the intercept can absorb so that it costs no digits."""
+        loss, median = objective.loss, self._median(y)
+        is_of_residual = isinstance(loss, BoxLoss | Logistic) and not loss.is_margin
+        is_large = abs(median) > 10 * objective.spread
+        return median if objective.has_intercept and is_of_residual and is_large else 0.0
 
     def _with_near_responses(
         self, y: Array, objective: Objective, target: float, budget: Budget, start: Start | None
@@ -95,8 +114,7 @@ class Workspace:
         The certificate then holds for y itself, and the fit is the same to the last bit
         wherever those responses lie.
         """
-        loss, reach = objective.loss, _FAR * objective.spread
-        median = float(np.partition(y, len(y) // 2)[len(y) // 2])
+        loss, reach, median = objective.loss, FAR * objective.spread, self._median(y)
         while True:
             near = np.clip(y, median - reach, median + reach) if loss.lipschitz < math.inf else y
             solution = self._by_best_engine(near, objective, target, budget, start)
@@ -193,12 +211,15 @@ class Workspace:
             intercept = start.function.intercept * objective.has_intercept
             return kernel_newton.solve_stored(*problem, alpha, intercept)
         factor = self.truncated_factor(int(Q["pre"] * math.sqrt(n)))
-        if start is None:
-            rough = 1e-3 * objective.spread * typical_multiplier(loss, objective.spread)
-            function = self.on_factor(factor, y, objective, max(rough, target), budget).function
-        else:
-            function = start.function
-        return kernel_newton.solve_iteratively(*problem, factor, function)
+        if start is not None:
+            return kernel_newton.solve_iteratively(*problem, factor, start.function)
+        rough = Q["rough"] * objective.spread * typical_multiplier(loss, objective.spread)
+        first = self.on_factor(factor, y, objective, max(rough, target), budget)
+        return kernel_newton.solve_iteratively(*problem, factor, first.function)
+
+
+def _raised(function: Expansion, offset: float) -> Expansion:
+    return replace(function, intercept=function.intercept + offset)
 
 
 def _feasible(u: Array, terms: BoxTerms, objective: Objective) -> Array:

@@ -88,7 +88,9 @@ class Kernel(ABC):
         """`_apply` as a function of Y and coef, for rows that meet many of them."""
         return lambda Y, coef: self._apply(X, Y, coef, dtype)
 
-    def _both(self, X: Array, Y: Array, coef: Array, back: Array, dtype: Any) -> tuple[Array, Array]:
+    def _both(
+        self, X: Array, Y: Array, coef: Array, back: Array, dtype: Any
+    ) -> tuple[Array, Array]:
         """`block(X, Y) @ coef` and `back @ block(X, Y)`."""
         return self._apply(X, Y, coef, dtype), self._apply(Y, X, back, dtype)
 

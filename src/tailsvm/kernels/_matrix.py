@@ -1,7 +1,6 @@
 """The kernel matrix as an operator: blocks and products, threaded, and never stored whole."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -55,7 +54,9 @@ def _symmetric(kernel: Kernel, X: Array, coef: Array, resources: Resources, dtyp
 
     out = np.zeros(len(X))
     for wave in slices(len(tiles), 64):
-        for (a, b), (left, right) in zip(tiles[wave], resources.map(work, tiles[wave]), strict=True):
+        for (a, b), (left, right) in zip(
+            tiles[wave], resources.map(work, tiles[wave]), strict=True
+        ):
             out[a] += left
             out[b] += right
     return out
@@ -111,7 +112,9 @@ class KernelMatrix:
             return self._product(rows, columns, coef, dtype)
         is_new = np.diff(self.site[rows], prepend=-1) != 0
         columns, coef = self.merged(columns, coef)
-        values = self._product(*(self._first[self.site[i]] for i in (rows[is_new], columns)), coef, dtype)
+        values = self._product(
+            *(self._first[self.site[i]] for i in (rows[is_new], columns)), coef, dtype
+        )
         return values[np.cumsum(is_new) - 1]
 
     def _product(self, rows: Array, columns: Array, coef: Array, dtype: Any) -> Array:
@@ -124,26 +127,35 @@ class KernelMatrix:
                 out[at] = _symmetric(self.kernel, centres, coef, resources, dtype)
                 out[rest] = self.product(rows[rest], columns, coef, dtype)
                 return out
-        points = self.X if len(rows) == len(self) and np.all(rows[1:] > rows[:-1]) else self.X.take(rows, axis=0)
+        points = (
+            self.X
+            if len(rows) == len(self) and np.all(rows[1:] > rows[:-1])
+            else self.X.take(rows, axis=0)
+        )
         return apply(self.kernel, points, centres, coef, resources, dtype)
-
-    def at(self, rows: Array, dtype: Any) -> Callable[[Array, Array], Array]:
-        """`product` as a function of a few hundred columns and their coef, for rows met often."""
-        is_new = np.diff(self.site[rows], prepend=-1) != 0
-        points, spread = self.X.take(rows[is_new], axis=0), np.cumsum(is_new) - 1
-        pieces = _pieces(len(points), 200, points.shape[1], 16 * _MOST_CELLS // points.shape[1])
-        parts = self.resources.map(lambda some: self.kernel._at(points[some], dtype), pieces)
-
-        def product(columns: Array, coef: Array) -> Array:
-            if self._shares_sites:
-                columns, coef = self.merged(columns, coef)
-            centres = self.X.take(columns, axis=0)
-            values = np.concatenate(self.resources.map(lambda part: part(centres, coef), parts))
-            return values if len(values) == len(rows) else values[spread]
-
-        return product
 
     def merged(self, columns: Array, coef: Array) -> tuple[Array, Array]:
         """The same expansion, with neighbouring terms of one site added up."""
         starts = np.flatnonzero(np.diff(self.site[columns], prepend=-1))
         return columns[starts], np.add.reduceat(coef, starts) if len(starts) else coef
+
+
+class RowsOfMatrix:
+    """Some rows of K, laid out once to be multiplied with many sets of a few hundred columns."""
+
+    def __init__(self, matrix: KernelMatrix, rows: Array, dtype: Any) -> None:
+        is_new = np.diff(matrix.site[rows], prepend=-1) != 0
+        points, self._site = matrix.X.take(rows[is_new], axis=0), np.cumsum(is_new) - 1
+        pieces = _pieces(len(points), 200, points.shape[1], 16 * _MOST_CELLS // points.shape[1])
+        self._parts = matrix.resources.map(
+            lambda some: matrix.kernel._at(points[some], dtype), pieces
+        )
+        self._matrix = matrix
+
+    def product(self, columns: Array, coef: Array) -> Array:
+        """K[rows, columns] @ coef."""
+        columns, coef = self._matrix.merged(columns, coef)
+        centres = self._matrix.X.take(columns, axis=0)
+        parts = self._matrix.resources.map(lambda part: part(centres, coef), self._parts)
+        values = np.concatenate(parts)
+        return values if len(values) == len(self._site) else values[self._site]

@@ -85,7 +85,9 @@ class _Radial(WithWidth):
         loops = self._loops(X, dtype)
         return lambda Y, coef: loops.products(Y, coef, None)[0]
 
-    def _both(self, X: Array, Y: Array, coef: Array, back: Array, dtype: Any) -> tuple[Array, Array]:
+    def _both(
+        self, X: Array, Y: Array, coef: Array, back: Array, dtype: Any
+    ) -> tuple[Array, Array]:
         if not self._is_built_in:
             return super()._both(X, Y, coef, back, dtype)
         return self._loops(X, dtype).products(Y, coef, back)

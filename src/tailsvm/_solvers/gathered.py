@@ -1,0 +1,124 @@
+"""Products with chosen rows of a stored matrix, without copying those rows out first."""
+
+from typing import Any
+
+import numpy as np
+
+from tailsvm._runtime import simd
+from tailsvm._runtime.arrays import Array, slices
+from tailsvm._runtime.simd import compiled
+from tailsvm._runtime.threads import Resources
+
+_RUN = 48  # Rows of a Gram matrix's update that are in the cache together.
+_PIECE = 2**19  # Entries that are worth a thread.
+
+
+@compiled
+def _dots(Z: Array, rows: Array, v: Array, out: Array) -> None:
+    width, size = simd.lanes(Z), Z.shape[1]
+    whole = size - size % width
+    for i in range(len(rows)):
+        total, start = simd.filled(Z, 0.0), rows[i] * size
+        for k in range(0, whole, width):
+            total = simd.load(Z, start + k) * simd.load(v, k) + total
+        out[i] = simd.total(total)
+        for k in range(whole, size):
+            out[i] += Z[rows[i], k] * v[k]
+
+
+@compiled
+def _combine(Z: Array, rows: Array, coef: Array, out: Array) -> None:
+    for i in range(len(rows)):
+        row, weight = Z[rows[i]], coef[i]
+        for k in range(len(out)):
+            out[k] += weight * row[k]
+
+
+@compiled
+def _gram(Z: Array, rows: Array, weights: Array, run: Array, out: Array) -> None:
+    """Add to the upper triangle of `out`, four of its rows and a vector of columns at a time."""
+    width, side = simd.lanes(Z), len(out)
+    for first in range(0, len(rows), _RUN):
+        count = min(_RUN, len(rows) - first)
+        for i in range(count):
+            row, scaled, root = Z[rows[first + i]], run[i], np.sqrt(weights[first + i])
+            for k in range(len(row)):
+                scaled[k] = root * row[k]
+        for j in range(0, side, width):
+            for k in range(0, min(j + width, Z.shape[1]), 4):
+                a, b = simd.load(out, k * side + j), simd.load(out, (k + 1) * side + j)
+                c, d = simd.load(out, (k + 2) * side + j), simd.load(out, (k + 3) * side + j)
+                for at in range(0, count * run.shape[1], run.shape[1]):
+                    z = simd.load(run, at + j)
+                    a, b = z * simd.spread(run, at + k) + a, z * simd.spread(run, at + k + 1) + b
+                    c = z * simd.spread(run, at + k + 2) + c
+                    d = z * simd.spread(run, at + k + 3) + d
+                simd.store(out, k * side + j, a)
+                simd.store(out, (k + 1) * side + j, b)
+                simd.store(out, (k + 2) * side + j, c)
+                simd.store(out, (k + 3) * side + j, d)
+
+
+@compiled
+def _mirror(upper: Array, out: Array) -> None:
+    for i in range(len(out)):
+        for j in range(i, len(out)):
+            out[i, j] = out[j, i] = upper[i, j]
+
+
+@compiled
+def _square(K: Array, rows: Array, out: Array) -> None:
+    for i in range(len(rows)):
+        row = K[rows[i]]
+        for j in range(i, len(rows)):
+            out[i, j] = row[rows[j]]
+
+
+def _pieces(n_rows: int, entries_each: float, most: int) -> list[slice]:
+    count = min(max(int(n_rows * entries_each / _PIECE) // 2 * 2, 1), most)
+    return slices(n_rows, -(-n_rows // count))
+
+
+def dots(Z: Array, rows: Array, v: Array, resources: Resources) -> Array:
+    """Z[rows] @ v."""
+    out = np.empty(len(rows))
+    resources.map(lambda some: _dots(Z, rows[some], v, out[some]), _pieces(len(rows), len(v), 16))
+    return out
+
+
+def combination(Z: Array, rows: Array, coef: Array, resources: Resources) -> Array:
+    """coef @ Z[rows], summed in double precision."""
+
+    def part(some: slice) -> Array:
+        out = np.zeros(Z.shape[1])
+        _combine(Z, rows[some], coef[some], out)
+        return out
+
+    return sum(resources.map(part, _pieces(len(rows), Z.shape[1], 16)), np.zeros(Z.shape[1]))
+
+
+def gram(Z: Array, rows: Array, weights: Array, resources: Resources) -> Array:
+    """Z[rows]ᵀ diag(weights) Z[rows], for weights that are not negative."""
+    Z, rank, lanes = np.require(Z, float, "C"), Z.shape[1], simd.lanes_of(float)
+    side = -(-rank // lanes) * lanes
+
+    def part(some: slice) -> Array:
+        upper = simd.aligned(side * side, float).reshape(side, side)
+        run = simd.aligned(_RUN * (side + 8), float).reshape(_RUN, -1)  # +8 spreads cache sets.
+        _gram(Z, rows[some], weights[some], run, upper)
+        return upper
+
+    most = 2 if len(rows) < 100 * rank else 8
+    parts: Any = resources.map(part, _pieces(len(rows), rank * rank / 24, most) or [slice(0)])
+    for other in parts[1:]:
+        parts[0] += other
+    out = np.empty((rank, rank))
+    _mirror(parts[0], out)
+    return out
+
+
+def upper_square(K: Array, rows: Array) -> Array:
+    """The upper triangle of K[rows, rows], in doubles; the rest is 0."""
+    out = np.zeros((len(rows), len(rows)))
+    _square(K, rows, out)
+    return out

@@ -1,0 +1,104 @@
+"""One sweep of the working-set engine: block after block among a fixed set of candidate rows."""
+
+import math
+
+import numpy as np
+
+from tailsvm._runtime.arrays import Array
+from tailsvm._solvers.blocks import BlockSolver, central_shift
+from tailsvm._solvers.terms import BoxTerms, Gains
+from tailsvm.kernels._matrix import RowsOfMatrix
+
+_TURNS = 4  # Blocks that a candidate takes part in, on average, before the others are looked at.
+_KEPT = 0.4  # The share of a block for the last one's free rows, which let the others move.
+
+
+class Sweep:
+    """Improves `u` on `rows`, keeping `t` in step. `shift` sums the intercept's moves."""
+
+    def __init__(
+        self, solver: BlockSolver, rows: Array, terms: BoxTerms, t: Array, u: Array
+    ) -> None:
+        self.solver, self.rows, self.terms, self.t, self.u = solver, rows, terms, t, u
+        self.shift = self.gain = self.squares = 0.0
+
+    def run(self, goal: float) -> None:
+        """Work until the candidates' brackets are at most `goal`, or each has had a few turns."""
+        solver = self.solver
+        if len(self.rows) <= solver.block_rows:
+            return self._solve_whole(goal)
+        operator = RowsOfMatrix(solver.matrix, self.rows, solver.dtype)
+        gains, free, worked = self.terms.gains(self.t, self.u), np.empty(0, int), 0
+        while worked < _TURNS * len(self.rows) and not solver.budget.is_spent:
+            chosen = _steepest(
+                gains, _spread(free, int(_KEPT * solver.block_rows)), solver.block_rows
+            )
+            free = self._solve_block(operator, chosen, gains.brackets)
+            gains, worked = self.terms.gains(self.t, self.u), worked + len(chosen)
+            if gains.brackets <= goal:
+                break
+        return None
+
+    def _solve_whole(self, goal: float) -> None:
+        gains = self.terms.gains(self.t, self.u)
+        share = min(goal / max(gains.brackets, goal), 0.2)
+        block = self.solver.block(self.rows, self.terms, self.t, self.u)
+        self.u = self.solver.solve(block, share * _typical(gains), gains.brackets)
+        self.t = block.values_at(self.u)
+        self.gain = self.terms.dual_change(block.t, block.u, self.t, self.u)
+
+    def _solve_block(self, operator: RowsOfMatrix, chosen: Array, brackets: float) -> Array:
+        """Solve the chosen rows, update all the candidates, and return the block's free rows."""
+        solver, terms = self.solver, self.terms.take(chosen)
+        block = solver.block(self.rows[chosen], terms, self.t[chosen], self.u[chosen])
+        typical = _typical(terms.gains(block.t, block.u))
+        u = solver.improve(block, typical, brackets)
+        moved = np.flatnonzero(u != block.u)
+        change = (terms.cost * (u - block.u))[moved]
+        self.t += operator.product(self.rows[chosen[moved]], change)
+        self.squares += float(change @ change)
+        self.u[chosen], t = u, self.t[chosen]
+        self.gain += terms.dual_change(block.t, block.u, t, u)
+        if solver.objective.has_intercept:
+            shift = central_shift(terms, t, u)
+            self.t += shift
+            self.shift += shift
+        return chosen[terms.is_free(u)]
+
+
+def _spread(rows: Array, count: int) -> Array:
+    return rows if len(rows) <= count else rows[np.arange(count) * len(rows) // count]
+
+
+def _steepest(gains: Gains, kept: Array, size: int) -> Array:
+    """The kept rows, and then as many steep rows upward as downward.
+
+    The very steepest crowd where the fit is worst, and a few of them would mend that place.
+    So the block is spread over the worst quarter of the violators, or over most of them while
+    they far outnumber the free rows.
+    """
+    if len(gains.up) <= size:
+        return np.arange(len(gains.up))
+    n_violators = np.count_nonzero(gains.violation > 0)
+    is_early = n_violators > 3 * max(np.count_nonzero(gains.up == gains.down), size)
+    chosen = kept
+    for steepness, share in ((gains.up.copy(), 2), (-gains.down, 1)):
+        count = (size - len(chosen)) // share
+        steepness[chosen] = -math.inf
+        pool = max(int((0.8 if is_early else 0.25) * np.count_nonzero(steepness > 0)), count)
+        edge = max(np.partition(steepness, -pool)[-pool], -1e300)
+        best = np.flatnonzero(steepness >= edge)
+        steepest = np.argmax(steepness)
+        if len(best):
+            chosen = np.concatenate(
+                [chosen, _spread(best[best != steepest], count - 1), [steepest]]
+            )
+    return np.sort(chosen)
+
+
+def _typical(gains: Gains) -> float:
+    """The median violation among the violators."""
+    violation = gains.violation
+    violation = violation[violation > 0]
+    middle = len(violation) // 2
+    return float(np.partition(violation, middle)[middle]) if len(violation) else 0.0
