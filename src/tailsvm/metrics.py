@@ -5,6 +5,7 @@ huge response cannot swamp it in floating point. It may be negative; lower is be
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -49,13 +50,36 @@ def shifted_risk(
 def shifted_risk_scorer(
     *, loss: Loss | None = None, quantile: float | Sequence[float] | None = None
 ) -> Any:
-    """Minus `shifted_risk`, as a scorer for scikit-learn's `scoring=`."""
+    """Minus `shifted_risk`, as a scorer for scikit-learn's `scoring=`.
+
+    A classifier's loss takes any labels, and several classes one against the rest.
+    """
     from sklearn.metrics import make_scorer
 
-    method = "decision_function" if _losses(loss, quantile)[0].is_margin else "predict"
-    return make_scorer(
-        shifted_risk, greater_is_better=False, response_method=method, loss=loss, quantile=quantile
-    )
+    first = _losses(loss, quantile)[0]
+    if first.is_margin:
+        return _MarginScorer(first)
+    return make_scorer(shifted_risk, greater_is_better=False, loss=loss, quantile=quantile)
+
+
+@dataclass(frozen=True)
+class _MarginScorer:
+    """Unlike a scorer from `make_scorer`, this sees the classifier, and so knows its classes."""
+
+    loss: Loss
+
+    def __call__(
+        self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        labels, values = column_or_1d(y), estimator.decision_function(X)
+        values = values.reshape(len(values), -1)
+        positives = estimator.classes_[-values.shape[1] :]
+        signs = [np.where(labels == label, 1, -1) for label in positives]
+        risks = [
+            shifted_risk(sign, column, loss=self.loss, sample_weight=sample_weight)
+            for sign, column in zip(signs, values.T, strict=True)
+        ]
+        return -float(np.mean(risks))
 
 
 def _losses(loss: Loss | None, quantile: float | Sequence[float] | None) -> list[Loss]:

@@ -19,7 +19,7 @@ from tailsvm._preparation import columns, statistics
 from tailsvm._preparation.columns import Encoder, Table
 from tailsvm._preparation.rows import Rows, checked_weights
 from tailsvm._preparation.units import Recipe, Units, merged_rows, units_of
-from tailsvm._runtime.arrays import Array, slices
+from tailsvm._runtime.arrays import Array, slices, spread_rows
 from tailsvm._runtime.threads import serial_blas
 from tailsvm._solvers.problem import Objective
 from tailsvm._solvers.workspace import Start, Workspace, memory_needed
@@ -72,6 +72,10 @@ class KernelMachine(BaseEstimator, ABC):
 
     def _read_y(self, y: Array, weights: Array, is_training: bool) -> tuple[Array, Array]:
         """y as floats, and the weights to fit with."""
+        if isinstance(y[0], str):
+            raise ValueError(
+                f"y must hold numbers, not text like {y[0]!s}; for labels use RobustSVC."
+            )
         return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), weights
 
     def _positives(self) -> tuple[int, ...]:
@@ -285,4 +289,12 @@ def _precomputed(matrix: Array) -> Kernel:
     for rows in slices(len(matrix), 64):
         if np.abs(matrix[rows] - matrix[:, rows].T).max() > slack:
             raise ValueError("A precomputed kernel must be a symmetric matrix; X is not.")
+    # The certificate rests on this. All eigenvalues would cost more than the fit.
+    some = spread_rows(len(matrix), 200 / len(matrix))
+    least = np.linalg.eigvalsh(matrix[np.ix_(some, some)])[0]
+    if least < -slack * len(some):
+        raise ValueError(
+            "A precomputed kernel must be positive semidefinite; X has an eigenvalue of "
+            f"{least:.2g} or less. Give similarities, not distances."
+        )
     return Lookup(matrix)

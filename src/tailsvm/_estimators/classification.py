@@ -120,6 +120,12 @@ class RobustSVC(ClassifierMixin, KernelMachine):
 
     def _losses(self, rows: Rows, units: Units, kernel: Kernel, spread: float) -> list[Loss]:
         loss = _LOSSES[self.loss]() if isinstance(self.loss, str) else self.loss
+        # Rows are distinct and sorted, so neighbours with the same x differ in their class.
+        if isinstance(loss, HardMargin) and np.all(rows.X[1:] == rows.X[:-1], axis=1).any():
+            raise ValueError(
+                "The classes cannot be separated: identical rows of X have different labels. "
+                'Use loss="hinge", which allows overlap.'
+            )
         return [loss] * len(self._positives())
 
     def _adopt(self, problem: Problem, outcomes: list[Outcome]) -> None:
@@ -148,12 +154,12 @@ class RobustSVC(ClassifierMixin, KernelMachine):
 
 
 def _classes(y: Array) -> Array:
-    if y.dtype.kind == "f" and not np.isfinite(y).all():
-        raise ValueError("Input y contains NaN or infinity; every row needs a label.")
     try:
         classes = np.unique(y)
     except TypeError:
         raise ValueError("y mixes labels of different types, or has missing ones.") from None
+    if np.any(classes != classes) or (y.dtype.kind == "f" and np.isinf(classes).any()):
+        raise ValueError("Input y contains NaN or infinity; every row needs a label.")
     if y.dtype.kind == "f" and len(classes) > 2 and type_of_target(classes[:20]) == "continuous":
         raise ValueError("Unknown label type: continuous. To predict a number, use RobustSVR.")
     if len(classes) < 2:

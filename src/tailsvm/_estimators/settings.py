@@ -107,7 +107,7 @@ def kernel_and_width(model: Any, rows: Rows, encoder: Encoder) -> tuple[Kernel, 
     if model.gamma is not None:
         width = np.asarray(model.gamma, float) ** -0.5
     elif is_word(model.width, "auto"):
-        width = np.asarray(defaults.automatic_width(model.kernel, rows, len(encoder.columns)))
+        width = np.asarray(defaults.automatic_width(model.kernel, rows, encoder.owners))
     else:
         width = np.array(model.width, float)
     kind = BY_NAME[model.kernel]

@@ -96,6 +96,8 @@ def _read_objects(name: str | int, cells: list[Any]) -> tuple[str, Array]:
         return "number", np.array([cell / _DAY for cell in cells])
     if all(issubclass(kind, datetime.date) for kind in types):
         return "date", np.array(list(map(_days, cells)))
+    if all(hasattr(kind, "start_time") for kind in types):  # pandas' months, quarters and so on.
+        return "date", np.array([_days(cell.start_time) for cell in cells])
     if all(issubclass(kind, str) for kind in types):
         return "category", np.array(cells, object)
     found = ", ".join(sorted(kind.__name__ for kind in types))

@@ -6,7 +6,7 @@ import numpy as np
 
 from tailsvm._preparation import statistics
 from tailsvm._preparation.rows import Rows
-from tailsvm._runtime.arrays import Array, spread_rows
+from tailsvm._runtime.arrays import Array, slices, spread_rows
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.problem import Budget, Objective
 from tailsvm._solvers.terms import typical_multiplier
@@ -33,13 +33,17 @@ def diameter(rows: Rows) -> float:
     return math.hypot(*spreads) or 1.0
 
 
-def automatic_width(name: str, rows: Rows, n_inputs: int) -> float:
-    """A radial kernel's width shrinks as rows accumulate, and the faster the fewer the columns."""
+def automatic_width(name: str, rows: Rows, owners: Array) -> float:
+    """A radial kernel's width shrinks as rows accumulate, and the faster the fewer inputs vary.
+
+    `owners` has the input column that each column of the rows came from.
+    """
     if name == "linear":
         return 1.0
     if name in ("poly", "exp_dot"):
         return diameter(rows) * (2 if name == "exp_dot" else 1)
-    shrinkage = max(rows.total / 100, 1) ** (-1 / (2 + 3 * n_inputs))
+    n_inputs = len(np.unique(owners[np.ptp(rows.X, axis=0) > 0]))
+    shrinkage = max(rows.total / 100, 1) ** (-1 / (2 + 3 * max(n_inputs, 1)))
     return diameter(rows) * shrinkage * (1 if name == "rbf" else 1.5)
 
 
@@ -59,11 +63,11 @@ def noise_level(rows: Rows, kernel: Kernel, spread: float, resources: Resources)
     Both the differences between nearest neighbours and the held-out errors of a rough median fit
     add some signal to the noise, so the smaller of the two counts.
     """
-    most = min(_PILOT_ROWS, math.sqrt(resources.memory / 30))
-    some = spread_rows(len(rows.y), most / len(rows.y))
+    some = spread_rows(len(rows.y), _PILOT_ROWS / len(rows.y))
     if len(some) < 4:
         return spread
     X, y, weights = rows.X[some], rows.y[some], rows.weights[some]
+    Workspace(kernel, X, weights / weights.sum(), resources)  # Refuses a kernel that overflows.
     train, test = slice(0, None, 2), slice(1, None, 2)
     total = float(weights[train].sum())
     workspace = Workspace(kernel, X[train], weights[train] / total, resources)
@@ -81,8 +85,12 @@ def _nearest(kernel: Kernel, X: Array, resources: Resources) -> Array:
     Rows with the same x lie sorted by y, so ties are broken by a fixed shuffle, not by position.
     """
     order = np.random.default_rng(0).permutation(len(X))
-    closeness = block(kernel, X, X[order], resources)
-    closeness -= kernel.diagonal(X[order]) / 2
-    closeness[order, np.arange(len(X))] = -math.inf
-    best = closeness.max(axis=1, keepdims=True)
-    return order[np.argmax(closeness >= best - 1e-9 * np.abs(best), axis=1)]
+    shuffled, nearest = X[order], np.empty(len(X), int)
+    halves, places = kernel.diagonal(shuffled) / 2, np.argsort(order)
+    for rows in slices(len(X), _PILOT_ROWS / 4):
+        closeness = block(kernel, X[rows], shuffled, resources)
+        closeness -= halves
+        closeness[np.arange(len(closeness)), places[rows]] = -math.inf
+        best = closeness.max(axis=1, keepdims=True)
+        nearest[rows] = order[np.argmax(closeness >= best - 1e-9 * np.abs(best), axis=1)]
+    return nearest

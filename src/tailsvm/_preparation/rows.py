@@ -38,7 +38,7 @@ class Rows:
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for part in (self.X, self.y, self.weights.astype(np.float32)):
-            digest.update(np.ascontiguousarray(part + 0.0))  # Adding 0 turns −0 into 0.
+            digest.update(np.ascontiguousarray(part + 0.0).data)  # Adding 0 turns −0 into 0.
         return digest.hexdigest()
 
 

@@ -16,7 +16,8 @@ from tailsvm._solvers.problem import Budget, Objective, Solution
 from tailsvm.losses import Hinge
 
 LEAST_MARGIN = 1e-6
-_COSTS = 10.0 ** np.arange(2, 15)  # A margin of LEAST_MARGIN needs α up to 1 / LEAST_MARGIN².
+_FIRST_COST = 100.0  # Of a row of average weight.
+_LAST_COST = 100 / LEAST_MARGIN**2  # Of the lightest row; α can reach 1 / margin².
 
 
 def solve_hard_margin(
@@ -29,11 +30,12 @@ def solve_hard_margin(
 ) -> Solution:
     """`solve(objective, target)` fits these rows with another objective."""
     best, upper = None, math.inf
-    for cost in _COSTS:
-        lam = 1 / (2 * cost * len(y))
+    lam = 10 / (2 * _FIRST_COST * len(y))
+    while p.min() / (2 * lam) < _LAST_COST:
+        lam /= 10
         soft = replace(objective, loss=Hinge(), lam=lam)
         # While the classes overlap, a rough fit proves as much as an exact one.
-        found = solve(soft, 1e-4 / len(y))
+        found = solve(soft, 1e-4 * max(p.min(), 1e-8 / len(y)))
         if np.min(y * found.fitted) > 0.5:
             wish = 0.1 * min(target / objective.lam, 1e-6 * found.function.norm**2)
             found = solve(soft, lam * wish / (1 + found.function.norm**2) ** 0.5)
@@ -44,15 +46,19 @@ def solve_hard_margin(
         if margin > 0:
             dual = norm**2 + (p @ np.maximum(1 - y * found.fitted, 0) - found.gap) / lam
             best = _rescaled(found, margin, objective.lam, lam, dual)
-            if best.gap <= target or np.abs(found.multipliers).max() < 1:
+            # λ does not change this fit, so a small λ must not make a rough one pass.
+            share = min(objective.lam * best.function.norm**2, 1)
+            if best.gap <= share * target or np.abs(found.multipliers).max() < 1:
                 return best
         if upper < LEAST_MARGIN or budget.is_spent:
             break
     if best is not None and upper >= LEAST_MARGIN:
         return best
-    cause = (
-        "cannot be separated" if upper < LEAST_MARGIN else "were not separated within the budget"
-    )
+    cause = "cannot be separated"
+    if upper >= LEAST_MARGIN and budget.is_spent:
+        cause = f"were not separated within {budget.limit_reached}"
+    elif upper >= LEAST_MARGIN:
+        cause += " in floating point"
     raise ValueError(
         f"The classes {cause}: with this kernel no margin exceeds {upper:.1e}. "
         'Use loss="hinge", which allows overlap.'

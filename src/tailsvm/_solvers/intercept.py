@@ -16,10 +16,10 @@ _FLAT = 1e-8  # A slope below this share of the loss's own counts as none.
 def centre_intercept(solution: Solution, loss: Loss, y: Array, p: Array, spread: float) -> Solution:
     """The same f with the midpoint intercept, if the objective is flat there."""
     t = solution.fitted
-    # Three rows that bend the objective near this intercept leave it no flat stretch to speak of.
     before, after = loss.slopes(y, t - 1e-3 * spread)[0], loss.slopes(y, t + 1e-3 * spread)[1]
     flat = _FLAT * float(max(np.abs(before).max(), np.abs(after).max()))
-    if np.count_nonzero(after - before > flat) > 2:
+    # With a slope on both sides and three rows bending between, no flat stretch is worth finding.
+    if min(-(p @ before), p @ after) > flat and np.count_nonzero(after - before > flat) > 2:
         return solution
     reach = float(np.abs(y - t).max()) + spread + getattr(loss, "epsilon", 0.0)
     low = _first(lambda shift: p @ loss.slopes(y, t + shift)[1] >= -flat, reach)

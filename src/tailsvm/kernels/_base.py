@@ -48,9 +48,9 @@ class Kernel(ABC):
         left = np.atleast_2d(np.asarray(X, float))
         return self.block(left, left if Y is None else np.atleast_2d(np.asarray(Y, float)))
 
-    def on(self, columns: Sequence[int] | Sequence[str]) -> "Kernel":
+    def on(self, columns: int | str | Sequence[int] | Sequence[str]) -> "Kernel":
         """This kernel on some columns only: positions, or names when fitting a frame."""
-        return OnColumns(self, tuple(columns))
+        return OnColumns(self, tuple(np.atleast_1d(np.asarray(columns, object))))
 
     def compose(self, function: Callable[[Array], Array]) -> "Kernel":
         """k(A(x), A(x′)), where `function` is A and maps a table of rows to another."""
@@ -214,7 +214,8 @@ class OnColumns(_Mapped):
     columns: tuple[Any, ...]
 
     def __post_init__(self) -> None:
-        if not self.columns or not all(isinstance(c, Integral | str) for c in self.columns):
+        is_valid = [isinstance(c, Integral | str) and not isinstance(c, bool) for c in self.columns]
+        if not is_valid or not all(is_valid):
             raise ValueError(f"columns must be positions or names; got {self.columns!r}.")
 
     def _map(self, X: Array) -> Array:

@@ -7,7 +7,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -170,7 +170,7 @@ class Polynomial(_OfDotProduct):
         super().__post_init__()
         if not isinstance(self.degree, Integral) or self.degree < 1:
             raise ValueError(f"degree must be a whole number from 1 up; got {self.degree!r}.")
-        if not 0 <= self.coef0 < math.inf:
+        if not (isinstance(self.coef0, Real) and 0 <= self.coef0 < math.inf):
             raise ValueError(
                 f"coef0 must be finite and not negative, or this is no kernel; got {self.coef0!r}."
             )

@@ -63,7 +63,7 @@ class Logistic(SmoothLoss):
         h = np.clip(t, -2 * self.scale, 2 * self.scale) / (2 * self.scale)
         ratio = 2 * np.sinh(h / 2) ** 2 + self.slope(y, 0.0) * np.sinh(h)
         towards = np.where(y < 0, -t, t)
-        absolute = np.where(towards > np.abs(y), towards - np.abs(y) - np.abs(y), -towards)
+        absolute = 2 * np.maximum(towards - np.abs(y), 0) - towards  # |y − t| − |y|
         far = absolute + (self._above_absolute(y, t) - self._above_absolute(y, 0.0))
         return np.where(np.abs(h) < 1, 2 * self.scale * np.log1p(ratio), far)
 
