@@ -69,16 +69,19 @@ class Trial:
         A = np.column_stack([Z, np.full(len(y), float(self.has_intercept))])
         ridge = self.lam * np.append(np.ones(Z.shape[1]), not self.has_intercept)
         v = cp.Variable(len(ridge))
-        goal = 1e4 * (p @ self.case.formula(y, A @ v) + ridge @ cp.square(v))
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            cp.Problem(cp.Minimize(goal)).solve(
-                cp.CLARABEL, tol_gap_abs=1e-13, tol_gap_rel=1e-14, tol_feas=1e-13
-            )
+        goal, tries = p @ self.case.formula(y, A @ v) + ridge @ cp.square(v), []
+        for scale in (1e2, 1e4):  # Asked for so many digits, Clarabel now and then stops early.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Solution may be inaccurate")
+                cp.Problem(cp.Minimize(scale * goal)).solve(
+                    cp.CLARABEL, tol_gap_abs=1e-13, tol_gap_rel=1e-14, tol_feas=1e-13
+                )
+            tries.append((goal.value, v.value))
+        best = min(tries, key=lambda pair: pair[0])[1]
         if self.name not in SLOPES:
-            return v.value
+            return best
         slope = SLOPES[self.name]
-        return root(lambda v: A.T @ (p * slope(y, A @ v)) + 2 * ridge * v, v.value, tol=1e-14).x
+        return root(lambda v: A.T @ (p * slope(y, A @ v)) + 2 * ridge * v, best, tol=1e-14).x
 
     def check(self, X_q, y_q, q=(1.0,), step=1e-4):
         effect = self.influence.function(X_q, y_q, q)
@@ -132,7 +135,7 @@ def test_a_row_at_the_edge_of_a_kink(name, offset, has_intercept):
     y[row] = np.append(Z[row], 1) @ first.minimiser(Z, y, first.p) + offset
     made = Trial(name, first.X, y, first.p, has_intercept=has_intercept)
     at = made.X[[row]] + 0.05
-    up, down = (made.check(at, [far]) for far in (50.0, -50.0))
+    up, down = (made.check(at, [far], step=2e-5) for far in (50.0, -50.0))
     assert 0 < up(made.X[[row]])[0] + 1e-6 < 0.99 * first.influence.function(at, [50.0])(at)[0]
     assert down(GRID) == pytest.approx(first.influence.function(at, [-50.0])(GRID), abs=1e-4)
 
