@@ -69,7 +69,7 @@ class _Shared:
         self.pool = ThreadPoolExecutor(max(os.cpu_count() or 1, 8), thread_name_prefix="tailsvm")
         self.lock = threading.Lock()
         self.callers = 0
-        self.limit: Any = None
+        self.blas_threads: list[int] = []
 
 
 _shared = _Shared()
@@ -78,10 +78,18 @@ if hasattr(os, "register_at_fork"):
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas() -> list[Any]:
     import scipy.linalg  # noqa: F401  (SciPy's BLAS must be loaded to be found)
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_blas(), counts, strict=True):
+        library.set_num_threads(count)
+        # OpenBLAS's controller obeys only the thread that last used it, until that one lets go.
+        if hasattr(library, "clear_controlling_thread"):
+            library.clear_controlling_thread()
 
 
 @contextmanager
@@ -89,7 +97,8 @@ def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread. The limit is process-wide, so the last caller out lifts it."""
     with _shared.lock:
         if _shared.callers == 0:
-            _shared.limit = _blas().limit(limits=1)
+            _shared.blas_threads = [library.num_threads for library in _blas()]
+            _set_blas_threads([1] * len(_blas()))
         _shared.callers += 1
     try:
         yield
@@ -97,4 +106,4 @@ def serial_blas() -> Iterator[None]:
         with _shared.lock:
             _shared.callers -= 1
             if _shared.callers == 0:
-                _shared.limit.restore_original_limits()
+                _set_blas_threads(_shared.blas_threads)

@@ -48,7 +48,8 @@ def find_factor(
     tolerance = max((wanted / scale) ** 2 / 16, 2 * EPS)
     size = _FIRST_POOL if gives_up else max_rank
     pool = np.concatenate(shards.run(Shard.sample, size / n_rows))
-    fraction, history = 0.0, []
+    fraction = 0.0
+    history: list[tuple[int, float]] = []
     for turn in range(_MOST_ROUNDS):
         factor = Factor.of(kernel, pool, tolerance, max_rank, resources)
         enough = max(wanted, math.sqrt(factor.rounding) * scale)

@@ -170,10 +170,10 @@ class Shard:
 
     def aim(self, direction: Array | None, lengths: Array) -> Array:
         """The rise in the loss's slope along a new direction, or along the last one."""
-        if direction is not None and self._Z is None:
-            self._q = self._values(direction, self._active)
-        elif direction is not None:
+        if direction is not None and self._Z is not None:
             self._q = dots(self._Z, self._slots, direction, self.resources)
+        elif direction is not None:
+            self._q = self._values(direction, self._active)
         return self._now.rise(self._q, lengths)
 
     def try_shift(self, shift: float, nudge: float) -> Array:

@@ -80,7 +80,7 @@ def _steepest(gains: Gains, kept: Array, size: int) -> Array:
     if len(gains.up) <= size:
         return np.arange(len(gains.up))
     n_violators = np.count_nonzero(gains.violation > 0)
-    is_early = n_violators > 3 * max(np.count_nonzero(gains.up == gains.down), size)
+    is_early = n_violators > 3 * max(int(np.count_nonzero(gains.up == gains.down)), size)
     chosen = kept
     for steepness, share in ((gains.up.copy(), 2), (-gains.down, 1)):
         count = (size - len(chosen)) // share

@@ -86,6 +86,11 @@ class DenseSystem(_Bordered):
         super().__init__(self.cholesky.solve, len(block), has_intercept)
 
 
+def _ratio(a: Array, b: Array | float) -> Array:
+    """a / b, or 0 where rounding has left either without its positive sign."""
+    return np.divide(a, b, out=np.zeros(np.shape(a)), where=(a > 0) & (b > 1e-200 * a))
+
+
 class IterativeSystem:
     """The system by conjugate gradients, for a K_JJ known only by its products.
 
@@ -128,9 +133,11 @@ class IterativeSystem:
             if is_done(s, b, residual):
                 return s, b
             size = np.sum(z * residual, axis=0)
-            direction = z + size / np.maximum(last, 1e-300) * direction
+            direction = z + _ratio(size, last) * direction
             image = self._apply(direction)
-            length = size / np.maximum(np.sum(direction * image, axis=0), 1e-300)
+            length = _ratio(size, np.sum(direction * image, axis=0))
+            if not length.any():
+                return s, b
             s, residual, last = s + length * direction, residual - length * image, size
 
     def _apply(self, s: Array) -> Array:

@@ -49,6 +49,7 @@ class Workspace:
         self, kernel: Kernel, X: Array, p: Array, resources: Resources, engine: str = "auto"
     ) -> None:
         spare = resources.memory - memory_needed(*X.shape) + 2e6
+        self._allowed = resources
         self.resources = replace(resources, memory=max(spare, 2e6))
         self.kernel, self.X, self.p, self.engine = kernel, X, p, engine
         self.matrix = KernelMatrix(kernel, X, self.resources)
@@ -77,11 +78,7 @@ class Workspace:
         loss = objective.loss
         with serial_blas():
             if loss.lipschitz == math.inf and loss.max_curvature == 0:
-
-                def solve_soft(soft: Objective, soft_target: float) -> Solution:
-                    return self._by_best_engine(y, soft, soft_target, budget, None)
-
-                return solve_hard_margin(solve_soft, y, self.p, objective, target, budget)
+                return self._hard_margin(y, objective, target, budget)
             offset = self._offset(y, objective)
             if start is not None:
                 start = replace(start, function=_raised(start.function, -offset))
@@ -94,6 +91,17 @@ class Workspace:
             return replace(
                 solution, function=function, fitted=solution.fitted + offset, gap=gap, floor=floor
             )
+
+    def _hard_margin(self, y: Array, objective: Objective, target: float, budget: Budget) -> Solution:
+        """Weights do not change this solution, so it is found with equal ones."""
+        p = np.full(len(y), 1 / len(y))
+        even = Workspace(self.kernel, self.X, p, self._allowed, self.engine)
+
+        def solve_soft(soft: Objective, soft_target: float) -> Solution:
+            return even._by_best_engine(y, soft, soft_target, budget, None)
+
+        found = solve_hard_margin(solve_soft, y, p, objective, target, budget)
+        return replace(found, multipliers=found.multipliers * p / self.p)
 
     def _median(self, y: Array) -> float:
         some = y[:: len(y) // 2000 + 1]

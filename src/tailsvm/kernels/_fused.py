@@ -133,7 +133,7 @@ class Loops:
 
     def _laid_out(self, X: Array, near: float, step: int, multiple: int) -> Array:
         out = simd.aligned(-(-len(X) // multiple) * multiple * (X.shape[1] + 1), self._dtype)
-        points = np.require(X, float, "CW")
+        points = np.require(X, float, ["C", "W"])
         _lay_out(points, self._factors, self._limit, near, step, out)
         return out
 

@@ -112,9 +112,8 @@ class KernelMatrix:
             return self._product(rows, columns, coef, dtype)
         is_new = np.diff(self.site[rows], prepend=-1) != 0
         columns, coef = self.merged(columns, coef)
-        values = self._product(
-            *(self._first[self.site[i]] for i in (rows[is_new], columns)), coef, dtype
-        )
+        firsts = self._first[self.site[rows[is_new]]]
+        values = self._product(firsts, self._first[self.site[columns]], coef, dtype)
         return values[np.cumsum(is_new) - 1]
 
     def _product(self, rows: Array, columns: Array, coef: Array, dtype: Any) -> Array:
@@ -127,12 +126,7 @@ class KernelMatrix:
                 out[at] = _symmetric(self.kernel, centres, coef, resources, dtype)
                 out[rest] = self.product(rows[rest], columns, coef, dtype)
                 return out
-        points = (
-            self.X
-            if len(rows) == len(self) and np.all(rows[1:] > rows[:-1])
-            else self.X.take(rows, axis=0)
-        )
-        return apply(self.kernel, points, centres, coef, resources, dtype)
+        return apply(self.kernel, self.X.take(rows, axis=0), centres, coef, resources, dtype)
 
     def merged(self, columns: Array, coef: Array) -> tuple[Array, Array]:
         """The same expansion, with neighbouring terms of one site added up."""
