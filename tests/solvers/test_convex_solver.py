@@ -112,7 +112,7 @@ def test_every_kernel_with_each_engine(kernel, loss, engine):
 @pytest.mark.parametrize("has_intercept", [True, False])
 @pytest.mark.parametrize("loss", convex.CASES)
 def test_in_the_least_memory(loss, has_intercept):
-    """Neither K nor Z fits, which leaves several blocks, conjugate gradients and Z on the fly."""
+    """K does not fit, which leaves several blocks or conjugate gradients."""
     task = Task(loss, kernels.Gaussian(1.5), 700, 1, 1e-5, has_intercept)
     for engine, memory in (("full", memory_needed(700, 1)), ("factor", memory_needed(700, 1))):
         resources = Resources(memory=memory)
@@ -150,3 +150,25 @@ def test_hard_margin(rank, has_intercept, engine):
     assert np.min(y * values) >= 1 - 1e-9
     assert 1e-3 * (squared_norm - least) - ROUNDING <= solution.gap <= 1e-7
     assert squared_norm == pytest.approx(least, rel=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["pinball", "huber"])
+def test_a_factor_too_large_to_store(loss):
+    """Too many rows for cvxpy's matrix, but a polynomial's features are known."""
+    case, (X, y, p) = convex.CASES[loss], convex.sample(6000, 8)
+    kernel, least = kernels.Polynomial(2.0, degree=2), memory_needed(*X.shape)
+    lifted = np.column_stack([X / 2, np.ones(len(X))])
+    i, j = np.triu_indices(9)
+    Z = lifted[:, i] * lifted[:, j] * np.where(i == j, 1, np.sqrt(2))
+    workspace = Workspace(kernel, X, p, Resources(memory=least), "factor")
+    assert Z.nbytes > workspace.resources.memory
+    solution = workspace.solve(y, Objective(case.loss, 1e-3), 1e-7, Budget(20_000))
+
+    # Weak duality, with g = Σ α k(x, ·) written out in those features.
+    u = solution.multipliers
+    assert abs(p @ u) < 1e-12
+    assert case.loss.lower <= u.min() <= u.max() <= case.loss.upper
+    g = Z.T @ (p * u) / 2e-3
+    dual = p @ (u * y - case.loss.delta * u**2 / 2) - 1e-3 * g @ g
+    reached = convex.objective(case, solution.function, X, y, p, 1e-3)
+    assert -ROUNDING <= reached - dual <= solution.gap + ROUNDING <= 1e-7
