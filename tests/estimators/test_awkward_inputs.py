@@ -180,7 +180,7 @@ def test_close_levels_never_cross():
 
 def test_the_hard_margin_is_the_widest_whatever_the_weights():
     X, y = [[0, 0], [0, 1], [3, 0], [4, 5]], ["a", "a", "b", "b"]
-    for weights in (None, [1e-3, 1, 1e6, 1]):
+    for weights in (None, [1e-12, 1, 1e6, 1]):
         model = RobustSVC("hard_margin", kernel="linear", standardize=False).fit(X, y, weights)
         assert model.margin_ == pytest.approx(1.5, rel=1e-4)
 

@@ -2,6 +2,7 @@
 
 import convex
 import numpy as np
+import polars as pl
 import pytest
 from scipy.spatial.distance import cdist
 
@@ -61,6 +62,8 @@ def test_bad_levels_are_refused_before_the_data_are_read(levels):
     [
         (RobustSVR(), (changed(X, (4, 1), np.nan), y), "Column 1 .* row 4"),
         (RobustSVR(), (changed(X, (4, 0), -np.inf), y), "Column 0 .* row 4"),
+        (RobustSVR(), (np.ma.masked_equal(X, X[4, 1]), y), "Column 1 .* row 4"),
+        (RobustSVR(), (pl.DataFrame(X).lazy(), y), "collect"),
         (RobustSVR(), (X, changed(y, 2, np.nan)), "y contains NaN"),
         (RobustSVR(), (X, changed(y, 2, np.inf)), "y contains infinity"),
         (RobustSVR(), (X, y[1:]), "20 rows, but y has 19"),

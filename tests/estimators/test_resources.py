@@ -66,6 +66,14 @@ def test_a_fit_keeps_to_the_memory_that_its_refusal_asks_for(model, shape):
         assert -free.duality_gap_ <= reached[1] - reached[0] <= limited.duality_gap_
 
 
+def test_many_levels_count_towards_the_memory_needed():
+    X, y, _ = convex.sample(20_000, 1)
+    model = KernelQuantileRegressor(np.linspace(0.05, 0.95, 30), width=3.0, lam=1e-3, tol=0.01)
+    clone(model).fit(X[:3000], y[:3000])  # Loading compiled code takes memory too.
+    limit = least_memory(model, X, y)
+    assert peak_memory(lambda: model.set_params(max_memory=limit).fit(X, y))[1] <= limit
+
+
 def test_one_row_or_a_million():
     X, y, _ = convex.sample(200, 2)
     model = RobustSVR(max_memory=2e7).fit(X, y)
@@ -117,7 +125,7 @@ def test_fits_in_several_threads_at_once(one_at_a_time):
     blas_threads = [library["num_threads"] for library in threadpool_info()]
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(predictions, range(4)))
-    np.testing.assert_allclose(np.concatenate(together), one_at_a_time, atol=1e-5)
+    assert np.array_equal(np.concatenate(together), one_at_a_time)
     assert [library["num_threads"] for library in threadpool_info()] == blas_threads
 
 

@@ -113,8 +113,9 @@ class KernelMachine(BaseEstimator, ABC):
         deadline = time.monotonic() + (self.max_time or math.inf)
         limits = Limits(self.tol, self.max_iter, deadline, bool(self.verbose))
         problem = self._pose(X, y, sample_weight)
-        rows = problem.rows
-        workspace = Workspace(problem.kernel, rows.X, rows.p, settings.resources(self))
+        rows, resources = problem.rows, settings.resources(self)
+        resources = replace(resources, memory=resources.memory - self._memory_held(len(rows.y)))
+        workspace = Workspace(problem.kernel, rows.X, rows.p, resources)
         problem, outcomes = self._solve(problem, workspace, limits)
         self._adopt(problem, outcomes)
         warn_if_short(outcomes, problem.objectives)
@@ -135,7 +136,8 @@ class KernelMachine(BaseEstimator, ABC):
     def _read_X(self, X: Any, is_training: bool = False) -> Table:
         if not is_training:
             check_is_fitted(self)
-        if hasattr(X, "columns"):  # Wrong names explain more than the bad values that they cause.
+        # Wrong names explain more than the bad values that they cause.
+        if columns.is_frame(X):
             validate_data(self, X, reset=is_training, skip_check_array=True)
             return columns.read(X)
         table = columns.read(X)
@@ -185,8 +187,14 @@ class KernelMachine(BaseEstimator, ABC):
         rows = units.scaled(raw)
         return Problem(rows, units, kernel, fitted.objectives, fitted.fingerprint, fitted.positives)
 
+    def _memory_held(self, n_rows: int) -> int:
+        """The bytes that finished functions keep for each row while the last one is solved."""
+        count = len(self._positives()) or np.size(getattr(self, "quantile", 0.5))
+        return 18 * n_rows * (count - 1)
+
     def _check_memory(self, n_rows: int, n_features: int) -> None:
-        needed, allowed = memory_needed(n_rows, n_features), settings.resources(self).memory
+        needed = memory_needed(n_rows, n_features) + self._memory_held(n_rows)
+        allowed = settings.resources(self).memory
         if needed > allowed:
             raise ValueError(
                 f"{n_rows:,} rows of {n_features} features need max_memory of at least "

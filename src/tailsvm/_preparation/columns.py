@@ -49,8 +49,16 @@ class Table:
         return self.values[position] if self.matrix is None else self.matrix[:, position]
 
 
+def is_frame(X: Any) -> bool:
+    return nw.dependencies.is_into_dataframe(X)
+
+
 def read(X: Any) -> Table:
-    if not nw.dependencies.is_into_dataframe(X):
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise ValueError("X is a lazy frame; pass X.collect().")
+    if np.ma.isMaskedArray(X):  # Or the values under the mask would be read as data.
+        X = np.ma.filled(X.astype(float), np.nan)
+    if not is_frame(X):
         matrix = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
         with np.errstate(over="ignore", invalid="ignore"):
             is_suspect = not np.isfinite(matrix.sum())

@@ -16,8 +16,7 @@ from tailsvm._solvers.problem import Budget, Objective, Solution
 from tailsvm.losses import Hinge
 
 LEAST_MARGIN = 1e-6
-_FIRST_COST = 100.0  # Of a row of average weight.
-_LAST_COST = 100 / LEAST_MARGIN**2  # Of the lightest row; α can reach 1 / margin².
+_COSTS = 10.0 ** np.arange(2, 15)  # A margin of LEAST_MARGIN needs α up to 1 / LEAST_MARGIN².
 
 
 def solve_hard_margin(
@@ -28,14 +27,13 @@ def solve_hard_margin(
     target: float,
     budget: Budget,
 ) -> Solution:
-    """`solve(objective, target)` fits these rows with another objective."""
+    """`solve(objective, target)` fits these rows, whose p are equal, with another objective."""
     best, upper = None, math.inf
-    lam = 10 / (2 * _FIRST_COST * len(y))
-    while p.min() / (2 * lam) < _LAST_COST:
-        lam /= 10
+    for cost in _COSTS:
+        lam = 1 / (2 * cost * len(y))
         soft = replace(objective, loss=Hinge(), lam=lam)
         # While the classes overlap, a rough fit proves as much as an exact one.
-        found = solve(soft, 1e-4 * max(p.min(), 1e-8 / len(y)))
+        found = solve(soft, 1e-4 / len(y))
         if np.min(y * found.fitted) > 0.5:
             wish = 0.1 * min(target / objective.lam, 1e-6 * found.function.norm**2)
             found = solve(soft, lam * wish / (1 + found.function.norm**2) ** 0.5)
