@@ -91,8 +91,8 @@ def solve_all(
             budget = limits.budget(n_rows, aim, update)
             start = starts[index] if starts else None
             solution = workspace.solve(problem.responses(index), objective, aim, budget, start)
-            engine = solution.engine.replace("_", " ")
-            update(1.0, f"gap {solution.gap:.1e} after {budget.n_iter} iterations, by {engine}")
+            status = f"gap {solution.gap:.1e} after {budget.n_iter} iterations"
+            update(1.0, f"{status} on the {solution.engine}")
         if not math.isfinite(solution.gap + solution.function.intercept):
             raise ValueError(
                 f"The fit overflowed at λ = {objective.lam:.3g}. Check the scaling of X and y."

@@ -15,15 +15,15 @@ from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers import newton
 from tailsvm._solvers.gathered import combination
-from tailsvm._solvers.kernel_space import StoredSpace
 from tailsvm._solvers.pair_steps import PairSteps, padded_size
 from tailsvm._solvers.problem import Budget, Objective
-from tailsvm._solvers.terms import BoxTerms, typical_multiplier
+from tailsvm._solvers.stored_newton import StoredSpace
+from tailsvm._solvers.terms import Terms, typical_multiplier
 from tailsvm.kernels._matrix import KernelMatrix
 
 _BLOCK = 767  # Rows. In single precision the part of the matrix in use stays in the cache.
-_WHOLE = 1500  # Up to this many rows make one block.
 _MOST_PASSES = 20  # Pair steps in one of several blocks, per row.
+_MODELS = 2  # Quadratic models of a smooth loss's dual, solved in turn for each block.
 _LARGEST_BLOCK = 4095
 _MOST_ENTRIES = 2e8  # Visited in one compiled call, which Ctrl-C cannot interrupt.
 
@@ -33,7 +33,7 @@ class Block:
     """Some rows, their padded kernel matrix, their fitted values and their multipliers."""
 
     K: Array
-    terms: BoxTerms
+    terms: Terms
     t: Array
     u: Array
 
@@ -42,20 +42,19 @@ class Block:
         change = (self.terms.cost * (u - self.u))[changed]
         return self.t + combination(self.K, changed, change, Resources(1))[: len(u)]
 
+    def towards(self, u: Array) -> "Block":
+        """The block at u, or as far that way as the dual still gains: a model may overshoot."""
+        t = self.values_at(u)
+        for _ in range(20):
+            if self.terms.dual_change(self.t, self.u, t, u) >= 0:
+                return Block(self.K, self.terms, t, u)
+            t, u = (self.t + t) / 2, (self.u + u) / 2
+        return self
+
 
 def largest_block(memory: float) -> int:
     """The rows of a block whose matrix, Newton system and Cholesky factor fit in `memory`."""
     return min(int(math.sqrt(memory / 28)) // simd.PADDING * simd.PADDING - 1, _LARGEST_BLOCK)
-
-
-def central_shift(terms: BoxTerms, t: Array, u: Array) -> float:
-    """The change of intercept that best centres the free rows on their kinks."""
-    gains = terms.gains(t, u)
-    slopes = gains.up[gains.up == gains.down]
-    if len(slopes):
-        return float(np.partition(slopes, len(slopes) // 2)[len(slopes) // 2])
-    ends = [end for end in (gains.up.max(), gains.down.min()) if math.isfinite(end)]
-    return float(np.mean(ends)) if ends else 0.0
 
 
 def _newton_cost(n_free: int, size: int) -> float:
@@ -67,15 +66,17 @@ def _newton_cost(n_free: int, size: int) -> float:
 class BlockSolver:
     """Makes and solves blocks of up to `block_rows` rows, in the precision `dtype`."""
 
-    def __init__(self, matrix: KernelMatrix, objective: Objective, budget: Budget) -> None:
+    def __init__(
+        self, matrix: KernelMatrix, objective: Objective, budget: Budget, is_whole: bool
+    ) -> None:
         self.matrix, self.objective, self.budget = matrix, objective, budget
         self.dtype: Any = float
-        wanted = len(matrix) if len(matrix) <= _WHOLE else _BLOCK
+        wanted = len(matrix) if is_whole else _BLOCK
         self.block_rows = min(wanted, largest_block(matrix.resources.memory))
         self._storage, self._stored = np.empty(0), np.empty(0, int)
         self._needed_newton = False
 
-    def block(self, rows: Array, terms: BoxTerms, t: Array, u: Array) -> Block:
+    def block(self, rows: Array, terms: Terms, t: Array, u: Array) -> Block:
         """The block of these rows. Its matrix takes the place of the last one's."""
         size = padded_size(len(rows))
         if self._storage.dtype != self.dtype or len(self._storage) < size * size:
@@ -90,9 +91,15 @@ class BlockSolver:
 
     def improve(self, block: Block, tolerance: float, brackets: float) -> Array:
         """Better multipliers, after a few passes of pair steps at most."""
-        steps = PairSteps(block.K, block.terms, block.t, block.u, self.objective.has_intercept)
-        self._run(steps, len(block.K), tolerance, _MOST_PASSES * len(block.K), brackets)
-        return steps.u
+        terms, size = block.terms, len(block.K)
+        for _ in range(_MODELS):
+            steps = PairSteps(block.K, terms, block.t, block.u, self.objective.has_intercept)
+            self._run(steps, size, tolerance, _MOST_PASSES * size, brackets)
+            if terms.is_quadratic:
+                return steps.u
+            block = block.towards(steps.u)
+
+        return block.u
 
     def solve(self, block: Block, tolerance: float, brackets: float) -> Array:
         """Multipliers that violate optimality by about `tolerance` at most."""
@@ -127,7 +134,7 @@ class BlockSolver:
         objective, terms, u, t = self.objective, block.terms, block.u, block.t
         alpha, total = terms.cost * u, None
         if objective.has_intercept:
-            t, total = t + central_shift(terms, t, u), float(alpha.sum())
+            t, total = t + terms.central_shift(t, u), float(alpha.sum())
         size = typical_multiplier(objective.loss, objective.spread)
         mean_cost = float(terms.cost.mean())
         most = newton.largest_step(

@@ -12,7 +12,7 @@ import numpy as np
 from tailsvm._runtime import simd
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.simd import compiled, inlined
-from tailsvm._solvers.terms import BoxTerms
+from tailsvm._solvers.terms import Terms
 
 # Rows of the vectorised state. UP and DOWN turn the residual into the slopes of `terms.Gains`.
 _RESIDUAL, _UP, _DOWN, _DIAGONAL, _NUMBER = range(5)
@@ -82,29 +82,30 @@ def _steps(
 class PairSteps:
     """A block's subproblem. The last row and column of K, the spare's, must be 0."""
 
-    def __init__(self, K: Array, terms: BoxTerms, t: Array, u: Array, has_intercept: bool) -> None:
+    def __init__(self, K: Array, terms: Terms, t: Array, u: Array, has_intercept: bool) -> None:
         self._K, self._terms, self._start, n = K, terms, u, len(u)
+        model = terms.quadratic(t, u)
+        self._epsilon = epsilon = model.epsilon
         self._rows = np.zeros((4, len(K)))
         self._rows[0, :n] = terms.cost * u
         self._rows[1:3, :n] = terms.cost * terms.rows[2:]
-        self._rows[3, :n] = terms.delta / terms.cost
+        self._rows[3, :n] = model.delta / terms.cost
         state = self._state = simd.aligned(5 * len(K), K.dtype).reshape(5, -1)
-        state[_RESIDUAL, :n] = np.clip(terms.y - t - terms.delta * u, -1e-8 * _SHUT, 1e-8 * _SHUT)
+        state[_RESIDUAL, :n] = np.clip(model.slope, -1e-8 * _SHUT, 1e-8 * _SHUT)
         state[_UP], state[_DOWN] = -_SHUT, _SHUT
-        np.copysign(terms.epsilon, -u - 1e-300, out=state[_UP, :n], where=u < terms.upper)
-        np.copysign(terms.epsilon, 1e-300 - u, out=state[_DOWN, :n], where=u > terms.lower)
-        state[_DIAGONAL] = K.diagonal() + self._rows[3]
+        np.copysign(epsilon, -u - 1e-300, out=state[_UP, :n], where=u < terms.upper)
+        np.copysign(epsilon, 1e-300 - u, out=state[_DOWN, :n], where=u > terms.lower)
+        state[_DIAGONAL] = K.diagonal() + np.minimum(self._rows[3], 1e-8 * _SHUT)
         state[_NUMBER] = np.arange(len(K))
         if not has_intercept:
             # It starts so far above 0 that it never meets the tube, whose ε its residual cancels.
             self._rows[:3, -1] = 1e100, -math.inf, math.inf
-            state[:3, -1] = terms.epsilon, -terms.epsilon, -terms.epsilon
+            state[:3, -1] = epsilon, -epsilon, -epsilon
         self._flat = 8 * float(np.finfo(K.dtype).eps) * max(float(K.diagonal().mean()), 1e-20)
 
     def run(self, tolerance: float, most: int) -> tuple[int, float]:
         """Take up to `most` steps; return how many, and the violation that is left."""
-        epsilon = self._terms.epsilon
-        return _steps(self._K, self._state, self._rows, epsilon, tolerance, self._flat, most)
+        return _steps(self._K, self._state, self._rows, self._epsilon, tolerance, self._flat, most)
 
     @property
     def u(self) -> Array:

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from tailsvm._runtime.arrays import EPS, Array
 from tailsvm._runtime.threads import Resources, serial_blas
 from tailsvm.kernels import Kernel
-from tailsvm.kernels._matrix import apply
+from tailsvm.kernels._matrix import KernelMatrix, apply
 from tailsvm.losses import Loss
 
 FAR = 1e3  # Spreads from the median, beyond which a response is first tried nearer in.
@@ -58,9 +60,30 @@ class Solution:
     engine: str
 
 
+@dataclass(frozen=True, eq=False)
+class Start:
+    """An earlier fit to begin from. `multipliers` has an entry for each row of the new problem."""
+
+    function: Expansion
+    multipliers: Array
+    lam: float
+
+
 def rounding_floor(lam: float, reach: Any, values: Any) -> float:
     """What rounding could hide in a gap, given Σ|α|√k(x, x) and Σ|α||t|."""
     return float(lam * EPS * (reach**2 + 2 * values))
+
+
+def solution_on_rows(
+    matrix: KernelMatrix, a: Array, b: float, u: Array, t: Array, lam: float, gap: float
+) -> Solution:
+    """The solution Σ a_i k(x_i, ·) + b, whose values are t. `gap` is in the engines' units."""
+    floor = rounding_floor(lam, np.abs(a) @ np.sqrt(matrix.diagonal), np.abs(a) @ np.abs(t))
+    rows, coef = matrix.merged(np.flatnonzero(a), a[a != 0])
+    function = Expansion(
+        matrix.kernel, matrix.X[rows], coef, b, math.sqrt(max(float(a @ (t - b)), 0))
+    )
+    return Solution(function, u.copy(), t, 2 * lam * max(gap, 0) + floor, floor, "full kernel")
 
 
 @dataclass

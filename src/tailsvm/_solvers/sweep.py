@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
-from tailsvm._solvers.blocks import BlockSolver, central_shift
-from tailsvm._solvers.terms import BoxTerms, Gains
+from tailsvm._solvers.blocks import BlockSolver
+from tailsvm._solvers.terms import Gains, Terms
 from tailsvm.kernels._matrix import RowsOfMatrix
 
 _TURNS = 4  # Blocks that a candidate takes part in, on average, before the others are looked at.
@@ -16,9 +16,7 @@ _KEPT = 0.4  # The share of a block for the last one's free rows, which let the 
 class Sweep:
     """Improves `u` on `rows`, keeping `t` in step. `shift` sums the intercept's moves."""
 
-    def __init__(
-        self, solver: BlockSolver, rows: Array, terms: BoxTerms, t: Array, u: Array
-    ) -> None:
+    def __init__(self, solver: BlockSolver, rows: Array, terms: Terms, t: Array, u: Array) -> None:
         self.solver, self.rows, self.terms, self.t, self.u = solver, rows, terms, t, u
         self.shift = self.gain = self.squares = 0.0
 
@@ -60,7 +58,7 @@ class Sweep:
         self.u[chosen], t = u, self.t[chosen]
         self.gain += terms.dual_change(block.t, block.u, t, u)
         if solver.objective.has_intercept:
-            shift = central_shift(terms, t, u)
+            shift = terms.central_shift(t, u)
             self.t += shift
             self.shift += shift
         return chosen[terms.is_free(u)]

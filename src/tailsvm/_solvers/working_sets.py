@@ -1,4 +1,4 @@
-"""Block ascent on the dual of a box loss, for kernels of any rank.
+"""Block ascent on the dual, for kernels of any rank.
 
 A sweep works through blocks of the worst violators among the rows near a kink, and then settles
 the other rows with one product. Single precision may guide the search; the certificate always
@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
-from tailsvm._solvers.blocks import BlockSolver, central_shift
-from tailsvm._solvers.problem import Budget, Expansion, Objective, Solution, rounding_floor
+from tailsvm._solvers.blocks import BlockSolver
+from tailsvm._solvers.problem import Budget, Objective, Solution, solution_on_rows
 from tailsvm._solvers.sweep import Sweep
-from tailsvm._solvers.terms import BoxTerms, Gains, typical_multiplier
+from tailsvm._solvers.terms import Gains, Terms, typical_multiplier
 from tailsvm.kernels._matrix import KernelMatrix
 
 _PATIENCE = 6  # Sweeps that may pass without progress.
@@ -24,10 +24,15 @@ _MOST_CHECKS = 6
 
 class WorkingSets:
     def __init__(
-        self, matrix: KernelMatrix, terms: BoxTerms, objective: Objective, budget: Budget
+        self,
+        matrix: KernelMatrix,
+        terms: Terms,
+        objective: Objective,
+        budget: Budget,
+        is_whole: bool,
     ) -> None:
         self.matrix, self.terms, self.objective, self.budget = matrix, terms, objective, budget
-        self.solver = BlockSolver(matrix, objective, budget)
+        self.solver = BlockSolver(matrix, objective, budget, is_whole)
         self.unit = 2 * objective.lam
         self.size = typical_multiplier(objective.loss, objective.spread)
         # Single precision serves if one row's α, times an entry's error, is small beside y.
@@ -59,7 +64,7 @@ class WorkingSets:
             gains = self._gains()
             if gains.brackets <= aim:
                 break
-            if aim < self._noise(gains) > gains.brackets / 3:
+            if aim < self._noise() > gains.brackets / 3:
                 self._refresh(float)
                 gains, lowest = self._gains(), math.inf
             has_gained = gain > 1e-3 * gains.brackets
@@ -70,12 +75,12 @@ class WorkingSets:
             gain = self._sweep(gains, max(_SWEEP_GOAL * gains.brackets, 0.7 * aim))
         return False
 
-    def _noise(self, gains: Gains) -> float:
+    def _noise(self) -> float:
         """About how much of the brackets could be the error of single-precision updates."""
         if self.solver.dtype is float:
             return 0.0
         error = 0.1 * self.matrix.single_error * math.sqrt(self._squares)
-        return error * self.size * float(self.terms.cost[gains.up == gains.down].sum()) / 2
+        return error * self.size * float(self.terms.cost[self.terms.is_free(self.u)].sum()) / 2
 
     def _refresh(self, dtype: Any) -> None:
         support = np.flatnonzero(self.u)
@@ -85,22 +90,14 @@ class WorkingSets:
 
     def _gains(self) -> Gains:
         if self.objective.has_intercept:
-            self.b += central_shift(self.terms, self.f + self.b, self.u)
+            self.b += self.terms.central_shift(self.f + self.b, self.u)
         return self.terms.gains(self.f + self.b, self.u)
 
     def _certify(self) -> Solution:
         self._refresh(float)
         brackets = self._gains().brackets
-        alpha, support, t = self.terms.cost * self.u, np.flatnonzero(self.u), self.f + self.b
-        sizes = np.abs(alpha)
-        floor = rounding_floor(
-            self.objective.lam, sizes @ np.sqrt(self.matrix.diagonal), sizes @ abs(t)
-        )
-        rows, coef = self.matrix.merged(support, alpha[support])
-        norm = math.sqrt(max(alpha @ self.f, 0))
-        function = Expansion(self.matrix.kernel, self.matrix.X[rows], coef, self.b, norm)
-        gap = self.unit * max(brackets, 0) + floor
-        return Solution(function, self.u.copy(), t, gap, floor, "working_sets")
+        alpha, t, lam = self.terms.cost * self.u, self.f + self.b, self.objective.lam
+        return solution_on_rows(self.matrix, alpha, self.b, self.u, t, lam, brackets)
 
     def _sweep(self, gains: Gains, goal: float) -> float:
         """Improve the rows near a kink, update the others' values, and return the dual's gain."""

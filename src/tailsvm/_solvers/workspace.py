@@ -4,37 +4,31 @@ A workspace keeps the factor between solves, and chooses the engine for each.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from tailsvm._runtime.arrays import EPS, Array
 from tailsvm._runtime.threads import Resources, serial_blas
-from tailsvm._solvers import factor_engine, kernel_newton
+from tailsvm._solvers import factor_engine, stored_newton
 from tailsvm._solvers.blocks import largest_block
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.hard_margin import solve_hard_margin
 from tailsvm._solvers.intercept import centre_intercept
 from tailsvm._solvers.pivoting import Found, find_factor
-from tailsvm._solvers.problem import FAR, Budget, Expansion, Objective, Solution
+from tailsvm._solvers.problem import FAR, Budget, Expansion, Objective, Solution, Start
 from tailsvm._solvers.shard import LocalShards, Shard
-from tailsvm._solvers.terms import BoxTerms, terms_of, typical_multiplier
+from tailsvm._solvers.terms import Terms, terms_of, typical_multiplier
 from tailsvm._solvers.working_sets import WorkingSets
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._matrix import KernelMatrix
 from tailsvm.losses import BoxLoss, Logistic
 
 ENGINES = ("auto", "factor", "full")
-Q = dict(rank=4.0, stiff=10.0, pre=4.0, stored=1000, small=400, rough=1e-3)  # noqa
-
-
-@dataclass(frozen=True, eq=False)
-class Start:
-    """An earlier fit to begin from. `multipliers` has an entry for each row of the new problem."""
-
-    function: Expansion
-    multipliers: Array
-    lam: float
+_SMALL = 400  # Rows up to which looking for a factor costs more than it could save.
+_WHOLE = 1500  # Rows up to which the whole matrix is one block.
+_STIFF = 3e3  # A C beyond which only Newton's steps get anywhere, so a larger block is taken whole.
+_RANK = 4.0  # Times √rows: the rank at which a factor costs about as much as working sets.
 
 
 def memory_needed(n_rows: int, n_features: int) -> int:
@@ -92,7 +86,9 @@ class Workspace:
                 solution, function=function, fitted=solution.fitted + offset, gap=gap, floor=floor
             )
 
-    def _hard_margin(self, y: Array, objective: Objective, target: float, budget: Budget) -> Solution:
+    def _hard_margin(
+        self, y: Array, objective: Objective, target: float, budget: Budget
+    ) -> Solution:
         """Weights do not change this solution, so it is found with equal ones."""
         p = np.full(len(y), 1 / len(y))
         even = Workspace(self.kernel, self.X, p, self._allowed, self.engine)
@@ -157,10 +153,10 @@ class Workspace:
             return self._found.factor
         n_sites = int(self.matrix.site[-1]) + 1
         is_forced = self.engine == "factor"
-        is_small = len(self.X) <= Q["small"] and self.kernel.bound < math.inf
+        is_small = len(self.X) <= _SMALL and self.kernel.bound < math.inf
         if not is_forced and (self.engine == "full" or is_small or wanted <= self._out_of_reach):
             return None
-        affordable = n_sites if is_forced else max(Q["rank"] * math.sqrt(len(self.X)), 200)
+        affordable = n_sites if is_forced else max(_RANK * math.sqrt(len(self.X)), 200)
         rank = int(min(affordable, self._largest_rank))
         found = find_factor(self.kernel, self.shards, wanted, rank, self.resources, not is_forced)
         if not found.is_complete:
@@ -204,33 +200,21 @@ class Workspace:
     def _on_full_kernel(
         self, y: Array, objective: Objective, target: float, budget: Budget, start: Start | None
     ) -> Solution:
-        loss, n, unit = objective.loss, len(y), 2 * objective.lam
-        stiffness = loss.max_curvature * self.shards.mean_root**2 / (unit * n)
-        if isinstance(loss, BoxLoss) and (stiffness <= Q["stiff"] or n <= Q["stored"]):
-            terms = terms_of(loss, y, self.p / unit)
-            assert isinstance(terms, BoxTerms)
-            u = np.zeros(n) if start is None else _feasible(start.multipliers, terms, objective)
-            return WorkingSets(self.matrix, terms, objective, budget).solve(u, target)
-        problem = (self.matrix, y, self.p, objective, target, budget)
-        if n <= min(Q["stored"], largest_block(self.resources.memory)):
-            if start is None:
-                return kernel_newton.solve_stored(*problem, np.zeros(n), 0.0)
-            alpha = self.p * start.multipliers / (2 * start.lam)
-            intercept = start.function.intercept * objective.has_intercept
-            return kernel_newton.solve_stored(*problem, alpha, intercept)
-        factor = self.truncated_factor(int(Q["pre"] * math.sqrt(n)))
-        if start is not None:
-            return kernel_newton.solve_iteratively(*problem, factor, start.function)
-        rough = Q["rough"] * objective.spread * typical_multiplier(loss, objective.spread)
-        first = self.on_factor(factor, y, objective, max(rough, target), budget)
-        return kernel_newton.solve_iteratively(*problem, factor, first.function)
+        n, terms = len(y), terms_of(objective.loss, y, self.p / (2 * objective.lam))
+        size = typical_multiplier(objective.loss, objective.spread)
+        stiffness = size * self.shards.mean_root**2 / (2 * objective.lam * n * objective.spread)
+        is_whole = n <= largest_block(self.resources.memory) and (n <= _WHOLE or stiffness > _STIFF)
+        if is_whole and not terms.is_quadratic:
+            return stored_newton.solve(self.matrix, terms, objective, target, budget, start)
+        u = np.zeros(n) if start is None else _feasible(start.multipliers, terms, objective)
+        return WorkingSets(self.matrix, terms, objective, budget, is_whole).solve(u, target)
 
 
 def _raised(function: Expansion, offset: float) -> Expansion:
     return replace(function, intercept=function.intercept + offset)
 
 
-def _feasible(u: Array, terms: BoxTerms, objective: Objective) -> Array:
+def _feasible(u: Array, terms: Terms, objective: Objective) -> Array:
     """Multipliers near u within their limits and, with an intercept, with Σα = 0."""
     u = np.clip(u, terms.lower, terms.upper)
     excess = float(terms.cost @ u)

@@ -14,7 +14,7 @@ class SmoothLoss(Loss):
     """A convex loss without kinks.
 
     A subclass writes `value`, `shifted`, `slope` and `curvature`, and sets `lipschitz` and
-    `max_curvature`. The certificate needs no conjugate: its multipliers are the slopes themselves.
+    `max_curvature`. The certificate needs no conjugate.
     """
 
     @abstractmethod
@@ -24,6 +24,15 @@ class SmoothLoss(Loss):
     def slopes(self, y: ArrayLike, t: ArrayLike) -> tuple[Array, Array]:
         slope = self.slope(y, t)
         return slope, slope
+
+    def inverse_slope(self, y: ArrayLike, slope: ArrayLike) -> Array:
+        """The t at which the derivative is `slope`. A closed form makes large fits much faster."""
+        y = np.asarray(y, float)
+        low = np.full(np.broadcast(y, slope).shape, -64.0)
+        for width in 64 / 2.0 ** np.arange(58):  # Bisection on asinh(t − y).
+            with np.errstate(over="ignore"):
+                low += width * (self.slope(y, y + np.sinh(low + width)) < slope)
+        return y + np.sinh(low)
 
 
 def _bell(z: Array) -> Array:
@@ -70,6 +79,9 @@ class Logistic(SmoothLoss):
     def slope(self, y: ArrayLike, t: ArrayLike) -> Array:
         return np.tanh(self._z(y, t) * -0.5)
 
+    def inverse_slope(self, y: ArrayLike, slope: ArrayLike) -> Array:
+        return np.add(y, 2 * self.scale * np.arctanh(slope))
+
     def curvature(self, y: ArrayLike, t: ArrayLike, side: int = 1) -> Array:
         return 2 / self.scale * _bell(self._z(y, t))
 
@@ -90,6 +102,10 @@ class LogisticMargin(SmoothLoss):
 
     def slope(self, y: ArrayLike, t: ArrayLike) -> Array:
         return -np.asarray(y) * expit(-np.multiply(y, t, dtype=float))
+
+    def inverse_slope(self, y: ArrayLike, slope: ArrayLike) -> Array:
+        wrong = -np.multiply(y, slope)
+        return np.multiply(y, np.log((1 - wrong) / wrong))
 
     def curvature(self, y: ArrayLike, t: ArrayLike, side: int = 1) -> Array:
         return _bell(np.multiply(y, t, dtype=float))

@@ -1,35 +1,18 @@
-"""The sum Σ cost_i L(y_i, t_i), as Newton's method sees it.
+"""The terms of a box loss. With r = y − t, a row answers with the proximal step
 
-At fitted values t each row answers with a multiplier u(t) and its rate −du/dt. A smooth loss
-answers with its slope. A box loss answers with a proximal step of size `step` from `centre`,
-
-    u = clip( softthreshold(centre + step·r, step·ε) / (1 + step·δ), lower, upper ),   r = y − t,
+    u = clip( softthreshold(centre + step·r, step·ε) / (1 + step·δ), lower, upper ),
 
 which rounds each kink into a band that narrows as the step grows.
 """
 
 import math
-from dataclasses import dataclass, replace
-from typing import ClassVar
+from dataclasses import dataclass
 
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.simd import compiled, inlined
-from tailsvm.losses import BoxLoss, Loss, SmoothLoss
-
-
-@dataclass(frozen=True, eq=False)
-class Answer:
-    """The rows' multipliers and Hessian weights cost · rate, with two sums over the rows.
-
-    `brackets` is their part of the gap; `movement` is Σ cost · (u − centre)² / step.
-    """
-
-    u: Array
-    weights: Array
-    brackets: float
-    movement: float
+from tailsvm._solvers.terms.base import Answer, Gains, Quadratic, Terms
 
 
 @inlined
@@ -100,50 +83,11 @@ def _gains(rows: Array, epsilon: float, delta: float, t: Array, u: Array, out: A
 
 
 @dataclass(frozen=True, eq=False)
-class Gains:
-    """The dual's slope in each α: `up` to its right and `down` to its left, infinite at a bound.
-
-    At the optimum up ≤ 0 ≤ down in every row. `brackets` is the rows' part of the gap.
-    """
-
-    up: Array
-    down: Array
-    brackets: float
-
-    @property
-    def violation(self) -> Array:
-        """How far each row is from optimal or, if negative, how far t can move before it is not."""
-        return np.maximum(self.up, -self.down)
-
-
-@dataclass(frozen=True, eq=False)
-class BoxTerms:
-    """`rows` stacks y, cost and the lower and upper limits of u."""
-
-    rows: Array
+class BoxTerms(Terms):
     epsilon: float
     delta: float
-    #: Step lengths that cost about as much to try together as one alone.
-    batch: ClassVar[int] = 16
-
-    @property
-    def y(self) -> Array:
-        return self.rows[0]
-
-    @property
-    def cost(self) -> Array:
-        return self.rows[1]
-
-    @property
-    def lower(self) -> Array:
-        return self.rows[2]
-
-    @property
-    def upper(self) -> Array:
-        return self.rows[3]
-
-    def take(self, index: Array) -> "BoxTerms":
-        return BoxTerms(self.rows.take(index, axis=1), self.epsilon, self.delta)
+    batch = 16
+    is_quadratic = True
 
     def answer(self, t: Array, centre: Array, step: float) -> Answer:
         out = np.empty((2, len(t)))
@@ -151,7 +95,6 @@ class BoxTerms:
         return Answer(out[0], out[1], *sums)
 
     def rise(self, t: Array, centre: Array, step: float, q: Array, lengths: Array) -> Array:
-        """How much the sum's slope along q has grown at each of the increasing `lengths`."""
         out = np.zeros(len(lengths))
         _pulls(self.rows, self.epsilon, self.delta, t, centre, step, q, lengths, out)
         return out
@@ -165,54 +108,19 @@ class BoxTerms:
         return Gains(out[0], out[1], brackets)
 
     def is_free(self, u: Array) -> Array:
-        """The rows whose multiplier is neither at a limit nor at the tube's 0."""
         return (self.lower < u) & (u < self.upper) & ((u != 0) | (self.epsilon == 0))
 
     def dual_change(self, t: Array, u: Array, new_t: Array, new_u: Array) -> float:
-        """The gain in the dual from u to `new_u`, given the values that either one implies."""
         slope = self.y - (t + new_t) / 2 - self.delta * (u + new_u) / 2
         return float(self.cost @ ((new_u - u) * slope - self.epsilon * (abs(new_u) - abs(u))))
 
+    def quadratic(self, t: Array, u: Array) -> Quadratic:
+        return Quadratic(self.y - t - self.delta * u, self.delta, self.epsilon)
 
-@dataclass(frozen=True, eq=False)
-class SmoothTerms:
-    loss: SmoothLoss
-    y: Array
-    cost: Array
-    batch: ClassVar[int] = 1
-
-    def take(self, index: Array) -> "SmoothTerms":
-        return replace(self, y=self.y[index], cost=self.cost[index])
-
-    def answer(self, t: Array, centre: Array, step: float) -> Answer:
-        """Far from the fit the curvature is nearly 0 and Newton's steps overshoot. So a share of
-        the secant's curvature |u / r| is kept, which shrinks as the step grows."""
-        u, rate = -self.loss.slope(self.y, t), self.loss.curvature(self.y, t)
-        if step < math.inf:
-            r = np.abs(self.y - t)
-            secant = np.abs(u) / (r * (1 + step * r) + 1e-300)
-            rate = np.maximum(rate, np.minimum(secant, self.loss.max_curvature) * (step * r > 1))
-        return Answer(u, self.cost * rate, 0.0, math.inf)
-
-    def rise(self, t: Array, centre: Array, step: float, q: Array, lengths: Array) -> Array:
-        start, lever = self.loss.slope(self.y, t), self.cost * q
-        return np.array([lever @ (self.loss.slope(self.y, t + s * q) - start) for s in lengths])
-
-    def steepest_rate(self, step: float) -> float:
-        return min(step, self.loss.max_curvature)
-
-
-Terms = BoxTerms | SmoothTerms
-
-
-def terms_of(loss: Loss, y: Array, cost: Array) -> Terms:
-    if isinstance(loss, BoxLoss):
-        rows = np.stack([y, cost, *loss.limits(y)])
-        return BoxTerms(rows, float(loss.epsilon), float(loss.delta))
-    assert isinstance(loss, SmoothLoss)
-    return SmoothTerms(loss, y, cost)
-
-
-def typical_multiplier(loss: Loss, spread: float) -> float:
-    """The size of u in a row whose residual is `spread`."""
-    return min(loss.lipschitz, loss.max_curvature * spread if loss.max_curvature else math.inf)
+    def central_shift(self, t: Array, u: Array) -> float:
+        gains = self.gains(t, u)
+        slopes = gains.up[gains.up == gains.down]
+        if len(slopes):
+            return float(np.partition(slopes, len(slopes) // 2)[len(slopes) // 2])
+        ends = [end for end in (gains.up.max(), gains.down.min()) if math.isfinite(end)]
+        return float(np.mean(ends)) if ends else 0.0

@@ -1,0 +1,37 @@
+"""The sum Σ cost_i L(y_i, t_i) as the engines see it, so that none asks which loss it has."""
+
+import math
+
+import numpy as np
+
+from tailsvm._runtime.arrays import Array
+from tailsvm._solvers.terms.base import Answer, Gains, Quadratic, Terms
+from tailsvm._solvers.terms.box import BoxTerms
+from tailsvm._solvers.terms.smooth import SmoothTerms
+from tailsvm.losses import BoxLoss, Loss, SmoothLoss
+
+__all__ = [
+    "Answer",
+    "BoxTerms",
+    "Gains",
+    "Quadratic",
+    "SmoothTerms",
+    "Terms",
+    "terms_of",
+    "typical_multiplier",
+]
+
+
+def terms_of(loss: Loss, y: Array, cost: Array) -> Terms:
+    if isinstance(loss, BoxLoss):
+        rows = np.stack([y, cost, *loss.limits(y)])
+        return BoxTerms(rows, float(loss.epsilon), float(loss.delta))
+    assert isinstance(loss, SmoothLoss)
+    with np.errstate(over="ignore"):
+        limits = [-loss.slope(y, y + side * 1e100) for side in (1, -1)]
+    return SmoothTerms(np.stack([y, cost, *limits]), loss)
+
+
+def typical_multiplier(loss: Loss, spread: float) -> float:
+    """The size of u in a row whose residual is `spread`."""
+    return min(loss.lipschitz, loss.max_curvature * spread if loss.max_curvature else math.inf)
