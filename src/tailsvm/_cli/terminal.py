@@ -1,0 +1,40 @@
+"""Messages for a person: notes, warnings and errors on standard error, with no traceback."""
+
+import io
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr, flush=True)
+
+
+def fail(message: str) -> NoReturn:
+    say(f"Error: {message}")
+    raise SystemExit(1)
+
+
+@contextmanager
+def plain_messages() -> Iterator[None]:
+    """The library raises `ValueError` for whatever a user can mend; anything else is a bug."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A terminal may lack a label's letters.
+            stream.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            yield
+        except ValueError as error:
+            fail(str(error))
+        except OSError as error:
+            fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        except MemoryError:
+            fail("There is not enough memory. Use fewer rows, features or categories.")
+
+
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    say(f"Warning: {message}")
