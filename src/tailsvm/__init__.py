@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from tailsvm._robustness.influence import Influence
     from tailsvm._robustness.theorems import guarantees
     from tailsvm._selection.search import SVMSearchCV
+    from tailsvm.tails._regressor import ParetoTailRegressor
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Influence",
     "KernelQuantileRegressor",
+    "ParetoTailRegressor",
     "RobustSVC",
     "RobustSVR",
     "SVMSearchCV",
@@ -34,6 +36,7 @@ __all__ = [
 _HOMES = {
     "Influence": "_robustness.influence",
     "KernelQuantileRegressor": "_estimators.quantile",
+    "ParetoTailRegressor": "tails._regressor",
     "RobustSVC": "_estimators.classification",
     "RobustSVR": "_estimators.regression",
     "SVMSearchCV": "_selection.search",

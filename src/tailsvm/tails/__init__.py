@@ -1,6 +1,8 @@
 """Generalised Pareto tails: quantiles and expected shortfall beyond the reach of the data."""
 
+from tailsvm.tails._backtest import Backtest
 from tailsvm.tails._fit import fit_gpd
+from tailsvm.tails._regressor import ParetoTailRegressor
 from tailsvm.tails._result import GPDFit, TailWarning
 
-__all__ = ["GPDFit", "TailWarning", "fit_gpd"]
+__all__ = ["Backtest", "GPDFit", "ParetoTailRegressor", "TailWarning", "fit_gpd"]

@@ -7,7 +7,6 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tailsvm.tails._distribution import Floats
 from tailsvm.tails._likelihood import BOUNDARY, Likelihood, Ray, most_likely
 from tailsvm.tails._result import GPDFit, TailWarning
 from tailsvm.tails._sample import FEWEST_EXCEEDANCES, Sample, WeightKind, check_sample
@@ -55,7 +54,7 @@ def fit_tail(sample: Sample, threshold: float) -> tuple[GPDFit, list[str]]:
     """Return the fit to a checked sample, and every reason to doubt it."""
     check_exceedances(sample, threshold)
     tail = sample.above(threshold)
-    excesses, weights = tail.values - threshold, _likelihood_weights(tail)
+    excesses, weights = tail.values - threshold, tail.effective_weights
     excesses.flags.writeable = weights.flags.writeable = False
 
     likelihood = Likelihood(excesses, weights)
@@ -133,14 +132,6 @@ def check_exceedances(sample: Sample, threshold: float) -> None:
             f"The excess of {largest:g} over the threshold {threshold:g} overflows. Divide the "
             "values by a constant."
         )
-
-
-def _likelihood_weights(tail: Sample) -> Floats:
-    """Return repeats as they are, and sampling weights rescaled to sum to (Σw)² / Σw²."""
-    if tail.weight_kind == "repeats":
-        return tail.weights
-    shares = tail.weights / tail.weights.sum()
-    return shares / (shares**2).sum()
 
 
 def _doubts(fit: GPDFit, best: Ray, peaks: list[Ray]) -> list[str]:

@@ -27,6 +27,14 @@ class Sample:
         """How many observations each row stands for."""
         return self.weights if self.weight_kind == "repeats" else np.ones_like(self.weights)
 
+    @property
+    def effective_weights(self) -> Floats:
+        """Repeats as they are, and sampling weights rescaled to sum to (Σw)² / Σw²."""
+        if self.weight_kind == "repeats":
+            return self.weights
+        shares = self.weights / self.weights.sum()
+        return shares / (shares**2).sum()
+
     def above(self, threshold: float) -> "Sample":
         """Return the rows that lie strictly above the threshold."""
         rows = self.values > threshold

@@ -1,0 +1,235 @@
+"""Conditional tails: one generalised Pareto distribution above a fitted quantile curve.
+
+With t(x) the threshold curve and s(x) its distance from the median curve, the standardised
+excesses (y − t(x)) / s(x) share one tail. So adding a constant to y, or changing its units, moves
+every answer along with it.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from tailsvm._estimators.quantile import KernelQuantileRegressor
+from tailsvm._preparation.rows import checked_weights
+from tailsvm._selection.search import SVMSearchCV
+from tailsvm.metrics import shifted_risk
+from tailsvm.tails._backtest import Backtest, count_exceedances
+from tailsvm.tails._conditional import Conditional
+from tailsvm.tails._distribution import Floats
+from tailsvm.tails._excesses import fit_standard_tail, scale_floor
+from tailsvm.tails._result import GPDFit, TailWarning
+from tailsvm.tails._sample import Sample, WeightKind, check_sample, finite_column
+
+
+class ParetoTailRegressor(RegressorMixin, BaseEstimator):
+    """Quantiles, expected shortfall and exceedance probabilities beyond the reach of the data.
+
+    Parameters
+    ----------
+    estimator : KernelQuantileRegressor, an SVMSearchCV of one, or None
+        Fits the curves; its own `quantile` is replaced. None tunes a default one.
+    threshold_quantile : float
+        The level, above 0.5, of the curve where the Pareto tail starts.
+    body_quantiles : list of floats
+        The levels of the other curves. The median is always fitted, and levels from the
+        threshold's up are left to the tail.
+    weight_kind : "repeats" or "sampling"
+        Whether a weight counts observations, or is an importance in any unit, such as exposure.
+
+    Attributes
+    ----------
+    estimator_ : KernelQuantileRegressor
+        The fitted curves, at the rising levels `estimator_.quantile_`; the last is the threshold.
+    scale_floor_ : float
+        The least value of s(x), in y's units.
+    gpd_ : GPDFit
+        The tail of the standardised excesses, with its errors; its threshold is 0.
+    n_exceedances_ : float
+        How many observations the tail rests on.
+    """
+
+    def __init__(
+        self,
+        estimator: KernelQuantileRegressor | SVMSearchCV | None = None,
+        threshold_quantile: float = 0.9,
+        *,
+        body_quantiles: Sequence[float] = (0.1, 0.25, 0.5, 0.75),
+        weight_kind: WeightKind = "repeats",
+    ) -> None:
+        self.estimator = estimator
+        self.threshold_quantile = threshold_quantile
+        self.body_quantiles = body_quantiles
+        self.weight_kind = weight_kind
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # The score is not R².
+        return tags
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the curves to an array or a frame, and then the tail to the rows above them."""
+        levels = self._curve_levels()
+        fitter = self._fitter(levels)
+        sample, weights = self._sample(y, sample_weight)
+        if self.weight_kind == "sampling":
+            weights = weights / sample.weights.mean()
+        fitter.fit(X, y, None if sample_weight is None else weights)
+        model = getattr(fitter, "best_estimator_", fitter)
+
+        curves = model.predict(X)[weights > 0]
+        threshold, distance = curves[:, -1], curves[:, -1] - curves[:, levels.index(0.5)]
+        floor = scale_floor(distance, sample)
+        gpd, doubts = fit_standard_tail(sample, threshold, np.maximum(distance, floor), levels[-1])
+        for doubt in doubts:
+            warnings.warn(doubt, TailWarning, stacklevel=2)
+        self.estimator_: KernelQuantileRegressor = model
+        self.scale_floor_: float = floor
+        self.gpd_: GPDFit = gpd
+        return self
+
+    def _curve_levels(self) -> list[float]:
+        top = self.threshold_quantile
+        if not (isinstance(top, Real) and 0.5 < top < 1):
+            raise ValueError(
+                f"threshold_quantile must lie strictly between 0.5 and 1; got {top!r}."
+            )
+        body = _checked_levels(np.append(self.body_quantiles, 0.5), "body_quantiles")
+        return [*np.unique(body[body < top]).tolist(), float(top)]
+
+    def _fitter(self, levels: list[float]) -> Any:
+        given = SVMSearchCV(KernelQuantileRegressor()) if self.estimator is None else self.estimator
+        is_search = isinstance(given, SVMSearchCV)
+        if not isinstance(getattr(given, "estimator", given), KernelQuantileRegressor):
+            raise ValueError(
+                "estimator must be a KernelQuantileRegressor, an SVMSearchCV of one, or None; "
+                f"got {given!r}."
+            )
+        return clone(given).set_params(
+            **{"estimator__quantile" if is_search else "quantile": levels}
+        )
+
+    def _sample(self, y: ArrayLike, sample_weight: ArrayLike | None) -> tuple[Sample, Floats]:
+        """Return the responses of positive weight, and the weights of all rows."""
+        values = finite_column(y, "y")
+        weights = checked_weights(sample_weight, len(values))
+        return check_sample(values, weights, self.weight_kind), weights
+
+    @property
+    def n_exceedances_(self) -> float:
+        check_is_fitted(self)
+        return self.gpd_.n_exceedances
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return self.estimator_.feature_names_in_
+
+    def predict(self, X: Any) -> Floats:
+        """Return the median."""
+        return self.predict_quantiles(X, 0.5)
+
+    def predict_quantiles(self, X: Any, levels: ArrayLike) -> Floats:
+        """Return the value at risk: a column for each of a list of levels, or a vector for one."""
+        return _like(levels, self._at(X).quantiles(self._covered(levels)))
+
+    def expected_shortfall(self, X: Any, levels: ArrayLike) -> Floats:
+        """Return the mean beyond each quantile; infinite, with a warning, from shape 1 up."""
+        return _like(levels, self._at(X).shortfalls(self._covered(levels)))
+
+    def exceedance_probability(self, X: Any, value: ArrayLike) -> Floats:
+        """Return P(Y > value), for a number, one value for each row, or a matrix of such columns.
+
+        Below the lowest curve only a lower bound is known, and a `TailWarning` says so.
+        """
+        rows, values = self._at(X), np.asarray(value, dtype=float)
+        columns, n_rows = values if values.ndim > 1 else values.reshape(-1, 1), len(rows.curves)
+        if columns.ndim > 2 or len(columns) not in (1, n_rows):
+            raise ValueError(
+                f"value must be a number, or have an entry for each of X's {n_rows} rows; got "
+                f"shape {values.shape}. For several values at every row, pass [[a, b, ...]]."
+            )
+        if np.isnan(values).any():
+            raise ValueError("value must not be NaN.")
+        found = rows.exceedance_probabilities(np.broadcast_to(columns, (n_rows, columns.shape[1])))
+        return found if values.ndim == 2 else found[:, 0]
+
+    def quantile_interval(
+        self, X: Any, levels: ArrayLike, confidence: float = 0.95
+    ) -> tuple[Floats, Floats]:
+        """Return the profile-likelihood interval (lower, upper) of quantiles in the tail.
+
+        It allows for error in the tail's shape, scale and rate, and takes the curves as known.
+        """
+        return self._interval(GPDFit.quantile_interval, X, levels, confidence)
+
+    def expected_shortfall_interval(
+        self, X: Any, levels: ArrayLike, confidence: float = 0.95
+    ) -> tuple[Floats, Floats]:
+        """Return the interval of `expected_shortfall`, as `quantile_interval` does."""
+        return self._interval(GPDFit.expected_shortfall_interval, X, levels, confidence)
+
+    def backtest(
+        self,
+        X: Any,
+        y: ArrayLike,
+        levels: ArrayLike = (0.95, 0.99, 0.999),
+        sample_weight: ArrayLike | None = None,
+    ) -> Backtest:
+        """Count the new rows that exceed each quantile, beside the number expected."""
+        sample, weights = self._sample(y, sample_weight)
+        rows, covered = self._at(X), self._covered(levels)
+        if len(rows.curves) != len(weights):
+            raise ValueError(f"X has {len(rows.curves)} rows, but y has {len(weights)}.")
+        return count_exceedances(sample, rows.quantiles(covered)[weights > 0], covered)
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return minus the median's shifted pinball risk; `backtest` judges the tail."""
+        return -shifted_risk(y, self.predict(X), quantile=0.5, sample_weight=sample_weight)
+
+    def _at(self, X: Any) -> Conditional:
+        check_is_fitted(self)
+        levels, curves = self.estimator_.quantile_, self.estimator_.predict(X)
+        scale = np.maximum(curves[:, -1:] - curves[:, levels == 0.5], self.scale_floor_)
+        return Conditional(levels, curves, scale, self.gpd_)
+
+    def _covered(self, levels: ArrayLike) -> Floats:
+        checked, lowest = _checked_levels(levels, "levels"), self.estimator_.quantile_[0]
+        if checked.min() < lowest:
+            raise ValueError(
+                f"levels must be at least {lowest:g}, the lowest curve's; got {checked.min():g}. "
+                "Add a lower level to body_quantiles."
+            )
+        return checked
+
+    def _interval(
+        self, of_tail: Callable[..., Any], X: Any, levels: ArrayLike, confidence: float
+    ) -> tuple[Floats, Floats]:
+        rows, checked = self._at(X), _checked_levels(levels, "levels")
+        if checked.min() < rows.levels[-1]:
+            raise ValueError(
+                f"Intervals are for the tail, from level {rows.levels[-1]:g} up; got "
+                f"{checked.min():g}. Influence.confidence_band gives a band for a curve."
+            )
+        lower, upper = of_tail(self.gpd_, checked, confidence)
+        return _like(levels, rows.from_standard(lower)), _like(levels, rows.from_standard(upper))
+
+
+def _checked_levels(levels: Any, name: str) -> Floats:
+    checked = finite_column(np.atleast_1d(levels), name)
+    outside = (checked <= 0) | (checked >= 1)
+    if outside.any():
+        raise ValueError(f"{name} must lie strictly between 0 and 1; got {checked[outside][0]:g}.")
+    return checked
+
+
+def _like(levels: ArrayLike, columns: Floats) -> Floats:
+    return columns if np.ndim(levels) else columns[:, 0]
