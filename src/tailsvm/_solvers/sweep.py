@@ -28,9 +28,8 @@ class Sweep:
         operator = RowsOfMatrix(solver.matrix, self.rows, solver.dtype)
         gains, free, worked = self.terms.gains(self.t, self.u), np.empty(0, int), 0
         while worked < _TURNS * len(self.rows) and not solver.budget.is_spent:
-            chosen = _steepest(
-                gains, _spread(free, int(_KEPT * solver.block_rows)), solver.block_rows
-            )
+            kept = _spread(free, int(_KEPT * solver.block_rows))
+            chosen = _steepest(gains, kept, solver.block_rows)
             free = self._solve_block(operator, chosen, gains.brackets)
             gains, worked = self.terms.gains(self.t, self.u), worked + len(chosen)
             if gains.brackets <= goal:
@@ -41,7 +40,7 @@ class Sweep:
         gains = self.terms.gains(self.t, self.u)
         share = min(goal / max(gains.brackets, goal), 0.2)
         block = self.solver.block(self.rows, self.terms, self.t, self.u)
-        self.u = self.solver.solve(block, share * _typical(gains), gains.brackets)
+        self.u = self.solver.solve(block, share * self._tolerance(gains), gains.brackets)
         self.t = block.values_at(self.u)
         self.gain = self.terms.dual_change(block.t, block.u, self.t, self.u)
 
@@ -49,8 +48,7 @@ class Sweep:
         """Solve the chosen rows, update all the candidates, and return the block's free rows."""
         solver, terms = self.solver, self.terms.take(chosen)
         block = solver.block(self.rows[chosen], terms, self.t[chosen], self.u[chosen])
-        typical = _typical(terms.gains(block.t, block.u))
-        u = solver.improve(block, typical, brackets)
+        u = solver.improve(block, self._tolerance(terms.gains(block.t, block.u)), brackets)
         moved = np.flatnonzero(u != block.u)
         change = (terms.cost * (u - block.u))[moved]
         self.t += operator.product(self.rows[chosen[moved]], change)
@@ -62,6 +60,18 @@ class Sweep:
             self.t += shift
             self.shift += shift
         return chosen[terms.is_free(u)]
+
+    def _tolerance(self, gains: Gains) -> float:
+        """The violators' median violation, but well below the worst pair's, so that some move."""
+        up, down = gains.up.max(), gains.down.min()
+        if not self.solver.objective.has_intercept:
+            up, down = max(up, 0), min(down, 0)
+        violation = gains.violation
+        violation = violation[violation > 0]
+        if len(violation) == 0 or up <= down:
+            return 0.0
+        middle = len(violation) // 2
+        return float(min(np.partition(violation, middle)[middle], (up - down) / 4))
 
 
 def _spread(rows: Array, count: int) -> Array:
@@ -92,11 +102,3 @@ def _steepest(gains: Gains, kept: Array, size: int) -> Array:
                 [chosen, _spread(best[best != steepest], count - 1), [steepest]]
             )
     return np.sort(chosen)
-
-
-def _typical(gains: Gains) -> float:
-    """The median violation among the violators."""
-    violation = gains.violation
-    violation = violation[violation > 0]
-    middle = len(violation) // 2
-    return float(np.partition(violation, middle)[middle]) if len(violation) else 0.0

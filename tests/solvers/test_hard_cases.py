@@ -1,0 +1,26 @@
+"""Shapes of problem on which block methods are apt to stall."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.svm import SVC, SVR
+
+from tailsvm import RobustSVC, RobustSVR
+
+
+def test_a_rare_class_whose_violations_all_tie():
+    X = np.random.default_rng(0).normal(size=(2500, 20))
+    y = np.arange(2500) % 50 == 0
+    ours = RobustSVC(gamma=400, C=2, standardize=False, tol=1e-8).fit(X, y)
+    theirs = SVC(gamma=400, C=2, tol=1e-6).fit(X, y)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("n_values", [3, 40])
+def test_many_rows_at_each_x(n_values):
+    rng = np.random.default_rng(1)
+    X = rng.integers(n_values, size=(3000, 2)) / n_values
+    y = np.round(np.sin(5 * X[:, 0]) + rng.standard_t(2, 3000), 1)
+    ours = RobustSVR(epsilon=0.03, gamma=300, C=3, standardize=False, tol=1e-9).fit(X, y)
+    theirs = SVR(epsilon=0.03, gamma=300, C=3, tol=1e-6).fit(X, y)
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=5e-3)
