@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tailsvm._estimators.classification import RobustSVC
     from tailsvm._estimators.quantile import KernelQuantileRegressor
     from tailsvm._estimators.regression import RobustSVR
+    from tailsvm._io.models import load, save
     from tailsvm._robustness.influence import Influence
     from tailsvm._robustness.theorems import guarantees
     from tailsvm._selection.search import SVMSearchCV
@@ -27,9 +28,11 @@ __all__ = [
     "SVMSearchCV",
     "guarantees",
     "kernels",
+    "load",
     "losses",
     "metrics",
     "plots",
+    "save",
     "tails",
 ]
 
@@ -41,6 +44,8 @@ _HOMES = {
     "RobustSVR": "_estimators.regression",
     "SVMSearchCV": "_selection.search",
     "guarantees": "_robustness.theorems",
+    "load": "_io.models",
+    "save": "_io.models",
 }
 
 

@@ -3,7 +3,6 @@
 import csv
 import datetime as dt
 import io
-import json
 import sys
 import unicodedata
 
@@ -14,7 +13,6 @@ from polars.testing import assert_frame_equal
 
 from tailsvm._io.tables import (
     Options,
-    Rules,
     TableError,
     delimited,
     read_pieces,
@@ -218,13 +216,3 @@ def test_paths_and_standard_input(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(stream(FORMS["utf-16"])))
     for source in (path, str(path), "-"):
         assert read_training(source, "loss").y.equals(CLAIMS["loss"])
-
-
-def test_rules_survive_json():
-    rules = read_training(stream(FORMS["thousands points"]), "loss", weights="age").rules
-    data = json.loads(json.dumps(rules.to_json()))
-    assert repr(Rules.from_json(data)) == repr(rules)
-    wrong_kind = data | {"target": data["target"] | {"kind": "money"}}
-    for damaged in (None, {}, data | {"features": []}, data | {"weights": 3}, wrong_kind):
-        with pytest.raises(TableError, match="damaged"):
-            Rules.from_json(damaged)

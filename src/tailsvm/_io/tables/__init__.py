@@ -14,7 +14,6 @@ To fit::
     table.rows                       # each row's number in the file
     table.notes                      # lines to print: encoding, columns, what was left out
     table.rules.target.kind          # "number", "text", "boolean", "date" or "datetime"
-    table.rules.to_json()            # plain data for the model file; see Rules.from_json
 
 The kinds are Float64, String, Boolean, Date and Datetime in the frames. To report on a saved
 model, `reread_training(source, rules, options)` gives the same table again.
@@ -35,7 +34,7 @@ from tailsvm._io.tables.limits import TableError
 from tailsvm._io.tables.prediction import Piece, read_pieces
 from tailsvm._io.tables.rules import Column, Options, Rules
 from tailsvm._io.tables.training import Table, read_training, reread_training
-from tailsvm._io.tables.writing import write_csv, write_predictions
+from tailsvm._io.tables.writing import write_csv, write_json, write_predictions
 
 __all__ = [
     "Column",
@@ -48,5 +47,6 @@ __all__ = [
     "read_training",
     "reread_training",
     "write_csv",
+    "write_json",
     "write_predictions",
 ]

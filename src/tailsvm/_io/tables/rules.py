@@ -1,7 +1,6 @@
 """What the user says about a file (`Options`), and what a model remembers of one (`Rules`)."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
 from tailsvm._io.tables.limits import TableError
 
@@ -76,29 +75,3 @@ class Rules:
     @property
     def columns(self) -> tuple[Column, ...]:
         return (*self.features, self.target, *([self.weights] if self.weights else []))
-
-    def to_json(self) -> dict[str, Any]:
-        def plain(column: Column) -> dict[str, Any]:
-            return asdict(column) | {"categories": list(column.categories)}
-
-        return {
-            "features": [plain(column) for column in self.features],
-            "target": plain(self.target),
-            "weights": plain(self.weights) if self.weights else None,
-            "separator": self.separator,
-        }
-
-    @classmethod
-    def from_json(cls, data: Any) -> "Rules":
-        def column(item: Any) -> Column:
-            return Column(item["name"], item["kind"], tuple(item["categories"]), item["spelling"])
-
-        try:
-            weights = None if data["weights"] is None else column(data["weights"])
-            features = tuple(map(column, data["features"]))
-            rules = cls(features, column(data["target"]), weights, data["separator"])
-            if not features or len({c.name for c in rules.columns}) < len(rules.columns):
-                raise ValueError("the columns are missing or repeated")
-        except (KeyError, TypeError, ValueError) as error:
-            raise TableError(f"The model's column rules are damaged: {error}.") from None
-        return rules

@@ -1,6 +1,7 @@
-"""CSV output (UTF-8, commas, decimal points) in which a spreadsheet finds no formula."""
+"""Output as JSON, or as CSV (UTF-8, commas, points) in which a spreadsheet finds no formula."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -14,15 +15,40 @@ def write_predictions(out: BinaryIO, piece: Piece, predictions: Mapping[str, Any
 
     Each prediction is an array or a list, with one value per row of `piece.X`.
     """
+    columns = _for_all_rows(piece, predictions)
+    frame = piece.cells.with_columns(
+        c.alias(str(piece.cells.width + i)) for i, c in enumerate(columns)
+    )
+    names = [_unused(name, piece.names) for name in predictions]
+    write_csv(out, frame, [*piece.names, *names] if piece.first else [])
+
+
+def write_json(out: BinaryIO, results: Iterable[tuple[Piece, Mapping[str, Any]]]) -> None:
+    """Write one array with an object for each row: its number in the file, and its predictions."""
+    opening = "[\n"
+    for piece, predictions in results:
+        frame = pl.DataFrame([piece.rows.alias("row"), *_for_all_rows(piece, predictions)])
+        if len(frame):
+            out.write((opening + frame.write_ndjson()[:-1].replace("\n", ",\n")).encode())
+            opening = ",\n"
+    out.write(b"[]\n" if opening == "[\n" else b"\n]\n")
+
+
+def _for_all_rows(piece: Piece, predictions: Mapping[str, Any]) -> list[pl.Series]:
     places = (piece.complete.cum_sum().cast(pl.Int64) - 1).set(~piece.complete, None)
-    frame = piece.cells
+    columns = []
     for name, values in predictions.items():
         if len(values) != len(piece.X):
             raise ValueError(f"{name!r} has {len(values)} values for {len(piece.X)} rows")
         as_list = getattr(values, "dtype", None) == "object"  # polars keeps such arrays opaque
-        column = pl.Series(str(frame.width), list(values) if as_list else values)
-        frame = frame.with_columns(column.gather(places))
-    write_csv(out, frame, [*piece.names, *predictions] if piece.first else [])
+        columns.append(pl.Series(name, list(values) if as_list else values).gather(places))
+    return columns
+
+
+def _unused(name: str, taken: Sequence[str]) -> str:
+    """A file that already holds predictions keeps them, and the new ones get a number."""
+    candidates = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2)))
+    return next(each for each in candidates if each not in taken)
 
 
 def write_csv(out: BinaryIO, frame: pl.DataFrame, header: Sequence[str] | None = None) -> None:

@@ -1,0 +1,81 @@
+"""Model files: a versioned zip of JSON and arrays, without pickle. docs/model-files.md is the
+format's definition, and tests/io/models/ holds files that every later version must open."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from tailsvm._io.models import archive, estimators, origin, parts, tails
+from tailsvm._io.models.origin import Origin
+from tailsvm._io.models.values import Packer, Unpacker, refuse
+from tailsvm.tails import GPDFit
+
+__all__ = ["ModelFile", "Origin", "load", "read_model", "save", "write_model"]
+
+RECORDS = (*parts.RECORDS, *estimators.RECORDS, *tails.RECORDS, *origin.RECORDS)
+# What constructors raise for values that pass a field's check, but do not go together.
+_MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, RecursionError)
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    model: Any
+    origin: Origin | None = None  # None unless the command line fitted the model.
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator, search or tail model. An existing file is replaced atomically.
+
+    The file holds some training rows, as the centres of the fitted functions. A kernel, loss or
+    map of your own raises `ValueError`, since a file holds no code.
+    """
+    write_model(ModelFile(model), path)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` or `tailsvm fit` wrote. No code from the file is run.
+
+    Raises `ValueError` for a file that is cut, altered, too large or of a newer format.
+    """
+    return read_model(path).model
+
+
+def write_model(content: ModelFile, path: str | os.PathLike[str]) -> None:
+    if isinstance(content.model, str | os.PathLike):
+        raise ValueError("save takes the model first, and then the path.")
+    packer = Packer(RECORDS)
+    packed = {"model": packer.pack(content.model), "origin": packer.pack(content.origin)}
+    if not _is_model(content.model):
+        refuse(content.model)
+    archive.write(path, packed, packer.arrays)
+
+
+def read_model(path: str | os.PathLike[str]) -> ModelFile:
+    try:
+        return _unpack(*archive.read(path))
+    except archive.Damaged as error:
+        raise ValueError(
+            f"The model file {path} is damaged: {error}. Copy it anew, or fit the model again."
+        ) from None
+
+
+def _unpack(document: dict[str, Any], members: dict[str, bytes]) -> ModelFile:
+    unpack = Unpacker(RECORDS, members).unpack
+    try:
+        content = ModelFile(unpack(document.get("model")), unpack(document.get("origin")))
+        if not _is_model(content.model) or not isinstance(content.origin, Origin | None):
+            raise archive.Damaged("it holds no model")
+    except _MISFITS as error:
+        raise archive.Damaged(str(error).rstrip(".")[:200]) from None
+    return content
+
+
+def _is_model(model: Any) -> bool:
+    """Raises `NotFittedError` for an estimator that has not been fitted."""
+    if isinstance(model, BaseEstimator):
+        check_is_fitted(model)
+        return True
+    return isinstance(model, GPDFit)

@@ -1,0 +1,86 @@
+"""The records of kernels, losses, columns and scalings. Their names and fields never change."""
+
+import numpy as np
+
+from tailsvm import kernels, losses
+from tailsvm._io.models.values import (
+    Omitted,
+    Record,
+    floats,
+    is_a,
+    is_count,
+    is_finite,
+    is_positive,
+    is_text,
+    list_of,
+    refuse,
+)
+from tailsvm._preparation.columns import Column
+from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
+from tailsvm.kernels._base import Composed, OnColumns, Product, Scaled, Sum
+from tailsvm.kernels._standard import Lookup
+
+is_kernel, _is_name = is_a(kernels.Kernel), is_a(str, int)
+_WIDTH = {"width": is_a(float, tuple)}  # The kernel's constructor checks the rest.
+_PAIR = {"left": is_kernel, "right": is_kernel}
+
+_KERNELS = (
+    Record("gaussian", kernels.Gaussian, _WIDTH),
+    Record("matern12", kernels.Matern12, _WIDTH),
+    Record("matern32", kernels.Matern32, _WIDTH),
+    Record("matern52", kernels.Matern52, _WIDTH),
+    Record("linear", kernels.Linear, _WIDTH),
+    Record("polynomial", kernels.Polynomial, _WIDTH | {"degree": is_count, "coef0": is_finite}),
+    Record("exp_dot", kernels.ExpDot, _WIDTH),
+    Record("sum", Sum, _PAIR),
+    Record("product", Product, _PAIR),
+    Record("scaled", Scaled, {"kernel": is_kernel, "factor": is_positive}),
+    Record("on_columns", OnColumns, {"kernel": is_kernel, "columns": is_a(tuple)}),
+    Record("precomputed", Lookup, {}, join=lambda: Lookup(np.empty((0, 0)))),
+    # Never written. It is listed so that the refusal names the user's function.
+    Record("composed", Composed, {}, split=lambda kernel: refuse(kernel.function)),
+)
+
+_LOSSES = (
+    Record("absolute", losses.Absolute, {}),
+    Record("epsilon_insensitive", losses.EpsilonInsensitive, {"epsilon": is_finite}),
+    Record("pinball", losses.Pinball, {"level": is_finite}),
+    Record("huber", losses.Huber, {"c": is_finite}),
+    Record("logistic", losses.Logistic, {"scale": is_finite}),
+    Record("squared", losses.Squared, {}),
+    Record("hinge", losses.Hinge, {}),
+    Record("logistic_margin", losses.LogisticMargin, {}),
+    Record("squared_hinge", losses.SquaredHinge, {}),
+    Record("hard_margin", losses.HardMargin, {}),
+)
+
+_UNITS = (
+    Record(
+        "column",
+        Column,
+        {
+            "name": _is_name,
+            "kind": ("number", "date", "category").__contains__,
+            "categories": list_of(is_text),
+        },
+        split=lambda column: {"categories": list(column.categories)},
+        join=lambda name, kind, categories: Column(name, kind, tuple(categories)),
+    ),
+    Record(
+        "feature_scaling",
+        FeatureScaling,
+        {
+            "anchor": floats(1),
+            "bend": floats(1),
+            "centre": floats(1),
+            "scale": lambda scale: floats(1, allow_infinite=True)(scale) and all(scale > 0),
+        },
+    ),
+    Record(
+        "target_scaling",
+        TargetScaling,
+        {"bend": is_finite, "centre": is_finite, "scale": is_positive},
+    ),
+)
+
+RECORDS = (*_KERNELS, *_LOSSES, *_UNITS, Record("omitted", Omitted, {"name": is_text}))

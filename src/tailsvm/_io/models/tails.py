@@ -1,0 +1,47 @@
+"""The records of tail models."""
+
+from tailsvm._io.models.estimators import is_fitted_machine, with_attributes
+from tailsvm._io.models.values import (
+    Record,
+    floats,
+    is_a,
+    is_finite,
+    is_flag,
+    is_number,
+    is_positive,
+    is_weight_kind,
+)
+from tailsvm.tails import GPDFit
+from tailsvm.tails._regressor import ParetoTailRegressor
+
+RECORDS = (
+    Record(
+        "GPDFit",
+        GPDFit,
+        {
+            "threshold": is_finite,
+            "shape": is_finite,
+            "scale": is_positive,
+            "exceedance_rate": is_positive,
+            "shape_se": is_number,
+            "scale_se": is_number,
+            "correlation": is_number,
+            "exceedance_rate_se": is_number,
+            "n_exceedances": is_positive,
+            "at_boundary": is_flag,
+            "log_likelihood": is_number,
+            "weight_kind": is_weight_kind,
+            "excesses": floats(1),
+            "weights": floats(1),
+        },
+    ),
+    with_attributes(
+        "ParetoTailRegressor",
+        ParetoTailRegressor,
+        {
+            "estimator": lambda curves: is_fitted_machine(curves) and hasattr(curves, "quantile_"),
+            "scale_floor": is_positive,
+            "gpd": is_a(GPDFit),
+        },
+    ),
+)

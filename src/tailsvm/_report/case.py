@@ -1,0 +1,83 @@
+"""A model together with its training table, whichever kind of model it is."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from tailsvm._io.models import Origin
+from tailsvm._io.tables import Table
+from tailsvm._runtime.arrays import Array
+
+Task = Literal["regression", "quantiles", "tail", "classification"]
+
+
+def machine_of(model: Any) -> Any:
+    """The estimator that holds the fitted functions, inside a search or a tail model."""
+    return getattr(model, "best_estimator_", getattr(model, "estimator_", model))
+
+
+def task_of(model: Any) -> Task:
+    if hasattr(model, "gpd_"):
+        return "tail"
+    if hasattr(model, "classes_"):
+        return "classification"
+    return "quantiles" if hasattr(machine_of(model), "quantile_") else "regression"
+
+
+def sample_weight(table: Table, weight_kind: str) -> Array | None:
+    """Sampling weights get mean 1, so that their unit does not set the amount of smoothing."""
+    if table.weights is None:
+        return None
+    weights = table.weights.to_numpy()
+    if not weights.any():
+        raise ValueError(f"Every weight in column {table.weights.name!r} is zero.")
+    if weight_kind == "repeats":
+        return weights
+    # An exact sum, so that the order of the rows cannot matter.
+    return weights / (math.fsum(weights) / np.count_nonzero(weights))
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    model: Any
+    table: Table
+    origin: Origin
+
+    @property
+    def machine(self) -> Any:
+        return machine_of(self.model)
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.model)
+
+    @property
+    def target(self) -> str:
+        return self.table.rules.target.name
+
+    @property
+    def X(self) -> pl.DataFrame:
+        return self.table.X
+
+    @cached_property
+    def y(self) -> Array:
+        return self.table.y.to_numpy()
+
+    @cached_property
+    def sample_weight(self) -> Array | None:
+        """As `fit` was given them."""
+        return sample_weight(self.table, self.origin.weight_kind)
+
+    @cached_property
+    def weights(self) -> Array:
+        return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
+
+    @property
+    def is_tuned(self) -> bool:
+        if self.task == "tail":
+            return self.model.estimator is None or hasattr(self.model.estimator, "strategy")
+        return hasattr(self.model, "best_params_")
