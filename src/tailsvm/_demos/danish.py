@@ -25,11 +25,10 @@ LEVELS = (0.5, 0.75, 0.9, 0.99, 0.995)
 # With these, R's kernlab and evir give the thesis's tail.
 SETTINGS: dict[str, Any] = {"gamma": 15.69867, "C": 0.85075, "standardize": False}
 THRESHOLD = 10
-PUBLISHED = {"shape": 0.498, "shape_se": 0.149, "scale": 7.824, "scale_se": 1.377}
 
 _NAMES = [*(f"{100 * level:g}% curve" for level in LEVELS), "Least-squares line"]
 _CLAIM = "Claim (million kroner)"
-_YEAR = "Year (claims evenly spaced, in their order)"
+_YEAR = "Approximate year (claims evenly spaced, in order)"
 
 
 @dataclass(frozen=True)
@@ -115,9 +114,8 @@ def fit_residual_tail(residuals: Floats) -> GPDFit:
         f"curve that exceed {THRESHOLD} million kroner."
     )
     rows = [
-        [name.replace("_se", "'s standard error").capitalize(), f"{here:.4f}", f"{thesis:.3f}"]
-        for name, thesis in PUBLISHED.items()
-        for here in [getattr(gpd, name)]
+        ["Shape (standard error)", f"{gpd.shape:.4f} ({gpd.shape_se:.4f})", "0.498 (0.149)"],
+        ["Scale (standard error)", f"{gpd.scale:.4f} ({gpd.scale_se:.4f})", "7.824 (1.377)"],
     ]
     print_table(["", "Here", "Thesis"], rows)
     return gpd
@@ -137,11 +135,11 @@ def move_largest_claims(
         "Left out": np.array([*left_out, line - curves[-1]]),
         "Ten times as large": predict_all(refits, claims, inflated) - curves,
     }
+    sizes = ", ".join(f"{size:.0f}" for size in np.sort(y[is_largest]))
     say(
-        "How far the three largest claims ({:.0f}, {:.0f} and {:.0f}) move each fit at most, in "
-        "million kroner. A curve feels that they lie above it, but not how far.".format(
-            *np.sort(y[is_largest])
-        )
+        f"How far the three largest claims ({sizes}) move each fit at most, in million kroner. A "
+        "curve feels that they lie above it, but not how far. The top curves have few other "
+        "claims above them, so they feel that most."
     )
     rows = [
         [name, *(f"{np.abs(change[i]).max():.3f}" for change in changes.values())]
@@ -183,16 +181,18 @@ def plot_changes(path: Path, claims: Claims, changes: dict[str, Floats]) -> None
         for ax, (title, change) in zip(figure.subplots(1, 2), changes.items(), strict=True):
             _draw_fits(ax, claims, change)
             ax.set(title=title, xlabel=_YEAR, ylabel="Change of the fit (million kroner)")
+        largest = np.abs(change[:-1]).max()
+        ax.annotate(f"No curve moves by more than {largest:.3f}", (1980, 0.08))
         figure.suptitle("The influence of the three largest claims")
         _add_legend(ax)
 
 
 def _draw_fits(ax: Axes, claims: Claims, curves: Floats) -> None:
+    ax.plot(claims.year, curves[-1], "--", color=VERMILION, linewidth=2, label=_NAMES[-1], zorder=3)
     # The levels have an order, so their colours run from dark to light.
     colours = colormaps["viridis"](np.linspace(0, 0.85, len(LEVELS)))
     for curve, colour, name in zip(curves[:-1], colours, _NAMES[:-1], strict=True):
         ax.plot(claims.year, curve, color=colour, linewidth=2, label=name)
-    ax.plot(claims.year, curves[-1], "--", color=VERMILION, linewidth=2, label=_NAMES[-1])
 
 
 def _add_legend(ax: Axes) -> None:

@@ -27,7 +27,7 @@ DOTS: dict[str, Any] = {"s": 7, "color": "0.62", "linewidths": 0}
 
 def say(text: str) -> None:
     """Print a paragraph."""
-    print(textwrap.fill(text, 88), end="\n\n", flush=True)
+    print(textwrap.fill(text, 88, break_on_hyphens=False), end="\n\n", flush=True)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
