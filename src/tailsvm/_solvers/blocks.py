@@ -15,9 +15,9 @@ from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers import newton
 from tailsvm._solvers.gathered import combination
+from tailsvm._solvers.kernel_newton import KernelSpace, Stored
 from tailsvm._solvers.pair_steps import PairSteps, padded_size
 from tailsvm._solvers.problem import Budget, Objective
-from tailsvm._solvers.stored_newton import StoredSpace
 from tailsvm._solvers.terms import Terms, typical_multiplier
 from tailsvm.kernels._matrix import KernelMatrix
 
@@ -141,7 +141,9 @@ class BlockSolver:
             objective, mean_cost * block.K.diagonal().mean(), block.K.itemsize
         )
         target = 0.1 * tolerance * size * mean_cost * (np.count_nonzero(terms.is_free(u)) + 1)
-        space = StoredSpace(block.K, self.matrix.resources, terms, alpha, t, u, total)
+        space = KernelSpace(
+            Stored(block.K, len(u), self.matrix.resources), terms, alpha, t, u, total
+        )
         step = newton.minimise(
             space, 3 * size / violation, most, target, self.budget, 2 * objective.lam
         )

@@ -16,7 +16,7 @@ from tailsvm._solvers.terms import Terms
 
 # Rows of the vectorised state. UP and DOWN turn the residual into the slopes of `terms.Gains`.
 _RESIDUAL, _UP, _DOWN, _DIAGONAL, _NUMBER = range(5)
-_SHUT = 1e30
+_SHUT = math.inf
 
 
 def padded_size(n_rows: int) -> int:
@@ -91,11 +91,12 @@ class PairSteps:
         self._rows[1:3, :n] = terms.cost * terms.rows[2:]
         self._rows[3, :n] = model.delta / terms.cost
         state = self._state = simd.aligned(5 * len(K), K.dtype).reshape(5, -1)
-        state[_RESIDUAL, :n] = np.clip(model.slope, -1e-8 * _SHUT, 1e-8 * _SHUT)
+        largest = float(np.finfo(K.dtype).max) ** 0.4  # A gain squares a slope.
+        state[_RESIDUAL, :n] = np.clip(model.slope, -largest, largest)
         state[_UP], state[_DOWN] = -_SHUT, _SHUT
         np.copysign(epsilon, -u - 1e-300, out=state[_UP, :n], where=u < terms.upper)
         np.copysign(epsilon, 1e-300 - u, out=state[_DOWN, :n], where=u > terms.lower)
-        state[_DIAGONAL] = K.diagonal() + np.minimum(self._rows[3], 1e-8 * _SHUT)
+        state[_DIAGONAL] = K.diagonal() + np.minimum(self._rows[3], largest)
         state[_NUMBER] = np.arange(len(K))
         if not has_intercept:
             # It starts so far above 0 that it never meets the tube, whose ε its residual cancels.

@@ -61,7 +61,7 @@ class FactorSystem(Cholesky):
         super().__init__(hessian)
 
 
-class _Bordered:
+class Bordered:
     """Solves the bordered system, given a solver for its upper left block."""
 
     def __init__(self, solve: Callable[[Array], Array], size: int, has_intercept: bool) -> None:
@@ -77,7 +77,7 @@ class _Bordered:
         return s - np.multiply.outer(self._ones, b), b
 
 
-class DenseSystem(_Bordered):
+class DenseSystem(Bordered):
     """The system on a stored K_JJ, whose diagonal it overwrites."""
 
     def __init__(self, block: Array, ridge: Array, has_intercept: bool) -> None:
@@ -117,7 +117,7 @@ class IterativeSystem:
             scaled = (rhs.T * inverse).T
             return scaled - ((Z @ cholesky.solve(Z.T @ scaled)).T * inverse).T
 
-        self._rough = _Bordered(woodbury, len(Z), has_intercept)
+        self._rough = Bordered(woodbury, len(Z), has_intercept)
 
     def solve(
         self, rhs: Array, total: Any, is_done: Callable[[Array, Any, Array], bool]

@@ -36,7 +36,8 @@ class WorkingSets:
         self.unit = 2 * objective.lam
         self.size = typical_multiplier(objective.loss, objective.spread)
         # Single precision serves if one row's α, times an entry's error, is small beside y.
-        largest = self.size * float(terms.cost.max())
+        steepest = min(objective.loss.lipschitz, self.size * abs(terms.y).max() / objective.spread)
+        largest = max(self.size, steepest) * float(terms.cost.max())
         if len(matrix) > 300 and largest * matrix.single_error < 3e-3 * objective.spread:
             self.solver.dtype = np.float32 if 1e-15 < largest < 1e15 else float
 

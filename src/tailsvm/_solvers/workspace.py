@@ -10,7 +10,7 @@ import numpy as np
 
 from tailsvm._runtime.arrays import EPS, Array
 from tailsvm._runtime.threads import Resources, serial_blas
-from tailsvm._solvers import factor_engine, stored_newton
+from tailsvm._solvers import factor_engine, kernel_newton
 from tailsvm._solvers.blocks import largest_block
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.hard_margin import solve_hard_margin
@@ -136,7 +136,8 @@ class Workspace:
         self, y: Array, objective: Objective, target: float, budget: Budget, start: Start | None
     ) -> Solution:
         size = typical_multiplier(objective.loss, objective.spread)
-        factor = self.factor(math.sqrt(2 * objective.lam * target) / size)
+        wanted = math.sqrt(2 * objective.lam * target) / size
+        factor = None if self._is_chained else self.factor(wanted)
         if factor is None:
             return self._on_full_kernel(y, objective, target, budget, start)
         function = start.function if start else None
@@ -146,6 +147,10 @@ class Workspace:
         start = Start(best.function, best.multipliers, objective.lam)
         finished = self._on_full_kernel(y, objective, target, budget, start)
         return finished if finished.gap < best.gap else best
+
+    @property
+    def _is_chained(self) -> bool:
+        return self.engine == "auto" and len(self.X) > _SMALL and self.matrix.chain is not None
 
     def factor(self, wanted: float) -> Factor | None:
         """A factor with a mean √e of at most `wanted`, if one is cheaper than the full kernel."""
@@ -204,8 +209,8 @@ class Workspace:
         size = typical_multiplier(objective.loss, objective.spread)
         stiffness = size * self.shards.mean_root**2 / (2 * objective.lam * n * objective.spread)
         is_whole = n <= largest_block(self.resources.memory) and (n <= _WHOLE or stiffness > _STIFF)
-        if is_whole and not terms.is_quadratic:
-            return stored_newton.solve(self.matrix, terms, objective, target, budget, start)
+        if self._is_chained or (is_whole and not terms.is_quadratic):
+            return kernel_newton.solve(self.matrix, terms, objective, target, budget, start)
         u = np.zeros(n) if start is None else _feasible(start.multipliers, terms, objective)
         return WorkingSets(self.matrix, terms, objective, budget, is_whole).solve(u, target)
 

@@ -10,12 +10,14 @@ from tailsvm._runtime import simd
 from tailsvm._runtime.arrays import Array, slices, spread_rows
 from tailsvm._runtime.threads import Resources
 from tailsvm.kernels._base import Kernel
+from tailsvm.kernels._chain import Chain
 
 # Work is counted in entries × (features + 12), about the arithmetic of a radial kernel. A piece
 # is at least worth a thread's waking, and at most a small fraction of a second, for Ctrl-C.
 _LEAST_WORK, _MOST_WORK = 1.2e7, 2e9
 _MOST_CELLS = 2**17  # Of points copied, or of a block filled, by one piece.
-_LEAST_SQUARE = 1500
+_LEAST_SQUARE = 1500  # Columns from which symmetry is worth using.
+_LEAST_CHAIN = 500  # Centres from which a chain is faster than the fused loop.
 
 
 def _pieces(n_rows: int, n_columns: int, n_features: int, most_rows: int) -> list[slice]:
@@ -30,6 +32,11 @@ def apply(
 ) -> Array:
     """Σ_j coef_j k(x, centres_j) for each row x. `coef` may have several columns."""
     out = np.zeros((len(X), *coef.shape[1:]))
+    chain = Chain.of(kernel, centres) if len(centres) > _LEAST_CHAIN else None
+    if chain is not None:
+        for column in np.ndindex(coef.shape[1:]):
+            out[:, *column] = chain.values(X[:, 0], coef[:, *column])
+        return out
     most = _MOST_CELLS // X.shape[1] + simd.PADDING
 
     def work(rows: slice) -> None:
@@ -90,6 +97,10 @@ class KernelMatrix:
         return self.kernel.diagonal(self.X)
 
     @cached_property
+    def chain(self) -> Chain | None:
+        return Chain.of(self.kernel, self.X)
+
+    @cached_property
     def single_error(self) -> float:
         """The largest error seen in some entries computed in single precision."""
         rows = spread_rows(len(self), 96 / len(self))
@@ -119,7 +130,7 @@ class KernelMatrix:
     def _product(self, rows: Array, columns: Array, coef: Array, dtype: Any) -> Array:
         """Where many columns are among the rows, their square is computed from one half."""
         centres, resources = self.X.take(columns, axis=0), self.resources
-        if coef.ndim == 1 and _LEAST_SQUARE <= len(columns) <= len(rows):
+        if self.chain is None and coef.ndim == 1 and _LEAST_SQUARE <= len(columns) <= len(rows):
             at = np.minimum(np.searchsorted(rows, columns), len(rows) - 1)
             if np.array_equal(rows[at], columns) and np.all(at[1:] > at[:-1]):
                 out, rest = np.empty(len(rows)), np.delete(np.arange(len(rows)), at)

@@ -1,9 +1,10 @@
-"""Newton's method on a stored kernel matrix, with f = Σ a_i k(x_i, ·).
+"""Newton's method on the full kernel, with f = Σ a_i k(x_i, ·).
 
 With the rows' answers α and g = α − a, the direction is g + s, where s solves the Newton system
-for rhs = −(Kg)_J and total = −Σα.
+for rhs = −(Kg)_J and total = −Σα. The matrix is either `Stored` or, on one feature, `Chained`.
 """
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,14 +15,44 @@ from tailsvm._solvers import newton
 from tailsvm._solvers.gathered import combination, upper_square
 from tailsvm._solvers.iterate import Iterate
 from tailsvm._solvers.problem import Budget, Objective, Solution, Start, solution_on_rows
-from tailsvm._solvers.system import DenseSystem
+from tailsvm._solvers.system import Bordered, DenseSystem
 from tailsvm._solvers.terms import BoxTerms, Terms, typical_multiplier
+from tailsvm.kernels._chain import Chain
 from tailsvm.kernels._matrix import KernelMatrix
 
 _MOST_CHECKS = 5
 
 
-class StoredSpace:
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """The leading `size` rows and columns of K."""
+
+    K: Array
+    size: int
+    resources: Resources
+
+    def product(self, columns: Array, coef: Array) -> Array:
+        return combination(self.K, columns, coef, self.resources)[: self.size]
+
+    def system(self, rows: Array, ridge: Array, has_intercept: bool) -> Bordered:
+        return DenseSystem(upper_square(self.K, rows), ridge, has_intercept)
+
+
+@dataclass(frozen=True, eq=False)
+class Chained:
+    chain: Chain
+    size: int
+
+    def product(self, columns: Array, coef: Array) -> Array:
+        spread = np.zeros(self.size)
+        spread[columns] = coef
+        return self.chain.product(spread)
+
+    def system(self, rows: Array, ridge: Array, has_intercept: bool) -> Bordered:
+        return Bordered(self.chain.solver(rows, ridge), len(rows), has_intercept)
+
+
+class KernelSpace:
     """Starts from coefficients `a` with fitted values `t`, and the proximal centre `u`.
 
     With an intercept Σα must come to `total`, which is not 0 when other rows are held fixed.
@@ -30,8 +61,7 @@ class StoredSpace:
 
     def __init__(
         self,
-        K: Array,
-        resources: Resources,
+        K: Stored | Chained,
         terms: Terms,
         a: Array,
         t: Array,
@@ -39,11 +69,7 @@ class StoredSpace:
         total: float | None,
     ) -> None:
         self.rows, self.a, self.total, self.shift = Iterate(terms, t, u), a, total, 0.0
-        self._K, self._resources = K, resources
-        self._alpha, self._Kg = a, np.zeros(len(a))
-
-    def _product(self, columns: Array, coef: Array) -> Array:
-        return combination(self._K, columns, coef, self._resources)[: len(self.a)]
+        self._K, self._alpha, self._Kg = K, a, np.zeros(len(a))
 
     def _pull(self, alpha: Array) -> Array:
         """K(α − a). If few multipliers have changed, the last product is brought up to date."""
@@ -51,7 +77,7 @@ class StoredSpace:
         if np.count_nonzero(alpha != before) > 0.8 * np.count_nonzero(alpha != self.a):
             known, before = np.zeros(len(alpha)), self.a
         changed, self._alpha = np.flatnonzero(alpha != before), alpha
-        return known + self._product(changed, (alpha - before)[changed])
+        return known + self._K.product(changed, (alpha - before)[changed])
 
     def measure(self, step: float) -> newton.Measure:
         answer = self.rows.answer(step)
@@ -65,11 +91,10 @@ class StoredSpace:
         rows = np.flatnonzero(self._weights > 1e-12 * self._weights.max())
         self._d, self._Kd, self._db = self._g.copy(), self._Kg, self._imbalance
         if len(rows):
-            block, ridge = upper_square(self._K, rows), 1 / self._weights[rows]
-            system = DenseSystem(block, ridge, self.total is not None)
+            system = self._K.system(rows, 1 / self._weights[rows], self.total is not None)
             s, self._db = system.solve(-self._Kg[rows], -self._imbalance)
             self._d[rows] += s
-            self._Kd = self._Kg + self._product(rows, s)
+            self._Kd = self._Kg + self._K.product(rows, s)
         return newton.Line(
             float(self._Kd @ self._g + self._db * self._imbalance),
             max(float(self._Kd @ self._d), 0.0),
@@ -113,20 +138,22 @@ def solve(
     start: Start | None,
 ) -> Solution:
     """Solve a whole problem. The certificate rests on fitted values that are computed afresh."""
-    K, unit = matrix.block(np.arange(len(matrix))), 2 * objective.lam
-    a, b, u = np.zeros(len(K)), 0.0, np.zeros(len(K))
+    n, unit, chain = len(matrix), 2 * objective.lam, matrix.chain
+    rows, a, b, u = np.arange(n), np.zeros(n), 0.0, np.zeros(n)
+    K = Stored(matrix.block(rows), n, matrix.resources) if chain is None else Chained(chain, n)
     step = typical_multiplier(objective.loss, objective.spread) / objective.spread
     if start is not None:
         a = terms.cost * start.multipliers * objective.lam / start.lam
-        b, step = start.function.intercept * objective.has_intercept, 1e3 * step
+        b = start.function.intercept * objective.has_intercept
+        step *= 10 if terms.is_quadratic else 1e3
     total = 0.0 if objective.has_intercept else None
-    most = newton.largest_step(objective, float(terms.cost @ matrix.diagonal) / len(K))
+    most = newton.largest_step(objective, float(terms.cost @ matrix.diagonal) / n)
     found: list[Solution] = []
     while len(found) < _MOST_CHECKS:
-        space = StoredSpace(K, matrix.resources, terms, a, K @ a + b, u, total)
+        space = KernelSpace(K, terms, a, K.product(rows, a) + b, u, total)
         step = newton.minimise(space, step, most, 0.8 * target / unit, budget, unit)
         a, b, u = space.a, b + space.shift, space.rows.centre
-        space = StoredSpace(K, matrix.resources, terms, a, K @ a + b, u, total)
+        space = KernelSpace(K, terms, a, K.product(rows, a) + b, u, total)
         gap = space.settle(step, objective.spread) + space.gap()
         b += space.shift
         found.append(solution_on_rows(matrix, a, b, space.rows.u, space.rows.t, objective.lam, gap))
