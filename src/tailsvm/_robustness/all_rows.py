@@ -6,15 +6,13 @@ symmetric, so if g is the answer to a push by the reading itself, row i's influe
     IF_i = (u_i g(x_i) − Σ_j p_j u_j g(x_j)) / 2λ.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from tailsvm._robustness.derivative import Linearised, no_row_holds_the_intercept
-from tailsvm._robustness.hessian import ROUGH, OnFactor
+from tailsvm._robustness.derivative import Linearised
+from tailsvm._robustness.hessian import Blocks, OnFactor
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm.kernels import Kernel
-from tailsvm.kernels._matrix import apply, block
+from tailsvm.kernels._matrix import block
 
 _EXACT_ROWS = 2000  # Up to here every row is a reading; the cost is cubic.
 _PROBES, _REFINED = 64, 32
@@ -26,31 +24,43 @@ def column_groups(state: Linearised, count: int) -> list[slice]:
     return slices(count, min(cells // len(state.sample.y), 256))
 
 
-def answers(state: Linearised, pushes: Array, mass: Array) -> Array:
-    """g at the training rows, in place of the pushes' values there."""
-    if state.is_loose:
-        raise no_row_holds_the_intercept()
-    hessian = state.hessian
-    pushes += hessian.added(state.sample.X, *hessian.solve(pushes[hessian.rows], mass, ROUGH))
-    return pushes
-
-
 def _influences(state: Linearised, g: Array) -> Array:
     g *= state.fit.u[:, None] / (2 * state.sample.objective.lam)
     g -= state.sample.p @ g
     return g
 
 
-def _at_points(state: Linearised, kernel: Kernel, X: Array) -> Iterator[tuple[slice, Array]]:
+def _at_points(state: Linearised, kernel: Kernel, X: Array) -> Blocks:
+    """For groups of the points, g at the training rows."""
     sample = state.sample
     for some in column_groups(state, len(X)):
         pushes = np.ascontiguousarray(block(kernel, X[some], sample.X, sample.resources).T)
-        yield some, answers(state, pushes, np.ones(pushes.shape[1]))
+        yield some, state.hessian.answer_at_rows(pushes, np.ones(pushes.shape[1]))
+
+
+def _pulls(state: Linearised, hessian: OnFactor) -> Blocks:
+    """On a factor IF_i(x) = z(x)ᵀ H⁻¹ pull_i, with pull_i = (u_i z_i − Σ p u z) / 2λ."""
+    sample = state.sample
+    u = state.fit.u / (2 * sample.objective.lam)
+    mean = np.append(hessian.factor.pull(sample.X, sample.p * u, sample.resources), 0)
+    for rows, Z in hessian.blocks(sample.X):
+        Z *= u[rows, None]
+        Z -= mean
+        yield rows, Z
+
+
+def _quadratic(hessian: OnFactor, gram: Array, blocks: Blocks) -> Array:
+    """zᵀ H⁻¹ gram H⁻¹ z for each z of the blocks."""
+    middle = hessian.system.solve(hessian.system.solve(gram).T)
+    return np.concatenate([np.einsum("ij,ij->i", Z @ middle, Z) for _, Z in blocks]).clip(0)
 
 
 def variances(state: Linearised, kernel: Kernel, X: Array, weights: Array) -> Array:
     """Σ_i weights_i IF_i(x)² for each point x. `kernel` pairs such points with training rows."""
-    out = np.empty(len(X))
+    hessian, out = state.firm_hessian(), np.empty(len(X))
+    if isinstance(hessian, OnFactor):
+        gram = hessian.gram(_pulls(state, hessian), weights)
+        return _quadratic(hessian, gram, hessian.blocks(X, kernel))
     for some, g in _at_points(state, kernel, X):
         out[some] = weights @ np.square(_influences(state, g), out=g)
     return out
@@ -58,7 +68,10 @@ def variances(state: Linearised, kernel: Kernel, X: Array, weights: Array) -> Ar
 
 def squares_at(state: Linearised, kernel: Kernel, X: Array, weights: Array) -> Array:
     """Σ_x weights_x IF_i(x)² for each row i."""
-    out = np.zeros(len(state.sample.y))
+    hessian, out = state.firm_hessian(), np.zeros(len(state.sample.y))
+    if isinstance(hessian, OnFactor):
+        gram = hessian.gram(hessian.blocks(X, kernel), weights)
+        return _quadratic(hessian, gram, _pulls(state, hessian))
     for some, g in _at_points(state, kernel, X):
         out += np.square(_influences(state, g), out=g) @ weights[some]
     return out
@@ -66,58 +79,40 @@ def squares_at(state: Linearised, kernel: Kernel, X: Array, weights: Array) -> A
 
 def squares_overall(state: Linearised, weights: Array) -> tuple[Array, Array]:
     """`squares_at` the training rows themselves, and which of the results are estimates."""
-    sample, hessian = state.sample, state.hessian
-    if isinstance(hessian, OnFactor):
-        squares = _on_factor(state, hessian, weights)
-    elif len(sample.y) <= _EXACT_ROWS:
-        squares = squares_at(state, sample.kernel, sample.X, weights)
-    else:
-        return _by_probes(state, weights)
-    return squares, np.zeros(len(squares), bool)
-
-
-def _on_factor(state: Linearised, hessian: OnFactor, weights: Array) -> Array:
-    """With IF_i = zᵀ H⁻¹ (u_i z_i − E u z) / 2λ, the sum of squares is a quadratic form."""
-    sample, u = state.sample, state.fit.u
-    values, vectors = np.linalg.eigh(hessian.gram(sample.X, weights))
-    readings = hessian.system.solve(vectors * np.sqrt(np.maximum(values, 0)))
-    pull = hessian.factor.pull(sample.X, sample.p * u, sample.resources)
-    mean, out = pull @ readings[:-1], np.empty(len(u))
-    for rows, Z in hessian.Z(sample.X):
-        g = Z @ readings
-        g *= u[rows, None]
-        g -= mean
-        out[rows] = np.einsum("ij,ij->i", g, g)
-    return out / (2 * sample.objective.lam) ** 2
+    sample = state.sample
+    if isinstance(state.firm_hessian(), OnFactor) or len(weights) <= _EXACT_ROWS:
+        return squares_at(state, sample.kernel, sample.X, weights), np.zeros(len(weights), bool)
+    return _by_probes(state, weights)
 
 
 def _by_probes(state: Linearised, weights: Array) -> tuple[Array, Array]:
-    """Readings with random signs estimate each sum without bias. The leading rows are redone."""
-    sample, rng = state.sample, np.random.default_rng(0)
+    """Readings with random signs estimate each sum without bias. The leading rows are then
+    worked out exactly, where solves are cheap."""
+    sample, hessian, rng = state.sample, state.hessian, np.random.default_rng(0)
     X, u, n = sample.X, state.fit.u, len(weights)
     squares = np.zeros(n)
     for some in column_groups(state, _PROBES):
         signs = rng.choice([-1.0, 1.0], (some.stop - some.start, n)).T
         readings = np.ascontiguousarray(signs * np.sqrt(weights / _PROBES)[:, None])
-        pushes = apply(sample.kernel, X, X, readings, sample.resources)
-        g = _influences(state, answers(state, pushes, readings.sum(axis=0)))
+        pushes = sample.products(X, X, readings, hessian.precision)
+        g = _influences(state, hessian.answer_at_rows(pushes, readings.sum(axis=0)))
         squares += np.einsum("ij,ij->i", g, g)
+    is_estimate = np.ones(n, bool)
+    if hessian.is_rough:
+        return squares, is_estimate
     leading = np.argsort(-squares * sample.p**2)[:_REFINED]
     unpushed = state.fit.t - state.fit.function.intercept
-    mean = answers(state, unpushed[:, None], np.zeros(1))
+    mean = hessian.answer_at_rows(unpushed[:, None], np.zeros(1))
     for some, g in _at_points(state, sample.kernel, X[leading]):
         g *= u[leading[some]] / (2 * sample.objective.lam)
         squares[leading[some]] = weights @ (g - mean) ** 2
-    is_estimate = np.ones(n, bool)
     is_estimate[leading] = False
     return squares, is_estimate
 
 
 def single_points(state: Linearised, X: Array, u: Array) -> tuple[Array, Array]:
     """For each point with its multiplier: the norm of its IF, and its IF at its own x."""
-    if state.is_loose:
-        raise no_row_holds_the_intercept()
-    sample, hessian = state.sample, state.hessian
+    sample, hessian = state.sample, state.firm_hessian()
     kernel, resources = sample.kernel, sample.resources
     sites, site = np.unique(X, axis=0, return_inverse=True)
     # The IF is a·g + base, where g answers a unit push at x and base answers −f.

@@ -53,6 +53,11 @@ class Linearised:
         is_free = self.sample.objective.has_intercept and not self.holds_intercept
         return is_free and len(self.curvature.rows) == 0
 
+    def firm_hessian(self) -> Hessian:
+        if self.is_loose:
+            raise no_row_holds_the_intercept()
+        return self.hessian
+
     def push(self, points: Points, u: Array) -> tuple[Function, float]:
         """v for points with these multipliers, and the force on the intercept."""
         if not np.isfinite(u).all():

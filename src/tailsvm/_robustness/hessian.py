@@ -8,28 +8,40 @@ A `Hessian` returns the added part, for many pushes at once: one a column.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from tailsvm._robustness.box import Bordered
 from tailsvm._robustness.curvature import Curvature
 from tailsvm._robustness.sample import Sample
-from tailsvm._runtime.arrays import Array, slices
+from tailsvm._runtime.arrays import Array, slices, spread_rows
 from tailsvm._solvers.factor import Factor
-from tailsvm._solvers.system import FactorSystem, IterativeSystem, gram
-from tailsvm.kernels._matrix import apply
+from tailsvm._solvers.gathered import gram
+from tailsvm._solvers.system import FactorSystem, IterativeSystem
+from tailsvm.kernels import Kernel
+from tailsvm.kernels._matrix import block
 
-EXACT, ROUGH = 1e-7, 0.02  # Relative residuals at which conjugate gradients stop.
+# Relative residuals at which conjugate gradients stop: for a derivative, for sums of squares over
+# all rows, and for those when products are dear. The sums' own errors are several times smaller.
+_EXACT, _FAIR, _ROUGH = 1e-7, 1e-3, 0.25
+_MOST_EXACT = 6000
 _ALWAYS_DENSE = 400
 _FACTOR_GAP = 1e-6  # The factor's error in the inverse Hessian is at most of this relative size.
 _LEAST_RIDGE = 1e-10  # Stands for 0 on a kink, where a form needs 1 / D.
 _MOST_PRODUCTS = 500
 
+Blocks = Iterator[tuple[slice, Array]]
+
 
 class Hessian(ABC):
-    """`centres` are those of the added part. `doubt` is set when a solve falls short."""
+    """`centres` are those of the added part. `doubt` is set when a solve falls short.
+
+    If it `is_rough`, `answer_at_rows` is an estimate, good to a few per cent.
+    """
 
     centres: Array
+    is_rough = False
 
     def __init__(self, sample: Sample, curvature: Curvature) -> None:
         self.sample, self.rows, self.ridge = sample, curvature.rows, curvature.ridge
@@ -37,13 +49,29 @@ class Hessian(ABC):
         self.X = self.centres
 
     @abstractmethod
-    def solve(self, pushes: Array, mass: Array, accuracy: float = EXACT) -> tuple[Array, Array]:
+    def solve(self, pushes: Array, mass: Array, accuracy: float = _EXACT) -> tuple[Array, Array]:
         """The coefficients on `centres` and the intercepts, given the pushes' values at `X`."""
 
-    def added(self, X: Array, coef: Array, intercept: Array) -> Array:
-        values = apply(self.sample.kernel, X, self.centres, coef, self.sample.resources)
+    def added(self, X: Array, coef: Array, intercept: Array, dtype: type = float) -> Array:
+        values = self.sample.products(X, self.centres, coef, dtype)
         values += intercept
         return values
+
+    def answer_at_rows(self, pushes: Array, mass: Array) -> Array:
+        """The whole answer at all training rows, in place of the pushes' values there."""
+        coef, intercept = self.solve(pushes[self.rows], mass, _ROUGH if self.is_rough else _FAIR)
+        others = np.delete(np.arange(len(pushes)), self.rows)
+        pushes[others] += self.added(self.sample.X[others], coef, intercept, self.precision)
+        pushes[self.rows] = -self.ridge[:, None] * coef
+        return pushes
+
+    @cached_property
+    def precision(self) -> type:
+        """For sums of squares: single, where the work is large and its noise does not matter."""
+        if len(self.rows) * len(self.sample.y) < 10**7:
+            return float
+        noise = self.sample.workspace.matrix.single_error * math.sqrt(len(self.rows))
+        return np.float32 if noise < 0.01 * float(np.quantile(self.ridge, 0.1)) else float
 
     def _soften(self) -> None:
         least = _LEAST_RIDGE * float(self.sample.p @ self.sample.diagonal)
@@ -53,7 +81,7 @@ class Hessian(ABC):
 class Identity(Hessian):
     """No row resists."""
 
-    def solve(self, pushes: Array, mass: Array, accuracy: float = EXACT) -> tuple[Array, Array]:
+    def solve(self, pushes: Array, mass: Array, accuracy: float = _EXACT) -> tuple[Array, Array]:
         return np.zeros_like(pushes), np.zeros_like(mass)
 
 
@@ -63,33 +91,39 @@ class Dense(Hessian):
         block = sample.workspace.matrix.block(self.rows)
         self._system = Bordered(block, self.ridge, sample.objective.has_intercept)
 
-    def solve(self, pushes: Array, mass: Array, accuracy: float = EXACT) -> tuple[Array, Array]:
+    def solve(self, pushes: Array, mass: Array, accuracy: float = _EXACT) -> tuple[Array, Array]:
         return self._system.solve(-pushes, -mass)
 
 
 class OnFactor(Hessian):
+    """A point's z is its coordinates, and then 1 if there is an intercept."""
+
     def __init__(self, sample: Sample, curvature: Curvature, factor: Factor) -> None:
         super().__init__(sample, curvature)
         self._soften()
         self.factor, self.centres = factor, factor.pivots
-        self.system = FactorSystem(self.gram(self.X, 1 / self.ridge))
+        self.system = FactorSystem(self.gram(self.blocks(self.X), 1 / self.ridge))
 
-    def gram(self, X: Array, weights: Array) -> Array:
-        """Σ weights · z zᵀ over the rows of X, where z ends in the intercept's coordinate."""
+    def gram(self, blocks: Blocks, weights: Array) -> Array:
         total = np.zeros((self.factor.rank + 1,) * 2)
-        for rows, Z in self.Z(X):
+        for rows, Z in blocks:
             total += gram(Z, np.arange(len(Z)), weights[rows], self.sample.resources)
         return total
 
-    def Z(self, X: Array) -> Iterator[tuple[slice, Array]]:
+    def blocks(self, X: Array, kernel: Kernel | None = None) -> Blocks:
+        """The z of these points, which `kernel` pairs with the pivots if the sample's does not."""
         rank, resources = self.factor.rank, self.sample.resources
-        for rows in slices(len(X), min(resources.memory / 80, 2**21) // (rank + 1)):
+        for rows in slices(len(X), min(resources.memory / 80, 2**20) // (rank + 1)):
             Z = np.empty((len(X[rows]), rank + 1))
-            self.factor.residuals(X[rows], resources, Z)
+            if kernel is None or kernel is self.sample.kernel:
+                self.factor.residuals(X[rows], resources, Z)
+            else:
+                at_pivots = block(kernel, X[rows], self.centres, resources)
+                Z[:, :-1] = self.factor.coordinates(at_pivots.T).T
             Z[:, -1] = self.sample.objective.has_intercept
             yield rows, Z
 
-    def solve(self, pushes: Array, mass: Array, accuracy: float = EXACT) -> tuple[Array, Array]:
+    def solve(self, pushes: Array, mass: Array, accuracy: float = _EXACT) -> tuple[Array, Array]:
         forces = pushes / self.ridge[:, None]
         pull = self.factor.pull(self.X, forces, self.sample.resources)
         on_intercept = (mass - forces.sum(axis=0)) * self.sample.objective.has_intercept
@@ -98,27 +132,32 @@ class OnFactor(Hessian):
 
 
 class Iterative(Hessian):
+    """Products with hundreds of columns are dear, so the preconditioner has a generous rank."""
+
     def __init__(self, sample: Sample, curvature: Curvature) -> None:
         super().__init__(sample, curvature)
         self._soften()
-        workspace = sample.workspace
-        factor = workspace.truncated_factor(int(4 * math.sqrt(len(self.rows))))
-        Z = np.empty((len(self.rows), factor.rank))
-        leftover = factor.residuals(self.X, sample.resources, Z)
+        count, resources, memory = len(self.rows), sample.resources, sample.resources.memory
+        rank = max(int(min(10 * math.sqrt(count), memory / 30 / count, 2000)), 1)
+        pool = self.X[spread_rows(count, 1.5 * rank / count)]
+        factor = Factor.of(sample.kernel, pool, 1e-12, rank, resources)
+        Z = np.empty((count, factor.rank))
+        # What the factor leaves out is correlated, and so stiffer than its diagonal suggests.
+        leftover = 6 * factor.residuals(self.X, resources, Z)
+        self.is_rough = count > _MOST_EXACT
         self._dtype: type = float
         self._system = IterativeSystem(
-            lambda s: workspace.matrix.product(self.rows, self.rows, s, self._dtype),
+            lambda s: sample.products(self.X, self.X, s, self._dtype),
             self.ridge,
             Z,
             leftover,
             sample.objective.has_intercept,
-            sample.resources,
+            resources,
         )
 
-    def solve(self, pushes: Array, mass: Array, accuracy: float = EXACT) -> tuple[Array, Array]:
+    def solve(self, pushes: Array, mass: Array, accuracy: float = _EXACT) -> tuple[Array, Array]:
         ridge, tries = self.ridge, iter(range(_MOST_PRODUCTS))
-        noise = self.sample.workspace.matrix.single_error * math.sqrt(len(ridge)) / ridge.min()
-        self._dtype = np.float32 if noise < accuracy else float
+        self._dtype, self.doubt = self.precision if accuracy >= _ROUGH else float, ""
 
         def is_done(s: Array, b: Array, residual: Array) -> bool:
             """The answer at row j is −D_j s_j, and the residual bounds its error."""
@@ -128,7 +167,6 @@ class Iterative(Hessian):
                 self.doubt = f"conjugate gradients had not converged in {_MOST_PRODUCTS} steps"
             return bool(self.doubt)
 
-        self.doubt = ""
         return self._system.solve(-pushes, -mass, is_done)
 
 

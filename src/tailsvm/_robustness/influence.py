@@ -98,8 +98,8 @@ class Influence:
         "residual" is y less the prediction, "multiplier" the row's pull u, and "support" whether
         that is nonzero. "influence" is the row's share of the weight times the root mean square of
         its smoothed influence function, over the training inputs or those in `at`: about how far
-        predictions move without it, in y's units. "is_estimate" marks values that come from random
-        probes, as most do for over 2,000 rows, without `at`, when the kernel has high rank.
+        predictions move without it, in y's units. "is_estimate" marks the values that are only
+        estimated, as most are for over 2,000 rows whose kernel matrix has high rank.
         """
         subject, state = self._subject, self._readings.smoothed
         if at is None:
@@ -111,7 +111,7 @@ class Influence:
             slopes = subject.target.slope(subject.values(subject.function, points))
             weights = (slopes / slopes.max()) ** 2 / len(points)
             squares = all_rows.squares_at(state, subject.reader, points, weights)
-            is_estimate = np.zeros(len(squares), bool)
+            is_estimate = np.full(len(squares), state.hessian.is_rough)
         warn_of(state.curvature.doubt, state.hessian.doubt)
         multipliers = subject.unmerged(state.fit.u)
         return {
@@ -231,6 +231,7 @@ class Influence:
         half = ndtri((1 + confidence) / 2) * np.sqrt(variances)
         band = Band((subject.target.inverse(t - half), subject.target.inverse(t + half)))
         band.prediction, band.confidence = subject.target.inverse(t), float(confidence)
+        band.is_estimate = state.hessian.is_rough
         return band
 
     def _sites(self, X: Any) -> Array:

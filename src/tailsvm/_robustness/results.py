@@ -46,10 +46,14 @@ class Effect:
 
 
 class Band(tuple[Array, Array]):
-    """The pair (lower, upper), which also has the curve between them and says what it covers."""
+    """The pair (lower, upper), which also has the curve between them and says what it covers.
+
+    If it `is_estimate`, its width comes from an iteration stopped early, within a few per cent.
+    """
 
     prediction: Array
     confidence: float
+    is_estimate: bool
 
     @property
     def lower(self) -> Array:
@@ -66,4 +70,5 @@ class Band(tuple[Array, Array]):
             "band covers the curve that the whole population would give at this λ and kernel. "
             "It leaves out smoothing bias and the choice of those settings, and it is not a "
             "range for new observations."
+            + " Its width is an estimate, good to a few per cent." * self.is_estimate
         )

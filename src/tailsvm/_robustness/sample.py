@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.problem import Budget, Expansion, Objective
@@ -14,6 +14,8 @@ from tailsvm._solvers.terms import typical_multiplier
 from tailsvm._solvers.workspace import Start, Workspace
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._matrix import apply
+
+_TILE = 768
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +99,22 @@ class Sample(Points):
     def values(self, function: Function, X: Array) -> Array:
         values = apply(self.kernel, X, function.centres, function.coef, self.resources)
         return values + function.intercept
+
+    def products(self, X: Array, centres: Array, coef: Array, dtype: type = float) -> Array:
+        """k(X, centres) @ coef for many columns, in tiles large enough for BLAS's full speed."""
+        if coef.shape[1] == 1:
+            return apply(self.kernel, X, centres, coef[:, 0], self.resources, dtype)[:, None]
+        out, coef = np.zeros((len(X), coef.shape[1])), coef.astype(dtype, order="C")
+        side = min(_TILE, math.sqrt(self.resources.memory / 80 / self.resources.threads))
+
+        def work(rows: slice) -> None:
+            for some in slices(len(centres), side):
+                tile: Array = np.empty((len(X[rows]), len(centres[some])), dtype)
+                self.kernel._fill(X[rows], centres[some], tile)
+                out[rows] += tile @ coef[some]
+
+        self.resources.map(work, slices(len(X), side))
+        return out
 
     def norm(self, function: Function) -> float:
         """The norm in the kernel's space, which leaves out the intercept."""

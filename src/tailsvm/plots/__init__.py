@@ -1,5 +1,11 @@
 """Plots. A single plot draws on the `ax` that it is given, or on a new figure, and returns it."""
 
+from tailsvm.plots._robustness import (
+    plot_bias,
+    plot_confidence_band,
+    plot_influence_surface,
+    plot_influential_rows,
+)
 from tailsvm.plots._tails import (
     plot_excess_distribution,
     plot_gpd_diagnostics,
@@ -10,8 +16,12 @@ from tailsvm.plots._tails import (
 from tailsvm.plots._thresholds import plot_mean_excess, plot_shape_by_threshold
 
 __all__ = [
+    "plot_bias",
+    "plot_confidence_band",
     "plot_excess_distribution",
     "plot_gpd_diagnostics",
+    "plot_influence_surface",
+    "plot_influential_rows",
     "plot_mean_excess",
     "plot_shape_by_threshold",
     "plot_tail",
