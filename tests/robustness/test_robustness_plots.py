@@ -47,7 +47,9 @@ def test_the_surface(ax, influence):
 
 def test_a_classifiers_surface_is_a_line_for_each_class(ax):
     labels = np.where(Y > 0, ODD, "b")
-    plots.plot_influence_surface(Influence(RobustSVC("logistic").fit(X, labels), X, labels), GRID, ax=ax)
+    plots.plot_influence_surface(
+        Influence(RobustSVC("logistic").fit(X, labels), X, labels), GRID, ax=ax
+    )
     assert [np.sign(line.get_ydata().mean()) for line in ax.lines] == [-1, 1]
 
 

@@ -13,7 +13,8 @@ import numpy as np
 from tailsvm._runtime.arrays import EPS, Array
 from tailsvm._solvers.system import DenseSystem
 
-_MOST_WORK = 3e11  # Operations, a few seconds' worth, after which the search gives up.
+# The search gives up after this many operations, a second or two, and at least so many steps.
+_MOST_WORK, _LEAST_STEPS = 5e10, 15
 
 
 class Bordered:
@@ -57,11 +58,14 @@ class BoxProblem:
     def solve(self, is_free: Array) -> Minimum:
         """Start from s = 0, with these variables free."""
         s, b, is_free, work = np.zeros(len(is_free)), 0.0, is_free.copy(), 0.0
-        for _ in range(100 + 10 * len(s)):
-            work += np.count_nonzero(is_free) ** 3 / 3 + 30 * len(s) ** 2
+        for steps in range(100 + 10 * len(s)):
+            count = float(is_free.sum())
+            work += count**3 / 3 + 300 * count**2 + 30 * len(s) ** 2
+            if work > _MOST_WORK and steps > _LEAST_STEPS:
+                break
             if is_free.any():
                 b, blocked = self._step(s, np.flatnonzero(is_free))
-                if blocked is not None and work < _MOST_WORK:
+                if blocked is not None:
                     is_free[blocked] = False
                     continue
             slope = self.gradient + self.matrix @ s
@@ -78,8 +82,6 @@ class BoxProblem:
             gain = np.maximum(-(slope + b) * (s < self.upper), (slope + b) * (s > self.lower))
             if gain[~is_free].max(initial=0) <= self.tolerance and not lack:
                 return Minimum(s, b, 0.0 if self.total is None else high - low, True)
-            if work >= _MOST_WORK:
-                break
             is_free[np.argmax(np.where(is_free, -1, gain))] = True
         return Minimum(s, b, 0.0, False)
 
@@ -103,7 +105,9 @@ class BoxProblem:
         # Among tied rows the matrix is singular, and a step would only chase rounding.
         if np.abs(slope + b).max() <= self.tolerance and not self._lack(s):
             return b, None
-        system = Bordered(self.matrix[np.ix_(free, free)], np.zeros(len(free)), has_intercept)
+        # This ridge damps such a step, and costs the slopes less than the tolerance.
+        ridge = 0.1 * self.tolerance / (self.upper - self.lower)[free]
+        system = Bordered(self.matrix[np.ix_(free, free)], ridge, has_intercept)
         step, shift = system.solve(-slope, 0.0 if self.total is None else self.total - s.sum())
         ends = np.where(step > 0, self.upper[free], self.lower[free])
         room = np.divide(ends - s[free], step, out=np.full(len(free), np.inf), where=step != 0)

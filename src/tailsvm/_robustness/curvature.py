@@ -10,9 +10,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from tailsvm._preparation.statistics import quantiles
-from tailsvm._robustness.optimum import Optimum
 from tailsvm._robustness.pieces import Pieces
-from tailsvm._robustness.sample import Fit, Sample
+from tailsvm._robustness.sample import Fit, Optimum, Sample
 from tailsvm._runtime.arrays import Array
 from tailsvm.losses import BoxLoss
 
@@ -62,22 +61,16 @@ def of_loss(sample: Sample, fit: Fit) -> Curvature:
     return _of_weights(sample.cost * sample.objective.loss.curvature(sample.y, fit.t))
 
 
-def smoothed(sample: Sample, fit: Fit, n_effective: float) -> Curvature:
-    """Each kink's jump in slope, times an estimate of the residuals' density there.
-
-    The fit has drawn some rows onto the kink, where they would overstate the density, so those are
-    left out. A fit with m centres can draw no more than m + 1; any others are real ties.
-    """
+def smoothed(sample: Sample, fit: Fit, variance_weights: Array) -> Curvature:
+    """Each kink's jump in slope, times an estimate of the residuals' density there."""
     loss = sample.objective.loss
     if not isinstance(loss, BoxLoss) or loss.delta > 0:
         return of_loss(sample, fit)
-    pieces = Pieces.of(loss, sample.y, fit.t, fit.u)
-    drawn = np.flatnonzero(pieces.is_free(fit.u))
-    drawn = drawn[np.argsort(np.abs(pieces.excess[drawn]))[: len(fit.function.coef) + 1]]
-    others = np.delete(np.arange(len(fit.u)), drawn)
+    p = _not_drawn(sample, loss, fit, sample.p**2 / variance_weights)
+    others = np.flatnonzero(p)
     if len(others) < 3:
         doubt = "the fit passes through nearly every row, so the noise cannot be estimated"
-        return Curvature(np.sort(drawn), np.zeros(len(drawn)), doubt=doubt)
+        return Curvature(np.flatnonzero(p == 0), np.zeros(len(p) - len(others)), doubt=doubt)
     r = (sample.y - fit.t) * (sample.y if loss.is_margin else 1)
     kinks = {loss.epsilon: loss.upper, -loss.epsilon: -loss.lower}
     if loss.epsilon == 0:
@@ -87,10 +80,28 @@ def smoothed(sample: Sample, fit: Fit, n_effective: float) -> Curvature:
         # The hard margin is the hinge loss at the least cost that keeps its solution.
         jump = jump if jump < math.inf else float(np.abs(fit.u).max())
         distances = r[others] - place
-        deviation = _deviation(distances, sample.p[others], n_effective)
-        deviation = max(deviation, 1e-6 * sample.objective.spread)  # Ties leave it 0.
+        # A few often repeated rows could fill the window, so it must span enough distinct ones.
+        deviation = max(
+            _deviation(distances, p[others], 1 / variance_weights.sum()),
+            _deviation(distances, np.ones(len(others)), len(p)),
+            1e-6 * sample.objective.spread,
+        )
         curvature[others] += jump * _density(distances, deviation)
-    return _of_weights(sample.cost * curvature)
+    return _of_weights(p * curvature / (2 * sample.objective.lam))
+
+
+def _not_drawn(sample: Sample, loss: BoxLoss, fit: Fit, counts: Array) -> Array:
+    """p, less the rows that the fit has drawn onto a kink, where they would overstate the density.
+
+    A fit with m centres draws at most m + 1 rows. Further rows on the kink are real ties, and so
+    are a row's repeats beyond the usual number.
+    """
+    pieces, p = Pieces.of(loss, sample.y, fit.t, fit.u), sample.p.copy()
+    drawn = np.flatnonzero(pieces.is_free(fit.u))
+    drawn = drawn[np.argsort(np.abs(pieces.excess[drawn]))[: len(fit.function.coef) + 1]]
+    tied = 1 - np.median(counts) / counts[drawn]
+    p[drawn] *= np.where(tied > 1e-9, tied, 0)
+    return p
 
 
 def _deviation(distances: Array, p: Array, n: float) -> float:

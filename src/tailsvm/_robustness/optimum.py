@@ -1,29 +1,23 @@
 """The exact minimiser, which tells the rows on a kink from those merely near one.
 
 The solver goes to a tight gap. For a box loss the equations on the undecided rows are then solved
-outright, and every row's optimality condition is checked.
+outright, and every row's optimality condition is checked. A large fit with curvature, whose
+certificate meets its floor long before its error does, gets two more Newton steps instead.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
+from tailsvm._robustness import curvature
 from tailsvm._robustness.box import BoxProblem
+from tailsvm._robustness.derivative import Linearised
 from tailsvm._robustness.pieces import TIE, Pieces
-from tailsvm._robustness.sample import Fit, Function, Sample
+from tailsvm._robustness.sample import Fit, Function, Optimum, Sample
 from tailsvm._runtime.arrays import EPS
 from tailsvm.losses import BoxLoss
 
 _TIGHT, _TIGHT_SMOOTH = 1e-11, 1e-14  # At 1e-6 the rows on a kink are often misread.
 _MOST_ROUNDS = 8
-
-
-@dataclass(frozen=True, eq=False)
-class Optimum(Fit):
-    """`tie` is the distance within which a row is on a kink. `doubt` says what went unverified."""
-
-    tie: float
-    doubt: str = ""
+_MANY = 1000
 
 
 def optimum(sample: Sample, start: Fit) -> Optimum:
@@ -38,7 +32,10 @@ def optimum(sample: Sample, start: Fit) -> Optimum:
     roots = np.sqrt(sample.diagonal)
     rounding = 8 * EPS * float((sample.cost * np.abs(fit.u)) @ roots) * float(np.median(roots))
     tie = TIE * objective.spread + 10 * rounding
-    polished = _polished(sample, fit, gap, tie / 10) if is_box else None
+    if objective.loss.max_curvature > 0 and len(fit.u) > _MANY and sample.factor(gap) is not None:
+        polished: Fit | None = _by_newton(sample, fit, gap)
+    else:
+        polished = _polished(sample, fit, gap, tie / 10) if is_box else None
     if polished is not None:
         return Optimum(polished.function, polished.u, polished.t, tie)
     doubt = ""
@@ -47,6 +44,22 @@ def optimum(sample: Sample, start: Fit) -> Optimum:
     elif reached > max(100 * gap, 1e-9 * scale):
         doubt = f"the solver stopped at a gap of {reached:.1e}"
     return Optimum(fit.function, fit.u, fit.t, tie, doubt)
+
+
+def _by_newton(sample: Sample, fit: Fit, gap: float) -> Fit | None:
+    state = Linearised.of(sample, fit, curvature.of_loss(sample, fit))
+    if state.is_loose:
+        return None
+
+    def fit_of(function: Function) -> Fit:
+        t = sample.values(function, sample.X)
+        return Fit(function, -sample.objective.loss.slopes(sample.y, t)[1], t)
+
+    fit = fit_of(fit.function)
+    for _ in range(2):
+        descent = (_of_multipliers(sample, fit, gap) + -fit.function).merged()
+        fit = fit_of((fit.function + state.answer(descent, float(sample.cost @ fit.u))).merged())
+    return fit
 
 
 def _polished(sample: Sample, fit: Fit, gap: float, tolerance: float) -> Fit | None:
@@ -87,7 +100,7 @@ def _of_multipliers(sample: Sample, fit: Fit, gap: float) -> Function:
     """Σ α_i k(x_i, ·) plus the fit's intercept, on a factor's pivots if the rows are many."""
     support = np.flatnonzero(fit.u)
     X, alpha = sample.X[support], (sample.cost * fit.u)[support]
-    factor = sample.factor(gap) if len(support) > 5000 else None
+    factor = sample.factor(gap) if len(fit.u) > _MANY else None
     if factor is None:
         return Function(X, alpha, fit.function.intercept)
     coef = factor.coef(factor.pull(X, alpha, sample.resources))

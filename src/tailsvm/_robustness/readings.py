@@ -10,9 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 from tailsvm._estimators.settings import check_choice
 from tailsvm._robustness import all_rows, curvature
 from tailsvm._robustness.derivative import Linearised
-from tailsvm._robustness.optimum import Optimum, optimum
+from tailsvm._robustness.optimum import optimum
 from tailsvm._robustness.pieces import TIE, Pieces
-from tailsvm._robustness.sample import Function, Points
+from tailsvm._robustness.sample import Function, Optimum, Points
 from tailsvm._robustness.subject import Subject
 from tailsvm._runtime.arrays import Array
 from tailsvm.losses import BoxLoss
@@ -46,8 +46,8 @@ class Readings:
     @cached_property
     def smoothed(self) -> Linearised:
         """Smoothing forgives a loose gap, so this reading needs no second solve."""
-        fit, n = self.subject.fit, 1 / self.variance_weights.sum()
-        return Linearised.of(self.sample, fit, curvature.smoothed(self.sample, fit, n))
+        sample, fit = self.sample, self.subject.fit
+        return Linearised.of(sample, fit, curvature.smoothed(sample, fit, self.variance_weights))
 
     @cached_property
     def zero(self) -> Linearised:

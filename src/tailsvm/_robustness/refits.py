@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tailsvm._robustness.optimum import Optimum, optimum
-from tailsvm._robustness.sample import Fit, Points, Sample
+from tailsvm._robustness.optimum import optimum
+from tailsvm._robustness.sample import Fit, Optimum, Points, Sample
 from tailsvm._runtime.arrays import Array
 from tailsvm.losses import BoxLoss, SmoothLoss
 

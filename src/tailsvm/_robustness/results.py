@@ -70,5 +70,6 @@ class Band(tuple[Array, Array]):
             "band covers the curve that the whole population would give at this λ and kernel. "
             "It leaves out smoothing bias and the choice of those settings, and it is not a "
             "range for new observations."
-            + " Its width is an estimate, good to a few per cent." * self.is_estimate
+            + " Its width is an estimate, good to a few per cent."
+            * self.is_estimate
         )

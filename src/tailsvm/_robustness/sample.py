@@ -59,6 +59,14 @@ class Fit:
 
 
 @dataclass(frozen=True, eq=False)
+class Optimum(Fit):
+    """`tie` is the distance within which a row is on a kink. `doubt` says what went unverified."""
+
+    tie: float
+    doubt: str = ""
+
+
+@dataclass(frozen=True, eq=False)
 class Sample(Points):
     kernel: Kernel
     objective: Objective

@@ -45,11 +45,13 @@ def plot_confidence_band(
 
     `name` says what y is, here and in the other plots of an `Influence`.
     """
+    from matplotlib.colors import to_hex
+
     X, x, x_name = _in_order(X, column)
     band = influence.confidence_band(X, confidence)
     ax = axes_or_new(ax)
     (line,) = ax.plot(x, band.prediction, label=literal(label))
-    draw_band(ax, x, band, str(line.get_color()), f"{percent(confidence)} pointwise band")
+    draw_band(ax, x, band, to_hex(line.get_color()), f"{percent(confidence)} pointwise band")
     ax.set(title="Band for the population's fit at this λ", xlabel=x_name)
     ax.set_ylabel(_value_name(influence, name))
     ax.legend(frameon=False)
@@ -121,7 +123,9 @@ def plot_influential_rows(
     is_up = rows["multiplier"][top] > 0
     for chosen, color, way in ((is_up, VERMILION, "up"), (~is_up, BLUE, "down")):
         if chosen.any():
-            ax.barh(places[chosen], rows["influence"][top][chosen], color=color, label=f"Pulls {way}")
+            ax.barh(
+                places[chosen], rows["influence"][top][chosen], color=color, label=f"Pulls {way}"
+            )
     ticks = [literal(names[i]) + " (estimate)" * bool(rows["is_estimate"][i]) for i in top]
     ax.set_yticks(places, ticks)
     ax.set(title="Most influential rows", ylim=(len(top) - 0.4, -0.6))
@@ -151,11 +155,11 @@ def plot_bias(
     shares, failures = np.unique(np.asarray(fractions, float)), influence._bound_failures(True)
     if len(shares) == 0 or shares[0] <= 0:
         raise ValueError(f"fractions must be positive, for a logarithmic axis; got {fractions!r}.")
-    hold, question = not failures, (X_q, y_q, weights)
+    hold = not failures
     if y_q is None:
         biases = influence.largest_bias(shares, X_q, hold)["bias"]
     else:
-        biases = np.array([influence.bias(share, *question, hold).norm for share in shares])
+        biases = np.array([influence.bias(s, X_q, y_q, weights, hold).norm for s in shares])
     if np.isinf(biases).any():
         raise ValueError(f"One point can bias this fit without limit: {failures[0]}. Give y_q.")
     ax = axes_or_new(ax)
@@ -163,7 +167,7 @@ def plot_bias(
         worst = shares * influence.bias_bound(1, hold_intercept=True)
         ax.plot(shares, worst, "--", color=GREY, label="Bound for any contamination")
     if hold and y_q is not None:
-        sharp = shares * influence.bias_bound(1, *question, hold_intercept=True)
+        sharp = shares * influence.bias_bound(1, X_q, y_q, weights, hold_intercept=True)
         ax.plot(shares, sharp, color=VERMILION, label="Bound for this contamination")
     measured = "Largest bias found" if y_q is None else "Measured bias"
     ax.plot(shares, biases, "o-", color=BLUE, markersize=4, label=measured)
