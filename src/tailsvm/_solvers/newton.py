@@ -106,6 +106,8 @@ def _solve_step(
         length = search(line)
         space.move(length)
         state = space.measure(step)
+        if state.movement == math.inf and 0 < length < 0.5:
+            continue  # A smooth loss keeps its damping while the line search cuts steps short.
         # Near the end the multipliers must be accurate too, since they are the certificate.
         is_last = state.brackets <= target and state.movement < math.inf
         if length == 0 or (line.decrement <= _SLACK * state.movement and not is_last):

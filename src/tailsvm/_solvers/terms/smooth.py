@@ -26,8 +26,8 @@ class SmoothTerms(Terms):
         u, rate = -self.loss.slope(self.y, t), self.loss.curvature(self.y, t)
         if step < math.inf:
             r = np.abs(self.y - t)
-            secant = np.abs(u) / (r * (1 + step * r) + 1e-300)
-            rate = np.maximum(rate, np.minimum(secant, self.loss.max_curvature) * (step * r > 1))
+            secant = np.abs(u) / (r * (1 + 0.1 * step * r) + 1e-300)
+            rate = np.maximum(rate, np.minimum(secant, self.loss.max_curvature))
         return Answer(u, self.cost * rate, 0.0, math.inf)
 
     def rise(self, t: Array, centre: Array, step: float, q: Array, lengths: Array) -> Array:
