@@ -261,7 +261,10 @@ def kernlab():
 
 
 def startup():
-    data = "import numpy as np; r = np.random.default_rng(0); X = r.normal(size=(1000, 3)); y = X[:, 0] + r.standard_cauchy(1000); "
+    data = (
+        "import numpy as np; r = np.random.default_rng(0); X = r.normal(size=(1000, 3)); "
+        "y = X[:, 0] + r.standard_cauchy(1000); "
+    )
     ours = data + "from tailsvm import RobustSVR; RobustSVR().fit(X, y)"
     theirs = data + "from sklearn.svm import SVR; SVR().fit(X, y)"
     with tempfile.TemporaryDirectory() as folder:
