@@ -1,56 +1,167 @@
-"""The default search: transforms, kernel and width in turn, then λ for each level."""
+"""The default search: a fixed number of proposals, judged on the folds, then λ for each level.
 
-from itertools import product
+Few rows decide an outer level, and the lowest point of a noisy curve is mostly luck. So each
+level's λ is a mean along its path, weighted by the validation risk and by a prior around the
+proposed value; levels are pooled by how much they can tell; and a rival must win by a margin.
+"""
+
+import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri, softmax
 
+from tailsvm._estimators import settings
+from tailsvm._runtime.arrays import Array
 from tailsvm._selection import space
+from tailsvm._selection.evidence import RADIAL
 from tailsvm._selection.judge import Entry, Judge, Path
-from tailsvm._selection.paths import Effort, Params, Trial, configured
+from tailsvm._selection.paths import Effort, Params, Trial
+from tailsvm._selection.proposals import Proposal, propose, rounded, with_spread
 from tailsvm._selection.scoring import RISK
-from tailsvm._selection.sketch import can_sketch
 
-LEAST_TESTED = 0
+LEAST_TESTED = 400  # A small table's folds are dealt again until about so many rows are tested.
+_SCREENED = 3000  # A large table's proposals are compared on about so many rows.
+_SCREEN, _FINAL = Effort(rank=450, steps=60, rows=8000), Effort(rank=900, steps=120, rows=16_000)
+
+_WIDE, _FINE = 3.0 ** np.arange(4.0, -4, -1), 2.0 ** np.arange(3.0, -4, -1)  # Multiples of λ.
+_PRIOR = 1.8  # The deviation of ln λ around its proposed value.
+_TRUST = 0.25  # Validation's weight against the prior, as a share of an ideal likelihood's.
+# A rival's margin, as a share of the risk, times √rows. Raw features extrapolate badly, which
+# folds seldom show. Each width fitted to the validation rows too costs a further share / rows.
+_MARGIN, _MARGIN_OF_RAW, _COST_OF_WIDTH = 0.2, 0.7, 0.25
+
+_PLAIN = ("matern52",)
+_TREND = ("linear", "matern32")  # Carries on beyond the data.
+_RIVALS = (("rbf",), ("matern52", "matern12"))  # Very smooth; and smooth with fine detail.
+
+
+@dataclass(frozen=True, eq=False)
+class _Tried:
+    proposal: Proposal
+    path: Path
+    margin: float
 
 
 def search(judge: Judge) -> Entry:
-    job = judge.job
+    """The entry of the chosen candidate."""
+    contest, job = _Contest(judge), judge.job
     model: Any = job.model
-    rows = np.flatnonzero(job.data.weights)
-    judge.expected = 8
+    names = (model.kernel,) if space.has_open_width(model) else ()
+    is_radial = bool(names) and model.kernel in RADIAL
+    is_free = is_radial and model.kernel == "rbf"
+    bends = is_radial and model.standardize and model.feature_transform is None
+    features = {"feature_transform": "asinh"} if bends else {}
+    judge.expected = 14 if is_free else 8
 
-    def trial(shared: Params, factor: float) -> Trial:
-        start = job.data.pose(configured(model, shared), job.data.thinned(rows, 4000))
-        if space.has_open_width(model):
-            shared = shared | {"width": start.width * factor}
-        if not space.has_open_lam(model):
-            return Trial(shared)
-        lam = start.objectives[0].lam * start.rows.total / float(job.data.weights.sum())
-        return Trial(shared, [{"lam": lam * 3.0**k} for k in range(3, -6, -1)])
+    firsts = [_PLAIN, _TREND][: 1 + bends] if is_free else [names]
+    contest.propose([(features | t, each, False) for t in _targets(model) for each in firsts], 0.0)
+    best = contest.best.proposal
+    rivals = [(best.transforms, each, False) for each in _RIVALS if is_free]
+    if is_radial and len(job.data.encoder.columns) > 1:
+        rivals.append((best.transforms, firsts[0], True))
+    contest.propose(rivals, _MARGIN)
+    if bends:
+        raw = best.transforms | {"feature_transform": None}
+        contest.propose([(raw, firsts[0], False)], _MARGIN_OF_RAW)
+    best = contest.best.proposal
+    variants = [best.stretched(factor) for factor in (0.5, 2.0) if names]
+    if is_free and np.any(np.asarray(getattr(model, "quantile_", 0.5)) != 0.5):
+        variants += filter(None, [with_spread(job, best)])
+    contest.enter(variants, contest.best.margin + _MARGIN)
+    return contest.finish()
 
-    loss = job.data.pose(model, rows[:4]).objectives[0].loss
-    effort = Effort(rank=400, rows=8000) if can_sketch(loss) else Effort(3e-3, rows=2000)
-    options: dict[str, list[Any]] = {}
-    if space.has_open_width(model) and model.kernel == "rbf":
-        options["kernel"] = ["matern52"]
-    if getattr(model, "target_transform", "") is None:
-        options["target_transform"] = [None, "asinh"]
-    if model.feature_transform is None and not model._is_precomputed:
-        options["feature_transform"] = [None, "asinh"]
-    shapes = [dict(zip(options, each, strict=True)) for each in product(*options.values())]
-    paths = judge.run([trial(shape, 2.0) for shape in shapes], effort)
-    sizes = np.maximum(np.min([path.sizes for path in paths], axis=0), 1e-300)
 
-    def pooled(path: Path) -> float:
-        return float(np.mean(path.risks.min(axis=0) / sizes))
+def _targets(model: Any) -> list[Params]:
+    """The target's transform is open only if no other setting depends on y's scale."""
+    is_open = getattr(model, "target_transform", "") is None and model.standardize
+    if is_open and space.has_open_lam(model) and not settings.is_word(model.kernel, "linear"):
+        return [{"target_transform": None}, {"target_transform": "asinh"}]
+    return [{}]
 
-    if space.has_open_width(model):
-        shape = shapes[int(np.argmin([pooled(path) for path in paths]))]
-        paths += judge.run([trial(shape, factor) for factor in (0.5, 1.0, 4.0)], effort)
-    best = min(paths, key=pooled)
-    steps = best.risks.argmin(axis=0)
-    params = best.trial.candidates[steps[0]]
-    if len(steps) > 1 and space.has_open_lam(model):
-        params["lam"] = [best.trial.penalties[step]["lam"] for step in steps]
-    return judge.record(params, -best.measures[:, steps, RISK, np.arange(len(steps))].mean(axis=1))
+
+class _Contest:
+    def __init__(self, judge: Judge) -> None:
+        self.judge, self.job = judge, judge.job
+        self.tried: list[_Tried] = []
+        tested = np.cumsum([len(fold.test) for fold in judge.folds])
+        self.n_screening = int(np.searchsorted(tested, _SCREENED)) + 1
+        # What a row at level τ tells of its quantile, under Gaussian noise: φ² / τ(1 − τ).
+        levels = np.atleast_1d(getattr(self.job.model, "quantile_", 0.5))
+        worth = np.exp(-(ndtri(levels) ** 2)) / (2 * math.pi * levels * (1 - levels))
+        self.worth = worth if self.job.scoring.is_by_level else worth.mean(keepdims=True)
+
+    def propose(self, wishes: list[tuple[Params, tuple[str, ...], bool]], margin: float) -> None:
+        self.enter(self.judge.map(propose, [(self.job, *wish) for wish in wishes]), margin)
+
+    def enter(self, proposals: list[Proposal], margin: float) -> None:
+        trials = [self._trial(each, np.array([each.lam]), _WIDE) for each in proposals]
+        paths = self.judge.run(trials, _SCREEN, self.n_screening)
+        self.tried += [_Tried(*pair, margin) for pair in zip(proposals, paths, strict=True)]
+
+    @property
+    def best(self) -> _Tried:
+        """The lowest of the risks to be expected, pooled over the levels, with margins."""
+        paths, n_rows = [each.path for each in self.tried], self.job.data.effective_rows
+        sizes, floor = _sizes(paths), np.min([path.risks.min(axis=0) for path in paths], axis=0)
+
+        def pooled(tried: _Tried) -> float:
+            belief = self._belief(tried.proposal, tried.path, sizes)
+            excess = np.sum(belief * _excess(tried.path, floor, sizes), axis=0)
+            n_widths = sum(len(p.widths) for p in tried.proposal.parts if p.name != "linear")
+            handicap = tried.margin / math.sqrt(n_rows) + _COST_OF_WIDTH * n_widths / n_rows
+            return float(np.average(excess, weights=np.sqrt(self.worth))) + handicap
+
+        return min(self.tried, key=pooled)
+
+    def finish(self) -> Entry:
+        """Run the winner on all folds, on a finer path, which moves on if it ends too soon."""
+        proposal, path = self.best.proposal, self.best.path
+        for _ in range(4):
+            trial = self._trial(proposal, np.exp(self._mean_log(proposal, path)), _FINE)
+            (path,) = self.judge.run([trial], _FINAL)
+            steps = np.abs(_logs(path) - self._mean_log(proposal, path)).argmin(axis=0)
+            if len(trial.penalties) < len(_FINE) or np.abs(steps - len(_FINE) // 2).max() < 2:
+                break
+        params = trial.candidates[steps[0]]
+        if len(steps) > 1 and "lam" in params:
+            params["lam"] = [trial.penalties[step]["lam"][k] for k, step in enumerate(steps)]
+        risks = path.measures[:, steps, RISK, np.arange(len(steps))]
+        return self.judge.record(params, -risks.mean(axis=1))
+
+    def _trial(self, proposal: Proposal, centres: Array, multiples: Array) -> Trial:
+        if not space.has_open_lam(self.job.model):
+            return Trial(proposal.params)
+        least = proposal.least_lam / multiples.min()
+        lams = np.outer(multiples, np.maximum(centres, least))
+        penalties = [{"lam": rounded(row if len(row) > 1 else row[0])} for row in lams]
+        return Trial(proposal.params, penalties)
+
+    def _belief(self, proposal: Proposal, path: Path, sizes: Array) -> Array:
+        """The weight of each step of the path, by level."""
+        tested = sum(len(fold.test) for fold in self.judge.folds[: len(path.measures)])
+        n_rows = min(tested, self.job.data.effective_rows)
+        misfit = _TRUST * n_rows * self.worth * _excess(path, path.risks.min(axis=0), sizes)
+        return softmax(-misfit - ((_logs(path) - math.log(proposal.lam)) / _PRIOR) ** 2 / 2, axis=0)
+
+    def _mean_log(self, proposal: Proposal, path: Path) -> Array:
+        return np.sum(self._belief(proposal, path, _sizes([path])) * _logs(path), axis=0)
+
+
+def _logs(path: Path) -> Array:
+    """ln λ, by step and level; one column may serve all levels."""
+    lams = [penalty.get("lam", 1.0) for penalty in path.trial.penalties]
+    return np.log(lams).reshape(len(lams), -1)
+
+
+def _sizes(paths: list[Path]) -> Array:
+    """Each level's unit of risk. Where there is none, any difference counts as large."""
+    least = np.min([path.sizes for path in paths], axis=0)
+    return np.maximum(least, 1e-12 * np.abs(paths[0].risks).min(axis=0) + 1e-300)
+
+
+def _excess(path: Path, floor: Array, sizes: Array) -> Array:
+    """The risk above `floor` in units of `sizes`, kept finite."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.fmin((path.risks - floor) / sizes, 1e30)

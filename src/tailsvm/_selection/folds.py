@@ -1,6 +1,5 @@
 """The caller's rows, read and encoded once, and their division into folds."""
 
-import math
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -50,6 +49,11 @@ class Data:
             points, lookup = np.arange(len(table), dtype=float)[:, None], _precomputed(points)
         return cls(points, responses, weights, np.ravel(np.asarray(y)), counts, encoder, lookup)
 
+    @property
+    def effective_rows(self) -> float:
+        """Kish's count: the number of rows if their weights are equal, in whatever unit."""
+        return float(self.counts.sum() ** 2 / (self.counts @ self.counts))
+
     def in_order(self, rows: Array) -> Array:
         """Those of these rows that have weight, sorted by y and then by X."""
         rows = rows[self.weights[rows] > 0]
@@ -97,7 +101,7 @@ def folds_of(
         count = 5 if cv is None else int(cv)
         if count < 2:
             raise ValueError(f'cv must be at least 2 folds, or "holdout"; got {cv!r}.')
-        repeats = min(max(math.floor(least_tested / np.count_nonzero(data.weights)), 1), 3)
+        repeats = min(max(round(least_tested / np.count_nonzero(data.weights)), 1), 3)
         return [fold for _ in range(repeats) for fold in _dealt(count, data, groups, rng)]
     numbers, folds = np.arange(len(data.y)), []
     for split in check_cv(cv).split(X, data.labels, groups):

@@ -32,10 +32,11 @@ _LAM_POWER = 0.75
 
 @dataclass(frozen=True)
 class Effort:
-    """How well to fit: by the solvers to `tol`, or as a sketch of some `rank`; on how many rows."""
+    """By the solvers to `tol`, or by a sketch of some `rank` and `steps`; on at most `rows`."""
 
     tol: float = 1e-3
     rank: int | None = None
+    steps: int = 0
     rows: float = math.inf
 
 
@@ -83,7 +84,7 @@ def run(job: Job, trial: Trial, fold: Fold, effort: Effort, threads: int) -> Arr
         )
         lams *= (len(fold.train) / len(train)) ** _LAM_POWER
         if effort.rank:
-            path = sketch(problem, lams, effort.rank, resources)
+            path = sketch(problem, lams, effort.rank, effort.steps, resources)
         else:
             path = _solved(model, problem, lams, effort.tol, job.deadline, resources)
             if time.time() >= job.deadline:

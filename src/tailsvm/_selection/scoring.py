@@ -69,8 +69,8 @@ class Scoring:
         return out if self.is_by_level else out.mean(axis=2, keepdims=True)
 
     def by_scorer(self, fitted: KernelMachine, data: Data, rows: Array) -> Array:
-        """The same measures for one fitted candidate: minus the caller's score, and size 1."""
+        """The same measures for one fitted candidate: minus the caller's score, and no size."""
         X = self.X if hasattr(self.X, "columns") else np.asarray(self.X)
         extra = {"sample_weight": data.counts[rows]} if self.is_weighted else {}
         score = self.scorer(fitted, _safe_indexing(X, rows), data.labels[rows], **extra)
-        return np.array([[np.inf if np.isnan(score) else -score], [1.0]])
+        return np.array([[np.inf if np.isnan(score) else -score], [0.0]])

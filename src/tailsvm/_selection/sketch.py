@@ -2,14 +2,15 @@
 
 On a truncated factor turned to its principal axes, ridge regression costs two matrix products
 whatever λ is. Douglas–Rachford splitting alternates that step with the loss's proximal step, so
-every fit of the path is one column in the same two products. With a step ρ for each column:
+every fit of the path is one row in the same two products. With a step ρ for each fit:
 
-    t = ridge(s),    u = multipliers at 2t − s,    s ← s + relaxation · (t − s + u/ρ).
+    t = ridge(s),   u = the proximal step's multipliers from 2t − s,   s += 1.7 (t − s + u/ρ).
 
-A response enters only through u, which is bounded. The number of steps is fixed, and nothing is
-certified here: the model that a search returns is fitted by the solvers.
+A response enters only through u. The number of steps is fixed, and nothing is certified here:
+the model that a search returns is fitted by the solvers.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,108 +18,151 @@ import numpy as np
 from tailsvm._estimators.fitting import Problem
 from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm._runtime.threads import Resources
+from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.problem import Expansion
-from tailsvm._solvers.workspace import Workspace
 from tailsvm.losses import BoxLoss
 
-_ROUNDS, _STEPS = 6, 10  # ρ is set afresh for each round of steps.
+# ρ is set afresh for each round of steps. A small one travels far, and a large one settles.
+_ROUNDS = (0.5, 1.0, 1.5, 2.0, 3.0, 4.0)
 _RELAXATION = 1.7
 _FAR = 1e6  # In spreads: any response further out acts the same, and fits single precision.
 
 
-def can_sketch(loss: object) -> bool:
-    """Whether a loss is piecewise linear with bounded slopes."""
-    return isinstance(loss, BoxLoss) and loss.delta == 0 and loss.lipschitz < np.inf
-
-
 @dataclass(frozen=True, eq=False)
-class _Columns:
-    """Every fit of the path, as a row of each array. y is centred, and in units of its spread."""
+class _Axes:
+    """A factor's centred coordinates Z − mean, and their principal axes under the weights p.
 
-    y: Array
-    lower: Array
-    upper: Array
-    epsilon: Array
-    lam: Array
+    `basis` has a row for each axis: the rows' scores on it, times √p, scaled to length 1.
+    """
+
+    factor: Factor
+    mean: Array
+    directions: Array
+    variances: Array
+    basis: Array
 
 
-def sketch(problem: Problem, lams: Array, rank: int, resources: Resources) -> list[list[Expansion]]:
+def sketch(
+    problem: Problem, lams: Array, rank: int, steps: int, resources: Resources
+) -> list[list[Expansion]]:
     """A function for each λ in `lams`, which has a row for each step and a column for each loss."""
-    rows, first = problem.rows, problem.objectives[0]
-    factor = Workspace(problem.kernel, rows.X, rows.p, resources).truncated_factor(rank)
-    Z = np.empty((len(rows.y), factor.rank))
-    factor.residuals(rows.X, resources, Z)
-    mean = rows.p @ Z * first.has_intercept
-    Z -= mean
-    root = np.sqrt(rows.p)
-    Z *= root[:, None]
-    variances, axes = np.linalg.eigh(Z.T @ Z)
-    # An axis far below the least penalty takes no part in any fit.
-    is_kept = variances > min(1e-5 * lams.min() * first.spread, variances[-1] / 2)
-    variances, axes = variances[is_kept], axes[:, is_kept]
-    basis = ((Z @ (axes / np.sqrt(variances))).T).astype(np.float32, order="C")
-
-    centre = np.median(rows.y) if first.has_intercept and not problem.positives else 0.0
-    columns = _columns(problem, lams, float(centre))
-    weights, level = _iterate(basis, variances, root, columns, first.has_intercept)
-    v = axes @ (first.spread * weights / np.sqrt(variances)).T
-    coef, intercepts = factor.coef(v), centre + first.spread * level - mean @ v
+    first = problem.objectives[0]
+    axes = _axes(problem, rank, float(lams.min()) * first.spread, resources)
+    centre = np.median(problem.rows.y) if first.has_intercept and not problem.positives else 0.0
+    rows = (_BoxRows if isinstance(first.loss, BoxLoss) else _SmoothRows)(
+        problem, centre, len(lams)
+    )
+    scores, means = _iterate(axes, rows, problem, lams.reshape(-1, 1) * first.spread, steps)
+    v = axes.directions @ (first.spread * scores / np.sqrt(axes.variances)).T
+    coef, intercepts = axes.factor.coef(v), centre + first.spread * means - axes.mean @ v
     functions = [
-        Expansion(problem.kernel, factor.pivots, *parts)
+        Expansion(problem.kernel, axes.factor.pivots, *parts)
         for parts in zip(coef.T, intercepts, np.linalg.norm(v, axis=0), strict=True)
     ]
     return [functions[at : at + lams.shape[1]] for at in range(0, lams.size, lams.shape[1])]
 
 
-def _columns(problem: Problem, lams: Array, centre: float) -> _Columns:
-    spread, parts = problem.objectives[0].spread, []
-    for index, objective in enumerate(problem.objectives):
-        loss, y = objective.loss, problem.responses(index)
-        assert isinstance(loss, BoxLoss)
-        near = np.clip((y - centre) / spread, -_FAR, _FAR)
-        parts.append((near, *loss.limits(y), [loss.epsilon / spread]))
-    stacked = (
-        np.tile(np.array(part, np.float32), (len(lams), 1)) for part in zip(*parts, strict=True)
-    )
-    y, lower, upper, epsilon = stacked
-    return _Columns(y, lower, upper, epsilon, lams.reshape(-1, 1) * spread)
+def _axes(problem: Problem, rank: int, lam: float, resources: Resources) -> _Axes:
+    """What lies far below the least penalty takes no part in any fit, and is left out."""
+    X, p = problem.rows.X, problem.rows.p
+    rank = int(max(min(rank, resources.memory / 40 / len(X), math.sqrt(resources.memory / 80)), 1))
+    pool = X[spread_rows(len(X), 2 * rank / len(X))]
+    tolerance = max(lam / max(problem.kernel.diagonal(pool).max(), 1e-300), 1e-13)
+    factor = Factor.of(problem.kernel, pool, min(tolerance, 1e-4), rank, resources)
+    Z = np.empty((len(X), factor.rank))
+    factor.residuals(X, resources, Z)
+    mean = p @ Z * problem.objectives[0].has_intercept
+    Z -= mean
+    Z *= np.sqrt(p)[:, None]
+    variances, directions = np.linalg.eigh(Z.T @ Z)
+    is_kept = variances > max(1e-3 * lam, 1e-15 * variances[-1])
+    variances, directions = variances[is_kept], directions[:, is_kept]
+    basis = (directions / np.sqrt(variances)).T @ Z.T
+    return _Axes(factor, mean, directions, variances, basis.astype(np.float32))
+
+
+class _Rows:
+    """The responses of every fit of the path, centred and in units of their spread."""
+
+    def __init__(self, problem: Problem, centre: float, n_steps: int) -> None:
+        self.spread, self.centre, self._n_steps = problem.objectives[0].spread, centre, n_steps
+        responses = [problem.responses(k) for k in range(len(problem.objectives))]
+        self.y = self.stacked([np.clip((y - centre) / self.spread, -_FAR, _FAR) for y in responses])
+
+    def stacked(self, by_function: list) -> Array:
+        return np.tile(np.array(by_function, np.float32), (self._n_steps, 1))
+
+    def multipliers(self, point: Array, step: Array) -> Array:
+        """The u that is minus the loss's slope at point + u / step."""
+        raise NotImplementedError
+
+
+class _BoxRows(_Rows):
+    def __init__(self, problem: Problem, centre: float, n_steps: int) -> None:
+        super().__init__(problem, centre, n_steps)
+        losses = [each.loss for each in problem.objectives if isinstance(each.loss, BoxLoss)]
+        limits = [loss.limits(problem.responses(k)) for k, loss in enumerate(losses)]
+        self.lower, self.upper = (self.stacked(list(side)) for side in zip(*limits, strict=True))
+        self.epsilon, self.delta = losses[0].epsilon / self.spread, losses[0].delta / self.spread
+
+    def multipliers(self, point: Array, step: Array) -> Array:
+        u = self.y - point
+        if self.epsilon:
+            u -= np.clip(u, -self.epsilon, self.epsilon)
+        u *= step / (1 + step * self.delta)
+        return np.minimum(np.maximum(u, self.lower, out=u), self.upper, out=u)
+
+
+class _SmoothRows(_Rows):
+    """One Newton step for each proximal step, from where the last one ended."""
+
+    def __init__(self, problem: Problem, centre: float, n_steps: int) -> None:
+        super().__init__(problem, centre, n_steps)
+        self.loss, self.at = problem.objectives[0].loss, np.zeros(self.y.shape)
+        # Near y the curvature changes little over this distance; far from y, over more.
+        self.reach = self.loss.lipschitz / self.loss.max_curvature / self.spread / 2
+
+    def multipliers(self, point: Array, step: Array) -> Array:
+        y, t = (self.centre + self.spread * each.astype(float) for each in (self.y, self.at))
+        u, curvature = -self.loss.slopes(y, t)[0], self.loss.curvature(y, t) * self.spread
+        move = (u - step * (self.at - point)) / (curvature + step)
+        reach = np.maximum(self.reach, np.abs(self.y - self.at) / 2)
+        self.at += np.clip(move, -reach, reach)
+        most = self.loss.lipschitz
+        return np.clip(u - curvature * move, -most, most).astype(np.float32)
 
 
 def _iterate(
-    basis: Array, variances: Array, root: Array, columns: _Columns, has_intercept: bool
+    axes: _Axes, rows: _Rows, problem: Problem, lam: Array, steps: int
 ) -> tuple[Array, Array]:
-    """Each fit's coordinates on the orthonormal rows of `basis`, and its mean."""
-    root = root.astype(np.float32)
-    if has_intercept:
-        basis, variances = np.vstack([basis, root]), np.append(variances, np.inf)
+    """Each fit's scores on the axes, and its mean. The mean is one more axis, with no penalty."""
+    root = np.sqrt(np.maximum(problem.rows.p, 1e-30)).astype(np.float32)
+    basis = np.vstack([axes.basis, root * problem.objectives[0].has_intercept])
     push, pull = basis / root, np.ascontiguousarray((basis * root).T)
-    s, t = np.zeros((2, *columns.y.shape), np.float32)
-    u = np.clip(columns.y, columns.lower, columns.upper)
-    step = np.ones_like(columns.epsilon)
-    for _ in range(_ROUNDS):
-        last, step = step, _step(columns, t, u)
+    variances = np.append(axes.variances, np.inf)
+    s, t = np.zeros((2, *rows.y.shape), np.float32)
+    step = np.ones((len(s), 1), np.float32)
+    u = rows.multipliers(t, step)
+    for factor in _ROUNDS:
+        last, step = step, factor * _balanced_step(rows.y, t, u)
         s = t + (s - t) * (last / step)
-        shrinkage = np.float32(1 / (1 + 2 * columns.lam / (step * variances)))
-        for _ in range(_STEPS):
-            coordinates = (s @ pull) * shrinkage
-            t = coordinates @ push
-            back = t - s
-            u = columns.y - t
-            u -= back
-            if columns.epsilon.any():
-                u -= np.clip(u, -columns.epsilon, columns.epsilon)
-            u *= step
-            np.minimum(np.maximum(u, columns.lower, out=u), columns.upper, out=u)
-            back += u / step
-            s += _RELAXATION * back
-    if has_intercept:
-        return coordinates[:, :-1].astype(float), coordinates[:, -1].astype(float)
-    return coordinates.astype(float), np.zeros(len(coordinates))
+        shrinkage = (1 / (1 + 2 * lam / (step * variances))).astype(np.float32)
+        for _ in range(steps // len(_ROUNDS)):
+            scores = (s @ pull) * shrinkage
+            t = scores @ push
+            move = t - s
+            u = rows.multipliers(t + move, step)
+            move += u / step
+            move *= _RELAXATION
+            s += move
+    return scores[:, :-1].astype(float), scores[:, -1].astype(float)
 
 
-def _step(columns: _Columns, t: Array, u: Array) -> Array:
-    """ρ: the size of the multipliers over that of the residuals, which balances the two."""
+def _balanced_step(y: Array, t: Array, u: Array) -> Array:
+    """ρ: the size of the multipliers over that of the residuals."""
     some = spread_rows(t.shape[1], 500 / t.shape[1])
-    residual = np.quantile(np.abs(columns.y[:, some] - t[:, some]), 0.7, axis=1, keepdims=True)
+    residuals = np.abs(y[:, some] - t[:, some])
+    middle = int(0.7 * len(some))
+    residual = np.partition(residuals, middle, axis=1)[:, middle, None]
     size = np.sqrt(np.mean(u * u, axis=1, keepdims=True))
-    return (np.maximum(size, 1e-3) / np.clip(residual, 1e-3, 1e3)).astype(np.float32)
+    return np.maximum(size, 1e-4) / np.clip(residual, 1e-3, 1e3)

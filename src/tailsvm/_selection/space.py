@@ -73,7 +73,7 @@ def boxes(param_grid: Any) -> list[Box]:
 
 
 def checked(model: Any, params: Params) -> Params:
-    """A candidate in plain values. Of `lam` and `C`, or `width` and `gamma`, one clears the other."""
+    """A candidate in plain values. `C` clears the model's `lam`, `gamma` its `width`, and so on."""
     known = model.get_params(deep=False)
     for name in params:
         if name not in known:

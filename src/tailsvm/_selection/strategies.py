@@ -36,7 +36,7 @@ def _settle(judge: Judge, paths: list[Path]) -> None:
         for risk, params in zip(path.risks, path.trial.candidates, strict=True)
     ]
     scored.sort(key=lambda pair: pair[0])
-    reach = scored[0][0] + _NEAR * min(path.sizes.mean() for path in paths)
+    reach = scored[0][0] + _NEAR * (min(path.sizes.mean() for path in paths) or np.inf)
     near = [params for risk, params in scored[:_CONTENDERS] if risk <= reach]
     if len(near) > 1:
         _score(judge, near, _TIGHT)

@@ -1,0 +1,180 @@
+"""A width for each column, proposed by the marginal likelihood of a Gaussian process.
+
+Validation cannot choose ten widths from a hundred rows, but the likelihood can, and it has a
+gradient. With K = 1 + Σ_parts amplitude · k(widths) + noise · diag(1 / weight), this minimises
+
+    ½ zᵀK⁻¹z + ½ ln det K + a prior that keeps each part's log widths together,
+
+summed over a few blocks of rows. So that no response has an unbounded say, z is y drawn in to a
+few deviations of its own leave-one-out prediction, as in Huber's algorithm.
+"""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.optimize import minimize
+
+from tailsvm._runtime.arrays import Array
+
+RADIAL = {"rbf": 0, "matern12": 1, "matern32": 3, "matern52": 5}  # Twice a Matérn kernel's order.
+_APART, _ASTRAY = 1.5, 2.0  # Prior deviations: of log widths from their mean; of that mean.
+_ROUNDS, _EVALUATIONS = 3, 12  # z is drawn in afresh for each round of L-BFGS.
+_REACH = 3 * 1.4826  # Three deviations, in median absolute residuals.
+# Limits on logarithms, for a z of variance 1. They keep K, and the later fits, well conditioned.
+_NOISE, _AMPLITUDE, _WIDTH = (-11.0, 1.0), (-8.0, 3.0), (-6.0, 5.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows in blocks. X's columns have spreads near 1, y has a column for each function, and the
+    weights average 1. `owners` numbers each column's width, and `diameter` is a typical one."""
+
+    X: Array
+    y: Array
+    weights: Array
+    blocks: tuple[slice, ...]
+    owners: Array
+    diameter: float
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A kernel's name, its variance in the units of y, and its widths by owner."""
+
+    name: str
+    amplitude: float
+    widths: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Guess:
+    """The parts, the noise's variance, and each row's leave-one-out residual, drawn in."""
+
+    parts: tuple[Part, ...]
+    noise: float
+    residuals: Array
+
+    @property
+    def amplitude(self) -> float:
+        return sum(part.amplitude for part in self.parts)
+
+
+def guess(sample: Sample, names: tuple[str, ...], is_robust: bool, deadline: float) -> Guess:
+    """Fit a sum of the named kernels. The first starts broad and large, a second fine and small."""
+    low, high = np.quantile(sample.y, [0.1, 0.9])
+    reach = max(high - low, 1.0) if is_robust else math.inf
+    near = np.clip(sample.y, low - reach, high + reach)
+    centre, scale = near.mean(axis=0), math.sqrt(near.var(axis=0).mean()) or 1.0
+    y, z = (sample.y - centre) / scale, (near - centre) / scale
+
+    starts = np.log(sample.diameter * np.array([2.0, 0.7][: len(names)]))
+    likelihood, count = Likelihood(sample, names, starts), int(sample.owners.max()) + 1
+    point, bounds = [math.log(0.1)], [_NOISE]
+    for amplitude, start in zip((0.0, -2.5), starts, strict=False):
+        point += [amplitude, *[start] * count]
+        bounds += [_AMPLITUDE, *[(start + _WIDTH[0], start + _WIDTH[1])] * count]
+    best, options = np.array(point), {"maxfun": _EVALUATIONS, "ftol": 1e-4}
+    for _ in range(_ROUNDS):
+        if time.time() >= deadline:
+            break
+        if is_robust:
+            z = likelihood.drawn_in(best, y, z)[0]
+        best = minimize(likelihood, best, z, "L-BFGS-B", True, bounds=bounds, options=options).x
+    values = np.exp(best[1:]).reshape(len(names), -1)
+    parts = (Part(n, v[0] * scale**2, v[1:]) for n, v in zip(names, values, strict=True))
+    residuals = likelihood.drawn_in(best, y, z)[1] * scale
+    return Guess(tuple(parts), math.exp(best[0]) * scale**2, residuals)
+
+
+def _profile(name: str, points: Array) -> tuple[Array, Array | None]:
+    """The kernel matrix of scaled points and, for a radial kernel, −2 dk/d(distance²)."""
+    a = points @ points.T
+    if name == "linear":
+        return a, None
+    halves = a.diagonal() / 2
+    np.subtract(halves, a, out=a)
+    a += halves[:, None]
+    np.clip(a, 0, 250 if name == "rbf" else 2e4, out=a)  # Short of slow, subnormal numbers.
+    a *= 2 * RADIAL[name] or 2
+    decay = np.exp(-(a if name == "rbf" else np.sqrt(a, out=a)))
+    if name == "rbf":
+        return decay, 2 * decay
+    if name == "matern12":
+        return decay, np.divide(decay, a, out=np.zeros_like(a), where=a > 1e-5)
+    k = (1 + a) * decay
+    return (k, 3 * decay) if name == "matern32" else (k + a * a * decay / 3, k * (5 / 3))
+
+
+class Likelihood:
+    """A point holds the logarithms of the noise, and then of each part's amplitude and widths."""
+
+    def __init__(self, sample: Sample, names: tuple[str, ...], starts: Array) -> None:
+        self.sample, self.names, self.starts = sample, names, starts
+
+    def _inverse(self, point: Array, block: slice) -> tuple[Array, float, list[tuple]]:
+        """K⁻¹ and ln det K on a block, and each part's amplitude, points and `_profile`."""
+        X, parts = self.sample.X[block], []
+        K = np.diag(math.exp(point[0]) / self.sample.weights[block]) + 1
+        for name, values in zip(self.names, np.exp(self._by_part(point)), strict=True):
+            points = X / values[1:][self.sample.owners]
+            parts.append((values[0], points, *_profile(name, points)))
+            K += values[0] * parts[-1][2]
+        K.flat[:: len(K) + 1] *= 1 + 1e-8
+        root, failed = lapack.dpotrf(K.T, lower=True, overwrite_a=True)
+        if failed:  # Only far from any good point; the line search turns back.
+            return np.eye(len(K)), 1e3 * len(K), parts
+        log_det = 2 * np.log(root.diagonal()).sum()
+        half = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
+        inverse = np.add(half, half.T, order="C")
+        inverse.flat[:: len(K) + 1] /= 2
+        return inverse, log_det, parts
+
+    def _by_part(self, point: Array) -> Array:
+        return point[1:].reshape(len(self.names), -1)
+
+    def __call__(self, point: Array, z: Array) -> tuple[float, Array]:
+        """The objective and its gradient, over √rows, which suits L-BFGS's first step."""
+        value, gradient = self._prior(point)
+        for block in self.sample.blocks:
+            W, log_det, parts = self._inverse(point, block)
+            alpha = W @ z[block]
+            value += (np.vdot(alpha, z[block]) / z.shape[1] + log_det) / 2
+            W -= alpha @ (alpha.T / z.shape[1])  # Now the derivative in K is W / 2.
+            gradient[0] += (
+                math.exp(point[0]) * np.sum(W.diagonal() / self.sample.weights[block]) / 2
+            )
+            for row, (amplitude, points, k, slope) in zip(
+                self._by_part(gradient), parts, strict=True
+            ):
+                M = W if slope is None else W * slope
+                by_column = -np.sum(points * (M @ points), axis=0)
+                if slope is not None:
+                    by_column += M.sum(axis=1) @ points**2
+                row[0] += amplitude * np.vdot(W, k) / 2
+                row[1:] += amplitude * np.bincount(self.sample.owners, by_column)
+        return value / math.sqrt(len(z)), gradient / math.sqrt(len(z))
+
+    def _prior(self, point: Array) -> tuple[float, Array]:
+        logs, gradient = self._by_part(point)[:, 1:], np.zeros(len(point))
+        means = logs.mean(axis=1, keepdims=True)
+        apart, astray = (logs - means) / _APART, (means - self.starts[:, None]) / _ASTRAY
+        self._by_part(gradient)[:, 1:] = apart / _APART + astray / _ASTRAY / logs.shape[1]
+        return float(np.sum(apart**2) + np.sum(astray**2)) / 2, gradient
+
+    def drawn_in(self, point: Array, y: Array, z: Array) -> tuple[Array, Array]:
+        """New pseudo-responses z, and their leave-one-out residuals."""
+        z, residuals = z.copy(), np.empty_like(z)
+        for block in self.sample.blocks:
+            W = self._inverse(point, block)[0]
+            precision = W.diagonal()[:, None]
+            for share in (0.5, 0.5, 1.0):  # Whole steps would let two neighbours swing.
+                predicted = z[block] - W @ z[block] / precision
+                errors = (y[block] - predicted) * np.sqrt(precision)
+                middle, high = np.quantile(np.abs(errors), [0.5, 0.85], method="lower")
+                reach = max(_REACH * middle, high)
+                residuals[block] = np.clip(errors, -reach, reach) / np.sqrt(precision)
+                z[block] += share * (predicted + residuals[block] - z[block])
+        return z, residuals
