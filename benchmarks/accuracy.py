@@ -105,8 +105,7 @@ def main():
         X, y = real_table(*(TABLES | FURTHER)[name])
         losses, coverage, seconds = measure(tuned_svm, X, y)
         peer, theirs = peer_losses(name, X, y)
-        # Where a level of a target with many zeros is met exactly, both losses are 0.
-        ratios.append(np.maximum(losses, 1e-9) / np.maximum(theirs, 1e-9))
+        ratios.append(losses / theirs)
         cells = (" ".join(f"{value:5.3f}" for value in each) for each in (ratios[-1], coverage))
         rows = 2 * min(len(y), MOST_ROWS) // 3
         print(f"{name:9} {rows:6} {peer:8}", *cells, sep="  ", end="  ")

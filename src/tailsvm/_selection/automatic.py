@@ -28,10 +28,11 @@ _SCREEN, _FINAL = Effort(rank=450, steps=60, rows=8000), Effort(rank=900, steps=
 _WIDE, _FINE = 3.0 ** np.arange(4.0, -4, -1), 2.0 ** np.arange(3.0, -4, -1)  # Multiples of λ.
 _PRIOR = 1.8  # The deviation of ln λ around its proposed value.
 _TRUST = 0.25  # Validation's weight against the prior, as a share of an ideal likelihood's.
-# A rival's margin, as a share of the risk, times √rows. Raw features extrapolate badly, which
-# folds seldom show. Each width fitted to the validation rows too costs a further share / rows.
-_MARGIN, _MARGIN_OF_RAW, _COST_OF_WIDTH = 0.2, 0.7, 0.25
+# A rival's margin, in standard errors. Raw features extrapolate badly, which folds seldom show.
+_MARGIN, _MARGIN_OF_RAW = 0.5, 1.5
+_COST_OF_WIDTH = 0.25  # Widths have seen the validation rows. Each costs this / rows of the risk.
 
+Wish = tuple[Params, tuple[str, ...], bool]  # The arguments of `propose`.
 _PLAIN = ("matern52",)
 _TREND = ("linear", "matern32")  # Carries on beyond the data.
 _RIVALS = (("rbf",), ("matern52", "matern12"))  # Very smooth; and smooth with fine detail.
@@ -41,7 +42,6 @@ _RIVALS = (("rbf",), ("matern52", "matern12"))  # Very smooth; and smooth with f
 class _Tried:
     proposal: Proposal
     path: Path
-    margin: float
 
 
 def search(judge: Judge) -> Entry:
@@ -57,19 +57,19 @@ def search(judge: Judge) -> Entry:
 
     firsts = [_PLAIN, _TREND][: 1 + bends] if is_free else [names]
     contest.propose([(features | t, each, False) for t in _targets(model) for each in firsts], 0.0)
-    best = contest.best.proposal
-    rivals = [(best.transforms, each, False) for each in _RIVALS if is_free]
+    best = contest.leader
+    rivals: list[Wish] = [(best.transforms, each, False) for each in _RIVALS if is_free]
     if is_radial and len(job.data.encoder.columns) > 1:
         rivals.append((best.transforms, firsts[0], True))
     contest.propose(rivals, _MARGIN)
     if bends:
         raw = best.transforms | {"feature_transform": None}
         contest.propose([(raw, firsts[0], False)], _MARGIN_OF_RAW)
-    best = contest.best.proposal
+    best = contest.leader
     variants = [best.stretched(factor) for factor in (0.5, 2.0) if names]
     if is_free and np.any(np.asarray(getattr(model, "quantile_", 0.5)) != 0.5):
         variants += filter(None, [with_spread(job, best)])
-    contest.enter(variants, contest.best.margin + _MARGIN)
+    contest.enter(variants, _MARGIN)
     return contest.finish()
 
 
@@ -84,40 +84,47 @@ def _targets(model: Any) -> list[Params]:
 class _Contest:
     def __init__(self, judge: Judge) -> None:
         self.judge, self.job = judge, judge.job
-        self.tried: list[_Tried] = []
+        self._leading: list[_Tried] = []  # Empty until the first round.
         tested = np.cumsum([len(fold.test) for fold in judge.folds])
-        self.n_screening = int(np.searchsorted(tested, _SCREENED)) + 1
+        self.n_screening = min(int(np.searchsorted(tested, _SCREENED)) + 1, len(tested))
+        # Folds that are dealt again test the same rows, and so add nothing to the certainty.
+        repeats = max(tested[self.n_screening - 1] / np.count_nonzero(self.job.data.weights), 1)
+        self._error_per_deviation = math.sqrt(repeats / max(self.n_screening - 1, 1))
         # What a row at level τ tells of its quantile, under Gaussian noise: φ² / τ(1 − τ).
         levels = np.atleast_1d(getattr(self.job.model, "quantile_", 0.5))
         worth = np.exp(-(ndtri(levels) ** 2)) / (2 * math.pi * levels * (1 - levels))
         self.worth = worth if self.job.scoring.is_by_level else worth.mean(keepdims=True)
 
-    def propose(self, wishes: list[tuple[Params, tuple[str, ...], bool]], margin: float) -> None:
+    def propose(self, wishes: list[Wish], margin: float) -> None:
         self.enter(self.judge.map(propose, [(self.job, *wish) for wish in wishes]), margin)
 
     def enter(self, proposals: list[Proposal], margin: float) -> None:
+        """The best of these takes the lead if it wins by `margin` standard errors."""
         trials = [self._trial(each, np.array([each.lam]), _WIDE) for each in proposals]
         paths = self.judge.run(trials, _SCREEN, self.n_screening)
-        self.tried += [_Tried(*pair, margin) for pair in zip(proposals, paths, strict=True)]
+        field = self._leading + list(map(_Tried, proposals, paths))
+        sizes = _sizes([each.path for each in field])
+        risks = np.array([self._pooled(each, sizes) for each in field])
+        changes = risks - risks[0]
+        errors = changes.std(axis=1) * self._error_per_deviation
+        self._leading = [field[int(np.argmin(changes.mean(axis=1) + margin * errors))]]
 
     @property
-    def best(self) -> _Tried:
-        """The lowest of the risks to be expected, pooled over the levels, with margins."""
-        paths, n_rows = [each.path for each in self.tried], self.job.data.effective_rows
-        sizes, floor = _sizes(paths), np.min([path.risks.min(axis=0) for path in paths], axis=0)
+    def leader(self) -> Proposal:
+        return self._leading[0].proposal
 
-        def pooled(tried: _Tried) -> float:
-            belief = self._belief(tried.proposal, tried.path, sizes)
-            excess = np.sum(belief * _excess(tried.path, floor, sizes), axis=0)
-            n_widths = sum(len(p.widths) for p in tried.proposal.parts if p.name != "linear")
-            handicap = tried.margin / math.sqrt(n_rows) + _COST_OF_WIDTH * n_widths / n_rows
-            return float(np.average(excess, weights=np.sqrt(self.worth))) + handicap
-
-        return min(self.tried, key=pooled)
+    def _pooled(self, tried: _Tried, sizes: Array) -> Array:
+        """By fold, the risk to be expected along the path, pooled over the levels."""
+        belief, path = self._belief(tried.proposal, tried.path, sizes), tried.path
+        with np.errstate(over="ignore", invalid="ignore"):
+            risks = np.where(belief > 0, belief * path.measures[:, :, RISK], 0).sum(axis=1) / sizes
+        n_widths = sum(len(p.widths) for p in tried.proposal.parts if p.name != "linear")
+        cost = _COST_OF_WIDTH * n_widths / self.job.data.effective_rows
+        return np.average(np.clip(risks, -1e13, 1e13), axis=1, weights=np.sqrt(self.worth)) + cost
 
     def finish(self) -> Entry:
         """Run the winner on all folds, on a finer path, which moves on if it ends too soon."""
-        proposal, path = self.best.proposal, self.best.path
+        proposal, path = self.leader, self._leading[0].path
         for _ in range(4):
             trial = self._trial(proposal, np.exp(self._mean_log(proposal, path)), _FINE)
             (path,) = self.judge.run([trial], _FINAL)

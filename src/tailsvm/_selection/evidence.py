@@ -22,9 +22,11 @@ from tailsvm._runtime.arrays import Array
 RADIAL = {"rbf": 0, "matern12": 1, "matern32": 3, "matern52": 5}  # Twice a Matérn kernel's order.
 _APART, _ASTRAY = 1.5, 2.0  # Prior deviations: of log widths from their mean; of that mean.
 _ROUNDS, _EVALUATIONS = 3, 12  # z is drawn in afresh for each round of L-BFGS.
+_START_NOISE, _START_AMPLITUDES, _START_WIDTHS = 0.1, (1.0, 0.1), (2.0, 0.7)  # In diameters.
+_START_FACTORS = (1.0, 0.3, 0.1, 0.03, 0.01)
 _REACH = 3 * 1.4826  # Three deviations, in median absolute residuals.
 # Limits on logarithms, for a z of variance 1. They keep K, and the later fits, well conditioned.
-_NOISE, _AMPLITUDE, _WIDTH = (-11.0, 1.0), (-8.0, 3.0), (-6.0, 5.0)
+_NOISE, _AMPLITUDE, _WIDTH = (-11.0, 1.0), (-8.0, 3.0), (-7.0, 5.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +72,11 @@ def guess(sample: Sample, names: tuple[str, ...], is_robust: bool, deadline: flo
     centre, scale = near.mean(axis=0), math.sqrt(near.var(axis=0).mean()) or 1.0
     y, z = (sample.y - centre) / scale, (near - centre) / scale
 
-    starts = np.log(sample.diameter * np.array([2.0, 0.7][: len(names)]))
-    likelihood, count = Likelihood(sample, names, starts), int(sample.owners.max()) + 1
-    point, bounds = [math.log(0.1)], [_NOISE]
-    for amplitude, start in zip((0.0, -2.5), starts, strict=False):
-        point += [amplitude, *[start] * count]
-        bounds += [_AMPLITUDE, *[(start + _WIDTH[0], start + _WIDTH[1])] * count]
-    best, options = np.array(point), {"maxfun": _EVALUATIONS, "ftol": 1e-4}
+    starts = np.log(sample.diameter * np.array(_START_WIDTHS[: len(names)]))
+    likelihood = Likelihood(sample, names, starts)
+    # Begun too wide, the descent would take a fine pattern for noise, and stay there.
+    best = min(map(likelihood.start, _START_FACTORS), key=lambda point: likelihood.rough(point, z))
+    bounds, options = likelihood.bounds, {"maxfun": _EVALUATIONS, "ftol": 1e-4}
     for _ in range(_ROUNDS):
         if time.time() >= deadline:
             break
@@ -113,6 +113,29 @@ class Likelihood:
 
     def __init__(self, sample: Sample, names: tuple[str, ...], starts: Array) -> None:
         self.sample, self.names, self.starts = sample, names, starts
+        self._count = int(sample.owners.max()) + 1
+
+    def start(self, factor: float) -> Array:
+        """A starting point, with the radial parts' widths so many times their usual start."""
+        point = [math.log(_START_NOISE)]
+        for name, amplitude, width in zip(self.names, _START_AMPLITUDES, self.starts, strict=False):
+            shift = math.log(factor) if name in RADIAL else 0.0
+            point += [math.log(amplitude), *[width + shift] * self._count]
+        return np.array(point)
+
+    @property
+    def bounds(self) -> list[tuple[float, float]]:
+        limits = [_NOISE]
+        for width in self.starts:
+            limits += [_AMPLITUDE, *[(width + _WIDTH[0], width + _WIDTH[1])] * self._count]
+        return limits
+
+    def rough(self, point: Array, z: Array) -> float:
+        """The objective on the first block alone, with K multiplied by whatever suits it best."""
+        block = self.sample.blocks[0]
+        W, log_det, _ = self._inverse(point, block)
+        misfit = max(np.vdot(W @ z[block], z[block]), 1e-300)
+        return (len(W) * math.log(misfit) + log_det) / 2 + self._prior(point)[0]
 
     def _inverse(self, point: Array, block: slice) -> tuple[Array, float, list[tuple]]:
         """K⁻¹ and ln det K on a block, and each part's amplitude, points and `_profile`."""
@@ -167,13 +190,15 @@ class Likelihood:
     def drawn_in(self, point: Array, y: Array, z: Array) -> tuple[Array, Array]:
         """New pseudo-responses z, and their leave-one-out residuals."""
         z, residuals = z.copy(), np.empty_like(z)
+        # Where most responses are tied, as at 0, the others are the signal and not outliers.
+        levels = [0.5, 1 - 0.15 * (1 - np.unique(y, return_counts=True)[1].max() / y.size)]
         for block in self.sample.blocks:
             W = self._inverse(point, block)[0]
             precision = W.diagonal()[:, None]
             for share in (0.5, 0.5, 1.0):  # Whole steps would let two neighbours swing.
                 predicted = z[block] - W @ z[block] / precision
                 errors = (y[block] - predicted) * np.sqrt(precision)
-                middle, high = np.quantile(np.abs(errors), [0.5, 0.85], method="lower")
+                middle, high = np.quantile(np.abs(errors), levels, method="lower")
                 reach = max(_REACH * middle, high)
                 residuals[block] = np.clip(errors, -reach, reach) / np.sqrt(precision)
                 z[block] += share * (predicted + residuals[block] - z[block])

@@ -105,7 +105,8 @@ def folds_of(
         return [fold for _ in range(repeats) for fold in _dealt(count, data, groups, rng)]
     numbers, folds = np.arange(len(data.y)), []
     for split in check_cv(cv).split(X, data.labels, groups):
-        train, test = (numbers[part][data.weights[part] > 0] for part in split if len(part))
+        train, test = (numbers[part] if len(part) else numbers[:0] for part in split)
+        train, test = train[data.weights[train] > 0], test[data.weights[test] > 0]
         if len(train) and len(test):
             folds.append(Fold(train, test))
     if not folds:

@@ -12,7 +12,7 @@ from tailsvm._estimators import settings
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.progress import Update
 from tailsvm._selection.folds import Fold
-from tailsvm._selection.paths import Effort, Job, Params, Trial, run
+from tailsvm._selection.paths import Effort, Job, Params, Trial, key_of, run
 from tailsvm._selection.scoring import RISK, SIZE
 
 
@@ -53,6 +53,7 @@ class Judge:
         self.job, self.folds, self._n_jobs, self._update = job, folds, n_jobs, update
         self.expected, self._done = 1, 0
         self._entries: dict[str, Entry] = {}
+        self._places: dict[str, int] = {}
 
     def map(self, work: Any, arguments: list[tuple[Any, ...]]) -> list[Any]:
         """`work` of each tuple of arguments: in threads, unless the caller chose a backend."""
@@ -89,13 +90,18 @@ class Judge:
 
     def record(self, params: Params, scores: Array) -> Entry:
         """Keep a candidate's scores, in place of any earlier ones."""
-        with np.printoptions(floatmode="unique", threshold=2**31):
-            entry = self._entries[repr(sorted(params.items()))] = Entry(params, scores)
+        self.reserve([params])
+        entry = self._entries[key_of(params)] = Entry(params, scores)
         return entry
+
+    def reserve(self, candidates: list[Params]) -> None:
+        """Fix the order in which these will be listed, whatever the order of the work."""
+        for params in candidates:
+            self._places.setdefault(key_of(params), len(self._places))
 
     @property
     def entries(self) -> list[Entry]:
-        return list(self._entries.values())
+        return [self._entries[key] for key in self._places if key in self._entries]
 
     def ranks(self) -> Array:
         """1 for the best mean score. Candidates that were dropped after a few folds come last."""

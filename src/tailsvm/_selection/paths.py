@@ -15,12 +15,14 @@ from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
 from tailsvm._estimators.fitting import Outcome, Problem
 from tailsvm._estimators.quantile import uncrossed
+from tailsvm._preparation import statistics
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources, serial_blas
 from tailsvm._selection.folds import Data, Fold
 from tailsvm._selection.scoring import Scoring
 from tailsvm._selection.sketch import sketch
-from tailsvm._solvers.problem import Budget, Expansion, Solution
+from tailsvm._solvers.problem import Budget, Expansion, Objective, Solution
+from tailsvm._solvers.terms import typical_multiplier
 from tailsvm._solvers.workspace import Start, Workspace
 from tailsvm.kernels._matrix import apply
 
@@ -28,6 +30,7 @@ Params = dict[str, Any]
 
 # The best λ falls about like this power of the number of rows. A thinned fold makes up for that.
 _LAM_POWER = 0.75
+_MOST_ITERATIONS = 2000  # Of one loose fit.
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,12 @@ class Job:
     deadline: float
 
 
+def key_of(params: Params) -> str:
+    """Text that is the same for equal settings, which may hold arrays and so have no hash."""
+    with np.printoptions(floatmode="unique", threshold=2**31):
+        return repr(sorted(params.items()))
+
+
 def configured(model: KernelMachine, params: Params) -> KernelMachine:
     """A copy of a model that has read its data, with other settings."""
     other = copy.copy(model)
@@ -86,7 +95,9 @@ def run(job: Job, trial: Trial, fold: Fold, effort: Effort, threads: int) -> Arr
         if effort.rank:
             path = sketch(problem, lams, effort.rank, effort.steps, resources)
         else:
-            path = _solved(model, problem, lams, effort.tol, job.deadline, resources)
+            seconds_left = job.deadline - time.time()
+            limits = Budget(model.max_iter or _MOST_ITERATIONS, time.monotonic() + seconds_left)
+            path = _solved(problem, lams, effort.tol, limits, resources)
             if time.time() >= job.deadline:
                 return None
         if job.scoring.scorer:
@@ -106,31 +117,34 @@ def _lams(model: KernelMachine, trial: Trial, problem: Problem, total: float) ->
 
 
 def _solved(
-    model: KernelMachine,
-    problem: Problem,
-    lams: Array,
-    tol: float,
-    deadline: float,
-    resources: Resources,
+    problem: Problem, lams: Array, tol: float, limits: Budget, resources: Resources
 ) -> list[list[Expansion]]:
     """Each function's fits from the largest λ down, each begun from the last, on one workspace."""
     rows = problem.rows
     workspace = Workspace(problem.kernel, rows.X, rows.p, resources)
     path: list[list[Any]] = [[None] * lams.shape[1] for _ in lams]
-    deadline += time.monotonic() - time.time()
     for index, objective in enumerate(problem.objectives):
-        y, start = problem.responses(index), None
+        y, start, noise = problem.responses(index), None, objective.spread
         for step in np.argsort(-lams[:, index], kind="stable"):
             if problem.positives and y.min() == y.max():  # The fold lacks a class.
                 path[step][index] = Expansion(problem.kernel, rows.X[:1], np.zeros(1), y[0], 0.0)
                 continue
-            lam = float(lams[step, index])
-            budget = Budget(model.max_iter or 2000, deadline)
-            found = workspace.solve(
-                y, replace(objective, lam=lam), tol * objective.spread, budget, start
-            )
-            path[step][index], start = found.function, Start(found.function, found.multipliers, lam)
+            aim, assumed = replace(objective, lam=float(lams[step, index])), math.inf
+            # Candidates differ by a share of the residuals, which may be far below y's spread.
+            while noise < assumed / 3:
+                assumed, target = noise, tol * noise * typical_slope(aim)
+                found = workspace.solve(y, aim, target, replace(limits), start)
+                start = Start(found.function, found.multipliers, aim.lam)
+                residual = statistics.median(np.abs(y - found.fitted), rows.weights)
+                noise = min(max(residual, 0.01 * aim.spread), aim.spread)
+            path[step][index] = found.function
     return path
+
+
+def typical_slope(objective: Objective) -> float:
+    """The loss's slope at a typical residual; 1 for the hard margin."""
+    slope = typical_multiplier(objective.loss, objective.spread)
+    return slope if slope < math.inf else 1.0
 
 
 def _predictions(

@@ -19,8 +19,7 @@ from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm._runtime.threads import serial_blas
 from tailsvm._selection import evidence
 from tailsvm._selection.evidence import Guess, Part, Sample
-from tailsvm._selection.paths import Job, Params, configured
-from tailsvm._solvers.terms import typical_multiplier
+from tailsvm._selection.paths import Job, Params, configured, typical_slope
 from tailsvm.kernels._standard import BY_NAME
 
 _BLOCK_ROWS, _BLOCKS, _POSED_ROWS = 500, 4, 20_000
@@ -83,7 +82,7 @@ def propose(job: Job, transforms: Params, names: tuple[str, ...], is_tied: bool)
     with serial_blas():
         problem, n_rows = _posed(job, transforms), job.data.effective_rows
         objective = problem.objectives[0]
-        slope = min(typical_multiplier(objective.loss, objective.spread), 1e100) / objective.spread
+        slope = typical_slope(objective) / objective.spread
         least = slope / (2 * _LARGEST_C * n_rows)
         if not all(name in evidence.RADIAL or name == "linear" for name in names) or not names:
             parts = tuple(Part(name, 1.0, np.array([2 * problem.width])) for name in names)

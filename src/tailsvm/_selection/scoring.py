@@ -9,6 +9,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
 from tailsvm._estimators.base import KernelMachine
+from tailsvm._preparation import statistics
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection.folds import Data
 from tailsvm.losses import Absolute, HardMargin, Hinge, Loss
@@ -55,6 +56,7 @@ class Scoring:
         which says what a difference in risk is worth at that level.
         """
         p = data.weights[rows] / data.weights[rows].sum()
+        typical = _spread_if_tied(data.y[rows])
         out = np.empty((len(values), 2, len(self.losses)))
         with np.errstate(over="ignore", invalid="ignore"):
             for index, loss in enumerate(self.losses):
@@ -62,7 +64,8 @@ class Scoring:
                 if self.positives:
                     y = np.where(y == self.positives[index], 1.0, -1.0)
                 out[:, RISK, index] = loss.shifted(y, t) @ p
-                reach = 10 * np.quantile(np.abs(y - t), 0.9, axis=1, keepdims=True, method="lower")
+                high = np.quantile(np.abs(y - t), 0.9, axis=1, keepdims=True, method="lower")
+                reach = 10 * np.maximum(high, typical)
                 near = y if self.positives else np.clip(y, t - reach, t + reach)
                 out[:, SIZE, index] = loss.value(near, t) @ p
         out[~np.isfinite(out)] = np.inf
@@ -74,3 +77,10 @@ class Scoring:
         extra = {"sample_weight": data.counts[rows]} if self.is_weighted else {}
         score = self.scorer(fitted, _safe_indexing(X, rows), data.labels[rows], **extra)
         return np.array([[np.inf if np.isnan(score) else -score], [0.0]])
+
+
+def _spread_if_tied(y: Array) -> float:
+    """Where over half of y is one value, as with many zeros, the typical distance of the rest."""
+    sizes = statistics.deviations(y, float(np.quantile(y, 0.5, method="lower")))
+    is_tied = np.count_nonzero(sizes) < len(y) / 2
+    return statistics.nonzero_quantile(sizes, np.ones(len(y))) if is_tied else 0.0

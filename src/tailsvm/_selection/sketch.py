@@ -141,7 +141,7 @@ def _iterate(
     push, pull = basis / root, np.ascontiguousarray((basis * root).T)
     variances = np.append(axes.variances, np.inf)
     s, t = np.zeros((2, *rows.y.shape), np.float32)
-    step = np.ones((len(s), 1), np.float32)
+    step: Array = np.ones((len(s), 1), np.float32)
     u = rows.multipliers(t, step)
     for factor in _ROUNDS:
         last, step = step, factor * _balanced_step(rows.y, t, u)

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.model_selection import ParameterGrid
 
 from tailsvm._estimators import settings
-from tailsvm._selection.paths import Job, Params, Trial, configured
+from tailsvm._selection.paths import Job, Params, Trial, configured, key_of
 from tailsvm.kernels._standard import BY_NAME
 
 _SCALES = ("lam", "C", "width", "gamma", "epsilon")  # Searched on a logarithmic axis.
@@ -99,13 +99,11 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def trials_of(model: Any, candidates: list[Params]) -> list[Trial]:
+def trials_of(candidates: list[Params]) -> list[Trial]:
     """Gather the candidates that differ only in their penalty, since they share their work."""
     trials: dict[str, Trial] = {}
     for candidate in candidates:
-        shared = checked(model, candidate)
+        shared = dict(candidate)
         penalty: Params = {name: shared.pop(name) for name in ("lam", "C") if name in shared}
-        with np.printoptions(floatmode="unique", threshold=2**31):
-            key = repr((sorted(shared.items()), sorted(penalty)))
-        trials.setdefault(key, Trial(shared, [])).penalties.append(penalty)
+        trials.setdefault(key_of(shared), Trial(shared, [])).penalties.append(penalty)
     return list(trials.values())

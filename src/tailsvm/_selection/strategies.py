@@ -16,14 +16,16 @@ from tailsvm._selection.judge import Judge, Path
 from tailsvm._selection.paths import Effort, Params
 from tailsvm._selection.space import Box
 
-_LOOSE, _TIGHT = Effort(tol=3e-3), Effort(tol=1e-4)
+_LOOSE, _TIGHT = Effort(tol=1e-2), Effort(tol=3e-4)
 _CONTENDERS, _NEAR = 3, 0.01  # At most so many, within this share of the best risk's size.
 _TRIALS_AT_ONCE = 8  # Between two reports of progress.
 _FINEST = 1 / 64  # Of a box's side: where the local searches stop.
 
 
 def _score(judge: Judge, candidates: list[Params], effort: Effort = _LOOSE) -> list[Path]:
-    trials = space.trials_of(judge.job.model, candidates)
+    candidates = [space.checked(judge.job.model, each) for each in candidates]
+    judge.reserve(candidates)
+    trials = space.trials_of(candidates)
     batches = slices(len(trials), _TRIALS_AT_ONCE)
     return [path for some in batches for path in judge.run(trials[some], effort)]
 
@@ -44,14 +46,14 @@ def _settle(judge: Judge, paths: list[Path]) -> None:
 
 def grid(judge: Judge, param_grid: Any, n_iter: int, rng: np.random.RandomState) -> None:
     candidates = list(ParameterGrid(param_grid))
-    judge.expected = len(space.trials_of(judge.job.model, candidates)) + 1
+    judge.expected = len(space.trials_of(candidates)) + 1
     _settle(judge, _score(judge, candidates))
 
 
 def two_stage(judge: Judge, param_grid: Any, n_iter: int, rng: np.random.RandomState) -> None:
     """The grid, and then one three times as fine around its best point."""
     coarse = ParameterGrid(param_grid)
-    judge.expected = len(space.trials_of(judge.job.model, list(coarse))) + 6
+    judge.expected = len(space.trials_of(list(coarse))) + 6
     paths = _score(judge, list(coarse))
     best = judge.best().params
     fine = {name: [value] for name, value in best.items()}
@@ -71,7 +73,7 @@ def random(judge: Judge, param_grid: Any, n_iter: int, rng: np.random.RandomStat
     if not any(hasattr(values, "rvs") for each in grids for values in dict(each).values()):
         n_iter = min(n_iter, len(ParameterGrid(param_grid)))
     candidates = list(ParameterSampler(param_grid, n_iter, random_state=rng))
-    judge.expected = len(space.trials_of(judge.job.model, candidates)) + 1
+    judge.expected = len(space.trials_of(candidates)) + 1
     _settle(judge, _score(judge, candidates))
 
 
