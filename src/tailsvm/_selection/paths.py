@@ -104,7 +104,7 @@ def run(job: Job, trial: Trial, fold: Fold, effort: Effort, threads: int) -> Arr
             models = (_fitted(model, problem, functions) for functions in path)
             return np.array([job.scoring.by_scorer(fitted, data, test) for fitted in models])
         values = _predictions(problem, path, data.X[test], resources)
-        if hasattr(model, "quantile_") and not effort.rank:
+        if hasattr(model, "quantile_"):
             values = np.array([uncrossed(each, np.atleast_1d(model.quantile_)) for each in values])
         return job.scoring.measure(values, data, test)
 

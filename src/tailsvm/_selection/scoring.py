@@ -9,6 +9,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
 from tailsvm._estimators.base import KernelMachine
+from tailsvm._estimators.classification import _LOSSES
 from tailsvm._preparation import statistics
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection.folds import Data
@@ -34,8 +35,8 @@ class Scoring:
         if hasattr(model, "quantile"):
             losses: list[Loss] = list(pinball_losses(model.quantile))
         elif positives:
-            own = model._losses(None, None, None, 1.0)
-            losses = [Hinge() if isinstance(loss, HardMargin) else loss for loss in own]
+            own = _LOSSES[model.loss]() if isinstance(model.loss, str) else model.loss
+            losses = [Hinge() if isinstance(own, HardMargin) else own] * len(positives)
         else:
             losses = [Absolute()]
         if scoring is None:
