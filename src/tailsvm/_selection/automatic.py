@@ -27,7 +27,7 @@ _SCREEN, _FINAL = Effort(rank=450, steps=60, rows=8000), Effort(rank=900, steps=
 
 _WIDE, _FINE = 3.0 ** np.arange(4.0, -4, -1), 2.0 ** np.arange(3.0, -4, -1)  # Multiples of λ.
 _PRIOR = 1.8  # The deviation of ln λ around its proposed value.
-_TRUST = 0.25  # Validation's weight against the prior, as a share of an ideal likelihood's.
+_TRUST = 0.5  # Validation's weight against the prior, as a share of an ideal likelihood's.
 # A rival's margin, in standard errors. Raw features extrapolate badly, which folds seldom show.
 _MARGIN, _MARGIN_OF_RAW = 0.5, 1.5
 _COST_OF_WIDTH = 0.25  # Widths have seen the validation rows. Each costs this / rows of the risk.

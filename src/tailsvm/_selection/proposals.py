@@ -92,7 +92,7 @@ def propose(job: Job, transforms: Params, names: tuple[str, ...], is_tied: bool)
         found = evidence.guess(sample, names, not problem.positives, job.deadline)
     # Laplace noise of this size, under a prior of this amplitude, gives this penalty. The floor
     # leaves the outer levels room to follow what the centre does not.
-    lam = slope * math.sqrt(found.noise) / (5 * max(found.amplitude, found.noise / 20) * n_rows)
+    lam = slope * math.sqrt(found.noise) / (2.5 * max(found.amplitude, found.noise / 20) * n_rows)
     return Proposal(
         transforms, _scaled(found, scales), max(lam, least), least, np.abs(found.residuals)
     )
