@@ -93,7 +93,7 @@ def test_the_automatic_epsilon_follows_the_noise_not_the_spread(loss):
     X, y, curve = cauchy_example(1000)
     model = RobustSVR(loss).fit(X, y)
     assert 0.1 < model.epsilon_ < 5 < median_deviation(y) / 5
-    assert np.abs(model.predict(X) - curve).mean() < median_deviation(y) / 20
+    assert np.abs(model.predict(X) - curve).mean() < 0.5
 
 
 @pytest.mark.parametrize("noise", [0, 1])

@@ -42,8 +42,8 @@ def automatic_width(name: str, rows: Rows, owners: Array) -> float:
         return 1.0
     if name in ("poly", "exp_dot"):
         return diameter(rows) * (2 if name == "exp_dot" else 1)
-    n_inputs = len(np.unique(owners[np.ptp(rows.X, axis=0) > 0]))
-    shrinkage = max(rows.total / 100, 1) ** (-1 / (2 + 3 * max(n_inputs, 1)))
+    d = max(len(np.unique(owners[np.ptp(rows.X, axis=0) > 0])), 1)
+    shrinkage = max(rows.total / (10 * d**2), 1) ** (-1 / (2 + 3 * d))
     return diameter(rows) * shrinkage * (1 if name == "rbf" else 1.5)
 
 
