@@ -8,6 +8,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
+from threadpoolctl import threadpool_limits
 
 from tailsvm import RobustSVR, SVMSearchCV
 from tailsvm._demos.output import BLUE, DOTS, VERMILION, print_table, saved_figure, say
@@ -26,7 +27,8 @@ def run(folder: Path) -> None:
         f"{y.max():.0f}. Errors are distances from the true curve; the thesis gives none. Tuning "
         "is by absolute error on five folds."
     )
-    models = {name: model.fit(X, y) for name, model in candidates().items()}
+    with threadpool_limits(1):  # The rivals' small matrices lose time to BLAS's threads.
+        models = {name: model.fit(X, y) for name, model in candidates().items()}
     sizes = {name: np.abs(errors(model)) for name, model in models.items()}
     rows = [[name, f"{size.mean():.3f}", f"{size.max():.2f}"] for name, size in sizes.items()]
     print_table(["Method", "Mean error", "Largest error"], rows)
