@@ -6,6 +6,8 @@ Names are imported on first use, so that the command line starts at once.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tailsvm._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from tailsvm import kernels, losses, metrics, plots, tails
     from tailsvm._estimators.classification import RobustSVC
@@ -16,8 +18,6 @@ if TYPE_CHECKING:
     from tailsvm._robustness.theorems import guarantees
     from tailsvm._selection.search import SVMSearchCV
     from tailsvm.tails._regressor import ParetoTailRegressor
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Influence",

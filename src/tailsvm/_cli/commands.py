@@ -193,6 +193,38 @@ def predict(
 
 
 @app.command()
+def report(
+    model: Model,
+    data: Data,
+    output: Annotated[Path, _option("FILE", "The page to write.", "--output", "-o")],
+    target: Annotated[
+        str | None, _option("COLUMN", "The target, for a model from Python.", "--target", "-t")
+    ] = None,
+    weights: Annotated[
+        str | None, _option("COLUMN", "The row weights, for a model from Python.")
+    ] = None,
+    as_json: AsJson = False,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    sheet: Sheet = None,
+) -> None:
+    """Describe a saved model in one HTML page, and print its summary.
+
+    TABLE is the table that the model was fitted to. It may be sorted or saved in another way.
+
+    \b
+    Example:
+      tailsvm report claims.tsvm claims.csv --output claims.html
+    """
+    reading = Reading(encoding, separator, decimal, date_order, sheet)
+    from tailsvm._cli.report import run
+
+    run(model, data, reading, target, weights, output, as_json)
+
+
+@app.command()
 def demo(
     name: Annotated[Literal["danish", "cauchy", "consistency"], Argument(help="Which example.")],
     output: Annotated[

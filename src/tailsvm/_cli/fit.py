@@ -12,7 +12,7 @@ from tailsvm._cli.requests import FitRequest
 from tailsvm._cli.terminal import say
 from tailsvm._io.models import ModelFile, Origin, write_model
 from tailsvm._io.tables import Column, Options, read_training
-from tailsvm._report.case import Case, sample_weight
+from tailsvm._report.case import Case, machine_of, sample_weight
 
 _CLASS_LOSSES = ("hinge", "squared_hinge", "hard_margin")
 
@@ -30,21 +30,39 @@ def run(request: FitRequest, output: Path | None, report: Path | None, as_json: 
         Options(**asdict(request.reading)),
     )
     say(*table.notes)
+    if table.rules.target.kind == "number" and table.y.n_unique() == 2:
+        say(
+            "The target has only two values, but is fitted as a number. To classify, name it in "
+            "--categorical too."
+        )
     model = unfitted_model(request, table.rules.target)
     model.fit(table.X, table.y.to_numpy(), sample_weight(table, request.weight_kind))
+    _forget_this_run(model)
     origin = Origin(table.rules, request.weight_kind, request.tail, request.command())
     case = Case(model, table, origin)
     if output is not None:
         write_model(ModelFile(model, origin), output)
         say(f"Saved the model to {output}.")
+    reported = None
     if report is not None:
-        pass
+        from tailsvm._cli.report import write_report
+
+        case.machine.set_params(n_jobs=request.jobs)
+        reported = write_report(case, request.data, report).facts()
     if output is None and report is None:
         say("The model was not saved. --output keeps it, and --report describes it.")
     if as_json:
-        print_json(summary.facts(case) | {"output": output and str(output)})
+        print_json(summary.facts(case) | {"output": output and str(output), "report": reported})
     else:
         print(summary.text(case))
+
+
+def _forget_this_run(model: Any) -> None:
+    """Threads and progress bars are no part of a model, which may be used on another machine."""
+    usual = {"n_jobs": None, "verbose": False}
+    for part in (model, machine_of(model)):
+        names = {name: name.rpartition("__")[2] for name in part.get_params()}
+        part.set_params(**{name: usual[last] for name, last in names.items() if last in usual})
 
 
 def unfitted_model(request: FitRequest, target: Column) -> Any:

@@ -11,6 +11,7 @@ import polars as pl
 from tailsvm._io.models import Origin
 from tailsvm._io.tables import Table
 from tailsvm._runtime.arrays import Array
+from tailsvm.losses import HardMargin
 
 Task = Literal["regression", "quantiles", "tail", "classification"]
 
@@ -33,12 +34,10 @@ def sample_weight(table: Table, weight_kind: str) -> Array | None:
     if table.weights is None:
         return None
     weights = table.weights.to_numpy()
-    if not weights.any():
-        raise ValueError(f"Every weight in column {table.weights.name!r} is zero.")
     if weight_kind == "repeats":
         return weights
     # An exact sum, so that the order of the rows cannot matter.
-    return weights / (math.fsum(weights) / np.count_nonzero(weights))
+    return weights / (math.fsum(weights) / len(weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +74,35 @@ class Case:
     @cached_property
     def weights(self) -> Array:
         return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
+
+    def values(self, X: pl.DataFrame) -> Array:
+        """A column for each function: predictions, or a classifier's decision values."""
+        method = "decision_function" if self.task == "classification" else "predict"
+        return getattr(self.machine, method)(X).reshape(len(X), -1)
+
+    @property
+    def is_training_table(self) -> bool:
+        try:
+            self.machine._pose_again(self.X, self.y, self.sample_weight)
+        except ValueError:
+            return False
+        return True
+
+    @property
+    def loss(self) -> Any:
+        return self.machine._fitted.objectives[0].loss
+
+    @property
+    def is_robust(self) -> bool:
+        return self.loss.lipschitz < math.inf
+
+    @property
+    def is_hard_margin(self) -> bool:
+        return isinstance(self.loss, HardMargin)
+
+    @property
+    def has_chances(self) -> bool:
+        return hasattr(self.machine, "predict_proba")
 
     @property
     def is_tuned(self) -> bool:

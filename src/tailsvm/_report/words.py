@@ -4,8 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from tailsvm import kernels, losses
+from tailsvm._io.tables.limits import count
 from tailsvm._report.case import Case
 from tailsvm.kernels._base import OnColumns, Product, Scaled, Sum
 from tailsvm.plots._style import amount, percent
@@ -54,6 +56,22 @@ def _short(value: Any) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
+def quoted(value: Any) -> str:
+    return f"“{shortened(label(value), 40)}”"
+
+
+def cell(column: pl.Series, row: int) -> str:
+    return f"{shortened(column.name, 30)} = {shortened(label(column[row]), 30)}"
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def joined(items: list[str], most: int = 6) -> str:
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
@@ -64,8 +82,8 @@ def level_name(level: float) -> str:
     return "median" if level == 0.5 else f"{percent(level)} quantile"
 
 
-def loss_name(machine: Any) -> str:
-    kind = type(machine._fitted.objectives[0].loss)
+def loss_name(case: Case) -> str:
+    kind = type(case.loss)
     return _LOSSES.get(kind, kind.__name__.lower())
 
 
@@ -89,6 +107,13 @@ def title(case: Case) -> str:
     }[case.task] + f" {case.target}"
 
 
+def subtitle(case: Case, source: str) -> str:
+    features = joined(case.X.columns) if case.X.width <= 3 else count(case.X.width, "feature")
+    weights = case.table.weights
+    weighted = "" if weights is None else f", weighted by {weights.name}"
+    return f"Fitted to {count(len(case.y), 'row')} of {source}{weighted}, from {features}."
+
+
 def settings(case: Case) -> list[tuple[str, str]]:
     """The model's settings and its certificate, as pairs of a name and a value."""
     machine = case.machine
@@ -99,7 +124,7 @@ def settings(case: Case) -> list[tuple[str, str]]:
     bent = [name for name, transform in transforms.items() if transform]
     epsilon = getattr(machine, "epsilon_", None)
     levels = np.atleast_1d(getattr(machine, "quantile_", []))
-    loss = loss_name(machine)
+    loss = loss_name(case)
     if len(levels):
         loss += f" at {joined(list(map(percent, levels)), 12)}"
     lines = [

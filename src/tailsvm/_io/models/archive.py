@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from tailsvm import __version__
 from tailsvm._io.atomic import replacing
 from tailsvm._runtime.arrays import Array
+from tailsvm._version import __version__
 
 FORMAT, VERSION = "tailsvm", 1
 MAX_BYTES = 2_000_000_000  # unpacked

@@ -32,6 +32,8 @@ class Table:
     rows: pl.Series  # each row's number in the file
     rules: Rules
     notes: tuple[str, ...]
+    remarks: tuple[str, ...]  # the notes, without those that describe a column
+    n_left_out: int  # rows
 
 
 def read_training(
@@ -83,7 +85,10 @@ def reread_training(source: Readable, rules: Rules, options: Options | None = No
     indices = [find_name(column.name, file.names) for column in rules.columns]
     check_total_label(grid, file.names, range(len(file.names)))
     reader = ColumnReader(options, lambda: [grid], file.separator == rules.separator)
-    return _table(grid, indices, rules, reader, [file.note], learn=False)
+    notes = [file.note]
+    if unused := [quote(name) for i, name in enumerate(file.names) if name and i not in indices]:
+        notes.append(f"The model does not use {listing(unused)}.")
+    return _table(grid, indices, rules, reader, notes, learn=False)
 
 
 def _load(
@@ -219,10 +224,11 @@ def _table(
         for at in (values[rules.weights.name] < 0).arg_true():
             raise columns.cell_error(grid, indices[-1], at, rules.weights, "is a negative weight.")
     complete = columns.all_filled(values.values())
-    row_note = _describe_rows(grid.rows, complete, values)
-    if not complete.all():
-        grid = grid[complete.arg_true()]
-        values = {name: series.filter(complete) for name, series in values.items()}
+    used = complete & (values[rules.weights.name] > 0) if rules.weights else complete
+    row_note = _describe_rows(grid.rows, complete, used, values)
+    if not used.all():
+        grid = grid[used.arg_true()]
+        values = {name: series.filter(used) for name, series in values.items()}
     final = []
     for index, column in zip(indices, rules.columns, strict=True):
         if learn:
@@ -234,28 +240,36 @@ def _table(
         final.append(column)
     features, (target, *weights) = final[: len(rules.features)], final[len(rules.features) :]
     described = [_describe(column, values[column.name]) for column in final]
+    closing = (*sorted(reader.notes), *notes[1:], row_note)
     return Table(
         X=pl.DataFrame({column.name: values[column.name] for column in features}),
         y=values[target.name].alias(target.name),
         weights=values[weights[0].name].alias(weights[0].name) if weights else None,
         rows=grid.rows.alias("row"),
         rules=Rules(tuple(features), target, weights[0] if weights else None, rules.separator),
-        notes=(notes[0], *described, *sorted(reader.notes), *notes[1:], row_note),
+        notes=(notes[0], *described, *closing),
+        remarks=(notes[0], *closing),
+        n_left_out=len(used) - len(grid),
     )
 
 
-def _describe_rows(rows: pl.Series, complete: pl.Series, values: dict[str, pl.Series]) -> str:
-    if complete.all():
+def _describe_rows(
+    rows: pl.Series, complete: pl.Series, used: pl.Series, values: dict[str, pl.Series]
+) -> str:
+    if used.all():
         return f"Used {count(len(rows), 'row')}; none was left out."
     gaps = sorted(((v.null_count(), name) for name, v in values.items()), reverse=True)
     where = listing([f"{number:,} in {quote(name)}" for number, name in gaps if number])
     if not complete.any():
         raise TableError(f"Every row has an empty cell ({where}). Choose other --features.")
-    lost = rows.filter(~complete).cast(pl.String).to_list()
-    return (
-        f"Used {count(len(rows) - len(lost), 'row')}. Left out {count(len(lost), 'row')} with an "
-        f"empty or NA cell ({where}): row {listing(lost)}."
-    )
+    if not used.any():
+        raise TableError("Every complete row has a weight of zero.")
+    note = f"Used {count(int(used.sum()), 'row')}."
+    reasons = {f"an empty or NA cell ({where})": ~complete, "a weight of zero": complete & ~used}
+    for reason, is_lost in reasons.items():
+        if lost := rows.filter(is_lost).cast(pl.String).to_list():
+            note += f" Left out {count(len(lost), 'row')} with {reason}: row {listing(lost)}."
+    return note
 
 
 def _learn(

@@ -1,0 +1,61 @@
+"""`tailsvm report`: a saved model and its training table, as one page."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from tailsvm._cli.outputs import check_outputs, print_json
+from tailsvm._cli.requests import Reading
+from tailsvm._cli.saved import open_model
+from tailsvm._cli.terminal import say, working
+from tailsvm._io.atomic import replacing
+from tailsvm._io.tables import Column, Options, Rules, reread_training
+from tailsvm._report.case import Case
+from tailsvm._report.page import Report
+
+
+def run(
+    model_path: Path,
+    data: str,
+    reading: Reading,
+    target: str | None,
+    weights: str | None,
+    output: Path,
+    as_json: bool,
+) -> None:
+    check_outputs([model_path, data], {"--output": output})
+    model, origin = open_model(model_path)
+    origin = replace(origin, rules=_renamed(origin.rules, target, weights))
+    table = reread_training(data, origin.rules, Options(**asdict(reading)))
+    say(*table.remarks)
+    case = Case(model, table, origin)
+    if not case.is_training_table:
+        raise ValueError(
+            f"{_name(data)} is not the table that {model_path} was fitted to: its rows, values or "
+            "weights differ. A report refits the model, so it needs that table. For other rows, "
+            "use `tailsvm predict`."
+        )
+    report = write_report(case, data, output)
+    if as_json:
+        print_json({"output": str(output), **report.facts()})
+    else:
+        print(*(f"{t.word}: {section.finding}" for t, section in report.findings.items()), sep="\n")
+
+
+def write_report(case: Case, data: str, path: Path) -> Report:
+    with working() as show:
+        report = Report.of(case, show)
+    with replacing(path) as file:
+        file.write(report.html(_name(data)).encode(errors="replace"))
+    say(f"Wrote the report to {path}.")
+    return report
+
+
+def _name(data: str) -> str:
+    return "standard input" if data == "-" else Path(data).name
+
+
+def _renamed(rules: Rules, target: str | None, weights: str | None) -> Rules:
+    if not (target or rules.target.name):
+        raise ValueError("This model was saved from Python, so --target must name its target.")
+    rules = replace(rules, target=replace(rules.target, name=target or rules.target.name))
+    return replace(rules, weights=Column(weights, "number")) if weights else rules

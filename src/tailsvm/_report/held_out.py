@@ -1,0 +1,104 @@
+"""Predictions for rows that took no part in the fit, by the model and by two baselines."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from tailsvm import KernelQuantileRegressor, RobustSVC
+from tailsvm._report.case import Case
+from tailsvm._report.study import Study, is_categorical, quantile
+from tailsvm._runtime.arrays import Array
+from tailsvm._selection.folds import Fold, folds_of
+
+FOLDS = 5
+_ENOUGH = 4_000  # No further fold is fitted once so many rows have been tested.
+_SEED = 1  # Not the search's, on whose folds the settings look their best.
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """`predictions` are by "model", "linear" and "constant". They have a row for each of `y`, and
+    a column for each of `levels`; a classifier has no levels, and predicts labels."""
+
+    y: Array
+    weights: Array
+    n_effective: float
+    levels: list[float]
+    predictions: dict[str, Array]
+    n_folds: int
+
+    def mean(self, values: Array) -> Any:
+        return np.average(values, axis=0, weights=self.weights)
+
+    def standard_score(self, differences: Array) -> float:
+        """The mean of one difference a row, in standard errors."""
+        mean = self.mean(differences)
+        error = np.sqrt(self.mean((differences - mean) ** 2) / self.n_effective)
+        return float(mean / max(error, 1e-300))
+
+
+def held_out(study: Study) -> HeldOut:
+    case = study.case
+    levels, folds = _levels(case), list(_folds(study))
+    if not folds:
+        raise ValueError("There are too few rows of each category to hold any out.")
+    parts = [_predict(case, fold, levels) for fold in folds]
+    rows = np.concatenate([fold.test for fold in folds])
+    weights = case.weights[rows]
+    count = weights.sum()
+    if case.origin.weight_kind == "sampling":
+        count = count**2 / np.sum(weights**2)
+    predictions = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return HeldOut(case.y[rows], weights, float(count), levels, predictions, len(folds))
+
+
+def _levels(case: Case) -> list[float]:
+    if case.task == "tail":
+        return sorted({0.5, case.model.threshold_quantile, *case.origin.tail_levels})
+    if case.task == "quantiles":
+        return np.atleast_1d(case.machine.quantile_).tolist()
+    return [0.5] if case.task == "regression" else []
+
+
+def _folds(study: Study) -> Iterator[Fold]:
+    """A row whose category or class the other rows lack cannot be tested, and stays with them."""
+    case, n_tested = study.case, 0
+    labelled = [column for column in (*case.X, case.table.y) if is_categorical(column)]
+    for fold in folds_of(FOLDS, study.data, case.X, None, np.random.RandomState(_SEED)):
+        is_known = np.ones(len(fold.test), bool)
+        for column in labelled:
+            is_known &= column[fold.test].is_in(column[fold.train].unique().implode()).to_numpy()
+        if is_known.any() and n_tested < _ENOUGH:
+            n_tested += is_known.sum()
+            yield Fold(np.append(fold.train, fold.test[~is_known]), fold.test[is_known])
+
+
+def _predict(case: Case, fold: Fold, levels: list[float]) -> dict[str, Array]:
+    y, weights, new = case.y[fold.train], case.weights[fold.train], case.X[fold.test]
+
+    def fitted(model: Any) -> Any:
+        return model.fit(case.X[fold.train], y, weights)
+
+    model = clone(case.machine)
+    # These gaps are far below what held-out rows can tell.
+    model.set_params(tol=max(model.tol, 1e-4), verbose=False)
+    linear = {"kernel": "linear", "tol": 1e-3, "n_jobs": model.n_jobs}
+    if case.task == "classification":
+        labels, numbers = np.unique(y, return_inverse=True)
+        return {
+            "model": fitted(model).predict(new),
+            "linear": fitted(RobustSVC("logistic", **linear)).predict(new),
+            "constant": labels[[np.bincount(numbers, weights).argmax()]].repeat(len(new)),
+        }
+    if case.task == "tail":
+        own = fitted(clone(case.model).set_params(estimator=model)).predict_quantiles(new, levels)
+    else:
+        own = fitted(model).predict(new).reshape(len(new), -1)
+    return {
+        "model": own,
+        "linear": fitted(KernelQuantileRegressor(levels, **linear)).predict(new),
+        "constant": np.tile(quantile(y, levels, weights), (len(new), 1)),
+    }

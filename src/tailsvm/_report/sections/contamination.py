@@ -1,0 +1,182 @@
+"""What 1% of wrong rows does to the fit: measured by refits, and beside the theorem's bounds."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+from sklearn.linear_model import LinearRegression
+
+from tailsvm._report import words
+from tailsvm._report.blocks import Block, Caution, Cell, Remarked, Section, Table
+from tailsvm._report.study import Curve, Study, quantile
+from tailsvm._robustness.bounds import Bounds
+from tailsvm._runtime.arrays import Array
+
+FRACTION = 0.01
+_SITES = 50
+_WILDNESS = 10  # times the distance from the median to the farthest row
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The moves are those of predictions, with a free intercept. `norm` is measured with the
+    intercept held, as the bounds require; all three are None where no bound applies."""
+
+    curve: str
+    placing: str
+    typical_move: float
+    largest_move: float
+    norm: float | None = None
+    bound: float | None = None
+    worst_bound: float | None = None
+
+
+def section(study: Study) -> Section:
+    case = study.case
+    if case.is_hard_margin:
+        text = "The hard margin allows no wrong label: a single one can make the fit impossible."
+        return Section([text], text, is_worrying=True)
+    placings = {"scattered": study.spread(_SITES), "in one place": _central_row(study)}
+    trials = [_trial(study, curve, *each) for curve in study.tested for each in placings.items()]
+    lines = []
+    if case.task != "classification":
+        lines = [_least_squares(study, *each) for each in placings.items()]
+    blocks: list[Block] = [_introduction(study), _moves([*trials, *lines])]
+    blocks += _cautions(study)
+    blocks += _bounds(study, trials)
+    first, *outer = trials[:: len(placings)]
+    finding = (
+        f"If 1% of the rows, scattered through the data, had {_wrongness(study)}, the "
+        f"{first.curve} would move by {words.number(first.typical_move, 2)} at a typical row."
+    )
+    if lines:
+        finding += f" A least-squares line would move by {words.number(lines[0].typical_move, 2)}."
+    for trial in outer:
+        finding += f" The {trial.curve} would move by {words.number(trial.typical_move, 2)}."
+    facts = {"fraction": FRACTION, "trials": [asdict(trial) for trial in (*trials, *lines)]}
+    return Section(blocks, finding, not case.is_robust, facts)
+
+
+def _central_row(study: Study) -> Array:
+    """The row whose features are the nearest, by rank, to their medians."""
+    X = study.data.X[study.probes]
+    ranks = [np.searchsorted(np.sort(x), x, side) for x in X.T for side in ("left", "right")]
+    offsets = np.abs(np.array(ranks) - len(X) / 2).sum(axis=0)
+    return study.probes[[np.argmin(offsets)]]
+
+
+def _wild(study: Study, curve: Curve) -> float:
+    """A round value far above all rows; for a level under one half, far below them."""
+    y = study.case.y
+    centre = quantile(y, 0.5, study.case.weights)
+    reach = _WILDNESS * (np.abs(y - centre).max() or abs(centre) or 1.0)
+    unit = 10 ** np.floor(np.log10(reach))
+    return float(unit * round((centre + (-reach if (curve.level or 0.5) < 0.5 else reach)) / unit))
+
+
+def _wrong_targets(study: Study, curve: Curve, rows: Array) -> Array:
+    case = study.case
+    if case.task != "classification":
+        return np.full(len(rows), _wild(study, curve))
+    # Wrong, that is, on the side that the curve holds to be the less likely.
+    classes = case.machine.classes_
+    own = classes.tolist().index(curve.label)
+    return classes[np.where(curve(case.X[rows]) > 0, own - 1, own)]
+
+
+def _wrongness(study: Study) -> str:
+    if study.case.task == "classification":
+        return "the less likely class"
+    return f"{study.case.target} = {words.number(_wild(study, study.tested[0]), 12)}"
+
+
+def _sizes(study: Study, moves: Array) -> tuple[float, float]:
+    sizes = np.abs(moves)
+    return float(quantile(sizes, 0.5, study.case.weights[study.probes])), float(sizes.max())
+
+
+def _failures(curve: Curve) -> list[str]:
+    machine = curve.case.machine
+    return Bounds(machine._fitted.objectives[curve.index], machine.functions_[0].kernel).failures
+
+
+def _trial(study: Study, curve: Curve, placing: str, rows: Array) -> Trial:
+    influence, X = curve.influence, study.case.X
+    wrong = (FRACTION, X[rows], _wrong_targets(study, curve, rows))
+    moves = _sizes(study, influence.bias(*wrong)(X[study.probes]))
+    if _failures(curve):
+        return Trial(curve.name, placing, *moves)
+    norm = influence.bias(*wrong, hold_intercept=True).norm
+    bound = influence.bias_bound(*wrong, hold_intercept=True)
+    worst = influence.bias_bound(FRACTION, hold_intercept=True)
+    return Trial(curve.name, placing, *moves, norm, bound, worst)
+
+
+def _least_squares(study: Study, placing: str, rows: Array) -> Trial:
+    X, y, p = study.data.X, study.case.y, study.case.weights / study.case.weights.sum()
+    X = (X - X.mean(axis=0)) / np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)
+    before = LinearRegression().fit(X, y, p)
+    after = LinearRegression().fit(
+        np.vstack([X, X[rows]]),
+        np.append(y, _wrong_targets(study, study.tested[0], rows)),
+        np.append((1 - FRACTION) * p, np.full(len(rows), FRACTION / len(rows))),
+    )
+    moves = after.predict(X[study.probes]) - before.predict(X[study.probes])
+    return Trial("least-squares line", placing, *_sizes(study, moves))
+
+
+def _introduction(study: Study) -> str:
+    text = (
+        f"The model was refitted, with the same settings, after 1% of the data had been replaced "
+        f"by rows with {_wrongness(study)}. First those rows were scattered through the data, and "
+        "then they were all put in one place, near its centre."
+    )
+    if study.case.task != "classification":
+        wilds = [_wild(study, curve) for curve in study.tested]
+        if wilds[-1] != wilds[0]:
+            text += f" For the {study.tested[-1].name} the value was {words.number(wilds[-1], 12)}."
+    return text
+
+
+def _named(trial: Trial) -> Remarked:
+    return Remarked(words.capital(trial.curve), f"wrong rows {trial.placing}")
+
+
+def _moves(trials: list[Trial]) -> Table:
+    rows: list[list[Cell]] = [
+        [_named(t), words.number(t.typical_move, 2), words.number(t.largest_move, 2)]
+        for t in trials
+    ]
+    return Table("How far predictions moved", ["", "At a typical row", "At most"], rows)
+
+
+def _cautions(study: Study) -> list[Caution]:
+    return [
+        Caution(
+            f"Only {words.percent(round(min(curve.level, 1 - curve.level), 12))} of the rows lie "
+            f"beyond the {curve.name}, so 1% of wrong rows can be all of them. No method could "
+            "then tell them from a real tail."
+        )
+        for curve in study.tested
+        if curve.level and abs(curve.level - 0.5) > 0.5 - FRACTION - 1e-9
+    ]
+
+
+def _bounds(study: Study, trials: list[Trial]) -> list[Block]:
+    if failures := _failures(study.tested[0]):
+        return [Caution(f"No theorem limits these moves, because {words.joined(failures)}.")]
+    sizes = np.array([[t.norm, t.bound, t.worst_bound] for t in trials], float)
+    table = Table(
+        "What the bound says of it",
+        ["", "Measured", "Bound for these rows", "Bound for any rows"],
+        [
+            [_named(t), *(words.number(x, 2) for x in row)]
+            for t, row in zip(trials, sizes, strict=True)
+        ],
+        "The size of the change is its norm in the kernel's space, on the scaled data. The theorem "
+        "needs the intercept to be held, so these are refits of their own, not those above.",
+    )
+    text = (
+        "The bounds hold however wild the wrong values are. They are worst cases, and the measured "
+        f"change reached at most {words.share(np.max(sizes[:, 0] / sizes[:, 2]))} of the last."
+    )
+    return [table, text]

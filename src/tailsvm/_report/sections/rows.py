@@ -1,0 +1,68 @@
+"""The most influential rows, and a refit without them."""
+
+import numpy as np
+
+from tailsvm._report import words
+from tailsvm._report.blocks import Bar, Cell, Remarked, Section, Table
+from tailsvm._report.study import Curve, Study, quantile
+from tailsvm._runtime.arrays import Array
+
+_ROWS, _FEATURES = 8, 3
+
+
+def section(study: Study) -> Section:
+    case, probes = study.case, study.probes
+    tables, facts = [], []
+    for curve in study.tested:
+        found = curve.influence.rows()
+        count = min(_ROWS, max(len(case.y) // 5, 1))
+        top = np.argsort(-found["influence"], kind="stable")[:count]
+        moves = np.abs(curve.influence.without(top, case.X[probes]))
+        typical = quantile(moves, 0.5, case.weights[probes])
+        caption = (
+            f"A refit without these {count} moves the {curve.name} by {words.number(typical, 2)} "
+            f"at a typical row, and by up to {words.number(moves.max(), 2)}."
+        )
+        if found["is_estimate"][top].any():
+            caption += " With so many rows, influence is an estimate."
+        header = ["Row", case.target, words.capital(curve.name), "Influence"]
+        cells = _cells(study, curve, found, top)
+        tables.append(Table(f"For the {curve.name}", header, cells, caption))
+        facts.append(
+            {
+                "curve": curve.name,
+                "rows": case.table.rows[top].to_list(),
+                "influence": found["influence"][top],
+                "typical_move_without": typical,
+            }
+        )
+    introduction = (
+        "A row's influence is about how far predictions would move without it. Rows are numbered "
+        "as in the file. Look them up: an error in one of these matters most."
+    )
+    if case.is_robust and case.task != "classification":
+        introduction += (
+            " They need not be the largest, since the curve feels on which side a row lies, but "
+            "hardly how far."
+        )
+    first = facts[0]
+    finding = (
+        f"Row {first['rows'][0]} of the file pulls hardest on the {first['curve']}. Without the "
+        f"top {len(first['rows'])}, it moves by {words.number(first['typical_move_without'], 2)} "
+        "at a typical row."
+    )
+    return Section([introduction, *tables], finding, facts={"curves": facts})
+
+
+def _cells(study: Study, curve: Curve, found: dict[str, Array], top: Array) -> list[list[Cell]]:
+    case, largest = study.case, found["influence"].max() or 1.0
+    features = [case.X.get_column(name) for name in list(study.reliance)[:_FEATURES]]
+    return [
+        [
+            Remarked(f"Row {case.table.rows[i]}", ", ".join(words.cell(c, i) for c in features)),
+            words.label(case.y[i]) if case.task == "classification" else words.number(case.y[i], 9),
+            words.number(value),
+            Bar(words.number(found["influence"][i], 2), found["influence"][i] / largest),
+        ]
+        for i, value in zip(top.tolist(), curve(case.X[top]), strict=True)
+    ]

@@ -1,0 +1,132 @@
+"""What several sections of a report need, each worked out once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+
+from tailsvm._report import words
+from tailsvm._report.case import Case
+from tailsvm._robustness.influence import Influence
+from tailsvm._runtime.arrays import Array, slices, spread_rows
+from tailsvm._selection.folds import Data
+
+_MOST_CURVES = 5
+_PROBES, _SHUFFLED = 2_000, 400  # Rows at which a change of the fit is read.
+_CELLS = 2_000_000  # in one frame of shuffled copies
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One of the model's functions. `level` or `label` tells it from the others."""
+
+    case: Case
+    name: str
+    index: int = 0
+    level: float | None = None
+    label: Any = None
+
+    @cached_property
+    def influence(self) -> Influence:
+        case = self.case
+        data = (case.machine, case.X, case.y, case.sample_weight)
+        return Influence(*data, self.level, self.label, case.origin.weight_kind)
+
+    def __call__(self, X: pl.DataFrame) -> Array:
+        return self.case.values(X)[:, self.index]
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    case: Case
+
+    @cached_property
+    def data(self) -> Data:
+        """The rows as numbers, as a search sees them."""
+        case = self.case
+        return Data.of(clone(case.machine), case.X, case.y, case.sample_weight)
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        """The functions to draw: a few levels from the lowest up, or the commonest classes."""
+        case = self.case
+        if case.task == "regression":
+            return [Curve(case, "fitted curve")]
+        if case.task == "classification":
+            labels = case.machine.classes_.tolist()
+            if len(labels) == 2:
+                return [Curve(case, f"score for {words.quoted(labels[1])}", 0, label=labels[1])]
+            common = np.argsort(-np.bincount(self.data.y.astype(int), case.weights), kind="stable")
+            return [
+                Curve(case, f"score for {words.quoted(labels[i])}", i, label=labels[i])
+                for i in common[:_MOST_CURVES]
+            ]
+        levels = np.atleast_1d(case.machine.quantile_)
+        rising = np.argsort(levels)
+        if case.task == "tail":
+            shown = np.array([np.flatnonzero(levels == 0.5)[0], rising[-1]])
+        else:
+            steps = np.linspace(0, len(levels) - 1, min(len(levels), _MOST_CURVES))
+            shown = rising[steps.round().astype(int)]
+        return [Curve(case, words.level_name(levels[i]), i, float(levels[i])) for i in shown]
+
+    @cached_property
+    def tested(self) -> list[Curve]:
+        """The curves that are refitted: the most central and the outermost, or of the classes the
+        commonest and the rarest. The second rests on the fewest rows."""
+        ranked = sorted(self.curves, key=lambda curve: abs((curve.level or 0.5) - 0.5))
+        return [ranked[0], *ranked[1:][-1:]]
+
+    def spread(self, count: int) -> Array:
+        """About so many rows from all over the target's range, whatever the file's order."""
+        return self._in_order[spread_rows(len(self._in_order), min(count / len(self.case.y), 1))]
+
+    @cached_property
+    def _in_order(self) -> Array:
+        return self.data.in_order(np.arange(len(self.case.y)))
+
+    @cached_property
+    def probes(self) -> Array:
+        return self.spread(_PROBES)
+
+    @cached_property
+    def typical(self) -> pl.DataFrame:
+        """One row with each feature's median, or its commonest value."""
+        return pl.DataFrame([_typical(column, self.case.weights) for column in self.case.X])
+
+    @cached_property
+    def reliance(self) -> dict[str, float]:
+        """By feature, the largest first: how far the central curve moves when it is shuffled."""
+        rows, curve = self.spread(_SHUFFLED), self.tested[0]
+        X, weights = self.case.X[rows], self.case.weights[rows]
+        shuffled, before = X[np.random.default_rng(0).permutation(len(X))], curve(X)
+        moves: list[float] = []
+        for some in slices(X.width, max(_CELLS // (len(X) * X.width), 1)):
+            copies = [X.with_columns(shuffled.get_column(name)) for name in X.columns[some]]
+            after = curve(pl.concat(copies)).reshape(len(copies), len(X))
+            moves += np.average(np.abs(after - before), axis=1, weights=weights).tolist()
+        return dict(sorted(zip(X.columns, moves, strict=True), key=lambda item: -item[1]))
+
+
+def _typical(column: pl.Series, weights: Array) -> pl.Series:
+    if is_categorical(column):
+        return commonest(column, weights).head(1)
+    values = column.to_physical().to_numpy()
+    return column[[int(np.argmax(values == quantile(values, 0.5, weights)))]]
+
+
+def is_categorical(column: pl.Series) -> bool:
+    return column.dtype in (pl.String, pl.Boolean)
+
+
+def commonest(column: pl.Series, weights: Array) -> pl.Series:
+    """The distinct values, from the heaviest down."""
+    totals = pl.DataFrame({"value": column, "weight": weights}).group_by("value").sum()
+    return totals.sort("weight", "value", descending=[True, False])["value"].alias(column.name)
+
+
+def quantile(values: Array, level: Any, weights: Array) -> Any:
+    return np.quantile(values, level, axis=0, weights=weights, method="inverted_cdf")
