@@ -1,11 +1,13 @@
 """Plots. A single plot draws on the `ax` that it is given, or on a new figure, and returns it."""
 
+from tailsvm.plots._curves import plot_curves
 from tailsvm.plots._robustness import (
     plot_bias,
     plot_confidence_band,
     plot_influence_surface,
     plot_influential_rows,
 )
+from tailsvm.plots._search import plot_validation_surface
 from tailsvm.plots._tails import (
     plot_excess_distribution,
     plot_gpd_diagnostics,
@@ -18,6 +20,7 @@ from tailsvm.plots._thresholds import plot_mean_excess, plot_shape_by_threshold
 __all__ = [
     "plot_bias",
     "plot_confidence_band",
+    "plot_curves",
     "plot_excess_distribution",
     "plot_gpd_diagnostics",
     "plot_influence_surface",
@@ -27,4 +30,5 @@ __all__ = [
     "plot_tail",
     "plot_tail_qq",
     "plot_tail_residuals",
+    "plot_validation_surface",
 ]

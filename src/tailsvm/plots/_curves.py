@@ -1,0 +1,129 @@
+"""A fitted regressor's curves along one column."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from tailsvm._preparation import columns
+from tailsvm._preparation.columns import Table
+from tailsvm._runtime.arrays import Array
+from tailsvm.plots._style import GREY, axes_or_new, literal, percent, point_style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_POINTS = 300
+
+
+def plot_curves(
+    model: Any,
+    X: Any,
+    y: ArrayLike | None = None,
+    *,
+    column: int | str | None = None,
+    at: Any = None,
+    ax: Axes | None = None,
+    name: str = "y",
+) -> Axes:
+    """Draw a regressor's or a search's curves along one column of X, over the points (X, y).
+
+    The other columns are held at `at`, a table of one row, or else at their medians and most
+    frequent categories in X. Responses far beyond the curves are counted, and not drawn.
+    """
+    check_is_fitted(model)
+    if is_classifier(model):
+        raise ValueError("plot_curves draws a regressor's curves; this model is a classifier.")
+    table = columns.read(X)
+    position = _position(table, column)
+    if y is not None and np.shape(y) != (len(table),):
+        raise ValueError(f"y must have a value for each of {len(table)} rows; got {np.shape(y)}.")
+    rows = _along(X, table, position, at)
+    curves = model.predict(rows).reshape(len(rows), -1)
+    along, ax = table.columns[position], axes_or_new(ax)
+    is_category = along.kind == "category"
+    x = _drawable(columns.read(rows), position)
+    style = {"marker": "D", "linestyle": "none"} if is_category else {}
+    levels = getattr(getattr(model, "best_estimator_", model), "quantile_", None)
+    labels = ["Fit"] if levels is None else [percent(level) for level in np.atleast_1d(levels)]
+    for k in [0] if levels is None else np.argsort(-np.atleast_1d(levels)):
+        ax.plot(x, curves[:, k], label=labels[k], zorder=3, **style)
+    if y is not None:
+        _draw_points(ax, _drawable(table, position), np.asarray(y, float), curves)
+    if is_category:
+        ax.set_xlim(-0.6, len(x) - 0.4)
+    held = "as given" if at is not None else "typical"
+    title = "Fitted curve" if levels is None else "Quantile curves"
+    ax.set_title(title + f", other columns {held}" * (len(table.columns) > 1))
+    is_named = columns.is_frame(X)
+    ax.set(xlabel=literal(along.name) if is_named else f"Column {position}", ylabel=literal(name))
+    ax.legend(frameon=False)
+    return ax
+
+
+def _position(table: Table, column: int | str | None) -> int:
+    names = [each.name for each in table.columns]
+    if column is None and len(names) == 1:
+        return 0
+    if column not in names:
+        raise ValueError(f"column must be one of {names}; got {column!r}.")
+    return names.index(column)
+
+
+def _typical(table: Table, position: int) -> int:
+    """The number of a row that holds this column's median, or its most frequent category."""
+    values = table.column(position)
+    if table.columns[position].kind == "category":
+        _, firsts, counts = np.unique(values, return_index=True, return_counts=True)
+        return int(firsts[counts.argmax()])
+    return int(np.argsort(values)[(len(values) - 1) // 2])
+
+
+def _along(X: Any, table: Table, position: int, at: Any) -> Any:
+    """Rows of X's own type, in which one column runs over its range and the others stand still."""
+    if at is not None and columns.read(at).columns != table.columns:
+        raise ValueError("at must have the same columns as X.")
+    if at is not None and len(at) != 1:
+        raise ValueError(f"at must be a table of one row; it has {len(at)}.")
+    typical = [_typical(table, j) if at is None else 0 for j in range(len(table.columns))]
+    source, along = X if at is None else at, table.columns[position]
+    values, firsts = np.unique(table.column(position), return_index=True)
+    if along.kind == "number" and len(values) > 2:
+        # Even steps serve the sparse stretches, and quantiles the crowded ones.
+        shares = np.linspace(0, 1, _POINTS)
+        values = np.union1d(np.quantile(values[[0, -1]], shares), np.quantile(values, shares))
+    if not columns.is_frame(X):
+        rows = np.tile(np.asarray(source, float)[typical, range(len(typical))], (len(values), 1))
+        rows[:, position] = values
+        return rows
+    frame = nw.from_native(source, eager_only=True)
+    held = [
+        each[[row] * len(values)] for each, row in zip(frame.iter_columns(), typical, strict=True)
+    ]
+    if along.kind == "number":
+        held[position] = nw.new_series(held[position].name, values, backend=frame.implementation)
+    else:
+        held[position] = nw.from_native(X, eager_only=True)[:, position][firsts]
+    return frame[[0] * len(values)].with_columns(*held).to_native()
+
+
+def _drawable(table: Table, position: int) -> Any:
+    values, kind = table.column(position), table.columns[position].kind
+    if kind == "category":
+        return [literal(label) for label in values]
+    return np.round(values * 86_400).astype("datetime64[s]") if kind == "date" else values
+
+
+def _draw_points(ax: Axes, x: Any, y: Array, curves: Array) -> None:
+    """One huge claim would flatten every curve, so the view stops a little past the bulk."""
+    bulk = np.append(np.quantile(y, [0.02, 0.98], method="nearest"), curves)
+    is_near = np.abs(y - np.clip(y, bulk.min(), bulk.max())) <= np.ptp(bulk) / 2
+    n_far = np.count_nonzero(~is_near)
+    label = "Data" + f" ({n_far:,} out of view)" * bool(n_far)
+    style = point_style(len(y), GREY) | {"alpha": 0.4}
+    ax.plot(np.asarray(x)[is_near], y[is_near], label=label, **style)
