@@ -8,20 +8,28 @@ allocations, in a third run.
 """
 
 import argparse
-import time
+import math
 import tracemalloc
 
+import datasets
+import measure
 import numpy as np
 from sklearn.base import clone
 
 from tailsvm import Influence, KernelQuantileRegressor, RobustSVR
 
-# Rows and features. One feature gives a kernel matrix of low rank; nine do not.
-CASES = {"factor": (20_000, 1), "full": (20_000, 9), "large": (200_000, 1)}
+# One feature gives a kernel matrix of low rank; nine do not.
+CASES = {
+    "factor": lambda: draw(20_000, 1, np.random.default_rng(0)),
+    "large": lambda: draw(200_000, 1, np.random.default_rng(0)),
+    "full": lambda: draw(20_000, 9, np.random.default_rng(0)),
+    "diamonds": lambda: datasets.diamonds(20_000),
+}
 LOSSES = {
     "quantile": KernelQuantileRegressor(0.8),
     "tube": RobustSVR(),
     "huber": RobustSVR("huber"),
+    "logistic": RobustSVR("logistic"),
 }
 FIXED = {"width": 0.8, "lam": 1e-3, "standardize": False}
 COVERED = {
@@ -39,12 +47,7 @@ def draw(n_rows, n_features, rng):
 
 
 def seconds(work):
-    times = []
-    for _ in range(2):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return measure.best_time(work, math.inf, most=2)
 
 
 def megabytes(work):
@@ -56,11 +59,10 @@ def megabytes(work):
 
 
 def scale(case, loss):
-    X, y = draw(*CASES[case], np.random.default_rng(0))
-    points = draw(200, X.shape[1], np.random.default_rng(1))[0]
-    model = clone(LOSSES[loss])
+    X, y = CASES[case]()
+    points, model = X[:200], clone(LOSSES[loss])
     fit = seconds(lambda: model.fit(X, y))
-    line = f"{case:8}{loss:10}{fit:8.2f}"
+    line = f"{case:9}{loss:10}{fit:8.2f}"
     for work in (
         lambda: Influence(model, X, y).rows(),
         lambda: Influence(model, X, y).confidence_band(points),
@@ -91,7 +93,7 @@ def main():
     parser.add_argument("--rows", type=int, nargs="+", default=[1000])
     arguments = parser.parse_args()
     if arguments.task == "scale":
-        print(f"{'case':8}{'loss':10}{'fit, s':>8}{'rows, fits':>12}{'MB':>6}", end="")
+        print(f"{'case':9}{'loss':10}{'fit, s':>8}{'rows, fits':>12}{'MB':>6}", end="")
         print(f"{'band, fits':>12}{'MB':>6}")
         for case in arguments.cases:
             for loss in arguments.losses:

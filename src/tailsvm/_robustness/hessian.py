@@ -25,7 +25,7 @@ from tailsvm.kernels._matrix import block
 # Relative residuals at which conjugate gradients stop: for a derivative, for sums of squares over
 # all rows, and for those when products are dear. The sums' own errors are several times smaller.
 _EXACT, _FAIR, _ROUGH = 1e-7, 1e-3, 0.25
-_MOST_EXACT = 6000
+_MOST_EXACT = 5000
 _ALWAYS_DENSE = 400
 _FACTOR_GAP = 1e-6  # The factor's error in the inverse Hessian is at most of this relative size.
 _LEAST_RIDGE = 1e-10  # Stands for 0 on a kink, where a form needs 1 / D.

@@ -13,7 +13,7 @@ from tailsvm._solvers.problem import Budget, Expansion, Objective
 from tailsvm._solvers.terms import typical_multiplier
 from tailsvm._solvers.workspace import Start, Workspace
 from tailsvm.kernels import Kernel
-from tailsvm.kernels._matrix import apply
+from tailsvm.kernels._matrix import apply, starts_a_site
 
 _TILE = 768
 
@@ -98,7 +98,7 @@ class Sample(Points):
     @property
     def dense_rows(self) -> int:
         """The most rows whose block is stored; it takes a few copies, and cubic time."""
-        return min(int(math.sqrt(self.resources.memory / 48)), 4500)
+        return min(int(math.sqrt(self.resources.memory / 48)), 5000)
 
     def factor(self, gap: float) -> Factor | None:
         """The factor that a fit to this gap would use, if any."""
@@ -112,6 +112,11 @@ class Sample(Points):
         """k(X, centres) @ coef for many columns, in tiles large enough for BLAS's full speed."""
         if coef.shape[1] == 1:
             return apply(self.kernel, X, centres, coef[:, 0], self.resources, dtype)[:, None]
+        is_new, firsts = starts_a_site(X), np.flatnonzero(starts_a_site(centres))
+        if len(firsts) < 0.9 * len(centres):
+            centres, coef = centres[firsts], np.add.reduceat(coef, firsts)
+        if np.count_nonzero(is_new) < 0.9 * len(X):
+            return self.products(X[is_new], centres, coef, dtype)[np.cumsum(is_new) - 1]
         out, coef = np.zeros((len(X), coef.shape[1])), coef.astype(dtype, order="C")
         side = min(_TILE, math.sqrt(self.resources.memory / 80 / self.resources.threads))
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.gathered import gram
 
@@ -42,7 +42,7 @@ class Cholesky:
                 damped.T, lower=True, clean=False, overwrite_a=True
             )
 
-    def solve(self, rhs: Array) -> Array:
+    def solve(self, rhs: Any) -> Array:
         return lapack.dpotrs(self._factor, rhs, lower=True)[0]
 
 
@@ -114,8 +114,10 @@ class IterativeSystem:
         cholesky = Cholesky(core)
 
         def woodbury(rhs: Array) -> Array:
-            scaled = (rhs.T * inverse).T
-            return scaled - ((Z @ cholesky.solve(Z.T @ scaled)).T * inverse).T
+            scaled, parts = (rhs.T * inverse).T, slices(len(Z), len(Z) // 4 + 1)
+            v = cholesky.solve(sum(resources.map(lambda rows: Z[rows].T @ scaled[rows], parts)))
+            back = np.concatenate(resources.map(lambda rows: Z[rows] @ v, parts))
+            return scaled - (back.T * inverse).T
 
         self._rough = Bordered(woodbury, len(Z), has_intercept)
 

@@ -79,12 +79,17 @@ def block(
     return matrix
 
 
+def starts_a_site(X: Array) -> Array:
+    """Whether each row differs from the one before."""
+    return np.concatenate([np.ones(min(len(X), 1), bool), np.any(X[1:] != X[:-1], axis=1)])
+
+
 class KernelMatrix:
     """K on the rows of X. Neighbouring rows with the same x share a site, and its arithmetic."""
 
     def __init__(self, kernel: Kernel, X: Array, resources: Resources) -> None:
         self.kernel, self.X, self.resources = kernel, X, resources
-        is_new = np.concatenate([[True], np.any(X[1:] != X[:-1], axis=1)])
+        is_new = starts_a_site(X)
         self.site = np.cumsum(is_new) - 1
         self._first = np.flatnonzero(is_new)
         self._shares_sites = self.site[-1] < 0.9 * len(X)
