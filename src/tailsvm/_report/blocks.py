@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Remarked:
 
     text: str
     remark: str
-    tone: Literal["plain", "good", "bad"] = "plain"
+    is_worrying: bool = False
 
 
 Cell = str | Bar | Histogram | Remarked
@@ -77,7 +77,12 @@ class Caution:
     text: str
 
 
-Block = str | Table | Charts | Terms | Code | Caution
+@dataclass(frozen=True)
+class Footnote:
+    text: str
+
+
+Block = str | Table | Charts | Terms | Code | Caution | Footnote
 
 
 @dataclass(frozen=True)

@@ -8,20 +8,24 @@ import numpy as np
 from sklearn.base import clone
 
 from tailsvm import KernelQuantileRegressor, RobustSVC
+from tailsvm._report.averages import is_categorical, quantile
 from tailsvm._report.case import Case
-from tailsvm._report.study import Study, is_categorical, quantile
 from tailsvm._runtime.arrays import Array
-from tailsvm._selection.folds import Fold, folds_of
+from tailsvm._selection.folds import Data, Fold, folds_of
 
 FOLDS = 5
-_ENOUGH = 4_000  # No further fold is fitted once so many rows have been tested.
+_ENOUGH = 10_000  # No further fold is fitted once so many rows have been tested.
 _SEED = 1  # Not the search's, on whose folds the settings look their best.
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """`predictions` are by "model", "linear" and "constant". They have a row for each of `y`, and
-    a column for each of `levels`; a classifier has no levels, and predicts labels."""
+    """The tested rows, in the file's order.
+
+    `predictions` are by "model", "linear" and "constant", with a column for each of `levels`.
+    A classifier has no levels: it has a column for each class, with its chance, or with 1 for the
+    predicted class if the loss gives no chances. Its `y` holds the classes' numbers.
+    """
 
     y: Array
     weights: Array
@@ -40,19 +44,18 @@ class HeldOut:
         return float(mean / max(error, 1e-300))
 
 
-def held_out(study: Study) -> HeldOut:
-    case = study.case
-    levels, folds = _levels(case), list(_folds(study))
+def held_out(case: Case, data: Data) -> HeldOut:
+    levels, folds = _levels(case), list(_folds(case, data))
     if not folds:
         raise ValueError("There are too few rows of each category to hold any out.")
     parts = [_predict(case, fold, levels) for fold in folds]
-    rows = np.concatenate([fold.test for fold in folds])
+    rows, order = np.unique(np.concatenate([fold.test for fold in folds]), return_index=True)
     weights = case.weights[rows]
     count = weights.sum()
     if case.origin.weight_kind == "sampling":
         count = count**2 / np.sum(weights**2)
-    predictions = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return HeldOut(case.y[rows], weights, float(count), levels, predictions, len(folds))
+    predictions = {name: np.vstack([part[name] for part in parts])[order] for name in parts[0]}
+    return HeldOut(data.y[rows], weights, float(count), levels, predictions, len(folds))
 
 
 def _levels(case: Case) -> list[float]:
@@ -63,11 +66,11 @@ def _levels(case: Case) -> list[float]:
     return [0.5] if case.task == "regression" else []
 
 
-def _folds(study: Study) -> Iterator[Fold]:
+def _folds(case: Case, data: Data) -> Iterator[Fold]:
     """A row whose category or class the other rows lack cannot be tested, and stays with them."""
-    case, n_tested = study.case, 0
+    n_tested = 0
     labelled = [column for column in (*case.X, case.table.y) if is_categorical(column)]
-    for fold in folds_of(FOLDS, study.data, case.X, None, np.random.RandomState(_SEED)):
+    for fold in folds_of(FOLDS, data, case.X, None, np.random.RandomState(_SEED)):
         is_known = np.ones(len(fold.test), bool)
         for column in labelled:
             is_known &= column[fold.test].is_in(column[fold.train].unique().implode()).to_numpy()
@@ -87,11 +90,11 @@ def _predict(case: Case, fold: Fold, levels: list[float]) -> dict[str, Array]:
     model.set_params(tol=max(model.tol, 1e-4), verbose=False)
     linear = {"kernel": "linear", "tol": 1e-3, "n_jobs": model.n_jobs}
     if case.task == "classification":
-        labels, numbers = np.unique(y, return_inverse=True)
+        shares = np.bincount(np.unique(y, return_inverse=True)[1], weights) / weights.sum()
         return {
-            "model": fitted(model).predict(new),
-            "linear": fitted(RobustSVC("logistic", **linear)).predict(new),
-            "constant": labels[[np.bincount(numbers, weights).argmax()]].repeat(len(new)),
+            "model": _chances(fitted(model), new),
+            "linear": _chances(fitted(RobustSVC("logistic", **linear)), new),
+            "constant": np.tile(shares, (len(new), 1)),
         }
     if case.task == "tail":
         own = fitted(clone(case.model).set_params(estimator=model)).predict_quantiles(new, levels)
@@ -102,3 +105,9 @@ def _predict(case: Case, fold: Fold, levels: list[float]) -> dict[str, Array]:
         "linear": fitted(KernelQuantileRegressor(levels, **linear)).predict(new),
         "constant": np.tile(quantile(y, levels, weights), (len(new), 1)),
     }
+
+
+def _chances(model: Any, X: Any) -> Array:
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(X)
+    return (model.predict(X)[:, None] == model.classes_).astype(float)

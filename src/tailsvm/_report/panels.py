@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
 from tailsvm._report import words
-from tailsvm._report.study import commonest, is_categorical, quantile
+from tailsvm._report.averages import commonest, is_categorical, quantile
 from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import BAND_ALPHA, GREY, literal
 

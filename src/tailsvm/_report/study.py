@@ -9,7 +9,9 @@ import polars as pl
 from sklearn.base import clone
 
 from tailsvm._report import words
+from tailsvm._report.averages import typical
 from tailsvm._report.case import Case
+from tailsvm._report.held_out import HeldOut, held_out
 from tailsvm._robustness.influence import Influence
 from tailsvm._runtime.arrays import Array, slices, spread_rows
 from tailsvm._selection.folds import Data
@@ -50,6 +52,10 @@ class Study:
         return Data.of(clone(case.machine), case.X, case.y, case.sample_weight)
 
     @cached_property
+    def held_out(self) -> HeldOut:
+        return held_out(self.case, self.data)
+
+    @cached_property
     def curves(self) -> list[Curve]:
         """The functions to draw: a few levels from the lowest up, or the commonest classes."""
         case = self.case
@@ -57,11 +63,12 @@ class Study:
             return [Curve(case, "fitted curve")]
         if case.task == "classification":
             labels = case.machine.classes_.tolist()
+            score = "log-odds of" if case.has_chances else "score for"
             if len(labels) == 2:
-                return [Curve(case, f"score for {words.quoted(labels[1])}", 0, label=labels[1])]
+                return [Curve(case, f"{score} {words.quoted(labels[1])}", 0, label=labels[1])]
             common = np.argsort(-np.bincount(self.data.y.astype(int), case.weights), kind="stable")
             return [
-                Curve(case, f"score for {words.quoted(labels[i])}", i, label=labels[i])
+                Curve(case, f"{score} {words.quoted(labels[i])}", i, label=labels[i])
                 for i in common[:_MOST_CURVES]
             ]
         levels = np.atleast_1d(case.machine.quantile_)
@@ -95,38 +102,20 @@ class Study:
     @cached_property
     def typical(self) -> pl.DataFrame:
         """One row with each feature's median, or its commonest value."""
-        return pl.DataFrame([_typical(column, self.case.weights) for column in self.case.X])
+        return pl.DataFrame([typical(column, self.case.weights) for column in self.case.X])
 
     @cached_property
     def reliance(self) -> dict[str, float]:
-        """By feature, the largest first: how far the central curve moves when it is shuffled."""
-        rows, curve = self.spread(_SHUFFLED), self.tested[0]
-        X, weights = self.case.X[rows], self.case.weights[rows]
-        shuffled, before = X[np.random.default_rng(0).permutation(len(X))], curve(X)
+        """By feature, the largest first: how far shuffling it moves the central curve, or the
+        average class's score."""
+        case, rows = self.case, self.spread(_SHUFFLED)
+        read = case.values if case.task == "classification" else self.tested[0]
+        X, weights = case.X[rows], case.weights[rows]
+        shuffled = X[np.random.default_rng(0).permutation(len(X))]
+        before = read(X).reshape(len(X), -1)
         moves: list[float] = []
         for some in slices(X.width, max(_CELLS // (len(X) * X.width), 1)):
             copies = [X.with_columns(shuffled.get_column(name)) for name in X.columns[some]]
-            after = curve(pl.concat(copies)).reshape(len(copies), len(X))
-            moves += np.average(np.abs(after - before), axis=1, weights=weights).tolist()
+            sizes = np.abs(read(pl.concat(copies)).reshape(len(copies), *before.shape) - before)
+            moves += np.average(sizes.mean(axis=2), axis=1, weights=weights).tolist()
         return dict(sorted(zip(X.columns, moves, strict=True), key=lambda item: -item[1]))
-
-
-def _typical(column: pl.Series, weights: Array) -> pl.Series:
-    if is_categorical(column):
-        return commonest(column, weights).head(1)
-    values = column.to_physical().to_numpy()
-    return column[[int(np.argmax(values == quantile(values, 0.5, weights)))]]
-
-
-def is_categorical(column: pl.Series) -> bool:
-    return column.dtype in (pl.String, pl.Boolean)
-
-
-def commonest(column: pl.Series, weights: Array) -> pl.Series:
-    """The distinct values, from the heaviest down."""
-    totals = pl.DataFrame({"value": column, "weight": weights}).group_by("value").sum()
-    return totals.sort("weight", "value", descending=[True, False])["value"].alias(column.name)
-
-
-def quantile(values: Array, level: Any, weights: Array) -> Any:
-    return np.quantile(values, level, axis=0, weights=weights, method="inverted_cdf")

@@ -6,10 +6,11 @@ import numpy as np
 from scipy.stats import binom
 
 from tailsvm._report import words
+from tailsvm._report.averages import quantile
 from tailsvm._report.blocks import Cell, Remarked, Section, Table
 from tailsvm._report.case import Case
-from tailsvm._report.held_out import FOLDS, HeldOut, held_out
-from tailsvm._report.study import Study, quantile
+from tailsvm._report.held_out import FOLDS, HeldOut
+from tailsvm._report.study import Study
 from tailsvm._runtime.arrays import Array
 from tailsvm.losses import Pinball
 from tailsvm.plots._style import percent
@@ -21,9 +22,13 @@ _MOST_CLASSES = 20
 
 
 def section(study: Study) -> Section:
-    case, found = study.case, held_out(study)
-    own = {"classification": _classes, "regression": _errors}.get(case.task, _quantiles)(found)
-    scores = _standard_scores(found)
+    case, found = study.case, study.held_out
+    if case.task == "classification":
+        own = _classes(case, found)
+    else:
+        own = _errors(found) if case.task == "regression" else _quantiles(found)
+    losses = {name: _losses(case, found, t) for name, t in found.predictions.items()}
+    scores = {name: found.standard_score(losses["model"] - losses[name]) for name in _BASELINES}
     verdict, is_beaten = _verdict(scores), max(scores.values()) > _CLEAR
     return replace(
         own,
@@ -39,7 +44,7 @@ def _method(case: Case, found: HeldOut) -> str:
     if case.task == "regression":
         linear, constant = "linear median regression", "the median of all rows"
     elif case.task == "classification":
-        linear, constant = "logistic regression", "the commonest class"
+        linear, constant = "logistic regression", "the classes' shares of all rows"
     refitted = "once" if found.n_folds == 1 else f"{found.n_folds} times"
     tuned = " The settings were tuned on all rows, which flatters the model a little."
     return (
@@ -49,17 +54,14 @@ def _method(case: Case, found: HeldOut) -> str:
     )
 
 
-def _standard_scores(found: HeldOut) -> dict[str, float]:
-    """The model's loss less each baseline's. Row by row, an outlier's size cancels."""
-
-    def losses(name: str) -> Array:
-        t = found.predictions[name]
-        if not found.levels:
-            return (t != found.y).astype(float)
-        each = [Pinball(level).shifted(found.y, t[:, j]) for j, level in enumerate(found.levels)]
-        return np.mean(each, axis=0)
-
-    return {name: found.standard_score(losses("model") - losses(name)) for name in _BASELINES}
+def _losses(case: Case, found: HeldOut, t: Array) -> Array:
+    """Each row's loss. It is shifted, so that an outlier's size cancels from a difference."""
+    if case.has_chances:
+        return -np.log(np.maximum(t[np.arange(len(t)), found.y.astype(int)], 1e-300))
+    if case.task == "classification":
+        return (t.argmax(axis=1) != found.y).astype(float)
+    each = [Pinball(level).shifted(found.y, t[:, j]) for j, level in enumerate(found.levels)]
+    return np.mean(each, axis=0)
 
 
 def _verdict(scores: dict[str, float]) -> str:
@@ -68,7 +70,8 @@ def _verdict(scores: dict[str, float]) -> str:
         word = "clearly better than" if score < -_CLEAR else "about as well as"
         groups.setdefault("worse than" if score > _CLEAR else word, []).append(_BASELINES[name])
     clauses = [f"{word} {' and '.join(names)}" for word, names in groups.items()]
-    return f"On held-out rows the model predicts {', and '.join(clauses)}."
+    moral = ", so the features tell little" * (min(scores.values()) >= -_CLEAR)
+    return f"On held-out rows the model predicts {', and '.join(clauses)}{moral}."
 
 
 def _errors(found: HeldOut) -> Section:
@@ -93,8 +96,8 @@ def _errors(found: HeldOut) -> Section:
         "could predict make up most of the average, so the other lines say more.",
     )
     own, linear, constant = (words.number(size, 3) for size in sizes[1])
-    finding = f"Half of its errors are within {own}, against {linear} (linear) and {constant}."
-    return Section([table], finding, facts=facts)
+    against = f"against {linear} (linear) and {constant} (constant)"
+    return Section([table], f"Half of its errors are within {own}, {against}.", facts=facts)
 
 
 def _quantiles(found: HeldOut) -> Section:
@@ -147,19 +150,18 @@ def _coverage(found: HeldOut, t: Array) -> tuple[Array, list[Remarked]]:
     for level, strict, loose in zip(found.levels, above, with_ties, strict=True):
         low, high = _expected(found, level)
         remark = "too many" if strict > high + 1e-12 else "too few" * int(loose < low - 1e-12)
-        cells.append(Remarked(words.share(strict), remark, "bad"))
+        cells.append(Remarked(words.share(strict), remark, is_worrying=True))
     return above, cells
 
 
-def _classes(found: HeldOut) -> Section:
-    is_right = {name: t == found.y for name, t in found.predictions.items()}
+def _classes(case: Case, found: HeldOut) -> Section:
+    is_right = {name: t.argmax(axis=1) == found.y for name, t in found.predictions.items()}
     facts = {name: {"accuracy": found.mean(right)} for name, right in is_right.items()}
     overall = [words.share(each["accuracy"]) for each in facts.values()]
     rows: list[list[Cell]] = [["All rows", f"{len(found.y):,}", *overall]]
-    labels, counts = np.unique(found.y, return_counts=True)
-    missed = []
-    for i in np.argsort(-counts, kind="stable")[:_MOST_CLASSES]:
-        own = found.y == labels[i]
+    labels, counts, missed = case.machine.classes_, np.bincount(found.y.astype(int)), []
+    for i in np.argsort(-counts, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(counts))]:
+        own = found.y == i
         shares = [np.average(right[own], weights=found.weights[own]) for right in is_right.values()]
         rows.append([words.quoted(labels[i]), f"{counts[i]:,}", *map(words.share, shares)])
         if shares[0] < 0.5:
@@ -170,7 +172,14 @@ def _classes(found: HeldOut) -> Section:
         rows,
         "A rare class can be missed often, or always, while the share over all rows looks good.",
     )
-    finding = "It gets {} right, against {} (linear) and {}.".format(*overall)
+    tables = [table]
+    if case.has_chances:
+        for name, t in found.predictions.items():
+            facts[name]["log_loss"] = found.mean(_losses(case, found, t))
+        row = ["Log loss", *(words.number(each["log_loss"]) for each in facts.values())]
+        caption = "This judges the chances, not just the likeliest class. Lower is better."
+        tables.insert(0, Table("Loss on held-out rows", ["", *_NAMES.values()], [row], caption))
+    finding = "It gets {} right, against {} (linear) and {} (constant).".format(*overall)
     if missed:
         finding += f" It misses most rows of {words.joined(missed, 4)}."
-    return Section([table], finding, bool(missed), facts)
+    return Section(tables, finding, bool(missed), facts)

@@ -1,13 +1,14 @@
 """What 1% of wrong rows does to the fit: measured by refits, and beside the theorem's bounds."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 from sklearn.linear_model import LinearRegression
 
 from tailsvm._report import words
+from tailsvm._report.averages import quantile
 from tailsvm._report.blocks import Block, Caution, Cell, Remarked, Section, Table
-from tailsvm._report.study import Curve, Study, quantile
+from tailsvm._report.study import Curve, Study
 from tailsvm._robustness.bounds import Bounds
 from tailsvm._runtime.arrays import Array
 
@@ -25,6 +26,7 @@ class Trial:
     placing: str
     typical_move: float
     largest_move: float
+    share_switched: float | None = None  # of a classifier's rows, to the boundary's other side
     norm: float | None = None
     bound: float | None = None
     worst_bound: float | None = None
@@ -44,14 +46,14 @@ def section(study: Study) -> Section:
     blocks += _cautions(study)
     blocks += _bounds(study, trials)
     first, *outer = trials[:: len(placings)]
-    finding = (
-        f"If 1% of the rows, scattered through the data, had {_wrongness(study)}, the "
-        f"{first.curve} would move by {words.number(first.typical_move, 2)} at a typical row."
-    )
-    if lines:
-        finding += f" A least-squares line would move by {words.number(lines[0].typical_move, 2)}."
-    for trial in outer:
-        finding += f" The {trial.curve} would move by {words.number(trial.typical_move, 2)}."
+    finding = f"If 1% of the rows, scattered through the data, had {_wrongness(study)}, "
+    if first.share_switched is not None:
+        finding += f"the {first.curve} would change sign for {words.share(first.share_switched)}"
+        finding += " of all rows."
+    else:
+        others = [f"the {t.curve} by {words.number(t.typical_move, 2)}" for t in (*outer, lines[0])]
+        own = f"the {first.curve} would move by {words.number(first.typical_move, 2)}"
+        finding += words.joined([f"{own} at a typical row", *others]) + "."
     facts = {"fraction": FRACTION, "trials": [asdict(trial) for trial in (*trials, *lines)]}
     return Section(blocks, finding, not case.is_robust, facts)
 
@@ -100,15 +102,20 @@ def _failures(curve: Curve) -> list[str]:
 
 
 def _trial(study: Study, curve: Curve, placing: str, rows: Array) -> Trial:
-    influence, X = curve.influence, study.case.X
-    wrong = (FRACTION, X[rows], _wrong_targets(study, curve, rows))
-    moves = _sizes(study, influence.bias(*wrong)(X[study.probes]))
+    influence, case, probes = curve.influence, study.case, study.case.X[study.probes]
+    wrong = (FRACTION, case.X[rows], _wrong_targets(study, curve, rows))
+    moves = influence.bias(*wrong)(probes)
+    trial = Trial(curve.name, placing, *_sizes(study, moves))
+    if case.task == "classification":
+        is_switched = (curve(probes) > 0) != (curve(probes) + moves > 0)
+        share = np.average(is_switched, weights=case.weights[study.probes])
+        trial = replace(trial, share_switched=float(share))
     if _failures(curve):
-        return Trial(curve.name, placing, *moves)
+        return trial
     norm = influence.bias(*wrong, hold_intercept=True).norm
     bound = influence.bias_bound(*wrong, hold_intercept=True)
     worst = influence.bias_bound(FRACTION, hold_intercept=True)
-    return Trial(curve.name, placing, *moves, norm, bound, worst)
+    return replace(trial, norm=norm, bound=bound, worst_bound=worst)
 
 
 def _least_squares(study: Study, placing: str, rows: Array) -> Trial:
@@ -146,7 +153,13 @@ def _moves(trials: list[Trial]) -> Table:
         [_named(t), words.number(t.typical_move, 2), words.number(t.largest_move, 2)]
         for t in trials
     ]
-    return Table("How far predictions moved", ["", "At a typical row", "At most"], rows)
+    header = ["", "At a typical row", "At most"]
+    if trials[0].share_switched is not None:
+        header.append("Rows that change side")
+        rows = [
+            [*row, words.share(t.share_switched or 0)] for row, t in zip(rows, trials, strict=True)
+        ]
+    return Table("How far predictions moved", header, rows)
 
 
 def _cautions(study: Study) -> list[Caution]:

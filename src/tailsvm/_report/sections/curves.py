@@ -8,11 +8,12 @@ import polars as pl
 from scipy.special import expit
 
 from tailsvm._report import words
+from tailsvm._report.averages import quantile
 from tailsvm._report.blocks import Bar, Block, Charts, Section, Table
 from tailsvm._report.case import Case
 from tailsvm._report.drawing import chart
 from tailsvm._report.panels import Line, Panel, Scale, draw_panel, grid_of
-from tailsvm._report.study import Curve, Study, quantile
+from tailsvm._report.study import Curve, Study
 from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import PALETTE, percent
 
@@ -35,7 +36,8 @@ def section(study: Study) -> Section:
     rows = study.spread(_MOST_DOTS if has_dots else 150)
     scale = _scale(case, lines, case.y if has_dots else None)
     if has_dots:  # The extremes are what the reader looks for.
-        rows = np.union1d(rows, np.argsort(case.y)[np.clip(np.arange(-50, 50), *_ends(case))])
+        rising = np.argsort(case.y)
+        rows = np.unique([*rows, *rising[:50], *rising[-50:]])
     charts, start = [], 0
     for grid in grids:
         own = [line[start : start + len(grid)] for line in lines]
@@ -49,10 +51,6 @@ def section(study: Study) -> Section:
     if not is_alone:
         blocks.append(_ranking(study))
     return Section(blocks, _finding(study), facts={"reliance": study.reliance})
-
-
-def _ends(case: Case) -> tuple[int, int]:
-    return -len(case.y), len(case.y) - 1
 
 
 def _lines(study: Study, X: pl.DataFrame) -> list[Line]:
@@ -120,9 +118,11 @@ def _introduction(study: Study) -> str:
     if case.X.width == 1:
         return text
     shown = list(study.reliance)[:_MOST_PANELS]
-    held = words.joined([words.cell(study.typical.get_column(name), 0) for name in shown], 9)
-    rest = ", and so on" if case.X.width > len(shown) else ""
-    return f"{text} A panel varies one feature, and holds the others typical: {held}{rest}."
+    held = [words.cell(study.typical.get_column(name), 0) for name in shown]
+    held += ["so on"] * (case.X.width > len(shown))
+    return (
+        f"{text} A panel varies one feature and holds the others typical: {words.joined(held, 9)}."
+    )
 
 
 def _caption(study: Study, lines: list[Line]) -> str:
@@ -146,6 +146,7 @@ def _caption(study: Study, lines: list[Line]) -> str:
 def _ranking(study: Study) -> Table:
     ranked = list(study.reliance.items())
     largest = ranked[0][1] or 1.0
+    moved = "average score" if study.case.task == "classification" else study.tested[0].name
     rest = len(ranked) - _MOST_RANKED
     return Table(
         "How much the model relies on each feature",
@@ -154,7 +155,7 @@ def _ranking(study: Study) -> Table:
             [name, Bar(words.number(move, 3), move / largest)]
             for name, move in ranked[:_MOST_RANKED]
         ],
-        f"How far the {study.tested[0].name} moves when that feature is shuffled among the rows. "
+        f"How far the {moved} moves when that feature is shuffled among the rows. "
         "Features that go together share their part, and none of this shows a cause."
         + (f" The other {rest:,} move it less." if rest > 0 else ""),
     )
@@ -167,8 +168,9 @@ def _finding(study: Study) -> str:
     relies = f" It relies most on {words.joined(main)}." if main and case.X.width > 1 else ""
     if case.task == "classification":
         labels = words.joined([words.quoted(each) for each in case.machine.classes_.tolist()], 5)
-        return f"The model tells {labels} apart.{relies}"
+        return f"The model chooses between {labels}.{relies}"
     ends = quantile(curve(case.X[study.probes]), [0.05, 0.95], case.weights[study.probes])
     low, high = (words.number(end, 3) for end in ends)
     span = f"is about {low}" if low == high else f"lies between {low} and {high}"
-    return f"For nine rows in ten, the {curve.name} of {case.target} {span}.{relies}"
+    subject = "predicted" if case.task == "regression" else f"{curve.name} of"
+    return f"For nine rows in ten, the {subject} {case.target} {span}.{relies}"

@@ -6,8 +6,9 @@ import polars as pl
 from tailsvm._io.tables import Column
 from tailsvm._io.tables.columns import MARK_NAMES, ORDER_NAMES
 from tailsvm._report import words
+from tailsvm._report.averages import is_categorical
 from tailsvm._report.blocks import Cell, Histogram, Remarked, Section, Table
-from tailsvm._report.study import Study, is_categorical
+from tailsvm._report.study import Study
 
 _KINDS = {
     "number": "numbers",
@@ -27,9 +28,10 @@ def section(study: Study) -> Section:
     rows += [_row(column, table.X.get_column(column.name), "") for column in rules.features]
     caption = "These figures count each row once. The end bars take in the outermost 1% of values."
     columns = Table("Columns", ["Column", "Values", "Spread"], rows, caption, n_text=3)
-    # The last remark counts the rows, which belongs in the summary if any were left out.
-    finding = table.remarks[-1] if table.n_left_out else ""
-    return Section([" ".join(table.remarks), columns], finding)
+    lost, total = table.n_left_out, table.n_left_out + len(table.y)
+    cause = "an empty cell" + " or a weight of zero" * (rules.weights is not None)
+    finding = f"The fit left out {lost:,} of the {total:,} rows, for {cause}." if lost else ""
+    return Section([" ".join(table.remarks), columns], finding, is_worrying=lost > total / 10)
 
 
 def _row(column: Column, values: pl.Series, role: str) -> list[Cell]:

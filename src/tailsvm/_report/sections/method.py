@@ -4,7 +4,7 @@ import shlex
 
 from tailsvm import __version__, guarantees
 from tailsvm._report import words
-from tailsvm._report.blocks import Block, Code, Section, Terms
+from tailsvm._report.blocks import Block, Code, Footnote, Section, Terms
 from tailsvm._report.study import Study
 
 _THESIS = (
@@ -30,7 +30,7 @@ def guarantees_section(study: Study) -> Section:
         if own:
             blocks.append(Terms(title, own))
     scope = " They concern the curves, not the Pareto tail." if case.task == "tail" else ""
-    blocks.append(f"{_THESIS}{scope} {found.setting}")
+    blocks.append(Footnote(f"{_THESIS}{scope} {found.setting}"))
     facts = {name: guarantee.holds for name, guarantee in found.items()}
     return Section(blocks, "" if machine.converged_ else certificate, not machine.converged_, facts)
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from tailsvm._report import words
+from tailsvm._report.averages import quantile
 from tailsvm._report.blocks import Bar, Cell, Remarked, Section, Table
-from tailsvm._report.study import Curve, Study, quantile
+from tailsvm._report.study import Curve, Study
 from tailsvm._runtime.arrays import Array
 
 _ROWS, _FEATURES = 8, 3
@@ -25,7 +26,7 @@ def section(study: Study) -> Section:
         )
         if found["is_estimate"][top].any():
             caption += " With so many rows, influence is an estimate."
-        header = ["Row", case.target, words.capital(curve.name), "Influence"]
+        header = ["Row", words.shortened(case.target, 24), "Fitted", "Influence"]
         cells = _cells(study, curve, found, top)
         tables.append(Table(f"For the {curve.name}", header, cells, caption))
         facts.append(
@@ -60,7 +61,7 @@ def _cells(study: Study, curve: Curve, found: dict[str, Array], top: Array) -> l
     return [
         [
             Remarked(f"Row {case.table.rows[i]}", ", ".join(words.cell(c, i) for c in features)),
-            words.label(case.y[i]) if case.task == "classification" else words.number(case.y[i], 9),
+            words.label(case.y[i]) if case.task == "classification" else words.number(case.y[i], 7),
             words.number(value),
             Bar(words.number(found["influence"][i], 2), found["influence"][i] / largest),
         ]

@@ -8,19 +8,21 @@ import numpy as np
 
 from tailsvm import plots
 from tailsvm._report import words
+from tailsvm._report.averages import quantile
 from tailsvm._report.blocks import Block, Cell, Charts, Remarked, Section, Table
 from tailsvm._report.case import Case
 from tailsvm._report.drawing import chart
-from tailsvm._report.study import Study, quantile
+from tailsvm._report.study import Study
 from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import percent
 from tailsvm.tails import GPDFit, TailWarning, fit_gpd
 
 _LEVELS = (0.99, 0.999)
 _LEAST_ROWS = 200  # A tenth of them make the tail.
+_LEAST_EXCEEDANCES = 20
 _MEASURES = (
-    "The value at risk is exceeded with the chance that the level leaves; the expected shortfall "
-    "is the average when it is. The small figures are 95% confidence intervals."
+    "The 99% value at risk is exceeded one time in a hundred, and the expected shortfall is the "
+    "average when that happens. The small figures are 95% confidence intervals."
 )
 
 
@@ -55,7 +57,7 @@ def _of_model(study: Study) -> Section:
         f"a generalised Pareto distribution, fitted to {_count(gpd)} rows. {_shape(gpd)}",
         Table("For a typical row", header, rows, _MEASURES + " They take the curves as known."),
         _without_largest(gpd),
-        _checks(case, gpd, excesses, "scaled value"),
+        _checks(case, gpd, excesses, case.weights, "scaled value"),
     ]
     finding = (
         f"For a typical row, the {percent(levels[-1])} value at risk is "
@@ -70,9 +72,12 @@ def _of_errors(study: Study) -> Section:
     case, curve = study.case, study.tested[0]
     if len(case.y) < _LEAST_ROWS:
         return Section([f"A tail takes at least {_LEAST_ROWS} rows to estimate."])
-    errors = case.y - curve(case.X)
-    threshold = quantile(errors, 0.9, case.weights)
-    gpd = fit_gpd(errors, threshold, **_weighting(case))
+    found = study.held_out  # A close fit would make its own rows' errors look too small.
+    errors = found.y - found.predictions["model"][:, curve.index]
+    threshold = quantile(errors, 0.9, found.weights)
+    gpd = fit_gpd(
+        errors, threshold, sample_weight=found.weights, weight_kind=case.origin.weight_kind
+    )
     rows: list[list[Cell]] = [
         [
             percent(level),
@@ -84,20 +89,16 @@ def _of_errors(study: Study) -> Section:
     caption = f"{_MEASURES} All rows are pooled here; a fit with --tail gives each row its own."
     header = ["Level", "Value at risk", "Expected shortfall"]
     blocks: list[Block] = [
-        f"A generalised Pareto distribution was fitted to the {_count(gpd)} rows that lie more "
-        f"than {words.number(threshold, 3)} above the {curve.name}. {_shape(gpd)}",
+        f"A generalised Pareto distribution was fitted to the {_count(gpd)} held-out rows that lie "
+        f"more than {words.number(threshold, 3)} above the {curve.name}. {_shape(gpd)}",
         Table(f"Distance above the {curve.name}", header, rows, caption),
         _without_largest(gpd),
-        _checks(case, gpd, errors, "distance above the curve"),
+        _checks(case, gpd, errors, found.weights, "distance above the curve"),
     ]
     far = words.number(gpd.quantile(0.999), 3)
     finding = f"{_shape(gpd)} One row in 1,000 lies more than {far} above the {curve.name}."
     facts = {"levels": _LEVELS, "value_at_risk": gpd.quantile(_LEVELS), "threshold": threshold}
     return Section(blocks, finding, _is_worrying(gpd), _facts(gpd) | facts)
-
-
-def _weighting(case: Case) -> dict[str, Any]:
-    return {"sample_weight": case.sample_weight, "weight_kind": case.origin.weight_kind}
 
 
 def _facts(gpd: GPDFit) -> dict[str, Any]:
@@ -117,7 +118,7 @@ def _span(ends: Any) -> str:
 
 
 def _with_interval(value: Any, ends: Any) -> Remarked:
-    is_known = ends is not None and not np.isnan(ends).any()
+    is_known = ends is not None and np.isfinite(ends[0]).all()
     return Remarked(words.number(value, 3), _span(ends) if is_known else "")
 
 
@@ -149,15 +150,23 @@ def _without_largest(gpd: GPDFit) -> str:
     return f"{text} Without the very largest, the shape would be {rest.shape:.2f}."
 
 
-def _checks(case: Case, gpd: GPDFit, values: Array, name: str) -> Charts:
-    by_threshold = partial(plots.plot_shape_by_threshold, values, name=name, **_weighting(case))
-    draws = {
+def _checks(case: Case, gpd: GPDFit, values: Array, weights: Array, name: str) -> Charts:
+    draws: dict[str, Any] = {
         "The tail, observed and fitted": partial(plots.plot_tail, gpd, name=name),
         "QQ plot of the tail": partial(plots.plot_tail_qq, gpd),
         "The tail's residuals in the file's order": partial(plots.plot_tail_residuals, gpd),
     }
-    if np.count_nonzero(values > np.median(values)) >= _LEAST_ROWS / 4:
-        draws["The shape at other thresholds"] = by_threshold
+    distinct = np.unique(values[values > quantile(values, 0.75, weights)])
+    if len(distinct) > 2 * _LEAST_EXCEEDANCES:
+        counts = np.geomspace(_LEAST_EXCEEDANCES, len(distinct), 25).astype(int)
+        draws["The shape at other thresholds"] = partial(
+            plots.plot_shape_by_threshold,
+            values,
+            np.unique(distinct[-counts]),
+            name=name,
+            sample_weight=weights,
+            weight_kind=gpd.weight_kind,
+        )
     caption = (
         "The tail fits if the points follow the lines, the running mean stays near 1, and the "
         "shape is level within its band."
