@@ -48,7 +48,7 @@ def plot_curves(
     along, ax = table.columns[position], axes_or_new(ax)
     is_category = along.kind == "category"
     x = _drawable(columns.read(rows), position)
-    style = {"marker": "D", "linestyle": "none"} if is_category else {}
+    style: dict[str, Any] = {"marker": "D", "linestyle": "none"} if is_category else {}
     levels = getattr(getattr(model, "best_estimator_", model), "quantile_", None)
     labels = ["Fit"] if levels is None else [percent(level) for level in np.atleast_1d(levels)]
     for k in [0] if levels is None else np.argsort(-np.atleast_1d(levels)):
@@ -125,5 +125,5 @@ def _draw_points(ax: Axes, x: Any, y: Array, curves: Array) -> None:
     is_near = np.abs(y - np.clip(y, bulk.min(), bulk.max())) <= np.ptp(bulk) / 2
     n_far = np.count_nonzero(~is_near)
     label = "Data" + f" ({n_far:,} out of view)" * bool(n_far)
-    style = point_style(len(y), GREY) | {"alpha": 0.4}
+    style: dict[str, Any] = point_style(len(y), GREY) | {"alpha": 0.4}
     ax.plot(np.asarray(x)[is_near], y[is_near], label=label, **style)
