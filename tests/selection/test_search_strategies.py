@@ -104,6 +104,31 @@ def test_splitters_and_weights_count_in_fitting_and_scoring(wave, splitter):
         assert search.cv_results_[f"split{k}_test_score"][0] == pytest.approx(-risk, abs=0.003)
 
 
+def test_clear_losers_on_a_large_table_skip_folds_and_keep_comparable_scores():
+    rng = np.random.default_rng(0)
+    x = np.linspace(-3, 3, 2400)
+    X, y = rng.permutation(x)[:, None], np.exp(x) * rng.normal(size=2400) / 20
+    y += np.sin(2 * X[:, 0]) * (1 + x / 10)
+    model, grid = KernelQuantileRegressor(width=0.5), {"lam": [1e-4, 1e-3, 10]}
+    ours = SVMSearchCV(model, grid, cv=TimeSeriesSplit(3)).fit(X, y).cv_results_
+    theirs = GridSearchCV(model, grid, cv=TimeSeriesSplit(3)).fit(X, y).cv_results_
+    skipped = np.isnan([ours[f"split{k}_test_score"] for k in range(3)])
+    assert np.argwhere(skipped).tolist() == [[0, 2]]  # The shortest history, for the loser.
+    np.testing.assert_allclose(ours["split2_test_score"], theirs["split2_test_score"], atol=0.002)
+    np.testing.assert_allclose(ours["mean_test_score"], theirs["mean_test_score"], atol=0.02)
+
+
+def test_a_kernel_that_loses_the_heat_still_wins_if_the_favourite_fails_later():
+    X = np.random.default_rng(0).uniform(size=(2000, 1))
+    y = X[:, 0].copy()
+    X[-1] = 1e9
+    grid = [{"kernel": ["linear"], "lam": [1e-3]}, {"kernel": ["rbf"], "lam": [1, 10]}]
+    splits = [(np.arange(200), test) for test in np.split(np.arange(200, 2000), 3)]
+    search = SVMSearchCV(RobustSVR("absolute"), grid, cv=splits).fit(X, y)
+    assert search.cv_results_["split0_test_score"].argmax() == 0
+    assert search.best_params_ == {"kernel": "rbf", "lam": 1}
+
+
 def rows_by_fold(y, groups=None, **options):
     """The rows of each test fold, as a scorer sees them."""
     seen = []

@@ -53,7 +53,7 @@ def search(judge: Judge) -> Entry:
     is_free = is_radial and model.kernel == "rbf"
     bends = is_radial and model.standardize and model.feature_transform is None
     features = {"feature_transform": "asinh"} if bends else {}
-    judge.expected = 14 if is_free else 8
+    judge.expected = (12 if is_free else 7) * contest.n_screening / len(judge.folds) + 1.5
 
     firsts = [_PLAIN, _TREND][: 1 + bends] if is_free else [names]
     contest.propose([(features | t, each, False) for t in _targets(model) for each in firsts], 0.0)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,15 @@ class Path:
         return self.measures[:, :, RISK].mean(axis=0)
 
     @property
+    def pooled(self) -> Array:
+        """The mean risk over the levels, by fold and candidate."""
+        return self.measures[:, :, RISK].mean(axis=2)
+
+    def only(self, is_kept: Array) -> "Path":
+        penalties = list(compress(self.trial.penalties, is_kept))
+        return Path(Trial(self.trial.shared, penalties), self.measures[:, is_kept])
+
+    @property
     def sizes(self) -> Array:
         """The least size along the path, by level."""
         return self.measures[:, :, SIZE].mean(axis=0).min(axis=0)
@@ -47,11 +57,16 @@ class Entry:
 
 
 class Judge:
-    """`expected` is the number of trials that the strategy plans, for the progress bar."""
+    """`expected` is the work that the strategy plans, in trials on all folds, for the progress bar.
+
+    `folds` has those with the most training rows first, since screening uses only the first few.
+    """
 
     def __init__(self, job: Job, folds: list[Fold], n_jobs: int | None, update: Update) -> None:
-        self.job, self.folds, self._n_jobs, self._update = job, folds, n_jobs, update
-        self.expected, self._done = 1, 0
+        self.job, self._n_jobs, self._update = job, n_jobs, update
+        self._order = np.argsort([-len(fold.train) for fold in folds], kind="stable")
+        self.folds = [folds[k] for k in self._order]
+        self.expected, self._done = 1.0, 0.0
         self._entries: dict[str, Entry] = {}
         self._places: dict[str, int] = {}
 
@@ -62,29 +77,34 @@ class Judge:
 
     def run(self, trials: list[Trial], effort: Effort, n_folds: int | None = None) -> list[Path]:
         """Score the trials on the first `n_folds` folds, or on all."""
-        folds, paths = self.folds[:n_folds], []
+        return self._run([(trial, []) for trial in trials], effort, self.folds[:n_folds])
+
+    def complete(self, paths: list[Path], effort: Effort) -> list[Path]:
+        """Score paths that were run on the same first folds on the others too."""
+        folds = self.folds[len(paths[0].measures) :]
+        return self._run([(path.trial, list(path.measures)) for path in paths], effort, folds)
+
+    def _run(
+        self, begun: list[tuple[Trial, list[Array]]], effort: Effort, folds: list[Fold]
+    ) -> list[Path]:
         # The very first trial is always finished, so that there is a candidate to return.
-        jobs = [
-            self.job if self._entries or at else replace(self.job, deadline=math.inf)
-            for at in range(len(trials))
-        ]
-        threads = max(settings.threads(self._n_jobs) // max(len(trials) * len(folds), 1), 1)
+        first = self.job if self._entries else replace(self.job, deadline=math.inf)
+        threads = max(settings.threads(self._n_jobs) // max(len(begun) * len(folds), 1), 1)
         tasks = [
-            (job, trial, fold, effort, threads)
-            for job, trial in zip(jobs, trials, strict=True)
+            (self.job if at else first, trial, fold, effort, threads)
+            for at, (trial, _) in enumerate(begun)
             for fold in folds
         ]
-        results = self.map(run, tasks)
-        for at, trial in enumerate(trials):
-            measures = results[at * len(folds) : (at + 1) * len(folds)]
+        results, paths = self.map(run, tasks), []
+        for at, (trial, known) in enumerate(begun):
+            measures = known + results[at * len(folds) : (at + 1) * len(folds)]
             if all(each is not None for each in measures):
                 paths.append(Path(trial, np.array(measures)))
-                risks = paths[-1].measures[:, :, RISK].mean(axis=2).T
-                for params, by_fold in zip(trial.candidates, risks, strict=True):
+                for params, by_fold in zip(trial.candidates, paths[-1].pooled.T, strict=True):
                     self.record(params, -by_fold)
-        self._done += len(trials)
+        self._done += len(tasks) / len(self.folds)
         self._update(min(self._done / self.expected, 0.95), f"{len(self._entries)} candidates")
-        if len(paths) < len(trials):
+        if len(paths) < len(begun):
             raise OutOfTime
         return paths
 
@@ -103,10 +123,19 @@ class Judge:
     def entries(self) -> list[Entry]:
         return [self._entries[key] for key in self._places if key in self._entries]
 
+    def means(self) -> Array:
+        """Mean scores. Folds differ far more than candidates do, so one that was run on a few
+        folds is taken to trail the leader on the others as it did on those."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            all_scores = [entry.scores for entry in self.entries]
+            leader = max(all_scores, key=lambda scores: (len(scores), scores.mean()))
+            lifts = [leader.mean() - leader[: len(scores)].mean() for scores in all_scores]
+            return np.array([s.mean() for s in all_scores]) + np.where(np.isfinite(lifts), lifts, 0)
+
     def ranks(self) -> Array:
         """1 for the best mean score. Candidates that were dropped after a few folds come last."""
         counts = np.array([len(entry.scores) for entry in self.entries])
-        by_score = rankdata([-entry.scores.mean() for entry in self.entries], method="min")
+        by_score = rankdata(-self.means(), method="min")
         return rankdata(by_score - counts * len(counts), method="min").astype(np.int32)
 
     def best(self) -> Entry:
@@ -118,13 +147,13 @@ class Judge:
         scores = np.full((len(self.folds), len(entries)), np.nan)
         results: dict[str, Any] = {"params": [entry.params for entry in entries]}
         for at, entry in enumerate(entries):
-            scores[: len(entry.scores), at] = entry.scores
+            scores[self._order[: len(entry.scores)], at] = entry.scores
         for name in sorted({name for entry in entries for name in entry.params}):
             default = getattr(self.job.model, name)
             results[f"param_{name}"] = [entry.params.get(name, default) for entry in entries]
         results |= {f"split{k}_test_score": row for k, row in enumerate(scores)}
+        results["mean_test_score"] = self.means()
         with np.errstate(invalid="ignore", over="ignore"):
-            results["mean_test_score"] = np.array([entry.scores.mean() for entry in entries])
             results["std_test_score"] = np.array([entry.scores.std() for entry in entries])
         results["rank_test_score"] = self.ranks()
         return results

@@ -101,7 +101,8 @@ def run(job: Job, trial: Trial, fold: Fold, effort: Effort, threads: int) -> Arr
             if time.time() >= job.deadline:
                 return None
         if job.scoring.scorer:
-            models = (_fitted(model, problem, functions) for functions in path)
+            steps = zip(trial.penalties, path, strict=True)
+            models = (_fitted(configured(model, each), problem, found) for each, found in steps)
             return np.array([job.scoring.by_scorer(fitted, data, test) for fitted in models])
         values = _predictions(problem, path, data.X[test], resources)
         if hasattr(model, "quantile_"):

@@ -1,6 +1,7 @@
 """The classical searches: grid, two-stage grid, random, Nelder–Mead and pattern search.
 
-Each fits loosely first, and then refits the candidates near the top to a tighter gap.
+Each fits loosely first, and then refits the candidates near the top to a tighter gap. On a large
+table, a listed candidate that clearly loses on each of two folds is spared the others.
 """
 
 from collections.abc import Callable
@@ -18,16 +19,42 @@ from tailsvm._selection.space import Box
 
 _LOOSE, _TIGHT = Effort(tol=1e-2), Effort(tol=3e-4)
 _CONTENDERS, _NEAR = 3, 0.01  # At most so many, within this share of the best risk's size.
+_HEAT_FOLDS, _HEAT_ROWS = 2, 1200  # A heat needs so many test rows in these folds together.
+_BEATEN = 0.1  # A shortfall, as a share of the best risk's size, that no other fold will make up.
 _TRIALS_AT_ONCE = 8  # Between two reports of progress.
 _FINEST = 1 / 64  # Of a box's side: where the local searches stop.
 
 
-def _score(judge: Judge, candidates: list[Params], effort: Effort = _LOOSE) -> list[Path]:
+def _score(
+    judge: Judge, candidates: list[Params], effort: Effort = _LOOSE, n_folds: int | None = None
+) -> list[Path]:
     candidates = [space.checked(judge.job.model, each) for each in candidates]
     judge.reserve(candidates)
     trials = space.trials_of(candidates)
     batches = slices(len(trials), _TRIALS_AT_ONCE)
-    return [path for some in batches for path in judge.run(trials[some], effort)]
+    return [path for some in batches for path in judge.run(trials[some], effort, n_folds)]
+
+
+def _race(judge: Judge, candidates: list[Params]) -> list[Path]:
+    """`_score`, without those that a heat on the first folds shows to be far behind.
+
+    Each kernel's best penalty goes on in any case: the favourites might fail on a later fold.
+    """
+    tested = sum(len(fold.test) for fold in judge.folds[:_HEAT_FOLDS])
+    if tested < _HEAT_ROWS or len(judge.folds) <= _HEAT_FOLDS:
+        return _score(judge, candidates)
+    heat = _score(judge, candidates, _LOOSE, _HEAT_FOLDS)
+    risks = np.hstack([path.pooled for path in heat])
+    leader = risks[:, [np.argmin(risks.mean(axis=0))]]
+    # A caller's scorer has no size but its own value.
+    reach = leader + _BEATEN * (min(path.sizes.mean() for path in heat) or np.abs(leader))
+    going = []
+    for path in heat:
+        is_going = (path.pooled <= reach).any(axis=0)
+        is_going[np.argmin(path.pooled.mean(axis=0))] = True
+        going.append(path.only(is_going))
+    batches = slices(len(going), _TRIALS_AT_ONCE)
+    return [path for some in batches for path in judge.complete(going[some], _LOOSE)]
 
 
 def _settle(judge: Judge, paths: list[Path]) -> None:
@@ -44,17 +71,20 @@ def _settle(judge: Judge, paths: list[Path]) -> None:
         _score(judge, near, _TIGHT)
 
 
-def grid(judge: Judge, param_grid: Any, n_iter: int, rng: np.random.RandomState) -> None:
-    candidates = list(ParameterGrid(param_grid))
+def _best_of(judge: Judge, candidates: list[Params]) -> None:
     judge.expected = len(space.trials_of(candidates)) + 1
-    _settle(judge, _score(judge, candidates))
+    _settle(judge, _race(judge, candidates))
+
+
+def grid(judge: Judge, param_grid: Any, n_iter: int, rng: np.random.RandomState) -> None:
+    _best_of(judge, list(ParameterGrid(param_grid)))
 
 
 def two_stage(judge: Judge, param_grid: Any, n_iter: int, rng: np.random.RandomState) -> None:
     """The grid, and then one three times as fine around its best point."""
     coarse = ParameterGrid(param_grid)
     judge.expected = len(space.trials_of(list(coarse))) + 6
-    paths = _score(judge, list(coarse))
+    paths = _race(judge, list(coarse))
     best = judge.best().params
     fine = {name: [value] for name, value in best.items()}
     for each in coarse.param_grid:
@@ -64,7 +94,7 @@ def two_stage(judge: Judge, param_grid: Any, n_iter: int, rng: np.random.RandomS
             ):
                 ratio = (max(values) / min(values)) ** (1 / (len(set(values)) - 1))
                 fine[name] = (best[name] * ratio ** (np.arange(-2, 3) / 3)).tolist()
-    _settle(judge, paths + _score(judge, list(ParameterGrid(fine))))
+    _settle(judge, paths + _race(judge, list(ParameterGrid(fine))))
 
 
 def random(judge: Judge, param_grid: Any, n_iter: int, rng: np.random.RandomState) -> None:
@@ -72,9 +102,7 @@ def random(judge: Judge, param_grid: Any, n_iter: int, rng: np.random.RandomStat
     grids = param_grid if isinstance(param_grid, list) else [param_grid]
     if not any(hasattr(values, "rvs") for each in grids for values in dict(each).values()):
         n_iter = min(n_iter, len(ParameterGrid(param_grid)))
-    candidates = list(ParameterSampler(param_grid, n_iter, random_state=rng))
-    judge.expected = len(space.trials_of(candidates)) + 1
-    _settle(judge, _score(judge, candidates))
+    _best_of(judge, list(ParameterSampler(param_grid, n_iter, random_state=rng)))
 
 
 class _Surface:

@@ -26,7 +26,7 @@ def plot_validation_surface(search: SVMSearchCV, *, ax: Axes | None = None) -> A
     """Show how far each candidate's score falls short of the best, and mark the one chosen.
 
     One searched number gives a line, and two a surface. Otherwise each kernel or other group of
-    settings gets a row, along λ or C. Only the folds that every candidate was run on count.
+    settings gets a row, along λ or C.
     """
     if not isinstance(search, SVMSearchCV):
         raise ValueError(f"search must be a fitted SVMSearchCV; got {search!r}.")
@@ -41,7 +41,7 @@ def plot_validation_surface(search: SVMSearchCV, *, ax: Axes | None = None) -> A
     scales = sorted((n for n in varied if len(sizes[n])), key=lambda n: n not in ("lam", "C"))
     if not scales:
         raise ValueError("The search varied no positive number, such as lam, to plot along.")
-    ax, shortfalls = axes_or_new(ax), _shortfalls(results, search.n_splits_)
+    ax, shortfalls = axes_or_new(ax), results["mean_test_score"].max() - results["mean_test_score"]
     x, others = sizes[scales[0]], [name for name in varied if name != scales[0]]
     if not others:
         y, order = shortfalls, np.argsort(x)
@@ -69,12 +69,6 @@ def _sizes(name: str, values: list[Any]) -> Array:
         return np.exp([np.log(value).mean() for value in values])
     are_positive = all(isinstance(value, Real) and float(value) > 0 for value in values)
     return np.array(values if are_positive else [], float)
-
-
-def _shortfalls(results: dict[str, Any], n_splits: int) -> Array:
-    scores = np.array([results[f"split{k}_test_score"] for k in range(n_splits)])
-    means = scores[~np.isnan(scores).any(axis=1)].mean(axis=0)
-    return means.max() - means
 
 
 def _spans_a_plane(x: Array, y: Array) -> bool:
