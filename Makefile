@@ -15,6 +15,8 @@ test: $(VENV)/has-test
 
 demo: $(VENV)/has-demo
 	$(BIN)/tailsvm demo danish
+	$(BIN)/tailsvm fit output/danish.csv --target loss --tail 0.99,0.999 \
+		--output output/danish.tsvm --report output/danish.html
 
 bench: $(VENV)/has-bench
 	$(BIN)/python benchmarks/speed.py

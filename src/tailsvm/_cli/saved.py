@@ -5,6 +5,7 @@ from typing import Any
 
 from tailsvm._io.models import Origin, read_model
 from tailsvm._io.tables import Column, Rules
+from tailsvm._io.tables.names import label_key
 from tailsvm._report.case import machine_of, task_of
 
 _KINDS = {"number": "number", "date": "datetime", "category": "text"}
@@ -23,6 +24,12 @@ def open_model(path: Path) -> tuple[Any, Origin]:
             "or fit it to a data frame."
         )
     columns = machine._fitted.units.encoder.columns
+    for column in columns:
+        if len(set(map(label_key, column.categories))) < len(column.categories):
+            raise ValueError(
+                f"The model in {path} has categories of {column.name!r} that differ only in case "
+                "or padding, which a table does not tell apart. Use it from Python."
+            )
     features = tuple(Column(c.name, _KINDS[c.kind], c.categories) for c in columns)
     levels = _TAIL_LEVELS if task_of(model) == "tail" else ()
     return model, Origin(Rules(features, _target(model)), "repeats", levels)

@@ -50,6 +50,10 @@ def write_model(content: ModelFile, path: str | os.PathLike[str]) -> None:
     packed = {"model": packer.pack(content.model), "origin": packer.pack(content.origin)}
     if not _is_model(content.model):
         refuse(content.model)
+    try:  # Whatever is written must load, even if settings were changed after the fit.
+        _unpack(packed, packer.arrays)
+    except archive.Damaged as error:
+        raise ValueError(f"This model cannot be saved: {error}.") from None
     archive.write(path, packed, packer.arrays)
 
 

@@ -7,6 +7,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Mapping
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -123,8 +124,11 @@ def array_to_bytes(array: Array) -> bytes | None:
 def array_from_bytes(data: bytes) -> Array:
     """Unlike `np.load`, this allocates what the bytes hold, not what their header claims."""
     buffer = io.BytesIO(data)
-    np.lib.format.read_magic(buffer)
-    shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(buffer)
+    try:
+        np.lib.format.read_magic(buffer)
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(buffer)
+    except (ValueError, SyntaxError, TokenError):
+        raise Damaged("an array's header cannot be read") from None
     if dtype.kind not in _ARRAY_KINDS:
         raise Damaged(f"an array has the type {dtype}")
     flat = np.frombuffer(data, dtype, offset=buffer.tell()).astype(dtype.newbyteorder("="))

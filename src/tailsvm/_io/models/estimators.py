@@ -12,6 +12,7 @@ from tailsvm._estimators.base import Fitted, KernelMachine
 from tailsvm._estimators.classification import RobustSVC
 from tailsvm._estimators.quantile import KernelQuantileRegressor
 from tailsvm._estimators.regression import RobustSVR
+from tailsvm._estimators.settings import check_shared
 from tailsvm._io.models.archive import Damaged
 from tailsvm._io.models.parts import is_kernel
 from tailsvm._io.models.values import (
@@ -163,6 +164,7 @@ def _split_machine(own: str, model: Any) -> dict[str, Any]:
 def _join_machine(kind: type, finish: Any, settings: Any, fit: _Fit | None, **own: Any) -> Any:
     model = kind(**settings)
     if fit is not None:
+        check_shared(model)
         finish(model, fit, **own)
     return model
 
@@ -175,9 +177,14 @@ def _machine(name: str, kind: type, own: str, check: Check, finish: Any) -> Reco
 
 
 def with_attributes(
-    name: str, kind: type[BaseEstimator], fitted: dict[str, Check], lenient: tuple[str, ...] = ()
+    name: str,
+    kind: type[BaseEstimator],
+    is_estimator: Check,
+    fitted: dict[str, Check],
+    lenient: tuple[str, ...] = (),
 ) -> Record:
-    """A model whose fit is all in public attributes. The fields are their names without "_"."""
+    """A model around an `estimator`, whose fit is all in public attributes. The fields are their
+    names without "_"."""
 
     def split(model: Any) -> dict[str, Any]:
         attributes = {field: getattr(model, f"{field}_", None) for field in fitted}
@@ -185,6 +192,8 @@ def with_attributes(
 
     def join(settings: dict[str, Any], **attributes: Any) -> Any:
         model = kind(**settings)
+        if not is_estimator(model.estimator):
+            raise Damaged(f"the estimator of a {name} is missing or wrong")
         if any(value is not None for value in attributes.values()):
             for field, value in attributes.items():
                 if not fitted[field](value):
@@ -254,6 +263,7 @@ RECORDS = (
     with_attributes(
         "SVMSearchCV",
         SVMSearchCV,
+        is_a(KernelMachine),
         {
             "best_estimator": is_fitted_machine,
             "best_params": is_a(dict),

@@ -1,5 +1,7 @@
 """The records of tail models."""
 
+from sklearn.base import BaseEstimator
+
 from tailsvm._io.models.estimators import is_fitted_machine, with_attributes
 from tailsvm._io.models.values import (
     Record,
@@ -10,6 +12,7 @@ from tailsvm._io.models.values import (
     is_number,
     is_positive,
     is_weight_kind,
+    optional,
 )
 from tailsvm.tails import GPDFit
 from tailsvm.tails._regressor import ParetoTailRegressor
@@ -38,6 +41,7 @@ RECORDS = (
     with_attributes(
         "ParetoTailRegressor",
         ParetoTailRegressor,
+        optional(is_a(BaseEstimator)),
         {
             "estimator": lambda curves: is_fitted_machine(curves) and hasattr(curves, "quantile_"),
             "scale_floor": is_positive,

@@ -100,6 +100,8 @@ class ColumnReader:
             return _labels(grid, index, column)
         if column.kind == "number":
             values = self._numbers(grid, index, column)
+            if values.null_count() == len(values):  # True and false may stand for 1 and 0.
+                values = _booleans(grid, index).cast(pl.Float64)
         elif column.kind == "boolean":
             values = _booleans(grid, index)
         else:

@@ -1,5 +1,7 @@
 """The most influential rows, and a refit without them."""
 
+from typing import Any
+
 import numpy as np
 
 from tailsvm._report import words
@@ -12,31 +14,8 @@ _ROWS, _FEATURES = 8, 3
 
 
 def section(study: Study) -> Section:
-    case, probes = study.case, study.probes
-    tables, facts = [], []
-    for curve in study.tested:
-        found = curve.influence.rows()
-        count = min(_ROWS, max(len(case.y) // 5, 1))
-        top = np.argsort(-found["influence"], kind="stable")[:count]
-        moves = np.abs(curve.influence.without(top, case.X[probes]))
-        typical = quantile(moves, 0.5, case.weights[probes])
-        caption = (
-            f"A refit without these {count} moves the {curve.name} by {words.number(typical, 2)} "
-            f"at a typical row, and by up to {words.number(moves.max(), 2)}."
-        )
-        if found["is_estimate"][top].any():
-            caption += " With so many rows, influence is an estimate."
-        header = ["Row", words.shortened(case.target, 24), "Fitted", "Influence"]
-        cells = _cells(study, curve, found, top)
-        tables.append(Table(f"For the {curve.name}", header, cells, caption))
-        facts.append(
-            {
-                "curve": curve.name,
-                "rows": case.table.rows[top].to_list(),
-                "influence": found["influence"][top],
-                "typical_move_without": typical,
-            }
-        )
+    case = study.case
+    tables, facts = zip(*(_ranking(study, curve) for curve in study.tested), strict=True)
     introduction = (
         "A row's influence is about how far predictions would move without it. Rows are numbered "
         "as in the file. Look them up: an error in one of these matters most."
@@ -46,13 +25,37 @@ def section(study: Study) -> Section:
             " They need not be the largest, since the curve feels on which side a row lies, but "
             "hardly how far."
         )
-    first = facts[0]
-    finding = (
-        f"Row {first['rows'][0]} of the file pulls hardest on the {first['curve']}. Without the "
-        f"top {len(first['rows'])}, it moves by {words.number(first['typical_move_without'], 2)} "
-        "at a typical row."
-    )
+    rows, move = facts[0]["rows"], facts[0]["typical_move_without"]
+    finding = f"Row {rows[0]} of the file pulls hardest on the {facts[0]['curve']}."
+    if move is not None:
+        finding += (
+            f" Without the top {len(rows)}, it moves by {words.number(move, 2)} at a typical row."
+        )
     return Section([introduction, *tables], finding, facts={"curves": facts})
+
+
+def _ranking(study: Study, curve: Curve) -> tuple[Table, dict[str, Any]]:
+    case, found = study.case, curve.influence.rows()
+    top = np.argsort(-found["influence"], kind="stable")[: np.clip(len(case.y) // 5, 1, _ROWS)]
+    typical, caption = None, "Without these rows, there would be nothing left to tell apart."
+    is_own = np.delete(case.y, top) == curve.label
+    if is_own.size and (case.task != "classification" or 0 < is_own.sum() < is_own.size):
+        moves = np.abs(curve.influence.without(top, case.X[study.probes]))
+        typical = quantile(moves, 0.5, case.weights[study.probes])
+        caption = (
+            f"A refit without these rows moves the {curve.name} by {words.number(typical, 2)} at "
+            f"a typical row, and by up to {words.number(moves.max(), 2)}."
+        )
+    if found["is_estimate"][top].any():
+        caption += " With so many rows, influence is an estimate."
+    header = ["Row", words.shortened(case.target, 24), "Fitted", "Influence"]
+    table = Table(f"For the {curve.name}", header, _cells(study, curve, found, top), caption)
+    return table, {
+        "curve": curve.name,
+        "rows": case.table.rows[top].to_list(),
+        "influence": found["influence"][top],
+        "typical_move_without": typical,
+    }
 
 
 def _cells(study: Study, curve: Curve, found: dict[str, Array], top: Array) -> list[list[Cell]]:
