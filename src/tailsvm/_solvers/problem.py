@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from tailsvm.kernels._matrix import KernelMatrix, apply
 from tailsvm.losses import Loss
 
 FAR = 1e3  # Spreads from the median, beyond which a response is first tried nearer in.
+TRUNCATED = "truncated factor"  # The engine of a solution whose rank was cut short.
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,10 @@ class Expansion:
         with serial_blas():
             values = apply(self.kernel, X, self.centers, self.coef, resources or Resources())
         return values + self.intercept
+
+
+def raised(function: Expansion, shift: float) -> Expansion:
+    return replace(function, intercept=function.intercept + shift)
 
 
 @dataclass(frozen=True, eq=False)

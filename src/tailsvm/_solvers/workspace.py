@@ -10,19 +10,18 @@ import numpy as np
 
 from tailsvm._runtime.arrays import EPS, Array
 from tailsvm._runtime.threads import Resources, serial_blas
-from tailsvm._solvers import factor_engine, kernel_newton
+from tailsvm._solvers import factor_engine, kernel_newton, responses
 from tailsvm._solvers.blocks import largest_block
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.hard_margin import solve_hard_margin
-from tailsvm._solvers.intercept import centre_intercept
+from tailsvm._solvers.intercept import Risk, central_shift
 from tailsvm._solvers.pivoting import Found, find_factor
-from tailsvm._solvers.problem import FAR, Budget, Expansion, Objective, Solution, Start
+from tailsvm._solvers.problem import Budget, Expansion, Objective, Solution, Start, raised
 from tailsvm._solvers.shard import LocalShards, Shard
 from tailsvm._solvers.terms import Terms, terms_of, typical_multiplier
 from tailsvm._solvers.working_sets import WorkingSets
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._matrix import KernelMatrix
-from tailsvm.losses import BoxLoss, Logistic
 
 ENGINES = ("auto", "factor", "full")
 _SMALL = 400  # Rows up to which looking for a factor costs more than it could save.
@@ -34,6 +33,12 @@ _RANK = 4.0  # Times √rows: the rank at which a factor costs about as much as 
 def memory_needed(n_rows: int, n_features: int) -> int:
     """The least working memory, in bytes, in which a problem of this size can be solved."""
     return 8 * n_rows * (5 * n_features + 40) + 4 * 10**6
+
+
+def error_allowed(objective: Objective, target: float) -> float:
+    """The mean √e of a factor that takes up about half of the target."""
+    size = typical_multiplier(objective.loss, objective.spread)
+    return math.sqrt(2 * objective.lam * target) / size
 
 
 class Workspace:
@@ -73,13 +78,13 @@ class Workspace:
         with serial_blas():
             if loss.lipschitz == math.inf and loss.max_curvature == 0:
                 return self._hard_margin(y, objective, target, budget)
-            offset = self._offset(y, objective)
+            offset = responses.offset_of(objective, self._median(y))
             if start is not None:
-                start = replace(start, function=_raised(start.function, -offset))
+                start = replace(start, function=raised(start.function, -offset))
             solution, y = self._with_near_responses(y - offset, objective, target, budget, start)
             if objective.has_intercept:
-                solution = centre_intercept(solution, loss, y, self.p, objective.spread)
-            function, rounding = _raised(solution.function, offset), EPS * abs(offset)
+                solution = self._centred(solution, y, objective)
+            function, rounding = raised(solution.function, offset), EPS * abs(offset)
             rounding *= float(self.p @ np.abs(solution.multipliers))
             gap, floor = solution.gap + rounding, solution.floor + rounding
             return replace(
@@ -103,41 +108,32 @@ class Workspace:
         some = y[:: len(y) // 2000 + 1]
         return float(np.partition(some, len(some) // 2)[len(some) // 2])
 
-    def _offset(self, y: Array, objective: Objective) -> float:
-        """A large constant in y, which the intercept can absorb so that it costs no digits."""
-        loss, median = objective.loss, self._median(y)
-        is_of_residual = isinstance(loss, BoxLoss | Logistic) and not loss.is_margin
-        is_large = abs(median) > 10 * objective.spread
-        return median if objective.has_intercept and is_of_residual and is_large else 0.0
+    def _centred(self, solution: Solution, y: Array, objective: Objective) -> Solution:
+        risk = Risk(objective.loss, y, self.p, solution.fitted)
+        shift, rise = central_shift(
+            lambda method, *args: [method(risk, *args)], objective.loss, objective.spread
+        )
+        function, gap = raised(solution.function, shift), solution.gap + rise
+        return replace(solution, function=function, fitted=solution.fitted + shift, gap=gap)
 
     def _with_near_responses(
         self, y: Array, objective: Objective, target: float, budget: Budget, start: Start | None
     ) -> tuple[Solution, Array]:
-        """Solve with far responses drawn in, and accept that if their multipliers do not notice.
-
-        The certificate then holds for y itself, and the fit is the same to the last bit
-        wherever those responses lie.
-        """
-        loss, reach, median = objective.loss, FAR * objective.spread, self._median(y)
+        """Solve with far responses drawn in, and accept that if their multipliers do not notice."""
+        limits = responses.limits(objective, self._median(y))
         while True:
-            near = np.clip(y, median - reach, median + reach) if loss.lipschitz < math.inf else y
+            near = np.clip(y, *next(limits))
             solution = self._by_best_engine(near, objective, target, budget, start)
-            far = np.flatnonzero(near != y)
-            t, u = solution.fitted[far], solution.multipliers[far]
-            # Moving y adds at most |slope + u| times the distance to a row's bracket.
-            error = np.abs(loss.slopes(y[far], t)[0] + u)
-            extra = float(self.p[far] @ (error * np.abs(y - near)[far]))
+            t, u = solution.fitted, solution.multipliers
+            extra = responses.far_part(objective.loss, y, near, self.p, t, u)
             if extra == 0 or solution.gap + extra <= target or budget.is_spent:
                 return replace(solution, gap=solution.gap + extra), near
-            start = Start(solution.function, solution.multipliers, objective.lam)
-            reach *= min(reach / objective.spread, 1e100)
+            start = Start(solution.function, u, objective.lam)
 
     def _by_best_engine(
         self, y: Array, objective: Objective, target: float, budget: Budget, start: Start | None
     ) -> Solution:
-        size = typical_multiplier(objective.loss, objective.spread)
-        wanted = math.sqrt(2 * objective.lam * target) / size
-        factor = None if self._is_chained else self.factor(wanted)
+        factor = None if self._is_chained else self.factor(error_allowed(objective, target))
         if factor is None:
             return self._on_full_kernel(y, objective, target, budget, start)
         function = start.function if start else None
@@ -213,10 +209,6 @@ class Workspace:
             return kernel_newton.solve(self.matrix, terms, objective, target, budget, start)
         u = np.zeros(n) if start is None else _feasible(start.multipliers, terms, objective)
         return WorkingSets(self.matrix, terms, objective, budget, is_whole).solve(u, target)
-
-
-def _raised(function: Expansion, offset: float) -> Expansion:
-    return replace(function, intercept=function.intercept + offset)
 
 
 def _feasible(u: Array, terms: Terms, objective: Objective) -> Array:
