@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, column_or_1d
 
 from tailsvm._preparation.rows import checked_weights
+from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm.losses import Absolute, Loss, Pinball
 
 __all__ = ["shifted_risk", "shifted_risk_scorer"]
@@ -31,6 +32,7 @@ def shifted_risk(
     With several levels, `y_pred` has a column for each and their risks are averaged.
     For a classifier's loss, `y_true` is −1 or 1 and `y_pred` holds decision values.
     """
+    refuse_distributed("shifted_risk", y_true, y_pred, sample_weight)
     losses = _losses(loss, quantile)
     y = column_or_1d(check_array(y_true, ensure_2d=False, dtype=float, input_name="y_true"))
     t = check_array(y_pred, ensure_2d=False, dtype=float, input_name="y_pred")
@@ -71,6 +73,7 @@ class _MarginScorer:
     def __call__(
         self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
+        refuse_distributed("shifted_risk_scorer", X, y, sample_weight)
         labels, values = column_or_1d(y), estimator.decision_function(X)
         values = values.reshape(len(values), -1)
         positives = estimator.classes_[-values.shape[1] :]

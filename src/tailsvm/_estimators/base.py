@@ -1,10 +1,11 @@
-"""What the three estimators share: the steps of `fit`, and the evaluation of fitted functions."""
+"""What the three estimators share: the steps of `fit`, and the attributes that it leaves."""
 
 import copy
 import math
 import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,34 +14,22 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tailsvm._estimators import settings
-from tailsvm._estimators.fitting import Limits, Outcome, Problem, solve_all, warn_if_short
+from tailsvm._estimators import evaluation, settings
+from tailsvm._estimators.fitting import Fitted, Limits, Outcome, Problem, solve_all, warn_if_short
 from tailsvm._preparation import columns, statistics
 from tailsvm._preparation.columns import Encoder, Table
+from tailsvm._preparation.precomputed import lookup_of
 from tailsvm._preparation.rows import Rows, checked_weights
 from tailsvm._preparation.units import Recipe, Units, merged_rows, units_of
-from tailsvm._runtime.arrays import Array, slices, spread_rows
+from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.dask_data import is_distributed, refuse_distributed
 from tailsvm._runtime.threads import serial_blas
 from tailsvm._solvers.problem import Objective
+from tailsvm._solvers.responses import check_size
 from tailsvm._solvers.workspace import Start, Workspace, memory_needed
-from tailsvm.kernels import Kernel, Linear
+from tailsvm.kernels import Kernel
 from tailsvm.kernels._standard import Lookup
 from tailsvm.losses import Loss
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """What a fitted estimator keeps beside its public attributes.
-
-    `multipliers` has one array a function, over the merged rows; it may be empty.
-    """
-
-    units: Units
-    objectives: tuple[Objective, ...]
-    positives: tuple[int, ...]
-    fingerprint: str
-    total_weight: float
-    multipliers: tuple[Array, ...]
 
 
 class KernelMachine(BaseEstimator, ABC):
@@ -100,7 +89,7 @@ class KernelMachine(BaseEstimator, ABC):
         return tags
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit to an array or a pandas or polars frame. A weight counts repeats of its row."""
+        """Fit to an array or a frame, in memory or on Dask. A weight counts repeats of its row."""
         draft = copy.copy(self)  # An error or Ctrl-C must leave this estimator as it was.
         with serial_blas():
             draft._fit(X, y, sample_weight)
@@ -112,13 +101,20 @@ class KernelMachine(BaseEstimator, ABC):
         settings.check_shared(self)
         deadline = time.monotonic() + (self.max_time or math.inf)
         limits = Limits(self.tol, self.max_iter, deadline, bool(self.verbose))
-        problem = self._pose(X, y, sample_weight)
-        rows, resources = problem.rows, settings.resources(self)
-        resources = replace(resources, memory=resources.memory - self._memory_held(len(rows.y)))
-        workspace = Workspace(problem.kernel, rows.X, rows.p, resources)
-        problem, outcomes = self._solve(problem, workspace, limits)
+        if is_distributed(X, y, sample_weight) and y is not None:
+            from tailsvm._estimators import cluster_fit
+
+            problem, outcomes = cluster_fit.solve(self, X, y, sample_weight, limits)
+        else:
+            problem = self._pose(X, y, sample_weight)
+            problem, outcomes = self._solve(problem, self._workspace(problem), limits)
         self._adopt(problem, outcomes)
         warn_if_short(outcomes, problem.objectives)
+
+    def _workspace(self, problem: Problem) -> Workspace:
+        rows, resources = problem.rows, settings.resources(self)
+        resources = replace(resources, memory=resources.memory - self._memory_held(len(rows.y)))
+        return Workspace(problem.kernel, rows.X, rows.p, resources)
 
     def _read(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, is_training: bool
@@ -150,22 +146,26 @@ class KernelMachine(BaseEstimator, ABC):
         encoder = Encoder.of(table, weights > 0)
         self._check_memory(len(table), 1 if self._is_precomputed else len(encoder.owners))
         raw = merged_rows(table, responses, weights, encoder, self._is_precomputed)
+        lookup = lookup_of(encoder.encode(table)) if self._is_precomputed else None
+        return self._pose_on(raw, encoder, raw.fingerprint(), lookup)
+
+    def _pose_on(
+        self, raw: Rows, encoder: Encoder, fingerprint: str, lookup: Kernel | None = None
+    ) -> Problem:
+        """The problem on merged rows. `lookup` is the kernel, if that is precomputed."""
         units = units_of(raw, encoder, self._recipe())
-        rows = units.scaled(raw)
-        if self._is_precomputed:
-            kernel, width = _precomputed(encoder.encode(table)), None
-        else:
+        rows, kernel, width = units.scaled(raw), lookup, None
+        if kernel is None:
             kernel, width = settings.kernel_and_width(self, rows, encoder)
         objectives = self._objectives(rows, units, kernel)
-        return Problem(rows, units, kernel, objectives, raw.fingerprint(), self._positives(), width)
+        return Problem(rows, units, kernel, objectives, fingerprint, self._positives(), width)
 
     def _objectives(self, rows: Rows, units: Units, kernel: Kernel) -> tuple[Objective, ...]:
         spread = 1.0 if self._positives() else statistics.response_spread(rows.y, rows.weights)
         if not 1e-100 < spread < 1e100:
             raise ValueError(f"y's spread of {spread:.3g} is too extreme; use standardize=True.")
         losses = self._losses(rows, units, kernel, spread)
-        if losses[0].lipschitz == math.inf and np.abs(rows.y).max() > 1e100:
-            raise ValueError(f"y holds a value too large for {losses[0]!r}; use a robust loss.")
+        check_size(losses[0], rows.y)
         lams = settings.lams(self, losses, spread, rows.total)
         return tuple(
             Objective(loss, float(lam), bool(self.fit_intercept), spread)
@@ -174,6 +174,12 @@ class KernelMachine(BaseEstimator, ABC):
 
     def _pose_again(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> Problem:
         """The fitted problem, with all its settings frozen, from the same training data."""
+        refuse_distributed("Influence, and whatever rests on it,", X, y, sample_weight)
+        if self._fitted.is_distributed:
+            raise ValueError(
+                "Influence, and whatever rests on it, cannot run on a model of distributed rows. "
+                "Fit the same settings to rows that fit in memory."
+            )
         table, responses, weights = self._read(X, y, sample_weight, is_training=False)
         fitted, kernel = self._fitted, self.functions_[0].kernel
         units = fitted.units
@@ -183,7 +189,7 @@ class KernelMachine(BaseEstimator, ABC):
                 "X, y and sample_weight are not the data that the model was fitted to."
             )
         if units.features is None:
-            kernel = _precomputed(units.encoder.encode(table))
+            kernel = lookup_of(units.encoder.encode(table))
         rows = units.scaled(raw)
         return Problem(rows, units, kernel, fitted.objectives, fitted.fingerprint, fitted.positives)
 
@@ -207,12 +213,16 @@ class KernelMachine(BaseEstimator, ABC):
         return problem, solve_all(problem, workspace, limits, self._warm_starts(problem))
 
     def _warm_starts(self, problem: Problem) -> list[Start] | None:
-        """The last fit's functions, if it had as many of them, and as many rows and columns."""
+        """The last fit's functions, if it had as many of them, and as many rows and columns.
+
+        A cluster needs no multipliers, so there the rows may differ.
+        """
         last = getattr(self, "_fitted", None)
         if not self.warm_start or last is None:
             return None
-        sizes = [len(u) for u in last.multipliers]
-        if sizes != [len(problem.rows.y)] * len(problem.objectives):
+        if len(last.multipliers) != len(problem.objectives):
+            return None
+        if len(last.multipliers[0]) != len(problem.rows.y) and not problem.is_distributed:
             return None
         if self.functions_[0].centers.shape[1] != problem.rows.X.shape[1]:
             return None
@@ -222,21 +232,11 @@ class KernelMachine(BaseEstimator, ABC):
         return [Start(replace(f, kernel=problem.kernel), u, old.lam) for f, u, old in parts]
 
     def _adopt(self, problem: Problem, outcomes: list[Outcome]) -> None:
-        solutions, rows = [outcome.solution for outcome in outcomes], problem.rows
-        multipliers = tuple(solution.multipliers for solution in solutions)
-        self._fitted: Fitted = Fitted(
-            problem.units,
-            problem.objectives,
-            problem.positives,
-            problem.fingerprint,
-            rows.total,
-            multipliers,
-        )
+        solutions = [outcome.solution for outcome in outcomes]
+        self._fitted: Fitted = Fitted.of(problem, tuple(each.multipliers for each in solutions))
         self.functions_: list[Any] = [solution.function for solution in solutions]
         if self._is_precomputed:  # The training matrix is of no use for predictions.
             self.functions_ = [replace(f, kernel=Lookup(np.empty((0, 0)))) for f in self.functions_]
-        is_support = np.any([u != 0 for u in multipliers], axis=0)
-        self.support_ = np.flatnonzero(np.append(is_support, False)[rows.origin])
         self.duality_gap_ = max(solution.gap for solution in solutions)
         self.converged_ = all(outcome.is_converged for outcome in outcomes)
         self.n_iter_ = max(outcome.n_iter for outcome in outcomes)
@@ -246,36 +246,26 @@ class KernelMachine(BaseEstimator, ABC):
     def _per_function(self, values: list[Any]) -> Any:
         return np.array(values) if len(values) > 1 else values[0]
 
-    def _values(self, X: Any) -> Array:
-        """The fitted functions at X, a column each, in the solver's units."""
-        table = self._read_X(X)
-        units, resources = self._fitted.units, settings.resources(self)
-        out = np.empty((len(table), len(self.functions_)))
-        cells = min(resources.memory / 64, 2**20)
-        with serial_blas():
-            for rows in slices(len(table), int(cells) // len(units.encoder.owners)):
-                points = units.points(table, rows)
-                for j, f in enumerate(self.functions_):
-                    if units.features is None:
-                        out[rows, j] = points[:, f.centers[:, 0].astype(int)] @ f.coef + f.intercept
-                    else:
-                        with np.errstate(over="ignore", invalid="ignore"):
-                            out[rows, j] = f(points, resources)
-        if not np.isfinite(out).all():
-            row = int(np.argmin(np.isfinite(out).all(axis=1)))
-            raise ValueError(f"Row {row} of X is so far out that the unbounded kernel overflows.")
-        return out
+    def _evaluate(self, X: Any, finish: Callable[[Array], Array]) -> Any:
+        """A method `finish` of the functions' values at X; lazily, if X is a Dask collection."""
+        if is_distributed(X):
+            from tailsvm._estimators.cluster_predict import lazily
+
+            return lazily(self, X, finish.__name__)
+        table, resources = self._read_X(X), settings.resources(self)
+        return finish(evaluation.values(self.functions_, self._fitted.units, table, resources))
 
     def _linear_parts(self) -> tuple[Array, Array]:
         check_is_fitted(self)
-        features, target = self._fitted.units.features, self._fitted.units.target
-        kernel = self.functions_[0].kernel
-        if type(kernel) is not Linear or features is None or not features.is_linear or target.bend:
-            raise AttributeError("coef_ and intercept_ need the linear kernel, and no transform.")
-        slopes = np.array([f.coef @ f.centers for f in self.functions_])
-        slopes = slopes / np.square(kernel.width) / features.scale
-        intercepts = np.array([f.intercept for f in self.functions_]) - slopes @ features.centre
-        return slopes * target.scale, target.inverse(intercepts)
+        return evaluation.linear_parts(self.functions_, self._fitted.units)
+
+    @property
+    def support_(self) -> Array:
+        """The numbers of the training rows that have a nonzero multiplier."""
+        check_is_fitted(self)
+        if self._fitted.support is None:
+            raise AttributeError("support_ is not kept for distributed rows: it would list them.")
+        return self._fitted.support
 
     @property
     def coef_(self) -> Array:
@@ -288,21 +278,3 @@ class KernelMachine(BaseEstimator, ABC):
         """With the linear kernel, the value at X = 0 in the caller's units."""
         intercepts = self._linear_parts()[1]
         return intercepts if self._positives() else self._per_function(intercepts.tolist())
-
-
-def _precomputed(matrix: Array) -> Kernel:
-    if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"A precomputed kernel must be a square matrix; X is {matrix.shape}.")
-    slack = 1e-6 * np.abs(matrix.diagonal()).max()
-    for rows in slices(len(matrix), 64):
-        if np.abs(matrix[rows] - matrix[:, rows].T).max() > slack:
-            raise ValueError("A precomputed kernel must be a symmetric matrix; X is not.")
-    # The certificate rests on this. All eigenvalues would cost more than the fit.
-    some = spread_rows(len(matrix), 200 / len(matrix))
-    least = np.linalg.eigvalsh(matrix[np.ix_(some, some)])[0]
-    if least < -slack * len(some):
-        raise ValueError(
-            "A precomputed kernel must be positive semidefinite; X has an eigenvalue of "
-            f"{least:.2g} or less. Give similarities, not distances."
-        )
-    return Lookup(matrix)

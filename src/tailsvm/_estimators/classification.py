@@ -16,6 +16,7 @@ from tailsvm._estimators.fitting import Outcome, Problem
 from tailsvm._preparation.rows import Rows
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.dask_data import is_distributed
 from tailsvm.kernels import Kernel
 from tailsvm.losses import HardMargin, Hinge, LogisticMargin, Loss, SquaredHinge
 from tailsvm.losses._base import positive
@@ -86,7 +87,10 @@ class RobustSVC(ClassifierMixin, KernelMachine):
 
     def _read_y(self, y: Array, weights: Array, is_training: bool) -> tuple[Array, Array]:
         if is_training:
-            self.classes_ = _classes(y)
+            self.classes_ = self._distinct_labels(y)
+            if len(self.classes_) < 2:
+                label = self.classes_.tolist()[0]
+                raise ValueError(f"y has only one class, {label!r}; a classifier needs two.")
         numbers = self._class_numbers(y)
         totals = np.bincount(numbers, weights, len(self.classes_))
         factors = self._class_factors(totals)
@@ -94,6 +98,18 @@ class RobustSVC(ClassifierMixin, KernelMachine):
             label = self.classes_.tolist()[np.argmin(totals * factors)]
             raise ValueError(f"All rows of class {label!r} have weight zero; leave them out.")
         return numbers.astype(float), weights * factors[numbers]
+
+    @staticmethod
+    def _distinct_labels(y: Array) -> Array:
+        try:
+            labels = np.unique(y)
+        except TypeError:
+            raise ValueError("y mixes labels of different types, or has missing ones.") from None
+        if np.any(labels != labels) or (y.dtype.kind == "f" and np.isinf(labels).any()):
+            raise ValueError("Input y contains NaN or infinity; every row needs a label.")
+        if y.dtype.kind == "f" and len(labels) > 2 and type_of_target(labels[:20]) == "continuous":
+            raise ValueError("Unknown label type: continuous. To predict a number, use RobustSVR.")
+        return labels
 
     def _class_numbers(self, y: Array) -> Array:
         """Each label's position in `classes_`."""
@@ -136,32 +152,32 @@ class RobustSVC(ClassifierMixin, KernelMachine):
 
     def decision_function(self, X: Any) -> Array:
         """For two classes one value a row, positive for the second; else one for each class."""
-        values = self._values(X)
-        return values[:, 0] if len(self.classes_) == 2 else values
-
-    def _scores(self, X: Any) -> Array:
-        values = self._values(X)
-        return np.hstack([-values, values]) if len(self.classes_) == 2 else values
+        return self._evaluate(X, self._decisions)
 
     def predict(self, X: Any) -> Array:
-        best = self._scores(X).argmax(axis=1)
-        return self.classes_[best]
+        return self._evaluate(X, self._predictions)
 
     @available_if(_is_logistic)
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability against the rest, scaled so that a row sums to 1."""
-        return softmax(log_expit(self._scores(X)), axis=1)
+        return self._evaluate(X, self._probabilities)
 
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy."""
+        if is_distributed(X, y, sample_weight):
+            from tailsvm._estimators.cluster_predict import mean_score
 
-def _classes(y: Array) -> Array:
-    try:
-        classes = np.unique(y)
-    except TypeError:
-        raise ValueError("y mixes labels of different types, or has missing ones.") from None
-    if np.any(classes != classes) or (y.dtype.kind == "f" and np.isinf(classes).any()):
-        raise ValueError("Input y contains NaN or infinity; every row needs a label.")
-    if y.dtype.kind == "f" and len(classes) > 2 and type_of_target(classes[:20]) == "continuous":
-        raise ValueError("Unknown label type: continuous. To predict a number, use RobustSVR.")
-    if len(classes) < 2:
-        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; a classifier needs two.")
-    return classes
+            return mean_score(self, X, y, sample_weight)
+        return super().score(X, y, sample_weight)
+
+    def _decisions(self, values: Array) -> Array:
+        return values[:, 0] if len(self.classes_) == 2 else values
+
+    def _scores(self, values: Array) -> Array:
+        return np.hstack([-values, values]) if len(self.classes_) == 2 else values
+
+    def _predictions(self, values: Array) -> Array:
+        return self.classes_[self._scores(values).argmax(axis=1)]
+
+    def _probabilities(self, values: Array) -> Array:
+        return softmax(log_expit(self._scores(values)), axis=1)

@@ -12,12 +12,13 @@ from tailsvm._preparation.rows import Rows
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.progress import Update, progress
-from tailsvm._solvers.problem import Budget, Objective, Solution
+from tailsvm._solvers.problem import TRUNCATED, Budget, Objective, Solution
 from tailsvm._solvers.workspace import Start, Workspace
 from tailsvm.kernels import Kernel
 
 # Problems this small are solved almost exactly, since that costs next to nothing.
 _SMALL, _POLISH = 500, 1e-10
+DISTRIBUTED = "distributed"  # The fingerprint of rows on a cluster, which have no common order.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +36,44 @@ class Problem:
     positives: tuple[int, ...] = ()
     width: Any = None
 
+    @property
+    def is_distributed(self) -> bool:
+        return self.fingerprint == DISTRIBUTED
+
     def responses(self, index: int, y: Array | None = None) -> Array:
         """What function `index` is fitted to: the rows' y, or another y in the same units."""
         y = self.rows.y if y is None else y
         return np.where(y == self.positives[index], 1.0, -1.0) if self.positives else y
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """What a fitted estimator keeps beside its public attributes.
+
+    `multipliers` has one array a function, over the merged rows; it may be empty.
+    `support` is None for distributed rows.
+    """
+
+    units: Units
+    objectives: tuple[Objective, ...]
+    positives: tuple[int, ...]
+    fingerprint: str
+    total_weight: float
+    multipliers: tuple[Array, ...]
+    support: Array | None
+
+    @classmethod
+    def of(cls, problem: Problem, multipliers: tuple[Array, ...]) -> "Fitted":
+        rows, support = problem.rows, None
+        if not problem.is_distributed:
+            is_support = np.any([u != 0 for u in multipliers], axis=0)
+            support = np.flatnonzero(np.append(is_support, False)[rows.origin])
+        posed = problem.units, problem.objectives, problem.positives, problem.fingerprint
+        return cls(*posed, rows.total, multipliers, support)
+
+    @property
+    def is_distributed(self) -> bool:
+        return self.fingerprint == DISTRIBUTED
 
 
 @dataclass(frozen=True)
@@ -109,10 +144,16 @@ def warn_if_short(outcomes: list[Outcome], objectives: tuple[Objective, ...]) ->
         return
     cause = f"reached {outcome.stopped_by}" if outcome.stopped_by else "was stopped by rounding"
     remedy = f"Raise {outcome.stopped_by} or tol" if outcome.stopped_by else "Raise tol"
-    warnings.warn(
-        f"The fit {cause} with a duality gap of {outcome.solution.gap:.3g}, short of "
-        f"{outcome.target:.3g}. {remedy}, use a larger lam (λ is {objective.lam:.3g}), "
-        "or check the scaling of X.",
-        ConvergenceWarning,
-        stacklevel=4,
+    solution, target = outcome.solution, outcome.target
+    message = (
+        f"The fit {cause} with a duality gap of {solution.gap:.3g}, short of {target:.3g}. "
+        f"{remedy}, use a larger lam (λ is {objective.lam:.3g}), or check the scaling of X."
     )
+    if solution.engine == TRUNCATED and not outcome.stopped_by:
+        message = (
+            "The kernel's rank is too high for a factor of these distributed rows, so the fit is "
+            f"the best on {len(solution.function.coef):,} centres. The duality gap that can be "
+            f"proven is {solution.gap:.3g}, short of {target:.3g}. Judge the model on held-out "
+            "rows, raise max_memory for more centres, or use a larger width."
+        )
+    warnings.warn(message, ConvergenceWarning, stacklevel=4)

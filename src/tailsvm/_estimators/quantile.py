@@ -12,6 +12,7 @@ from tailsvm._estimators.base import KernelMachine
 from tailsvm._preparation.rows import Rows
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.dask_data import is_distributed
 from tailsvm.kernels import Kernel
 from tailsvm.losses import Loss
 from tailsvm.metrics import pinball_losses, shifted_risk
@@ -88,12 +89,19 @@ class KernelQuantileRegressor(RegressorMixin, KernelMachine):
         return np.array(values) if np.ndim(self.quantile_) else values[0]
 
     def predict(self, X: Any) -> Array:
-        values = uncrossed(self._values(X), np.atleast_1d(self.quantile_))
+        return self._evaluate(X, self._predictions)
+
+    def _predictions(self, values: Array) -> Array:
+        values = uncrossed(values, np.atleast_1d(self.quantile_))
         return self._fitted.units.target.inverse(
             values if np.ndim(self.quantile_) else values[:, 0]
         )
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Minus the shifted pinball risk, averaged over the levels. Higher is better."""
+        if is_distributed(X, y, sample_weight):
+            from tailsvm._estimators.cluster_predict import mean_score
+
+            return mean_score(self, X, y, sample_weight)
         predictions = self.predict(X)
         return -shifted_risk(y, predictions, quantile=self.quantile_, sample_weight=sample_weight)

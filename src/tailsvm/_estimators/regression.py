@@ -14,6 +14,7 @@ from tailsvm._preparation import defaults, statistics
 from tailsvm._preparation.rows import Rows
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.dask_data import is_distributed
 from tailsvm._solvers.workspace import Start, Workspace
 from tailsvm.kernels import Kernel
 from tailsvm.losses import Absolute, EpsilonInsensitive, Huber, Logistic, Loss, Squared
@@ -120,6 +121,16 @@ class RobustSVR(RegressorMixin, KernelMachine):
             outcomes = solve_all(problem, workspace, limits, [start])
         return problem, outcomes
 
-    def predict(self, X: Any) -> Array:
-        values = self._values(X)
+    def _predictions(self, values: Array) -> Array:
         return self._fitted.units.target.inverse(values[:, 0])
+
+    def predict(self, X: Any) -> Array:
+        return self._evaluate(X, self._predictions)
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R²."""
+        if is_distributed(X, y, sample_weight):
+            from tailsvm._estimators.cluster_predict import r_squared
+
+            return r_squared(self, X, y, sample_weight)
+        return super().score(X, y, sample_weight)

@@ -15,6 +15,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.dask_data import refuse_distributed
 
 MAX_CATEGORIES = 1000
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -54,6 +55,7 @@ def is_frame(X: Any) -> bool:
 
 
 def read(X: Any) -> Table:
+    refuse_distributed("Anything but an estimator's fit, predict and score", X)
     if nw.dependencies.is_polars_lazyframe(X):
         raise ValueError("X is a lazy frame; pass X.collect().")
     if np.ma.isMaskedArray(X):  # Or the values under the mask would be read as data.

@@ -13,6 +13,7 @@ from tailsvm._estimators.base import KernelMachine
 from tailsvm._preparation.rows import checked_weights
 from tailsvm._robustness.sample import Fit, Function, Points, Sample
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._matrix import apply
 
@@ -120,6 +121,7 @@ class Subject:
 
     def points(self, X: Any) -> Array:
         """Rows at which to evaluate, as `reader` takes them."""
+        refuse_distributed("Influence", X)
         return self.problem.units.points(self.model._read_X(X))
 
     def values(self, function: Function, points: Array) -> Array:

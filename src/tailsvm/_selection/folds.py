@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from tailsvm._estimators import settings
-from tailsvm._estimators.base import KernelMachine, _precomputed
+from tailsvm._estimators.base import KernelMachine
 from tailsvm._estimators.fitting import Problem
 from tailsvm._preparation.columns import Encoder
+from tailsvm._preparation.precomputed import lookup_of
 from tailsvm._preparation.rows import checked_weights, merge
-from tailsvm._preparation.units import units_of
 from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm.kernels import Kernel
 
@@ -46,7 +46,7 @@ class Data:
         model._check_memory(len(table), 1 if model._is_precomputed else len(encoder.owners))
         points, lookup = encoder.encode(table, is_used=weights > 0), None
         if model._is_precomputed:
-            points, lookup = np.arange(len(table), dtype=float)[:, None], _precomputed(points)
+            points, lookup = np.arange(len(table), dtype=float)[:, None], lookup_of(points)
         return cls(points, responses, weights, np.ravel(np.asarray(y)), counts, encoder, lookup)
 
     @property
@@ -71,12 +71,7 @@ class Data:
         if model._positives():  # A candidate may have class weights of its own.
             weights = model._read_y(self.labels, self.counts, is_training=False)[1]
         raw = merge(self.X[rows], self.y[rows], weights[rows])
-        units = units_of(raw, self.encoder, model._recipe())
-        scaled, kernel, width = units.scaled(raw), self.lookup, None
-        if kernel is None:
-            kernel, width = settings.kernel_and_width(model, scaled, self.encoder)
-        objectives = model._objectives(scaled, units, kernel)
-        return Problem(scaled, units, kernel, objectives, "", model._positives(), width)
+        return model._pose_on(raw, self.encoder, "", self.lookup)
 
 
 @dataclass(frozen=True, eq=False)

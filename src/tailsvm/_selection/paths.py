@@ -64,6 +64,10 @@ class Job:
     scoring: Scoring
     deadline: float
 
+    def __sizeof__(self) -> int:
+        """joblib's Dask backend sends what is large once, and what is small with every task."""
+        return self.data.X.nbytes + 4 * self.data.y.nbytes
+
 
 def key_of(params: Params) -> str:
     """Text that is the same for equal settings, which may hold arrays and so have no hash."""

@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm._runtime.progress import progress
 from tailsvm._runtime.threads import serial_blas
 from tailsvm._selection import automatic, space
@@ -108,6 +109,7 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
     ) -> Self:
         """Search, and refit. Weights count in both fitting and scoring."""
         self._check()
+        refuse_distributed("SVMSearchCV.fit", X, y, sample_weight, groups)
         deadline = time.time() + (self.max_time or math.inf)
         model, rng = clone(self.estimator), check_random_state(self.random_state)
         data = Data.of(model, X, y, sample_weight)
@@ -207,5 +209,7 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The score by `scoring`, or else the best estimator's own `score`."""
+        if self.scoring is not None:
+            refuse_distributed("A search's own scoring", X, y, sample_weight)
         extra = {} if sample_weight is None else {"sample_weight": sample_weight}
         return check_scoring(self._best, self.scoring)(self._best, X, y, **extra)

@@ -10,7 +10,7 @@ from tailsvm._runtime.arrays import Array
 
 
 class Loss(ABC):
-    """A loss L(y, t), convex in t. Subclass `BoxLoss` or `SmoothLoss`, not this class."""
+    """A loss L(y, t) ≥ 0, convex in t. Subclass `BoxLoss` or `SmoothLoss`, not this class."""
 
     #: True for a classifier's loss, whose y is −1 or 1.
     is_margin: bool = False

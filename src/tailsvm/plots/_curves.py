@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from tailsvm._preparation import columns
 from tailsvm._preparation.columns import Table
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm.plots._style import GREY, axes_or_new, literal, percent, point_style
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ def plot_curves(
     check_is_fitted(model)
     if is_classifier(model):
         raise ValueError("plot_curves draws a regressor's curves; this model is a classifier.")
+    refuse_distributed("plot_curves", X, y)
     table = columns.read(X)
     position = _position(table, column)
     if y is not None and np.shape(y) != (len(table),):

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tailsvm._estimators.quantile import KernelQuantileRegressor
 from tailsvm._preparation.rows import checked_weights
+from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm._selection.search import SVMSearchCV
 from tailsvm.metrics import shifted_risk
 from tailsvm.tails._backtest import Backtest, count_exceedances
@@ -74,6 +75,7 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the curves to an array or a frame, and then the tail to the rows above them."""
+        refuse_distributed("ParetoTailRegressor", X, y, sample_weight)
         levels = self._curve_levels()
         fitter = self._fitter(levels)
         sample, weights = self._sample(y, sample_weight)
@@ -197,6 +199,7 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
 
     def _at(self, X: Any) -> Conditional:
         check_is_fitted(self)
+        refuse_distributed("ParetoTailRegressor", X)
         levels, curves = self.estimator_.quantile_, self.estimator_.predict(X)
         scale = np.maximum(curves[:, -1:] - curves[:, levels == 0.5], self.scale_floor_)
         return Conditional(levels, curves, scale, self.gpd_)

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm.tails._distribution import Floats
 
 WeightKind = Literal["repeats", "sampling"]
@@ -90,6 +91,7 @@ def check_sample(
 
 def finite_column(numbers: ArrayLike, name: str) -> Floats:
     """Return a sequence, series or one-column table as a vector of finite doubles."""
+    refuse_distributed("A Pareto tail", numbers)
     try:
         column = np.asarray(numbers, dtype=float)
     except (TypeError, ValueError) as error:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from tailsvm._estimators.base import Fitted, KernelMachine
+from tailsvm._estimators.base import KernelMachine
 from tailsvm._estimators.classification import RobustSVC
+from tailsvm._estimators.fitting import Fitted
 from tailsvm._estimators.quantile import KernelQuantileRegressor
 from tailsvm._estimators.regression import RobustSVR
 from tailsvm._estimators.settings import check_shared
@@ -66,7 +67,7 @@ class _Fit:
     target_scaling: TargetScaling
     functions: list[_Function]
     width: Any
-    support: Array
+    support: Array | None
     gap: float
     converged: bool
     n_iter: int
@@ -92,7 +93,7 @@ def _fit_of(model: Any) -> _Fit | None:
         target_scaling=units.target,
         functions=functions,
         width=model.width_,
-        support=model.support_,
+        support=fitted.support,
         gap=model.duality_gap_,
         converged=model.converged_,
         n_iter=model.n_iter_,
@@ -113,6 +114,7 @@ def _restore(model: Any, fit: _Fit, n_functions: int) -> None:
         fingerprint=fit.fingerprint,
         total_weight=fit.total_weight,
         multipliers=(),
+        support=fit.support,
     )
     model.functions_ = [
         Expansion(f.kernel, f.centres, f.coef, f.intercept, f.norm) for f in functions
@@ -121,8 +123,7 @@ def _restore(model: Any, fit: _Fit, n_functions: int) -> None:
     if fit.has_names:
         model.feature_names_in_ = np.array([column.name for column in fit.columns], object)
     model.lam_, model.width_ = model._per_function([f.lam for f in functions]), fit.width
-    model.support_, model.duality_gap_ = fit.support, fit.gap
-    model.converged_, model.n_iter_ = fit.converged, fit.n_iter
+    model.duality_gap_, model.converged_, model.n_iter_ = fit.gap, fit.converged, fit.n_iter
 
 
 def _check_shapes(fit: _Fit, n_encoded: int) -> None:
@@ -243,7 +244,7 @@ RECORDS = (
             "target_scaling": is_a(TargetScaling),
             "functions": list_of(is_a(_Function), least=1),
             "width": optional(_is_levels),
-            "support": is_a(np.ndarray),
+            "support": optional(is_a(np.ndarray)),
             "gap": is_number,
             "converged": is_flag,
             "n_iter": is_count,

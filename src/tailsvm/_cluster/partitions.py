@@ -1,0 +1,138 @@
+"""Dask collections cut into partitions of whole rows, and lazy work on each partition."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from tailsvm._cluster.connection import Connection, current_client
+from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.dask_data import is_distributed
+
+
+def checked(X: Any) -> Any:
+    """X as a Dask frame, or as a Dask array in chunks of whole rows."""
+    if not is_distributed(X):
+        raise ValueError(
+            "y or sample_weight is a Dask collection, but X is not. Distribute X too, "
+            "or call .compute() on the others."
+        )
+    if not hasattr(type(X), "ndim") or X.ndim != 2:
+        raise ValueError(
+            f"X must be a Dask frame or a two-dimensional Dask array; got a {type(X).__name__} "
+            "that is neither."
+        )
+    return X.rechunk({1: -1}) if isinstance(X, da.Array) else X
+
+
+def check_some(totals: list[float]) -> None:
+    """Refuse a table without rows or weight, given the weight of each partition that has rows."""
+    if not totals:
+        raise ValueError("Every partition of X is empty; it needs at least one row.")
+    if not any(totals):
+        raise ValueError("Every sample_weight is zero; at least one must be positive.")
+
+
+def heading(X: Any) -> Any:
+    """An empty table with the columns of X."""
+    return np.empty((0, X.shape[1])) if isinstance(X, da.Array) else X._meta
+
+
+def map_rows(function: Callable[[Any, Any], Array], model: Any, X: Any, like: Array) -> Any:
+    """The lazy array of `function(model, partition)`, whose rows are `like` those given."""
+    shared, like = dask.delayed(model, traverse=False), like[:0]
+    parts = [
+        da.from_delayed(
+            dask.delayed(_unless_empty)(function, shared, part, like),
+            (length, *like.shape[1:]),
+            meta=like,
+        )
+        for part, length in zip(_parts(X), _known_lengths(X), strict=True)
+    ]
+    return da.concatenate(parts)
+
+
+def _unless_empty(function: Any, model: Any, part: Any, like: Array) -> Array:
+    return function(model, part) if len(part) else like
+
+
+def tasks(function: Any, shared: Any, X: Any, y: Any, sample_weight: Any) -> list[Any]:
+    """Lazily, `function(shared, X, y, sample_weight)` of each partition; None for an empty one."""
+    shared, parts = dask.delayed(shared, traverse=False), _parts(X)
+    ys = _parts(_cut_like(X, "y", y))
+    if sample_weight is None or np.isscalar(sample_weight):
+        weights = [sample_weight] * len(parts)
+    else:
+        weights = _parts(_cut_like(X, "sample_weight", sample_weight))
+    return [
+        dask.delayed(_on_partition)(function, shared, number, *part)
+        for number, part in enumerate(zip(parts, ys, weights, strict=True))
+    ]
+
+
+def results(lazy: list[Any]) -> list[Any]:
+    """The small results of some tasks, from the cluster or else from Dask's own threads."""
+    if current_client() is None:
+        return list(dask.compute(*lazy))
+    connection = Connection()
+    return connection.persevere(lambda: connection.gather(connection.client.compute(lazy)))
+
+
+def _on_partition(function: Any, shared: Any, number: int, X: Any, y: Any, weights: Any) -> Any:
+    try:
+        for name, values in (("y", y), ("sample_weight", weights)):
+            _check_aligned(X, name, values)
+        return function(shared, X, y, weights) if len(X) else None
+    except ValueError as error:
+        raise ValueError(f"In partition {number}: {error}") from None
+
+
+def _check_aligned(X: Any, name: str, values: Any) -> None:
+    """Dask computes each collection on its own, so a shuffle may order their rows differently."""
+    advice = f"Take X and {name} from one frame, and persist it first if it was shuffled."
+    if np.ndim(values) and len(values) != len(X):
+        raise ValueError(f"X has {len(X)} rows, but {name} has {len(values)}. {advice}")
+    if hasattr(X, "iloc") and hasattr(values, "iloc") and not X.index.equals(values.index):
+        raise ValueError(f"The indexes of X and {name} differ. {advice}")
+
+
+def _parts(collection: Any) -> list[Any]:
+    """Optimising X and y apart would join their files differently, and shuffle their rows twice."""
+    parts = collection.to_delayed(optimize_graph=False)
+    return list(parts.ravel()) if isinstance(collection, da.Array) else parts
+
+
+def _known_lengths(collection: Any) -> tuple[Any, ...]:
+    """The rows in each partition, or NaN where only computing it would tell."""
+    if isinstance(collection, da.Array):
+        return collection.chunks[0]
+    return (math.nan,) * collection.npartitions
+
+
+def _lengths(collection: Any) -> tuple[int, ...]:
+    known = _known_lengths(collection)
+    if np.isnan(known).any():
+        return tuple(results([dask.delayed(len)(part) for part in _parts(collection)]))
+    return known
+
+
+def _cut_like(X: Any, name: str, values: Any) -> Any:
+    """One value a row, in the partitions of X. Equally many of unknown length are trusted."""
+    if not is_distributed(values):
+        values = da.from_array(np.asarray(values), chunks=-1)
+    if not hasattr(type(values), "ndim") or values.ndim == 0 or values.shape[1:] not in ((), (1,)):
+        raise ValueError(f"{name} must be one column, with a value for each row of X.")
+    ours, theirs = _known_lengths(X), _known_lengths(values)
+    if ours == theirs or (len(ours) == len(theirs) and np.isnan(theirs).any()):
+        return values
+    ours, theirs = _lengths(X), _lengths(values)
+    if sum(ours) != sum(theirs):
+        raise ValueError(f"X has {sum(ours)} rows, but {name} has {sum(theirs)}.")
+    parts = [
+        da.from_delayed(dask.delayed(np.ravel)(part), (length,), meta=np.empty(0, object))
+        for part, length in zip(_parts(values), theirs, strict=True)
+    ]
+    return da.concatenate(parts).rechunk((ours,))

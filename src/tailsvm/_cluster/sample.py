@@ -1,0 +1,70 @@
+"""The seeded sample from which the scaling, the automatic width and ε are found.
+
+Row i of the table is drawn if its weight exceeds u_i · Σw / `SIZE`, where u_i is the i-th uniform
+number of a fixed stream. So the partitions do not matter, and heavy rows are sure to be drawn.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tailsvm._cluster.reading import Block
+from tailsvm._cluster.residents import Residents
+from tailsvm._preparation.columns import Encoder
+from tailsvm._preparation.rows import Rows, merge
+from tailsvm._runtime.arrays import Array
+
+SIZE = 20_000
+_EXCEPTIONS = 50
+# Not a seed that anybody simulates with: a column from the same stream would choose the sample.
+_SEED = int.from_bytes(b"tailsvm sample")
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Rows):
+    """Rows that stand for a table whose weights sum to `whole`, with the table's mean weight."""
+
+    whole: float
+
+    @property
+    def total(self) -> float:
+        return self.whole
+
+    @property
+    def p(self) -> Array:
+        return self.weights / self.weights.sum()
+
+
+def draw(blocks: Residents, encoder: Encoder, n_rows: int, total: float) -> Sample:
+    """A table of up to `SIZE` rows is its own sample."""
+    threshold = total / SIZE if n_rows > SIZE else 0.0
+    drawn = Block.of(blocks.run(_drawn, threshold))
+    weights = np.maximum(drawn.weights, threshold)
+    if threshold:
+        rare = _rare_rows(blocks, drawn, encoder)
+        drawn, weights = Block.of([drawn, rare]), np.append(weights, rare.weights)
+        weights *= total / n_rows / weights.mean()
+    return Sample(**vars(merge(drawn.X, drawn.y, weights)), whole=total)
+
+
+def _drawn(block: Block, threshold: float) -> Block:
+    first, last = int(block.positions[0]), int(block.positions[-1])
+    stream = np.random.Generator(np.random.PCG64(_SEED).advance(first))
+    uniform = stream.random(last + 1 - first)[block.positions - first]
+    return block.take(block.weights > threshold * uniform)
+
+
+def _rare_rows(blocks: Residents, drawn: Block, encoder: Encoder) -> Block:
+    """Rows that differ where the sample is constant. Such a column would get no scale."""
+    cells, found = np.column_stack([drawn.X, drawn.y]), [drawn.take(slice(0))]
+    is_constant = np.all(cells == cells[0], axis=0) & ~np.append(encoder.is_indicator, False)
+    for column in np.flatnonzero(is_constant):
+        exceptions = Block.of(blocks.run(_exceptions, column, cells[0, column]))
+        found.append(exceptions.take(slice(_EXCEPTIONS)))
+    return Block.of(found)
+
+
+def _exceptions(block: Block, column: int, usual: float) -> Block:
+    """The first rows with another value in a column; the one after the last of X is y."""
+    values = block.X[:, column] if column < block.X.shape[1] else block.y
+    return block.take(np.flatnonzero(values != usual)[:_EXCEPTIONS])

@@ -1,0 +1,17 @@
+"""Dask's collections, recognised without importing Dask."""
+
+from typing import Any
+
+
+def is_distributed(*values: Any) -> bool:
+    """Whether any value is a Dask collection."""
+    return any(type(value).__module__.partition(".")[0] == "dask" for value in values)
+
+
+def refuse_distributed(what: str, *values: Any) -> None:
+    """NumPy would gather a Dask collection without a word, so whatever needs rows asks first."""
+    if is_distributed(*values):
+        raise ValueError(
+            f"{what} cannot run on distributed rows. Give it rows that fit in memory, "
+            "such as frame.sample(frac=0.01).compute()."
+        )
