@@ -3,6 +3,7 @@
 import csv
 import datetime as dt
 import io
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
@@ -120,3 +121,15 @@ def test_hostile_labels_are_read_as_they_are():
     text = "^a.*$,*,loss\n" + "".join(f"{label},1,{i}\n" for i, label in enumerate(labels * 2))
     (piece,) = pieces(text, text)
     assert piece.X.to_dict(as_series=False) == {"*": [1] * 8, "^a.*$": labels * 2}
+
+
+def test_dates_may_come_as_plain_digits_or_as_a_spreadsheets_days():
+    days = [date(2023, 12, 29) + timedelta(i) for i in range(6)]
+    text = "day,loss\n" + "".join(f"{day:%Y%m%d},1\n" for day in days)
+    table = read_training(io.BytesIO(text.encode()), "loss")
+    assert table.X["day"].to_list() == days
+    (piece,) = read_pieces(io.BytesIO(b"day\n45289\n45292\n"), table.rules)
+    assert piece.X["day"].to_list() == [days[0], days[3]]
+    assert "a spreadsheet's days" in piece.notes[-1]
+    amounts = read_training(io.BytesIO(f"{text}20241300,1\n".encode()), "loss")
+    assert amounts.rules.features[0].kind == "number"

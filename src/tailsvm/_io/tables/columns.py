@@ -55,7 +55,9 @@ def filled_labels(grid: Grid, index: int) -> pl.Series:
 
 def all_filled(columns: Iterable[pl.Series]) -> pl.Series:
     """Which rows have a value in every one of these typed columns."""
-    return reduce(operator.and_, (values.is_not_null() for values in columns)).alias("complete")
+    first, *others = columns
+    filled = (values.is_not_null() for values in others if values.has_nulls())
+    return reduce(operator.and_, filled, first.is_not_null()).alias("complete")
 
 
 def common_spellings(grid: Grid, index: int) -> tuple[str, ...]:
@@ -89,6 +91,7 @@ class ColumnReader:
         self.advice = advice  # ends the message about a cell that does not fit
         self.spellings: dict[int, str] = {}
         self.layouts: dict[int, str] = {}
+        self.orders: dict[int, str] = {}  # also where any order would do, as for 01/01/2024
         self.notes: list[str] = []
 
     def read(self, grid: Grid, index: int, column: Column) -> pl.Series:
@@ -106,13 +109,16 @@ class ColumnReader:
             values = _booleans(grid, index)
         else:
             values = self._dates(grid, index, column)
-        gaps = values.is_null().arg_true()
+        if values.has_nulls():
+            self._refuse_strays(grid, index, column, values.is_null().arg_true())
+        return values.dt.date() if column.kind == "date" else values
+
+    def _refuse_strays(self, grid: Grid, index: int, column: Column, gaps: pl.Series) -> None:
         unread = grid.cells.to_series(index).gather(gaps).cast(pl.String)
-        if len(gaps) and len(strays := gaps.filter(is_filled(unread))):
+        if len(strays := gaps.filter(is_filled(unread))):
             more = f" (nor are {len(strays) - 1:,} more cells)" if len(strays) > 1 else ""
             problem = f"is not {self._expected(index, column)}{more}. Correct it or empty it"
             raise cell_error(grid, index, strays[0], column, f"{problem}{self.advice}.")
-        return values.dt.date() if column.kind == "date" else values
 
     def _expected(self, index: int, column: Column) -> str:
         if column.kind == "number":
@@ -126,7 +132,13 @@ class ColumnReader:
                 self.spellings[index] = mark
             return numbers.only_finite(ready.cast(pl.Float64))
         cells = grid.typed_in(index)
-        mark = self.options.decimal or self.spellings.get(index) or numbers.proven_mark(cells)
+        mark = self.options.decimal or self.spellings.get(index)
+        if grid.stored is None:
+            mark = mark or numbers.proven_mark(cells.head(1_000))
+            if (values := numbers.parse_bare(cells, mark)).null_count() == cells.null_count():
+                self.spellings |= {index: mark} if mark else {}
+                return numbers.only_finite(values)
+        mark = mark or numbers.proven_mark(cells)
         values = numbers.parse_numbers(cells, mark or ".")
         if not mark and cells.str.contains(numbers.MARKS).any():
             doubtful = (values != numbers.parse_numbers(cells, ",")).arg_true()
@@ -176,20 +188,28 @@ class ColumnReader:
             if values is not None:
                 self.layouts[index] = "year first"
                 return values
-        layout, matching = dates.find_layout(sample(cells))
-        if matching.any():
-            layout = self.layouts.setdefault(index, layout)
-        order = self._order(grid, index, column) if layout == "numeric" else "dmy"
+        layout = self.layouts.get(index) or self._layout(cells, index, column)
+        if layout == "numeric" and index not in self.orders:
+            self.orders[index] = self._order(grid, index, column)
         distinct = grid.distinct(index)
-        values = dates.parse_dates(numbers.plain(distinct), layout, order)
+        values = dates.parse_dates(numbers.plain(distinct), layout, self.orders.get(index, "dmy"))
         return cells.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
 
+    def _layout(self, cells: pl.Series, index: int, column: Column) -> str:
+        layout, matching = dates.find_layout(sample(cells))
+        if matching.any():
+            self.layouts[index] = layout
+        if layout == "serial":
+            self.notes.append(f"Column {quote(column.name)} was read as a spreadsheet's days.")
+        return layout
+
     def _order(self, grid: Grid, index: int, column: Column) -> str:
-        if order := self.options.date_order or self.spellings.get(index):
+        if order := self.options.date_order:
             self.spellings[index] = order
             return order
-        everywhere = pl.Series(dtype=pl.String)
-        for piece in self.whole_file():
+        # A piece in which only one order fits every date spares a pass over the file.
+        everywhere = _days(grid.distinct(index))
+        for piece in () if dates.prove_order(everywhere) else self.whole_file():
             everywhere = pl.concat([everywhere, _days(piece.distinct(index))]).unique()
         orders = dates.fitting_orders(everywhere)
         first, *others = (dates.parse_dates(everywhere, "numeric", order) for order in orders)

@@ -26,8 +26,11 @@ _LAYOUTS = {
     "numeric": rf"(?P<a>[0-9]{{1,2}})(?:[-/]|\. ?)(?P<b>[0-9]{{1,2}})(?:[-/]|\. ?){_YEAR}",
     "day and name": rf"{_DAY}[-/. ]*{_MONTH}[-/., ]*{_YEAR}",
     "name and day": rf"(?:[a-z]+day, )?{_MONTH}[-/. ]+{_DAY}[-/, ]+{_YEAR}",
+    "compact": r"(?P<c>(?:19|20)[0-9]{2})(?P<b>0[1-9]|1[0-2])(?P<a>0[1-9]|[12][0-9]|3[01])(?:\.0)?",
 }
 _PATTERNS = {name: f"(?i)^{layout}{_TIME}$" for name, layout in _LAYOUTS.items()}
+# Days since the end of 1899, which is what a spreadsheet shows once a date has lost its format.
+_PATTERNS["serial"], _FIRST_DAY = r"^[1-7][0-9]{4}(?:[.,][0-9]+)?$", datetime(1899, 12, 30)
 _ISO = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}
 _CENTURY_ENDS = 49  # two-digit years run from 1950 to 2049
 
@@ -38,6 +41,11 @@ def find_layout(cells: pl.Series) -> tuple[str, pl.Series]:
     return max(matches.items(), key=lambda item: item[1].sum())
 
 
+def are_compact(cells: pl.Series) -> bool:
+    """Whether all these plain cells are written like 20240131."""
+    return cells.str.contains(_PATTERNS["compact"]).all()
+
+
 def fitting_orders(cells: pl.Series) -> list[str]:
     """The order under which most of these numeric dates exist, and any that fits the same ones."""
     # Only with dashes is 21-05-18 commonly written year first.
@@ -45,6 +53,12 @@ def fitting_orders(cells: pl.Series) -> list[str]:
     exists = {order: parse_dates(cells, "numeric", order).is_not_null() for order in orders}
     best = max(exists.values(), key=pl.Series.sum)
     return [order for order in orders if exists[order].equals(best)]
+
+
+def prove_order(cells: pl.Series) -> bool:
+    """Whether all these numeric dates exist under one order, and under no other."""
+    order, *others = fitting_orders(cells)
+    return not others and not parse_dates(cells, "numeric", order).has_nulls()
 
 
 def parse_iso(cells: pl.Series) -> pl.Series | None:
@@ -67,6 +81,10 @@ def parse_iso(cells: pl.Series) -> pl.Series | None:
 
 def parse_dates(cells: pl.Series, layout: str, order: str = "dmy") -> pl.Series:
     """The moment of each plain cell, in UTC if it has an offset; null where there is none."""
+    if layout == "serial":
+        days = pl.col("cell").str.extract(_PATTERNS[layout], 0).str.replace(",", ".")
+        seconds = (days.cast(pl.Float64) * 86_400).round().cast(pl.Int64)
+        return cells.to_frame("cell").select(_FIRST_DAY + pl.duration(seconds=seconds)).to_series()
     fields = dict(zip(order if layout == "numeric" else "dmy", map(pl.col, "abc"), strict=True))
     short = fields["y"].cast(pl.Int32)
     century = pl.when(short <= _CENTURY_ENDS).then(2000).otherwise(1900)

@@ -56,7 +56,7 @@ class Grid:
         return cells if self.stored is None else cells.set(self.stored.to_series(index), None)
 
     def without_empty_rows(self) -> "Grid":
-        if any(cells.dtype.is_numeric() and not cells.has_nulls() for cells in self.cells):
+        if any(map(_is_plainly_filled, self.cells)):
             return self
         empty = pl.repeat(True, len(self), eager=True)
         for cells in self.cells:
@@ -75,6 +75,13 @@ class Grid:
                         f"Column {names[index][:60]!r}, row {self.rows[at]}: the cell is longer "
                         f"than the limit of {MAX_CELL_LENGTH:,} characters."
                     )
+
+
+def _is_plainly_filled(cells: pl.Series) -> bool:
+    """A quick test: every cell is a number, or starts with a visible ASCII character."""
+    if cells.has_nulls() or cells.dtype.is_numeric():
+        return not cells.has_nulls()
+    return str(cells.min()) >= "!" and str(cells.max()) < "\x7f"
 
 
 @dataclass(frozen=True)

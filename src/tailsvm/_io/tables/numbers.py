@@ -72,14 +72,20 @@ def plain_type(cells: pl.Series, decimal: str | None) -> type[pl.DataType] | Non
     return pl.Float64 if (decimal or proven_mark(cells)) == "." else None
 
 
-def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
-    """The value of each cell; null where it is not a finite number under this decimal mark."""
-    simple = cells
+def parse_bare(cells: pl.Series, decimal: str | None) -> pl.Series:
+    """A quick way for what programs write; null for the rest. With no mark, only whole numbers."""
+    if decimal is None:
+        return cells.cast(pl.Int64, strict=False).cast(pl.Float64)
     if decimal == ",":
         if cells.str.contains(".", literal=True).any():
-            simple = cells.str.replace(".", "?", literal=True)
-        simple = simple.str.replace(",", ".", literal=True)
-    values = simple.cast(pl.Float64, strict=False)
+            cells = cells.str.replace(".", "?", literal=True)
+        cells = cells.str.replace(",", ".", literal=True)
+    return cells.cast(pl.Float64, strict=False)
+
+
+def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
+    """The value of each cell; null where it is not a finite number under this decimal mark."""
+    values = parse_bare(cells, decimal)
     if values.null_count() > cells.null_count():
         rest = (values.is_null() & cells.is_not_null()).arg_true()
         values = values.scatter(rest, _parse_adorned(plain(cells.gather(rest)), decimal))

@@ -30,7 +30,8 @@ def read_pieces(
 ) -> Iterator[Piece]:
     """Every filled row of a table, in order. Columns that the model does not use are not typed."""
     options = options or Options()
-    with open_source(source, [column.name for column in rules.features], options) as file:
+    names = [column.name for column in rules.features]
+    with open_source(source, names, options) as file:
         used = {find_name(column.name, file.names): column for column in rules.features}
         reader = ColumnReader(options, file.grids, file.separator == rules.separator)
         # One row may hold a category "Total"; a row of totals has its label in the first column.
@@ -40,10 +41,12 @@ def read_pieces(
             check_total_label(whole, file.names, label_column)
             for start in range(0, max(len(whole), 1), max_rows):
                 grid = whole[start : start + max_rows]
-                values = {column.name: reader.read(grid, i, column) for i, column in used.items()}
-                complete = all_filled(values.values())
+                values = [reader.read(grid, index, column) for index, column in used.items()]
+                complete = all_filled(values)
+                if not complete.all():
+                    values = [column.filter(complete) for column in values]
                 yield Piece(
-                    X=pl.DataFrame({name: v.filter(complete) for name, v in values.items()}),
+                    X=pl.DataFrame(dict(zip(names, values, strict=True))),
                     complete=complete,
                     rows=grid.rows,
                     names=tuple(file.names),

@@ -10,8 +10,9 @@ import polars as pl
 from tailsvm._io.tables import columns, dates, numbers
 from tailsvm._io.tables.columns import ColumnReader
 from tailsvm._io.tables.grid import Grid, Source, Types
-from tailsvm._io.tables.limits import MAX_CATEGORIES, TableError, count, listing, quote
+from tailsvm._io.tables.limits import MAX_CATEGORIES, TableError, listing, quote
 from tailsvm._io.tables.names import find_name, label_key, name_key
+from tailsvm._io.tables.notes import describe_column, describe_rows
 from tailsvm._io.tables.rules import Column, Options, Rules
 from tailsvm._io.tables.sources import Readable, open_source
 from tailsvm._io.tables.totals import check_total_label, check_total_value
@@ -171,6 +172,8 @@ def _kind(some: pl.Series, is_target: bool) -> str:
 
 def _rule(grid: Grid, index: int, name: str, is_text: bool, is_target: bool) -> Column:
     cells = grid.cells.to_series(index)
+    if not (is_text or is_target) and _holds_compact_dates(grid, index):
+        return Column(name, "datetime")
     if cells.dtype.is_numeric():
         return Column(name, "number")
     some = columns.sample(cells)
@@ -191,6 +194,15 @@ def _rule(grid: Grid, index: int, name: str, is_text: bool, is_target: bool) -> 
     if kind == "text" and len(grid.distinct(index)) > 20 * MAX_CATEGORIES:
         raise _too_many_categories(name)
     return Column(name, kind)
+
+
+def _holds_compact_dates(grid: Grid, index: int) -> bool:
+    """As a number, 20240101 would lie 8,870 after 20231231."""
+    if not dates.are_compact(columns.sample(grid.cells.to_series(index).head(100))):
+        return False
+    distinct = grid.distinct(index)
+    distinct = numbers.plain(distinct.filter(columns.is_filled(distinct)))
+    return len(distinct) > _FEW and dates.are_compact(distinct)
 
 
 def _too_many_categories(name: str) -> TableError:
@@ -225,7 +237,7 @@ def _table(
             raise columns.cell_error(grid, indices[-1], at, rules.weights, "is a negative weight.")
     complete = columns.all_filled(values.values())
     used = complete & (values[rules.weights.name] > 0) if rules.weights else complete
-    row_note = _describe_rows(grid.rows, complete, used, values)
+    row_note = describe_rows(grid.rows, complete, used, values)
     if not used.all():
         grid = grid[used.arg_true()]
         values = {name: series.filter(used) for name, series in values.items()}
@@ -239,7 +251,7 @@ def _table(
             values[column.name] = values[column.name].cast(pl.Date)
         final.append(column)
     features, (target, *weights) = final[: len(rules.features)], final[len(rules.features) :]
-    described = [_describe(column, values[column.name]) for column in final]
+    described = [describe_column(column, values[column.name]) for column in final]
     closing = (*sorted(reader.notes), *notes[1:], row_note)
     return Table(
         X=pl.DataFrame({column.name: values[column.name] for column in features}),
@@ -253,25 +265,6 @@ def _table(
     )
 
 
-def _describe_rows(
-    rows: pl.Series, complete: pl.Series, used: pl.Series, values: dict[str, pl.Series]
-) -> str:
-    if used.all():
-        return f"Used {count(len(rows), 'row')}; none was left out."
-    gaps = sorted(((v.null_count(), name) for name, v in values.items()), reverse=True)
-    where = listing([f"{number:,} in {quote(name)}" for number, name in gaps if number])
-    if not complete.any():
-        raise TableError(f"Every row has an empty cell ({where}). Choose other --features.")
-    if not used.any():
-        raise TableError("Every complete row has a weight of zero.")
-    note = f"Used {count(int(used.sum()), 'row')}."
-    reasons = {f"an empty or NA cell ({where})": ~complete, "a weight of zero": complete & ~used}
-    for reason, is_lost in reasons.items():
-        if lost := rows.filter(is_lost).cast(pl.String).to_list():
-            note += f" Left out {count(len(lost), 'row')} with {reason}: row {listing(lost)}."
-    return note
-
-
 def _learn(
     grid: Grid, index: int, column: Column, values: pl.Series, spelling: str | None
 ) -> Column:
@@ -283,20 +276,3 @@ def _learn(
     if column.kind == "datetime" and (values.dt.truncate("1d") == values).all():
         column = replace(column, kind="date")
     return replace(column, spelling=spelling)
-
-
-def _describe(column: Column, values: pl.Series) -> str:
-    if column.kind == "text":
-        size = len(column.categories)
-        labels = listing([quote(category) for category in column.categories])
-        detail = f"text, {size:,} {'category' if size == 1 else 'categories'}: {labels}"
-    elif column.kind == "boolean":
-        detail = "true or false"
-    elif column.kind == "number":
-        detail = f"numbers from {values.min()!r} to {values.max()!r}".replace(".0 ", " ")
-        detail = detail.removesuffix(".0")
-    else:
-        detail = f"dates from {values.min()!s} to {values.max()!s}"
-    if column.spelling:
-        detail += f", written with {(columns.MARK_NAMES | columns.ORDER_NAMES)[column.spelling]}"
-    return f"Column {quote(column.name)}: {detail}."
