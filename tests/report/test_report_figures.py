@@ -74,6 +74,8 @@ def test_claims_of_zero_do_not_count_against_coverage():
     found = report(table, "-t loss --features age --quantiles 0.5")
     assert found["held_out"]["model"]["share_above"][0] < 0.25
     assert "coverage is as expected" in found["summary"]["held_out"]
+    assert "worse" not in found["summary"]["held_out"]
+    assert "In 80.0% of the rows loss is exactly 0." in found["summary"]["curves"]
 
 
 def test_a_classifiers_baseline_is_the_classes_shares():

@@ -10,6 +10,7 @@ import polars as pl
 
 from tailsvm._io.models import Origin
 from tailsvm._io.tables import Table
+from tailsvm._preparation.statistics import response_spread
 from tailsvm._runtime.arrays import Array
 from tailsvm.losses import HardMargin
 
@@ -75,10 +76,19 @@ class Case:
     def weights(self) -> Array:
         return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
 
+    @cached_property
+    def spread(self) -> float:
+        """A robust spread of the target, or of a classifier's scores. It is never zero."""
+        return 1.0 if self.task == "classification" else response_spread(self.y, self.weights)
+
+    def denoised(self, values: Array) -> Array:
+        """With zero for what is only the solver's rounding."""
+        return np.where(np.abs(values) < 1e-6 * self.spread, 0.0, values)
+
     def values(self, X: pl.DataFrame) -> Array:
         """A column for each function: predictions, or a classifier's decision values."""
         method = "decision_function" if self.task == "classification" else "predict"
-        return getattr(self.machine, method)(X).reshape(len(X), -1)
+        return self.denoised(getattr(self.machine, method)(X).reshape(len(X), -1))
 
     @property
     def is_training_table(self) -> bool:

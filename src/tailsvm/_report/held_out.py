@@ -1,11 +1,13 @@
 """Predictions for rows that took no part in the fit, by the model and by two baselines."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 from tailsvm import KernelQuantileRegressor, RobustSVC
 from tailsvm._report.averages import is_categorical, quantile
@@ -33,6 +35,7 @@ class HeldOut:
     levels: list[float]
     predictions: dict[str, Array]
     n_folds: int
+    slack: float  # Predictions that differ by less are the same, to the fits' tolerance.
 
     def mean(self, values: Array) -> Any:
         return np.average(values, axis=0, weights=self.weights)
@@ -41,13 +44,13 @@ class HeldOut:
         """The mean of one difference a row, in standard errors."""
         mean = self.mean(differences)
         error = np.sqrt(self.mean((differences - mean) ** 2) / self.n_effective)
-        return float(mean / max(error, 1e-300))
+        return float(mean / max(error, self.slack / 10))
 
 
 def held_out(case: Case, data: Data) -> HeldOut:
-    levels, folds = _levels(case), list(_folds(case, data))
+    levels, folds = _levels(case), list(_folds(case, data)) if len(case.y) > 1 else []
     if not folds:
-        raise ValueError("There are too few rows of each category to hold any out.")
+        raise ValueError("There are too few rows, or too few of each category, to hold any out.")
     parts = [_predict(case, fold, levels) for fold in folds]
     rows, order = np.unique(np.concatenate([fold.test for fold in folds]), return_index=True)
     weights = case.weights[rows]
@@ -55,7 +58,8 @@ def held_out(case: Case, data: Data) -> HeldOut:
     if case.origin.weight_kind == "sampling":
         count = count**2 / np.sum(weights**2)
     predictions = {name: np.vstack([part[name] for part in parts])[order] for name in parts[0]}
-    return HeldOut(data.y[rows], weights, float(count), levels, predictions, len(folds))
+    slack = 1e-3 * case.spread
+    return HeldOut(data.y[rows], weights, float(count), levels, predictions, len(folds), slack)
 
 
 def _levels(case: Case) -> list[float]:
@@ -85,15 +89,19 @@ def _predict(case: Case, fold: Fold, levels: list[float]) -> dict[str, Array]:
     def fitted(model: Any) -> Any:
         return model.fit(case.X[fold.train], y, weights)
 
-    model = clone(case.machine)
     # These gaps are far below what held-out rows can tell.
-    model.set_params(tol=max(model.tol, 1e-4), verbose=False)
-    linear = {"kernel": "linear", "tol": 1e-3, "n_jobs": model.n_jobs}
+    model = clone(case.machine).set_params(tol=max(case.machine.tol, 1e-4), verbose=False)
+    linear = KernelQuantileRegressor(levels) if levels else RobustSVC("logistic")
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fitted(linear.set_params(kernel="linear", tol=1e-3, n_jobs=model.n_jobs))
+    if not linear.converged_:
+        message = "The linear baseline stopped short of its best fit, so it may look too poor."
+        warnings.warn(message, ConvergenceWarning, stacklevel=1)
     if case.task == "classification":
         shares = np.bincount(np.unique(y, return_inverse=True)[1], weights) / weights.sum()
         return {
             "model": _chances(fitted(model), new),
-            "linear": _chances(fitted(RobustSVC("logistic", **linear)), new),
+            "linear": _chances(linear, new),
             "constant": np.tile(shares, (len(new), 1)),
         }
     if case.task == "tail":
@@ -102,7 +110,7 @@ def _predict(case: Case, fold: Fold, levels: list[float]) -> dict[str, Array]:
         own = fitted(model).predict(new).reshape(len(new), -1)
     return {
         "model": own,
-        "linear": fitted(KernelQuantileRegressor(levels, **linear)).predict(new),
+        "linear": linear.predict(new),
         "constant": np.tile(quantile(y, levels, weights), (len(new), 1)),
     }
 

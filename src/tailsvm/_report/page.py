@@ -90,5 +90,6 @@ def _built(topic: Topic, study: Study) -> Section:
             reason = f"This could not be measured. {error}"
             section = Section([Caution(reason)], reason, is_worrying=True)
     # Folds and curves repeat a warning with other figures, so its opening words tell it apart.
-    distinct = {str(each.message)[:25]: str(each.message) for each in reversed(caught)}
-    return replace(section, blocks=[*section.blocks, *map(Caution, reversed(distinct.values()))])
+    texts = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
+    distinct = {text[:25]: Caution(text) for text in texts}
+    return replace(section, blocks=[*section.blocks, *distinct.values()])

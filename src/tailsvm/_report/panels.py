@@ -14,7 +14,8 @@ from tailsvm._report.averages import commonest, is_categorical, quantile
 from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import BAND_ALPHA, GREY, literal
 
-_STEPS, _MOST_CATEGORIES = 80, 12
+MOST_CATEGORIES = 12
+_STEPS = 80
 _DOTS = "#9aa4ae"
 
 Kind = Literal["linear", "log", "percent", "score"]
@@ -63,7 +64,7 @@ class Panel:
 def grid_of(column: pl.Series, weights: Array) -> pl.Series:
     """The values at which to draw. A few far rows must not take the room of all others."""
     if is_categorical(column):
-        return commonest(column, weights).head(_MOST_CATEGORIES).sort()
+        return commonest(column, weights).head(MOST_CATEGORIES).sort()
     values = column.to_physical().to_numpy().astype(float)
     lower, upper = quantile(values, [0.02, 0.98], weights)
     reach = (upper - lower) / 2 or np.inf
@@ -71,7 +72,7 @@ def grid_of(column: pl.Series, weights: Array) -> pl.Series:
     low, high = near.min(), near.max()
     is_long = column.dtype.is_numeric() and low > 0 and high > 6 * np.median(near) > 9 * low
     steps = (np.geomspace if is_long else np.linspace)(low, high, _STEPS)
-    if len(distinct := np.unique(near)) <= _MOST_CATEGORIES:
+    if len(distinct := np.unique(near)) <= MOST_CATEGORIES:
         steps = distinct
     return pl.Series(column.name, steps).cast(column.to_physical().dtype).cast(column.dtype)
 

@@ -70,7 +70,7 @@ def _verdict(scores: dict[str, float]) -> str:
         word = "clearly better than" if score < -_CLEAR else "about as well as"
         groups.setdefault("worse than" if score > _CLEAR else word, []).append(_BASELINES[name])
     clauses = [f"{word} {' and '.join(names)}" for word, names in groups.items()]
-    moral = ", so the features tell little" * (min(scores.values()) >= -_CLEAR)
+    moral = ", so the features tell it little" * (max(map(abs, scores.values())) <= _CLEAR)
     return f"On held-out rows the model predicts {', and '.join(clauses)}{moral}."
 
 
@@ -78,6 +78,7 @@ def _errors(found: HeldOut) -> Section:
     facts = {}
     for name, predictions in found.predictions.items():
         errors = found.y - predictions[:, 0]
+        errors[np.abs(errors) < found.slack / 10] = 0
         half, most = quantile(np.abs(errors), [0.5, 0.9], found.weights)
         facts[name] = {
             "mean_absolute_error": found.mean(np.abs(errors)),
@@ -144,8 +145,7 @@ def _expected(found: HeldOut, level: float) -> Array:
 def _coverage(found: HeldOut, t: Array) -> tuple[Array, list[Remarked]]:
     """Rows tied with the curve, such as claims of zero, may count on either side of it."""
     excess = found.y[:, None] - t
-    slack = 1e-3 * np.median(np.abs(found.y - np.median(found.y))) or 1e-4 * found.y.std()
-    above, with_ties = found.mean(excess > slack), found.mean(excess >= -slack)
+    above, with_ties = found.mean(excess > found.slack), found.mean(excess >= -found.slack)
     cells = []
     for level, strict, loose in zip(found.levels, above, with_ties, strict=True):
         low, high = _expected(found, level)

@@ -92,7 +92,7 @@ def _wrongness(study: Study) -> str:
 
 
 def _sizes(study: Study, moves: Array) -> tuple[float, float]:
-    sizes = np.abs(moves)
+    sizes = np.abs(study.case.denoised(moves))
     return float(quantile(sizes, 0.5, study.case.weights[study.probes])), float(sizes.max())
 
 

@@ -12,7 +12,7 @@ from tailsvm._report.averages import quantile
 from tailsvm._report.blocks import Bar, Block, Charts, Section, Table
 from tailsvm._report.case import Case
 from tailsvm._report.drawing import chart
-from tailsvm._report.panels import Line, Panel, Scale, draw_panel, grid_of
+from tailsvm._report.panels import MOST_CATEGORIES, Line, Panel, Scale, draw_panel, grid_of
 from tailsvm._report.study import Curve, Study
 from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import PALETTE, percent
@@ -50,7 +50,8 @@ def section(study: Study) -> Section:
     blocks: list[Block] = [_introduction(study), Charts(charts, _caption(study, lines), legend)]
     if not is_alone:
         blocks.append(_ranking(study))
-    return Section(blocks, _finding(study), facts={"reliance": study.reliance})
+    ties = _ties(study)
+    return Section(blocks, _finding(study) + ties, bool(ties), {"reliance": study.reliance})
 
 
 def _lines(study: Study, X: pl.DataFrame) -> list[Line]:
@@ -89,12 +90,12 @@ def _scale(case: Case, lines: list[Line], dots: Array | None) -> Scale:
     bottom = curves.min() if dots is None else min(curves.min(), dots.min())
     if bottom > 0 and most > 8 * np.median(lines[0].values):
         least = max(least, bottom / 2, curves.min() / 100)
-        return Scale.around(case.target, least, min(most, 1e3 * curves.max()), "log")
+        return Scale.around(case.target, least, min(most, 50 * curves.max()), "log")
     if dots is not None:
         lower, upper = quantile(dots, [0.1, 0.9], case.weights)
-        low = min(low, max(least, lower - (upper - lower)))
-        high = max(high, min(most, upper + (upper - lower)))
-    return Scale.around(case.target, low, high, "linear")
+        reach = upper - lower or 3 * case.spread
+        low, high = min(low, max(least, lower - reach)), max(high, min(most, upper + reach))
+    return Scale.around(case.target, low, max(high, low + case.spread / 10), "linear")
 
 
 def _introduction(study: Study) -> str:
@@ -135,7 +136,9 @@ def _caption(study: Study, lines: list[Line]) -> str:
         parts.append("Ticks along the bottom show where the data lie.")
     else:
         some = "a sample of the rows" if len(case.y) > _MOST_DOTS else "the rows"
-        parts.append(f"Dots are {some}; any beyond the axis are triangles at its edge.")
+        parts.append(f"Dots are {some}; any above or below the frame are triangles at its edge.")
+    if any(len(column.categories) > MOST_CATEGORIES for column in case.table.rules.features):
+        parts.append(f"A panel has the {MOST_CATEGORIES} commonest categories at most.")
     if case.X.width > _MOST_PANELS:
         parts.append(f"These are the {_MOST_PANELS} features that the model relies on most.")
     if case.task != "tail" and len(case.machine.functions_) > len(lines):
@@ -158,6 +161,21 @@ def _ranking(study: Study) -> Table:
         f"How far the {moved} moves when that feature is shuffled among the rows. "
         "Features that go together share their part, and none of this shows a cause."
         + (f" The other {rest:,} move it less." if rest > 0 else ""),
+    )
+
+
+def _ties(study: Study) -> str:
+    """Most policies have no claim, and then the middle of the data says nothing."""
+    case, level = study.case, study.tested[0].level or 0.5
+    if case.task == "classification":
+        return ""
+    value = quantile(case.y, level, case.weights)
+    share = np.average(case.y == value, weights=case.weights)
+    if share <= 0.5:
+        return ""
+    return (
+        f" In {words.share(share)} of the rows {case.target} is exactly {words.label(value)}. Fit "
+        "the other rows alone, or quantiles beyond that share."
     )
 
 

@@ -40,7 +40,7 @@ def _ranking(study: Study, curve: Curve) -> tuple[Table, dict[str, Any]]:
     typical, caption = None, "Without these rows, there would be nothing left to tell apart."
     is_own = np.delete(case.y, top) == curve.label
     if is_own.size and (case.task != "classification" or 0 < is_own.sum() < is_own.size):
-        moves = np.abs(curve.influence.without(top, case.X[study.probes]))
+        moves = np.abs(case.denoised(curve.influence.without(top, case.X[study.probes])))
         typical = quantile(moves, 0.5, case.weights[study.probes])
         caption = (
             f"A refit without these rows moves the {curve.name} by {words.number(typical, 2)} at "
