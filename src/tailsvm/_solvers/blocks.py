@@ -57,24 +57,33 @@ def largest_block(memory: float) -> int:
     return min(int(math.sqrt(memory / 28)) // simd.PADDING * simd.PADDING - 1, _LARGEST_BLOCK)
 
 
-def _newton_cost(n_free: int, size: int) -> float:
-    """About how many pair steps take as long as finishing with Newton."""
-    nanoseconds = 20 * (1.5e5 + (1.3 * n_free) ** 3 / 120 + 3 * n_free**2 + 0.4 * n_free * size)
-    return nanoseconds / (100 + 0.4 * size)
+def newton_nanoseconds(n_free: int, size: int) -> float:
+    """A model of the time to finish a block with Newton. No clock is read, so runs agree."""
+    return 20 * (1.5e5 + (1.3 * n_free) ** 3 / 120 + 3 * n_free**2 + 0.4 * n_free * size)
+
+
+def _pair_nanoseconds(size: int) -> float:
+    return 100 + 0.4 * size
 
 
 class BlockSolver:
     """Makes and solves blocks of up to `block_rows` rows, in the precision `dtype`."""
 
     def __init__(
-        self, matrix: KernelMatrix, objective: Objective, budget: Budget, is_whole: bool
+        self,
+        matrix: KernelMatrix,
+        objective: Objective,
+        budget: Budget,
+        is_whole: bool,
+        needs_newton: bool = False,
     ) -> None:
         self.matrix, self.objective, self.budget = matrix, objective, budget
         self.dtype: Any = float
         wanted = len(matrix) if is_whole else _BLOCK
         self.block_rows = min(wanted, largest_block(matrix.resources.memory))
         self._storage, self._stored = np.empty(0), np.empty(0, int)
-        self._needed_newton = False
+        self._needs_newton = needs_newton
+        self.pass_nanoseconds = self.block_rows * _pair_nanoseconds(self.block_rows)
 
     def block(self, rows: Array, terms: Terms, t: Array, u: Array) -> Block:
         """The block of these rows. Its matrix takes the place of the last one's."""
@@ -111,10 +120,14 @@ class BlockSolver:
             u, taken = steps.u, allowed
             if violation <= tolerance or self.budget.is_spent:
                 return u
-            cost = _newton_cost(int(terms.is_free(u).sum()), size)
-            allowed = int(cost * (0.1 if self._needed_newton else 0.5))
-        self._needed_newton = True
-        return self._newton(Block(block.K, terms, block.values_at(u), u), tolerance, violation)
+            cost = newton_nanoseconds(int(terms.is_free(u).sum()), size) / _pair_nanoseconds(size)
+            allowed = int(cost * (0.1 if self._needs_newton else 0.5))
+        self._needs_newton = True
+        u = self._newton(Block(block.K, terms, block.values_at(u), u), tolerance, violation)
+        # Newton's multipliers are slightly out of step with its f, which a few pairs mend.
+        steps = PairSteps(block.K, terms, block.values_at(u), u, self.objective.has_intercept)
+        self._run(steps, size, tolerance, size, brackets)
+        return steps.u
 
     def _run(
         self, steps: PairSteps, size: int, tolerance: float, count: int, brackets: float

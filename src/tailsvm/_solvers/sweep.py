@@ -19,6 +19,7 @@ class Sweep:
     def __init__(self, solver: BlockSolver, rows: Array, terms: Terms, t: Array, u: Array) -> None:
         self.solver, self.rows, self.terms, self.t, self.u = solver, rows, terms, t, u
         self.shift = self.gain = self.squares = 0.0
+        self.is_short = False
 
     def run(self, goal: float) -> None:
         """Work until the candidates' brackets are at most `goal`, or each has had a few turns."""
@@ -34,6 +35,7 @@ class Sweep:
             gains, worked = self.terms.gains(self.t, self.u), worked + len(chosen)
             if gains.brackets <= goal:
                 break
+        self.is_short = gains.brackets > goal
         return None
 
     def _solve_whole(self, goal: float) -> None:

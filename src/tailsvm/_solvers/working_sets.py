@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
-from tailsvm._solvers.blocks import BlockSolver
+from tailsvm._solvers.blocks import BlockSolver, newton_nanoseconds
+from tailsvm._solvers.fitted_values import FittedValues
 from tailsvm._solvers.problem import Budget, Objective, Solution, solution_on_rows
 from tailsvm._solvers.sweep import Sweep
 from tailsvm._solvers.terms import Gains, Terms, typical_multiplier
@@ -20,6 +21,7 @@ from tailsvm.kernels._matrix import KernelMatrix
 _PATIENCE = 6  # Sweeps that may pass without progress.
 _SWEEP_GOAL = 0.1  # Of the gap that the sweep starts from.
 _MOST_CHECKS = 6
+_ROOM = 1.7  # Rows in a large block, per free row.
 
 
 class WorkingSets:
@@ -33,6 +35,7 @@ class WorkingSets:
     ) -> None:
         self.matrix, self.terms, self.objective, self.budget = matrix, terms, objective, budget
         self.solver = BlockSolver(matrix, objective, budget, is_whole)
+        self.large = BlockSolver(matrix, objective, budget, is_whole=True, needs_newton=True)
         self.unit = 2 * objective.lam
         self.size = typical_multiplier(objective.loss, objective.spread)
         # Single precision serves if one row's α, times an entry's error, is small beside y.
@@ -43,8 +46,8 @@ class WorkingSets:
 
     def solve(self, u: Array, target: float) -> Solution:
         """Improve the feasible multipliers u until the gap is at most `target`."""
-        self.u, self.b = u.copy(), 0.0
-        self._refresh(self.solver.dtype)
+        self.u, self._crawled = u.copy(), 0.0
+        self.values = FittedValues(self.matrix, self.terms.cost * u, self.solver.dtype)
         best = None
         for check in range(_MOST_CHECKS):
             is_stuck = self._descend(0.85 * target / self.unit)
@@ -65,59 +68,82 @@ class WorkingSets:
             gains = self._gains()
             if gains.brackets <= aim:
                 break
-            if aim < self._noise() > gains.brackets / 3:
-                self._refresh(float)
-                gains, lowest = self._gains(), math.inf
+            large = self._large_block(gains)
+            needs_doubles = large is not None and self.solver.dtype is not float
+            if needs_doubles or aim < self._noise() > gains.brackets / 3:
+                self.solver.dtype = float if needs_doubles else self.solver.dtype
+                self.values.refresh(float)
+                lowest = math.inf
+                continue
             has_gained = gain > 1e-3 * gains.brackets
             stalls = 0 if gains.brackets < 0.95 * lowest or has_gained else stalls + 1
             lowest = min(lowest, gains.brackets)
             if stalls > (_PATIENCE if self.solver.dtype is float else 1):
                 return True
-            gain = self._sweep(gains, max(_SWEEP_GOAL * gains.brackets, 0.7 * aim))
+            if stalls > 2:
+                self._crawled = math.inf
+            if large is None:
+                goal = max(_SWEEP_GOAL * gains.brackets, 0.7 * aim)
+                gain = self._sweep(self.solver, self._candidates(gains), gains, goal)
+            else:  # Newton's first digits are the dear ones, so it goes all the way.
+                gain = self._sweep(self.large, large, gains, 0.3 * aim)
         return False
 
     def _noise(self) -> float:
         """About how much of the brackets could be the error of single-precision updates."""
         if self.solver.dtype is float:
             return 0.0
-        error = 0.1 * self.matrix.single_error * math.sqrt(self._squares)
+        error = 0.1 * self.matrix.single_error * math.sqrt(self.values.squares)
         return error * self.size * float(self.terms.cost[self.terms.is_free(self.u)].sum()) / 2
-
-    def _refresh(self, dtype: Any) -> None:
-        support = np.flatnonzero(self.u)
-        alpha = (self.terms.cost * self.u)[support]
-        self.f = self.matrix.product(None, support, alpha, dtype)
-        self._squares = 0.0 if dtype is float else float(alpha @ alpha)
 
     def _gains(self) -> Gains:
         if self.objective.has_intercept:
-            self.b += self.terms.central_shift(self.f + self.b, self.u)
-        return self.terms.gains(self.f + self.b, self.u)
+            self.values.shift(self.terms.central_shift(self.values.t, self.u))
+        return self.terms.gains(self.values.t, self.u)
 
     def _certify(self) -> Solution:
-        self._refresh(float)
+        values, lam = self.values, self.objective.lam
+        values.refresh(float)
         brackets = self._gains().brackets
-        alpha, t, lam = self.terms.cost * self.u, self.f + self.b, self.objective.lam
-        return solution_on_rows(self.matrix, alpha, self.b, self.u, t, lam, brackets)
+        return solution_on_rows(
+            self.matrix, values.alpha, values.b, self.u, values.t, lam, brackets
+        )
 
-    def _sweep(self, gains: Gains, goal: float) -> float:
-        """Improve the rows near a kink, update the others' values, and return the dual's gain."""
-        rows = self._candidates(gains)
-        sweep = Sweep(self.solver, rows, self.terms.take(rows), self.f[rows] + self.b, self.u[rows])
+    def _sweep(self, solver: BlockSolver, is_candidate: Array, gains: Gains, goal: float) -> float:
+        """Improve the candidates, update the others' values, and return the dual's gain."""
+        values, spent = self.values, self.budget.n_iter
+        values.freeze(np.where(is_candidate, 0, -gains.violation))
+        rows = np.flatnonzero(is_candidate & values.is_awake)
+        sweep = Sweep(solver, rows, self.terms.take(rows), values.t[rows], self.u[rows])
         sweep.run(goal)
-        moved = np.flatnonzero(sweep.u != self.u[rows])
-        change = (sweep.terms.cost * (sweep.u - self.u[rows]))[moved]
-        others = np.delete(np.arange(len(self.u)), rows)
-        self.f[others] += self.matrix.product(others, rows[moved], change, self.solver.dtype)
-        self.b += sweep.shift
-        self.f[rows], self.u[rows] = sweep.t - self.b, sweep.u
-        self._squares += sweep.squares + float(change @ change)
+        if sweep.is_short:
+            self._crawled += solver.pass_nanoseconds * (self.budget.n_iter - spent)
+        self.u[rows] = sweep.u
+        values.squares += sweep.squares
+        values.update(rows, sweep.terms.cost * sweep.u, sweep.t, sweep.shift, solver.dtype)
         return sweep.gain
 
     def _candidates(self, gains: Gains) -> Array:
-        """The violators and free rows, and some of the rows that are nearly so."""
-        violation = gains.violation
-        count = max(int(1.2 * np.count_nonzero(violation >= 0)), 3 * self.solver.block_rows)
-        if count > 0.85 * len(violation):
-            return np.arange(len(violation))
-        return np.flatnonzero(violation >= np.partition(violation, -count)[-count])
+        """A mask of the violators and free rows, and some of the rows that are nearly so."""
+        count = max(int(1.2 * np.count_nonzero(gains.violation >= 0)), 3 * self.solver.block_rows)
+        return _largest(gains.violation, len(self.u) if count > 0.85 * len(self.u) else count)
+
+    def _large_block(self, gains: Gains) -> Array | None:
+        """A mask of all the free rows and those nearest to being so, for Newton to solve at once.
+
+        That is tried when small blocks have stalled, or crawled for twice as long as it would take.
+        """
+        if not self.terms.is_quadratic or self.large.block_rows < 2 * self.solver.block_rows:
+            return None
+        is_free = self.terms.is_free(self.u)
+        n_free = int(np.count_nonzero(is_free))
+        size = int(_ROOM * n_free) + 300
+        if size > self.large.block_rows or self._crawled < 2 * newton_nanoseconds(n_free, size):
+            return None
+        return _largest(np.where(is_free, math.inf, gains.violation), size)
+
+
+def _largest(values: Array, count: int) -> Array:
+    mask, count = np.zeros(len(values), bool), min(count, len(values))
+    mask[np.argpartition(values, -count)[-count:]] = True
+    return mask

@@ -23,7 +23,6 @@ from tailsvm._solvers.working_sets import WorkingSets
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._matrix import KernelMatrix
 
-ENGINES = ("auto", "factor", "full")
 _SMALL = 400  # Rows up to which looking for a factor costs more than it could save.
 _WHOLE = 1500  # Rows up to which the whole matrix is one block.
 _STIFF = 3e3  # A C beyond which only Newton's steps get anywhere, so a larger block is taken whole.

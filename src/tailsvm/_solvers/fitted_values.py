@@ -1,0 +1,78 @@
+"""The values of g = Σ α_i k(x_i, ·) at all rows, kept up to date as cheaply as can be.
+
+Rows far from a kink are frozen: their values stay as they were until the fit has moved enough to
+reach them. That only steers the search, since a certificate starts from `refresh`.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tailsvm._runtime.arrays import Array
+from tailsvm.kernels._matrix import KernelMatrix
+
+_LEAST_TIER = 0.1  # The share of the rows that is worth freezing.
+
+
+@dataclass(frozen=True, eq=False)
+class _Tier:
+    """Rows that were over `margin` from a kink, when the coefficients and values were these."""
+
+    is_far: Array
+    margin: float
+    alpha: Array
+    t: Array
+
+
+class FittedValues:
+    """`t` includes the intercept `b`. `squares` sums the squared coefficients of the products
+    made since the last one in double precision, which measures their rounding."""
+
+    def __init__(self, matrix: KernelMatrix, alpha: Array, dtype: Any) -> None:
+        self.matrix, self.alpha, self.b = matrix, alpha, 0.0
+        self.refresh(dtype)
+
+    def refresh(self, dtype: Any) -> None:
+        support = np.flatnonzero(self.alpha)
+        self.t = self.matrix.product(None, support, self.alpha[support], dtype) + self.b
+        self.squares = 0.0 if dtype is float else float(self.alpha @ self.alpha)
+        self.is_awake = np.ones(len(self.t), bool)
+        self._tiers: list[_Tier] = []
+        self._last_move = math.inf
+
+    def shift(self, amount: float) -> None:
+        self.b, self.t = self.b + amount, self.t + amount
+
+    def freeze(self, slack: Array) -> None:
+        """Freeze the rows whose `slack` is more than the fit's last move."""
+        is_far = self.is_awake & (slack > self._last_move)
+        if np.count_nonzero(is_far) >= _LEAST_TIER * len(slack):
+            self._tiers.append(_Tier(is_far, self._last_move, self.alpha, self.t))
+            self.is_awake &= ~is_far
+
+    def update(self, rows: Array, alpha: Array, t: Array, shift: float, dtype: Any) -> None:
+        """Take some rows' new coefficients and values, and let the other rows follow."""
+        alpha_before, t_before, is_behind = self.alpha, self.t, self.is_awake.copy()
+        self.shift(shift)
+        self.alpha = alpha_before.copy()
+        self.alpha[rows], self.t[rows], is_behind[rows] = alpha, t, False
+        self._catch_up(is_behind, alpha_before, dtype)
+        self._last_move = self._move_since(t_before)
+        for tier in [tier for tier in self._tiers if self._move_since(tier.t) > tier.margin]:
+            self._catch_up(tier.is_far, tier.alpha, dtype)
+            self._tiers.remove(tier)
+            self.is_awake |= tier.is_far
+
+    def _move_since(self, t: Array) -> float:
+        """How far the fit has moved, but for a few isolated rows."""
+        moves = np.abs(self.t - t)[self.is_awake]
+        place = 99 * len(moves) // 100
+        return float(np.partition(moves, place)[place])
+
+    def _catch_up(self, is_behind: Array, alpha: Array, dtype: Any) -> None:
+        rows, moved = np.flatnonzero(is_behind), np.flatnonzero(self.alpha != alpha)
+        change = (self.alpha - alpha)[moved]
+        self.t[rows] += self.matrix.product(rows, moved, change, dtype)
+        self.squares += float(change @ change)
