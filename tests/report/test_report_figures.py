@@ -117,6 +117,17 @@ def test_contamination_moves_a_robust_curve_little_and_within_its_bounds():
     assert trials[1]["largest_move"] == pytest.approx(np.abs(model.predict(X) - before).max(), 0.2)
 
 
+@pytest.mark.parametrize("flags", ["-t loss", "-t loss --tail 0.99", "-t fraud --weights exposure"])
+def test_a_large_table_is_contaminated_in_a_sample_at_the_same_penalty(flags, monkeypatch):
+    whole = report(claims(300), f"{flags} --features age")["contamination"]
+    monkeypatch.setattr("tailsvm._report.study.MOST_REFITTED", 150)
+    part = tailsvm("report m.tsvm t.csv -o r.html --json").json["contamination"]
+    assert (whole["rows"], part["rows"]) == (300, pytest.approx(150, abs=3))
+    assert f"a sample of {part['rows']} rows" in page()
+    for before, after in zip(whole["trials"], part["trials"], strict=True):
+        assert (after["curve"], after["worst_bound"]) == (before["curve"], before["worst_bound"])
+
+
 def test_the_pages_command_gives_the_same_model_and_report_gives_the_same_summary():
     table = claims().rename({"age": "age, in 'years'"})
     first = report(

@@ -1,12 +1,14 @@
 """A model together with its training table, whichever kind of model it is."""
 
+import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
+from sklearn.base import clone
 
 from tailsvm._io.models import Origin
 from tailsvm._io.tables import Table
@@ -84,6 +86,25 @@ class Case:
     def denoised(self, values: Array) -> Array:
         """With zero for what is only the solver's rounding."""
         return np.where(np.abs(values) < 1e-6 * self.spread, 0.0, values)
+
+    def refitted_to(self, rows: Array) -> "Case":
+        """The same curves on some of the rows, with the automatic settings frozen as they are."""
+        old, whole = self.machine, self.table
+        frozen = {"lam": old.lam_, "C": None, "verbose": False}
+        if old.width_ is not None:
+            frozen |= {"width": old.width_, "gamma": None}
+        if getattr(old, "epsilon_", None) is not None:
+            frozen |= {"epsilon": old.epsilon_}
+        weights = None if whole.weights is None else whole.weights[rows]
+        table = replace(
+            whole, X=self.X[rows], y=whole.y[rows], weights=weights, rows=whole.rows[rows]
+        )
+        model = machine = clone(old).set_params(**frozen)
+        machine.fit(table.X, self.y[rows], sample_weight(table, self.origin.weight_kind))
+        if self.task == "tail":
+            model = copy.copy(self.model)
+            model.estimator_ = machine
+        return Case(model, table, self.origin)
 
     def values(self, X: pl.DataFrame) -> Array:
         """A column for each function: predictions, or a classifier's decision values."""

@@ -16,6 +16,7 @@ from tailsvm._robustness.influence import Influence
 from tailsvm._runtime.arrays import Array, slices, spread_rows
 from tailsvm._selection.folds import Data
 
+MOST_REFITTED = 5_000  # rows; an exact refit costs several ordinary fits, and a report makes ten
 _MOST_CURVES = 5
 _PROBES, _SHUFFLED = 2_000, 400  # Rows at which a change of the fit is read.
 _CELLS = 2_000_000  # in one frame of shuffled copies
@@ -54,6 +55,16 @@ class Study:
     @cached_property
     def held_out(self) -> HeldOut:
         return held_out(self.case, self.data)
+
+    @cached_property
+    def affordable(self) -> "Study":
+        """This study, or for a large table that of the same model on a sample with every class."""
+        if len(self.case.y) <= MOST_REFITTED:
+            return self
+        rows = self.spread(MOST_REFITTED)
+        if self.case.task == "classification":
+            rows = np.union1d(rows, np.unique(self.data.y, return_index=True)[1])
+        return Study(self.case.refitted_to(rows))
 
     @cached_property
     def curves(self) -> list[Curve]:

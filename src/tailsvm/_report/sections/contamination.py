@@ -32,17 +32,18 @@ class Trial:
     worst_bound: float | None = None
 
 
-def section(study: Study) -> Section:
-    case = study.case
-    if case.is_hard_margin:
+def section(whole: Study) -> Section:
+    if whole.case.is_hard_margin:
         text = "The hard margin allows no wrong label: a single one can make the fit impossible."
         return Section([text], text, is_worrying=True)
+    study = whole.affordable
+    case = study.case
     placings = {"scattered": study.spread(_SITES), "in one place": _central_row(study)}
     trials = [_trial(study, curve, *each) for curve in study.tested for each in placings.items()]
     lines = []
     if case.task != "classification":
         lines = [_least_squares(study, *each) for each in placings.items()]
-    blocks: list[Block] = [_introduction(study), _moves([*trials, *lines])]
+    blocks: list[Block] = [_introduction(study, whole), _moves([*trials, *lines])]
     blocks += _cautions(study)
     blocks += _bounds(study, trials)
     first, *outer = trials[:: len(placings)]
@@ -54,7 +55,7 @@ def section(study: Study) -> Section:
         others = [f"the {t.curve} by {words.number(t.typical_move, 2)}" for t in (*outer, lines[0])]
         own = f"the {first.curve} would move by {words.number(first.typical_move, 2)}"
         finding += words.joined([f"{own} at a typical row", *others]) + "."
-    facts = {"fraction": FRACTION, "trials": [asdict(trial) for trial in (*trials, *lines)]}
+    facts = {"rows": len(case.y), "trials": [asdict(trial) for trial in (*trials, *lines)]}
     return Section(blocks, finding, not case.is_robust, facts)
 
 
@@ -131,7 +132,7 @@ def _least_squares(study: Study, placing: str, rows: Array) -> Trial:
     return Trial("least-squares line", placing, *_sizes(study, moves))
 
 
-def _introduction(study: Study) -> str:
+def _introduction(study: Study, whole: Study) -> str:
     text = (
         f"The model was refitted, with the same settings, after 1% of the data had been replaced "
         f"by rows with {_wrongness(study)}. First those rows were scattered through the data, and "
@@ -141,6 +142,8 @@ def _introduction(study: Study) -> str:
         wilds = [_wild(study, curve) for curve in study.tested]
         if wilds[-1] != wilds[0]:
             text += f" For the {study.tested[-1].name} the value was {words.number(wilds[-1], 12)}."
+    if study is not whole:
+        text += f" To save time, all this was done on a sample of {len(study.case.y):,} rows."
     return text
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from tailsvm._report import words
 from tailsvm._report.averages import quantile
 from tailsvm._report.blocks import Bar, Cell, Remarked, Section, Table
-from tailsvm._report.study import Curve, Study
+from tailsvm._report.study import MOST_REFITTED, Curve, Study
 from tailsvm._runtime.arrays import Array
 
 _ROWS, _FEATURES = 8, 3
@@ -37,9 +37,10 @@ def section(study: Study) -> Section:
 def _ranking(study: Study, curve: Curve) -> tuple[Table, dict[str, Any]]:
     case, found = study.case, curve.influence.rows()
     top = np.argsort(-found["influence"], kind="stable")[: np.clip(len(case.y) // 5, 1, _ROWS)]
-    typical, caption = None, "Without these rows, there would be nothing left to tell apart."
+    typical, caption = None, ""
     is_own = np.delete(case.y, top) == curve.label
-    if is_own.size and (case.task != "classification" or 0 < is_own.sum() < is_own.size):
+    is_possible = 0 < is_own.sum() < is_own.size if case.task == "classification" else is_own.size
+    if is_possible and len(case.y) <= MOST_REFITTED:
         moves = np.abs(case.denoised(curve.influence.without(top, case.X[study.probes])))
         typical = quantile(moves, 0.5, case.weights[study.probes])
         caption = (
@@ -47,7 +48,7 @@ def _ranking(study: Study, curve: Curve) -> tuple[Table, dict[str, Any]]:
             f"a typical row, and by up to {words.number(moves.max(), 2)}."
         )
     if found["is_estimate"][top].any():
-        caption += " With so many rows, influence is an estimate."
+        caption += " With so many rows, some of these figures are estimates."
     header = ["Row", words.shortened(case.target, 24), "Fitted", "Influence"]
     table = Table(f"For the {curve.name}", header, _cells(study, curve, found, top), caption)
     return table, {
