@@ -151,6 +151,22 @@ def test_too_high_a_rank_gives_the_best_model_in_the_budget_and_a_true_gap(sprea
     assert excesses[1] < excesses[0] / 2
 
 
+def test_automatic_widths_grow_where_the_centres_are_too_few(spread):
+    X, y, _ = draw(3000, 6)  # Only the first and the last column matter.
+    tests, model = draw(1000, 6, seed=1)[0], KernelQuantileRegressor(max_memory=12e6)
+    width = clone(model).set_params(tol=1.0, max_memory=None).fit(X, y).width_
+    with pytest.warns(ConvergenceWarning, match="rank is too high"):
+        model.fit(*spread(X, y))
+    with pytest.warns(ConvergenceWarning, match="rank is too high"):
+        plain = clone(model).set_params(width=width).fit(*spread(X, y))
+
+    assert plain.width_ == width <= model.width_[[0, 5]].min()
+    assert model.width_[[0, 5]].max() < model.width_[1:5].min()
+    truth = np.sin(2 * tests[:, 0]) + tests[:, -1]
+    ours, theirs = (np.abs(each.predict(tests) - truth).mean() for each in (model, plain))
+    assert ours < 0.7 * theirs
+
+
 def test_what_travels_does_not_grow_with_the_rows(spread, monkeypatch):
     monkeypatch.setattr(sample, "SIZE", 500)
     sizes, run = [], Residents.run

@@ -17,7 +17,7 @@ from tailsvm._runtime.arrays import Array
 SIZE = 20_000
 _EXCEPTIONS = 50
 # Not a seed that anybody simulates with: a column from the same stream would choose the sample.
-_SEED = int.from_bytes(b"tailsvm sample")
+SEED = int.from_bytes(b"tailsvm sample")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ def draw(blocks: Residents, encoder: Encoder, n_rows: int, total: float) -> Samp
 
 def _drawn(block: Block, threshold: float) -> Block:
     first, last = int(block.positions[0]), int(block.positions[-1])
-    stream = np.random.Generator(np.random.PCG64(_SEED).advance(first))
+    stream = np.random.Generator(np.random.PCG64(SEED).advance(first))
     uniform = stream.random(last + 1 - first)[block.positions - first]
     return block.take(block.weights > threshold * uniform)
 

@@ -16,6 +16,7 @@ from tailsvm._preparation.rows import Rows
 from tailsvm._runtime.arrays import EPS
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers import factor_engine, responses
+from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.factor_engine import Certified
 from tailsvm._solvers.intercept import central_shift
 from tailsvm._solvers.pivoting import Found, find_factor
@@ -28,8 +29,11 @@ from tailsvm._solvers.problem import (
     Start,
     raised,
 )
+from tailsvm._solvers.shard import Shard
 from tailsvm._solvers.workspace import error_allowed
 from tailsvm.kernels import Kernel
+
+_COARSE = 0.01  # A factor's error, as a share of the mean √k(x, x).
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,12 +118,22 @@ class ClusterWorkspace:
 
     def _factor(self, wanted: float) -> Found:
         if self._found is None or (self._found.is_complete and self._found.error > wanted):
-            find = partial(find_factor, self.kernel, self.shards, wanted, self._max_rank)
-            found = find(Resources())
-            if not found.is_complete:
-                found = find(Resources(), gives_up=False)
+            found = find_factor(self.kernel, self.shards, wanted, self._max_rank, Resources())
+            found = found if found.is_complete else self._truncated(wanted)
             self._found = replace(found, error=min(found.error, wanted))
         return self._found
+
+    def _truncated(self, wanted: float) -> Found:
+        """Far from complete, centres that are spread like the rows predict better than greedy
+        ones, which go to the outskirts."""
+        kernel, shards, rank, X = self.kernel, self.shards, self._max_rank, self.sample.X
+        pool = np.concatenate(shards.run(Shard.sample, rank / shards.n_rows))
+        even = Factor.of(kernel, pool, 1e-12, rank, Resources())
+        probes = X[np.random.default_rng(0).permutation(len(X))[:1000]]
+        error = float(np.sqrt(even.residuals(probes, Resources())).mean())
+        if error > _COARSE * shards.mean_root:
+            return Found(even, error, False)
+        return find_factor(kernel, shards, wanted, rank, Resources(), gives_up=False)
 
     def _on_factor(self, found: Found, goal: _Goal, start: Expansion | None) -> _Round:
         best, objective = None, goal.objective

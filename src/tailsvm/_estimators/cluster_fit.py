@@ -1,6 +1,7 @@
 """`fit` on Dask collections: the usual steps, posed on a sample and solved on the workers."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,10 +14,12 @@ from tailsvm._cluster.connection import Connection
 from tailsvm._cluster.layout import Layout
 from tailsvm._cluster.reading import Classes, Summary
 from tailsvm._cluster.table import ClusterTable
+from tailsvm._cluster.widening import Widening
 from tailsvm._cluster.workspace import ClusterWorkspace
 from tailsvm._estimators import settings
 from tailsvm._estimators.fitting import DISTRIBUTED, Limits, Outcome, Problem
 from tailsvm._runtime.arrays import Array
+from tailsvm.kernels import Gaussian
 from tailsvm.losses import Loss
 
 
@@ -44,9 +47,9 @@ def solve(
             table.read(X, y, sample_weight, read_y)
             sample = table.sample(*_classes_and_total(model, table.summaries))
             posed = model._pose_on(sample, table.encoder, DISTRIBUTED)
-            problem = _ClusterProblem(**vars(posed))
-            shards = table.shards(problem.units, problem.kernel)
             rank = layout.largest_rank(table.resources)
+            problem = _ClusterProblem(**vars(_widened(model, posed, rank)))
+            shards = table.shards(problem.units, problem.kernel)
             workspace = ClusterWorkspace(problem.kernel, shards, problem.rows, rank)
             return model._solve(problem, workspace, limits)
 
@@ -60,6 +63,18 @@ def _refuse_unsuited(model: Any) -> None:
         raise ValueError('The hard margin cannot run on distributed rows. Use loss="hinge".')
     if model._is_precomputed:
         raise ValueError("A precomputed kernel cannot run on distributed rows. Name a kernel.")
+
+
+def _widened(model: Any, problem: Problem, rank: int) -> Problem:
+    is_automatic = settings.is_word(model.width, "auto") and model.gamma is None
+    if not (is_automatic and settings.is_word(model.kernel, "rbf")):
+        return problem
+    owners = problem.units.encoder.owners
+    goals = [(problem.responses(at), each) for at, each in enumerate(problem.objectives)]
+    widths = Widening(problem.rows, owners, rank).widths(problem.width, goals)
+    if widths is None:
+        return problem
+    return replace(problem, kernel=Gaussian(widths[owners]), width=widths)
 
 
 def _read_y(model: Any, y: Array) -> tuple[Array, Array | None]:

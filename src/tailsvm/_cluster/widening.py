@@ -1,0 +1,79 @@
+"""Automatic widths for a Gaussian kernel that a factor of the allowed rank cannot resolve.
+
+Between too few centres a narrow kernel sags. So each column's width grows by the root of how much
+less it matters than the foremost, and then all grow alike until the centres cover the rows.
+A column matters as much as shuffling it moves a rough fit to the sample.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tailsvm._preparation.rows import Rows
+from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.threads import Resources
+from tailsvm._solvers import responses
+from tailsvm._solvers.factor import Factor
+from tailsvm._solvers.problem import Budget, Objective
+from tailsvm._solvers.workspace import Workspace
+from tailsvm.kernels import Gaussian
+
+_RESOLVED = 0.01  # The median residual diagonal below which more width gains little.
+_PILOT_RANK, _PILOT_ROWS, _PROBES = 400, 10_000, 1000
+_ROUNDS = 2  # The second pilot has the first one's widths, and sees finer effects.
+_MOST_APART = 5.0
+_GROWTH, _MOST_GROWTHS = 1.2, 6
+
+#: A function's responses in the sample, and its objective for the whole table.
+Goal = tuple[Array, Objective]
+
+
+class Widening:
+    """Widths are by input column. `owners` has that column for each of the sample's."""
+
+    def __init__(self, sample: Rows, owners: Array, rank: int) -> None:
+        self._rows = np.random.default_rng(0).permutation(len(sample.y))[:_PILOT_ROWS]
+        self._X, self._weights = sample.X[self._rows], sample.weights[self._rows]
+        self._total, self._owners, self._rank = sample.total, owners, rank
+
+    def widths(self, width: float, goals: list[Goal]) -> Array | None:
+        """None if `width` will do."""
+        found = plain = np.full(self._owners[-1] + 1, width)
+        if self._is_resolved(plain, self._rank):
+            return None
+        rank = min(self._rank, _PILOT_RANK)
+        for _ in range(_ROUNDS):
+            factor = self._factor(self._covering(found, rank), rank)
+            effects = np.sum([self._effects(factor, *goal) for goal in goals], axis=0) + 1e-300
+            found = plain * np.minimum(np.sqrt(effects.max()) / np.sqrt(effects), _MOST_APART)
+        return self._covering(found, self._rank)
+
+    def _factor(self, widths: Array, rank: int) -> Factor:
+        return Factor.of(Gaussian(widths[self._owners]), self._X[:rank], 1e-12, rank, Resources())
+
+    def _is_resolved(self, widths: Array, rank: int) -> bool:
+        others = self._X[rank : rank + _PROBES]
+        if len(others) == 0:
+            return True
+        return np.median(self._factor(widths, rank).residuals(others, Resources())) <= _RESOLVED
+
+    def _covering(self, widths: Array, rank: int) -> Array:
+        for _ in range(_MOST_GROWTHS):
+            if self._is_resolved(widths, rank):
+                break
+            widths = widths * _GROWTH
+        return widths
+
+    def _effects(self, factor: Factor, y: Array, objective: Objective) -> Array:
+        """How far each column's shuffling moves a fit with the whole table's C."""
+        y, total = y[self._rows], self._weights.sum()
+        median = float(np.median(y))
+        near = np.clip(y, *next(responses.limits(objective, median)))
+        thinned = replace(objective, lam=objective.lam * self._total / total)
+        workspace = Workspace(factor.kernel, self._X, self._weights / total, Resources())
+        offset, target = responses.offset_of(objective, median), 1e-3 * objective.spread
+        pilot = workspace.on_factor(factor, near - offset, thinned, target, Budget(20)).function
+        X = self._X[:_PROBES]
+        values, columns = pilot(X), range(self._owners[-1] + 1)
+        shuffled = (np.where(self._owners == column, X[::-1], X) for column in columns)
+        return np.array([np.abs(pilot(each) - values).mean() for each in shuffled])
