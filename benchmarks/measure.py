@@ -30,7 +30,7 @@ def best_time(work, seconds=4.0, most=7):
     return min(times)
 
 
-def _megabytes(field):
+def megabytes(field):
     """From Linux's table, where the high-water mark is this process's own and not its parent's."""
     try:
         with open("/proc/self/status") as table:
@@ -44,10 +44,10 @@ def _child(pipe, model, X, y):
 
     warnings.simplefilter("error")
     clone(model).fit(X[:500], y[:500])  # Loads libraries and compiled code.
-    before = _megabytes("VmRSS")
+    before = megabytes("VmRSS")
     pipe.send("ready")
     seconds = best_time(lambda: model.fit(X, y))
-    peak = _megabytes("VmHWM")
+    peak = megabytes("VmHWM")
     pipe.send(Fit(seconds, peak, peak - before, model))
 
 
