@@ -31,10 +31,16 @@ def _option(metavar: str, text: str, *flags: str) -> Any:
 
 Data = Annotated[
     str,
-    Argument(metavar="TABLE", help="A CSV, TSV, Excel or Parquet file, or - for standard input."),
+    Argument(
+        metavar="TABLE",
+        help="A CSV, TSV, Excel or Parquet file, a Parquet folder, or - for standard input.",
+    ),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file that `tailsvm fit --output` wrote.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Scheduler = Annotated[
+    str | None, _option("ADDRESS", "A Dask scheduler. A folder's rows are read by its workers.")
+]
 Encoding = Annotated[
     str | None, _option("NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252.")
 ]
@@ -116,6 +122,7 @@ def fit(
         float | None, _option("SECONDS", "Stop tuning (with --no-tune, fitting) after this long.")
     ] = None,
     jobs: Annotated[int | None, _option("NUMBER", "Threads. Default: all cores.")] = None,
+    scheduler: Scheduler = None,
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -155,7 +162,7 @@ def fit(
     )
     from tailsvm._cli.fit import run
 
-    run(request, output, report, as_json)
+    run(request, output, report, as_json, scheduler)
 
 
 @app.command()
@@ -168,6 +175,7 @@ def predict(
     tail: Annotated[
         list[str] | None, _option("LEVELS", "For a tail model: other levels than it was given.")
     ] = None,
+    scheduler: Scheduler = None,
     as_json: AsJson = False,
     encoding: Encoding = None,
     separator: Separator = None,
@@ -189,7 +197,7 @@ def predict(
     tail_levels = levels("--tail", tail)
     from tailsvm._cli.predict import run
 
-    run(model, data, reading, tail_levels, output, as_json)
+    run(model, data, reading, tail_levels, output, as_json, scheduler)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +10,20 @@ import tailsvm
 from tailsvm._cli import summary
 from tailsvm._cli.outputs import check_outputs, print_json
 from tailsvm._cli.requests import FitRequest
+from tailsvm._cli.scheduler import connected
 from tailsvm._cli.terminal import say
 from tailsvm._io.models import ModelFile, Origin, write_model
-from tailsvm._io.tables import Column, Options, read_training
+from tailsvm._io.tables import Column, Options, Table, read_training
 from tailsvm._report.case import Case, machine_of, sample_weight
 
 _CLASS_LOSSES = ("hinge", "squared_hinge", "hard_margin")
 
 
-def run(request: FitRequest, output: Path | None, report: Path | None, as_json: bool) -> None:
-    check_outputs([request.data], {"--output": output, "--report": report})
+def _read(request: FitRequest, source: Any) -> Table:
     # A classifier's loss makes classes of the target, even if they are written as numbers.
     labels = (request.target,) if request.loss in _CLASS_LOSSES else ()
     table = read_training(
-        request.data,
+        source,
         request.target,
         request.features or None,
         request.weights,
@@ -35,8 +36,38 @@ def run(request: FitRequest, output: Path | None, report: Path | None, as_json: 
             "The target has only two values, but is fitted as a number. To classify, name it in "
             "--categorical too."
         )
-    model = unfitted_model(request, table.rules.target)
-    model.fit(table.X, table.y.to_numpy(), sample_weight(table, request.weight_kind))
+    return table
+
+
+def _fitted(request: FitRequest, has_report: bool, scheduler: str | None) -> tuple[Any, Table, int]:
+    """The model, its table (on a cluster, a sample), and the number of rows that it used."""
+    if scheduler is not None and Path(request.data).is_dir():
+        asked = {"--report": has_report, "--tail": request.tail}
+        asked["--loss hard_margin"] = request.loss == "hard_margin"
+        for flag in filter(asked.get, asked):
+            raise ValueError(f"{flag} cannot run on distributed rows. Drop it, or --scheduler.")
+        with connected(scheduler):
+            from tailsvm._cli.folder_fit import fit_folder
+
+            return fit_folder(request, partial(_read, request), partial(unfitted_model, request))
+    with connected(scheduler):
+        table = _read(request, request.data)
+        if scheduler is not None:
+            say("A single file is fitted on this machine; only its tuning uses the cluster.")
+        model = unfitted_model(request, table.rules.target)
+        model.fit(table.X, table.y.to_numpy(), sample_weight(table, request.weight_kind))
+    return model, table, len(table.y)
+
+
+def run(
+    request: FitRequest,
+    output: Path | None,
+    report: Path | None,
+    as_json: bool,
+    scheduler: str | None,
+) -> None:
+    check_outputs([request.data], {"--output": output, "--report": report})
+    model, table, n_rows = _fitted(request, report is not None, scheduler)
     _forget_this_run(model)
     origin = Origin(table.rules, request.weight_kind, request.tail, request.command())
     case = Case(model, table, origin)
@@ -52,7 +83,8 @@ def run(request: FitRequest, output: Path | None, report: Path | None, as_json: 
     if output is None and report is None:
         say("The model was not saved. --output keeps it, and --report describes it.")
     if as_json:
-        print_json(summary.facts(case) | {"output": output and str(output), "report": reported})
+        own = {"rows": n_rows, "output": output and str(output), "report": reported}
+        print_json(summary.facts(case) | own)
     else:
         print(summary.text(case))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,6 +12,7 @@ import polars as pl
 from tailsvm._cli.outputs import check_outputs, whole_or_nothing
 from tailsvm._cli.requests import Reading
 from tailsvm._cli.saved import open_model
+from tailsvm._cli.scheduler import connected
 from tailsvm._cli.terminal import say, working
 from tailsvm._io.tables import Options, Piece, read_pieces, write_json, write_predictions
 from tailsvm._io.tables.limits import count, listing
@@ -18,6 +20,7 @@ from tailsvm._report import words
 from tailsvm._report.case import machine_of, task_of
 
 Predictions = dict[str, Any]
+Results = Iterator[tuple[Piece, Predictions]]
 
 
 def run(
@@ -27,35 +30,46 @@ def run(
     tail: tuple[float, ...],
     output: Path | None,
     as_json: bool,
+    scheduler: str | None,
 ) -> None:
     check_outputs([model_path, data], {"--output": output})
     model, origin = open_model(model_path)
     if tail and task_of(model) != "tail":
         raise ValueError(f"--tail needs a tail model, and {model_path} was fitted without --tail.")
     levels = list(tail or origin.tail_levels)
-    pieces = read_pieces(data, origin.rules, Options(**asdict(reading)))
-    with whole_or_nothing(output) as out:
-        results = _predicted(model, levels, pieces)
-        (write_json if as_json else _write_csv)(out, results)
+    if scheduler is not None and not Path(data).is_dir():
+        raise ValueError(f"--scheduler needs a folder of Parquet files, and {data} is no folder.")
+    options, work = Options(**asdict(reading)), partial(_predictions_for, model, levels)
+    with connected(scheduler), whole_or_nothing(output) as out:
+        results: Results
+        if scheduler is None:
+            results = ((piece, work(piece)) for piece in read_pieces(data, origin.rules, options))
+        else:
+            from tailsvm._io.tables.distributed import Folder
+
+            results = Folder(Path(data), options).visit(origin.rules, work)
+        (write_json if as_json else _write_csv)(out, _watched(results))
     if output is not None:
         say(f"Wrote the predictions to {output}.")
 
 
-def _write_csv(out: BinaryIO, results: Iterator[tuple[Piece, Predictions]]) -> None:
+def _write_csv(out: BinaryIO, results: Results) -> None:
     for piece, values in results:
         write_predictions(out, piece, values)
 
 
-def _predicted(
-    model: Any, levels: list[float], pieces: Iterator[Piece]
-) -> Iterator[tuple[Piece, Predictions]]:
+def _predictions_for(model: Any, levels: list[float], piece: Piece) -> Predictions:
+    return predictions(model, piece.X, levels)
+
+
+def _watched(results: Results) -> Results:
     n_rows, incomplete = 0, []
     with working() as show:
-        for piece in pieces:
+        for piece, values in results:
             say(*piece.notes)
             n_rows += len(piece.rows)
             incomplete.append(piece.rows.filter(~piece.complete))
-            yield piece, predictions(model, piece.X, levels)
+            yield piece, values
             show(f"Predicted {n_rows:,} rows")
     if len(lost := pl.concat(incomplete)):
         say(

@@ -9,7 +9,7 @@ from tailsvm._cli.saved import open_model
 from tailsvm._cli.terminal import say, working
 from tailsvm._io.atomic import replacing
 from tailsvm._io.tables import Column, Options, Rules, reread_training
-from tailsvm._report.case import Case
+from tailsvm._report.case import Case, machine_of
 from tailsvm._report.page import Report
 
 
@@ -24,6 +24,8 @@ def run(
 ) -> None:
     check_outputs([model_path, data], {"--output": output})
     model, origin = open_model(model_path)
+    if machine_of(model)._fitted.is_distributed:
+        raise ValueError(f"A report cannot run on distributed rows, and {model_path} had those.")
     origin = replace(origin, rules=_renamed(origin.rules, target, weights))
     table = reread_training(data, origin.rules, Options(**asdict(reading)))
     say(*table.remarks)

@@ -24,7 +24,7 @@ def facts(case: Case) -> dict[str, Any]:
         "lam": np.atleast_1d(machine.lam_),
         "feature_transform": machine.feature_transform,
         "target_transform": getattr(machine, "target_transform", None),
-        "support_vectors": len(machine.support_),
+        "support_vectors": len(machine.support_) if hasattr(machine, "support_") else None,
         "duality_gap": machine.duality_gap_,
         "converged": machine.converged_,
     }

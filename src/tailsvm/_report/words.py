@@ -124,7 +124,7 @@ def settings(case: Case) -> list[tuple[str, str]]:
         "the features": machine.feature_transform,
     }
     bent = [name for name, transform in transforms.items() if transform]
-    epsilon = getattr(machine, "epsilon_", None)
+    epsilon, support = getattr(machine, "epsilon_", None), getattr(machine, "support_", None)
     levels = np.atleast_1d(getattr(machine, "quantile_", []))
     loss = loss_name(case)
     if len(levels):
@@ -136,7 +136,7 @@ def settings(case: Case) -> list[tuple[str, str]]:
         ("Penalty λ", _numbers(machine.lam_)),
         ("Transform", f"asinh of {joined(bent)}" if bent else ""),
         ("Chosen by", "cross-validation" if case.is_tuned else "default rules, without tuning"),
-        ("Support vectors", f"{len(machine.support_):,} of {len(case.y):,} rows"),
+        ("Support vectors", "" if support is None else f"{len(support):,} of {len(case.y):,} rows"),
         (
             "Duality gap",
             f"{machine.duality_gap_:.1e}, "

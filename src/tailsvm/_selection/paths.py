@@ -29,7 +29,7 @@ from tailsvm.kernels._matrix import apply
 Params = dict[str, Any]
 
 # The best λ falls about like this power of the number of rows. A thinned fold makes up for that.
-_LAM_POWER = 0.75
+LAM_POWER = 0.75
 _MOST_ITERATIONS = 2000  # Of one loose fit.
 
 
@@ -95,7 +95,7 @@ def run(job: Job, trial: Trial, fold: Fold, effort: Effort, threads: int) -> Arr
         lams = _lams(
             model, trial, problem, total if train is not fold.train else problem.rows.total
         )
-        lams *= (len(fold.train) / len(train)) ** _LAM_POWER
+        lams *= (len(fold.train) / len(train)) ** LAM_POWER
         if effort.rank:
             path = sketch(problem, lams, effort.rank, effort.steps, resources)
         else:

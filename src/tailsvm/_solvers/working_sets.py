@@ -6,7 +6,6 @@ rests on fitted values computed afresh in double precision. Here f = g, so only 
 """
 
 import math
-from typing import Any
 
 import numpy as np
 

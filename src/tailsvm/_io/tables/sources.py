@@ -12,19 +12,25 @@ from typing import BinaryIO
 import polars as pl
 
 from tailsvm._io.tables.delimited import open_delimited
+from tailsvm._io.tables.folders import joined, parts_of, scan_file
 from tailsvm._io.tables.grid import Grid, Source, Types
 from tailsvm._io.tables.limits import TableError, check_width
 from tailsvm._io.tables.names import tidy
 from tailsvm._io.tables.rules import Options
 from tailsvm._io.tables.workbooks import open_workbook
 
-Readable = str | os.PathLike[str] | BinaryIO
+Readable = str | os.PathLike[str] | BinaryIO | pl.LazyFrame
 _PIECE_CELLS = 2_000_000
 
 
 @contextmanager
 def open_source(source: Readable, wanted: Sequence[str], options: Options) -> Iterator[Source]:
     """Open a table whose header should hold the `wanted` names."""
+    if isinstance(source, str | os.PathLike) and source not in ("-", "") and Path(source).is_dir():
+        source = joined([part.scan() for part in parts_of(Path(source))])
+    if isinstance(source, pl.LazyFrame):
+        yield _open_parquet(source)
+        return
     with ExitStack() as stack:
         try:
             path = _as_file(source, stack)
@@ -33,7 +39,7 @@ def open_source(source: Readable, wanted: Sequence[str], options: Options) -> It
         except OSError as error:
             raise TableError(f"Cannot read {source}: {error.strerror}.") from None
         if start == b"PAR1":
-            yield _open_parquet(path)
+            yield _open_parquet(scan_file(path))
         elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             yield open_workbook(path, wanted, options)
         else:
@@ -44,7 +50,7 @@ def _scratch(stack: ExitStack) -> Path:
     return Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table"
 
 
-def _as_file(source: Readable, stack: ExitStack) -> Path:
+def _as_file(source: str | os.PathLike[str] | BinaryIO, stack: ExitStack) -> Path:
     """A file that can be read twice: the one named, or a temporary copy of a stream or pipe."""
     if source == "-":
         source = sys.stdin.buffer
@@ -59,7 +65,7 @@ def _as_file(source: Readable, stack: ExitStack) -> Path:
 
 
 @contextmanager
-def _parquet_errors() -> Iterator[None]:
+def parquet_errors() -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
@@ -67,9 +73,8 @@ def _parquet_errors() -> Iterator[None]:
         raise TableError(f"The file cannot be read as Parquet: {reason}.") from None
 
 
-def _open_parquet(path: Path) -> Source:
-    with _parquet_errors():
-        table = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
+def _open_parquet(table: pl.LazyFrame) -> Source:
+    with parquet_errors():
         schema = table.collect_schema()
     check_width(len(schema))
     types = schema.dtypes()
@@ -78,7 +83,7 @@ def _open_parquet(path: Path) -> Source:
 
     def read(_: Types) -> Iterator[Grid]:
         start, step = 0, _PIECE_CELLS // max(len(types), 1)
-        with _parquet_errors():
+        with parquet_errors():
             while len(cells := table.slice(start, step).select(text).collect()):
                 rows = pl.int_range(start + 1, start + 1 + len(cells), eager=True)
                 yield Grid(rows, cells, cells.with_columns(stored))

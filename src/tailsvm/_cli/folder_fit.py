@@ -1,0 +1,60 @@
+"""`tailsvm fit FOLDER --scheduler ADDRESS`: the rows stay on the workers.
+
+A search cannot run on them, so it runs on a sample, and its choice is then fitted to all rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from tailsvm._cli.requests import FitRequest
+from tailsvm._cli.terminal import say
+from tailsvm._io.tables import Column, Options, Rules, Table, TableError
+from tailsvm._io.tables.distributed import Folder
+from tailsvm._io.tables.limits import count
+from tailsvm._report.case import machine_of, sample_weight
+from tailsvm._selection.paths import LAM_POWER
+
+
+def fit_folder(
+    request: FitRequest, read: Callable[[Any], Table], unfitted: Callable[[Column], Any]
+) -> tuple[Any, Table, int]:
+    """The fitted model, the sample as a table, and the number of rows used."""
+    folder = Folder(Path(request.data), Options(**asdict(request.reading)))
+    drawn = folder.sample()
+    say(f"The folder has {count(folder.n_rows, 'row')} in {count(len(folder.parts), 'file')}.")
+    say("Its columns, and the figures on the fit, are described from a sample:")
+    try:
+        table = read(drawn)
+    except TableError as error:
+        raise TableError(f"In the sample: {error}") from None
+    rules, rows = table.rules, folder.rows(table.rules)
+    say(f"The fit uses {count(rows.count, 'row')}: all that are complete and have weight.")
+    model = machine = unfitted(rules.target)
+    if request.tune:
+        say("A search cannot run on distributed rows, so the settings are tuned on the sample.")
+        model.fit(table.X, table.y.to_numpy(), sample_weight(table, request.weight_kind))
+        if request.lam is None:
+            lam = model.best_estimator_.lam_ * (len(table.y) / rows.count) ** LAM_POWER
+            model.best_params_["lam"] = np.asarray(lam).tolist()
+        machine = model.best_estimator_ = clone(model.estimator).set_params(**model.best_params_)
+        machine.set_params(verbose=model.verbose)
+    X, weights = rows.frame[[column.name for column in rules.features]], None
+    if rules.weights:
+        mean = rows.weight / rows.count if request.weight_kind == "sampling" else 1.0
+        weights = rows.frame[rules.weights.name] / mean
+    machine.fit(X, rows.frame[rules.target.name], weights)
+    return model, replace(table, rules=_with_categories_of(model, rules)), rows.count
+
+
+def _with_categories_of(model: Any, rules: Rules) -> Rules:
+    """The sample may have missed some."""
+    known = machine_of(model)._fitted.units.encoder.columns
+    pairs = zip(rules.features, known, strict=True)
+    features = tuple(replace(column, categories=seen.categories) for column, seen in pairs)
+    labels = tuple(model.classes_.tolist()) if rules.target.kind == "text" else ()
+    return replace(rules, features=features, target=replace(rules.target, categories=labels))
