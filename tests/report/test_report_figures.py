@@ -11,8 +11,9 @@ import pytest
 from command_line import claims, tailsvm
 from sklearn.metrics import log_loss, mean_pinball_loss
 
-from tailsvm import RobustSVR
+from tailsvm import RobustSVR, save
 from tailsvm._report.blocks import Chart
+from tailsvm.kernels import Linear, Matern32
 
 
 @pytest.fixture(autouse=True)
@@ -137,6 +138,17 @@ def test_the_pages_command_gives_the_same_model_and_report_gives_the_same_summar
     tailsvm(shlex.join(command[1:]))
     assert Path("model.tsvm").read_bytes() == Path("m.tsvm").read_bytes()
     assert tailsvm("report m.tsvm t.csv -o r.html --json").json["summary"] == first["summary"]
+
+
+def test_a_sum_of_kernels_is_spelt_out_and_has_no_bound_if_a_part_is_linear():
+    table = claims()["age", "region", "loss"]
+    table.write_csv("t.csv")
+    model = RobustSVR(kernel=Linear([2, 3]) + 0.5 * Matern32([4, 5]))
+    save(model.fit(table["age", "region"], table["loss"]), "m.tsvm")
+    found = tailsvm("report m.tsvm t.csv -t loss -o r.html --json").json
+    assert found["contamination"]["trials"][0]["bound"] is None
+    assert "the kernel (linear + Matérn 3/2) is unbounded" in page()
+    assert f"on age and region: {model.kernel}" in page()
 
 
 SMALL = claims(40)

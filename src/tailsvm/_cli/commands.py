@@ -114,7 +114,10 @@ def fit(
     ] = True,
     kernel: Annotated[
         Kernel | None,
-        _option("NAME", "rbf (default), matern12, matern32, matern52, linear, poly or exp_dot."),
+        _option(
+            "NAME",
+            "matern12, matern32, matern52, linear, poly, exp_dot or rbf (tuning may replace rbf).",
+        ),
     ] = None,
     width: Annotated[float | None, _option("NUMBER", "Fix the kernel's width.")] = None,
     lam: Annotated[float | None, _option("NUMBER", "Fix the penalty; more is smoother.")] = None,

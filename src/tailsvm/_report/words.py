@@ -132,7 +132,7 @@ def settings(case: Case) -> list[tuple[str, str]]:
     lines = [
         ("Loss", loss + ("" if epsilon is None else f", with ε = {number(epsilon, 3)}")),
         ("Kernel", kernel_name(machine.functions_[0].kernel)),
-        ("Width", "" if machine.width_ is None else _numbers(machine.width_)),
+        ("Width", _widths(case)),
         ("Penalty λ", _numbers(machine.lam_)),
         ("Transform", f"asinh of {joined(bent)}" if bent else ""),
         ("Chosen by", "cross-validation" if case.is_tuned else "default rules, without tuning"),
@@ -144,6 +144,14 @@ def settings(case: Case) -> list[tuple[str, str]]:
         ),
     ]
     return [(name, value) for name, value in lines if value]
+
+
+def _widths(case: Case) -> str:
+    width = case.machine.width_
+    if not np.ndim(width):
+        return "" if width is None else number(width, 3)
+    narrowest = sorted(zip(width, case.X.columns, strict=True))
+    return joined([f"{number(each, 3)} for {name}" for each, name in narrowest], 6)
 
 
 def _numbers(values: Any) -> str:

@@ -1,5 +1,5 @@
 """Model files: a versioned zip of JSON and arrays, without pickle. docs/model-files.md is the
-format's definition, and tests/io/models/ holds files that every later version must open."""
+format's definition, and tests/io/format_1 holds files that every later version must open."""
 
 import os
 from dataclasses import dataclass

@@ -179,7 +179,15 @@ def _cautions(study: Study) -> list[Caution]:
 
 def _bounds(study: Study, trials: list[Trial]) -> list[Block]:
     if failures := _failures(study.tested[0]):
-        return [Caution(f"No theorem limits these moves, because {words.joined(failures)}.")]
+        text = f"No theorem limits these moves, because {words.joined(failures)}."
+        kernel = study.case.machine.functions_[0].kernel
+        if study.case.is_robust:
+            text = (
+                f"No theorem limits these moves: the kernel ({words.kernel_name(kernel)}) is "
+                "unbounded, so a row with wild features could pull without limit. A fit with "
+                "--kernel matern52 has a bound."
+            )
+        return [Caution(text)]
     sizes = np.array([[t.norm, t.bound, t.worst_bound] for t in trials], float)
     table = Table(
         "What the bound says of it",

@@ -2,6 +2,8 @@
 
 import shlex
 
+import numpy as np
+
 from tailsvm import __version__, guarantees
 from tailsvm._report import words
 from tailsvm._report.blocks import Block, Code, Footnote, Section, Terms
@@ -46,4 +48,11 @@ def settings_section(study: Study) -> Section:
             text,
             Code(shlex.join(["tailsvm", *case.origin.command, "--output", "model.tsvm"])),
         ]
-    return Section([*blocks, Terms("Settings", words.settings(case))])
+    blocks.append(Terms("Settings", words.settings(case)))
+    if np.ndim(case.machine.width_) or case.machine.width_ is None:
+        kernel = case.machine.kernel
+        if isinstance(kernel, str):
+            kernel = f"{kernel}, with widths {case.machine.width_.tolist()}"
+        order = words.joined(case.X.columns, case.X.width)
+        blocks.append(Footnote(f"The kernel in full, on {order}: {kernel}."))
+    return Section(blocks)
