@@ -125,14 +125,14 @@ def _draw_curves(panel: Panel, ax: Axes) -> None:
 def _label_logs(axis: Axis, ratio: float) -> None:
     steps = (1, 2, 5) if ratio < 60 else (1, 3) if ratio < 1_000 else (1,)
     axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=8))
-    axis.set_major_formatter(_tick)
+    axis.set_major_formatter(lambda value, position: _tick(value, position, least=1e3))
     axis.set_minor_locator(ticker.NullLocator())
 
 
-def _tick(value: float, position: float) -> str:
-    """Short enough for neighbours not to touch. A year stays whole."""
+def _tick(value: float, position: float, least: float = 1e4) -> str:
+    """Short enough for neighbours not to touch. Below `least` a value, such as a year, is whole."""
     for unit, letter in ((1e9, "bn"), (1e6, "m"), (1e3, "k")):
-        if max(unit, 1e4) <= abs(value) < 1e3 * unit and value % (unit / 100) == 0:
+        if max(unit, least) <= abs(value) < 1e3 * unit and value % (unit / 100) == 0:
             return f"{value / unit:g}{letter}"
     return words.label(value)
 

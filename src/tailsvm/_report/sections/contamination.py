@@ -201,6 +201,7 @@ def _bounds(study: Study, trials: list[Trial]) -> list[Block]:
     )
     text = (
         "The bounds hold however wild the wrong values are. They are worst cases, and the measured "
-        f"change reached at most {words.share(np.max(sizes[:, 0] / sizes[:, 2]))} of the last."
+        f"change reached at most {words.share(np.max(sizes[:, 0] / sizes[:, 2]))} of the bound "
+        "for any rows."
     )
     return [table, text]
