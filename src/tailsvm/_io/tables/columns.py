@@ -111,7 +111,7 @@ class ColumnReader:
             values = self._dates(grid, index, column)
         if values.has_nulls():
             self._refuse_strays(grid, index, column, values.is_null().arg_true())
-        return values.dt.date() if column.kind == "date" else values
+        return values.cast(pl.Date) if column.kind == "date" else values
 
     def _refuse_strays(self, grid: Grid, index: int, column: Column, gaps: pl.Series) -> None:
         unread = grid.cells.to_series(index).gather(gaps).cast(pl.String)
@@ -137,7 +137,7 @@ class ColumnReader:
             mark = mark or numbers.proven_mark(cells.head(1_000))
             if (values := numbers.parse_bare(cells, mark)).null_count() == cells.null_count():
                 self.spellings |= {index: mark} if mark else {}
-                return numbers.only_finite(values)
+                return numbers.only_finite(values) if mark else values
         mark = mark or numbers.proven_mark(cells)
         values = numbers.parse_numbers(cells, mark or ".")
         if not mark and cells.str.contains(numbers.MARKS).any():
@@ -184,7 +184,7 @@ class ColumnReader:
     def _dates(self, grid: Grid, index: int, column: Column) -> pl.Series:
         cells = grid.column(index)
         if self.layouts.get(index, "year first") == "year first":
-            values = dates.parse_iso(cells)
+            values = dates.parse_iso(cells, as_days=column.kind == "date")
             if values is not None:
                 self.layouts[index] = "year first"
                 return values

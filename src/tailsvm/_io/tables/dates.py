@@ -61,7 +61,7 @@ def prove_order(cells: pl.Series) -> bool:
     return not others and not parse_dates(cells, "numeric", order).has_nulls()
 
 
-def parse_iso(cells: pl.Series) -> pl.Series | None:
+def parse_iso(cells: pl.Series, as_days: bool = False) -> pl.Series | None:
     """A quick way for what programs write: the values, if every cell is a bare ISO date or time."""
     lengths = cells.str.len_bytes()
     length = lengths.max()
@@ -70,13 +70,14 @@ def parse_iso(cells: pl.Series) -> pl.Series | None:
     if not cells.drop_nulls().head(1).str.contains("^[0-9]{4}-").all():
         return None
     if length == 10:
-        values = cells.str.to_date(_ISO[10], strict=False, cache=False).cast(pl.Datetime("us"))
+        values = cells.str.to_date(_ISO[10], strict=False, cache=False)
     else:
         spaced = cells.str.replace("T", " ", literal=True)
         values = spaced.str.to_datetime(_ISO[19], time_unit="us", strict=False, cache=False)
     # polars also reads 01-02-03 padded to this length, as a day in the year 1.
-    valid = values.null_count() == cells.null_count() and (values >= datetime(1000, 1, 1)).all()
-    return values if valid else None
+    if values.null_count() > cells.null_count() or str(values.min()) < "1000":
+        return None
+    return values.cast(pl.Date if as_days else pl.Datetime("us"))
 
 
 def parse_dates(cells: pl.Series, layout: str, order: str = "dmy") -> pl.Series:

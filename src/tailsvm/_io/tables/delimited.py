@@ -138,9 +138,16 @@ def _grids(
         if cells is None:
             grid, row = _split_carefully(block, stream, separator, names, row)
         else:
-            grid = Grid(pl.int_range(row, row + len(cells), eager=True), cells)
+            rows = pl.int_range(row, row + len(cells), eager=True)
+            grid = Grid(rows, cells, is_short=_has_short_lines(block))
             row += len(cells)
         yield grid
+
+
+def _has_short_lines(block: bytes) -> bool:
+    """A line longer than a cell's limit would cover one of these stretches whole."""
+    step = limits.MAX_CELL_LENGTH // 2
+    return all(block.find(b"\n", at, at + step) >= 0 for at in range(0, len(block), step))
 
 
 def _split_quickly(block: bytes, separator: str, width: int, types: Types) -> pl.DataFrame | None:

@@ -19,6 +19,7 @@ class Grid:
     cells: pl.DataFrame  # text or null; only Source.whole has columns of numbers
     # True where Excel or Parquet stored a number: its text has a decimal point, and proves nothing.
     stored: pl.DataFrame | None = None
+    is_short: bool = False  # whether every cell is known to be within the limit
     _distinct: dict[int, pl.Series] = field(default_factory=dict)
 
     @classmethod
@@ -98,7 +99,8 @@ class Source:
         """The filled rows in pieces; one empty piece if there are none."""
         found = False
         for grid in self.read(types or {}):
-            grid.check_lengths(self.names)
+            if not grid.is_short:
+                grid.check_lengths(self.names)
             if len(grid := grid.without_empty_rows()):
                 found = True
                 yield grid
