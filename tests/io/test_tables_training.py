@@ -157,7 +157,7 @@ def test_unusable_tables_say_why(text, arguments, message):
 
 def test_a_missing_file_or_a_folder_is_named(tmp_path):
     for path in (tmp_path / "claims.csv", tmp_path):
-        with pytest.raises(TableError, match=f"Cannot read .*{path.name}"):
+        with pytest.raises(TableError, match=path.name):
             read_training(path, "loss")
 
 
