@@ -64,7 +64,7 @@ def search(judge: Judge) -> Entry:
     contest.propose(rivals, _MARGIN)
     if bends:
         raw = best.transforms | {"feature_transform": None}
-        contest.propose([(raw, firsts[0], False)], _MARGIN_OF_RAW)
+        contest.propose([(raw, firsts[0], contest.leader.is_tied)], _MARGIN_OF_RAW)
     best = contest.leader
     variants = [best.stretched(factor) for factor in (0.5, 2.0) if names]
     if is_free and np.any(np.asarray(getattr(model, "quantile_", 0.5)) != 0.5):
@@ -119,8 +119,15 @@ class _Contest:
         with np.errstate(over="ignore", invalid="ignore"):
             risks = np.where(belief > 0, belief * path.measures[:, :, RISK], 0).sum(axis=1) / sizes
         n_widths = sum(len(p.widths) for p in tried.proposal.parts if p.name != "linear")
-        cost = _COST_OF_WIDTH * n_widths / self.job.data.effective_rows
+        cost = n_widths / self.job.data.effective_rows * self._cost_of_width(sizes)
         return np.average(np.clip(risks, -1e13, 1e13), axis=1, weights=np.sqrt(self.worth)) + cost
+
+    def _cost_of_width(self, sizes: Array) -> float:
+        """Where classes nearly separate, the few rows with a loss are all that widths can fit."""
+        n_functions = len(self.job.scoring.positives)
+        if not n_functions or self.job.scoring.scorer:
+            return _COST_OF_WIDTH
+        return 1 / min(max(n_functions * float(sizes[0]), 0.02), 1)
 
     def finish(self) -> Entry:
         """Run the winner on all folds, on a finer path, which moves on if it ends too soon."""

@@ -14,12 +14,19 @@ import time
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.optimize import minimize
 
 from tailsvm._runtime.arrays import Array
+from tailsvm._selection.inverse import invert
+from tailsvm.kernels import Gaussian, Matern12, Matern32
+from tailsvm.kernels._standard import BY_NAME
 
-RADIAL = {"rbf": 0, "matern12": 1, "matern32": 3, "matern52": 5}  # Twice a Matérn kernel's order.
+_SLOPES = {
+    "rbf": (Gaussian(), 2.0),
+    "matern32": (Matern12(math.sqrt(1 / 3)), 3.0),
+    "matern52": (Matern32(math.sqrt(3 / 5)), 5 / 3),
+}
+RADIAL = ("matern12", *_SLOPES)
 _APART, _ASTRAY = 1.5, 2.0  # Prior deviations: of log widths from their mean; of that mean.
 _ROUNDS, _EVALUATIONS = 3, 12  # z is drawn in afresh for each round of L-BFGS.
 _START_NOISE, _START_AMPLITUDES, _START_WIDTHS = 0.1, (1.0, 0.1), (2.0, 0.7)  # In diameters.
@@ -89,23 +96,16 @@ def guess(sample: Sample, names: tuple[str, ...], is_robust: bool, deadline: flo
     return Guess(tuple(parts), math.exp(best[0]) * scale**2, residuals)
 
 
-def _profile(name: str, points: Array) -> tuple[Array, Array | None]:
-    """The kernel matrix of scaled points and, for a radial kernel, −2 dk/d(distance²)."""
-    a = points @ points.T
-    if name == "linear":
-        return a, None
-    halves = a.diagonal() / 2
-    np.subtract(halves, a, out=a)
-    a += halves[:, None]
-    np.clip(a, 0, 250 if name == "rbf" else 2e4, out=a)  # Short of slow, subnormal numbers.
-    a *= 2 * RADIAL[name] or 2
-    decay = np.exp(-(a if name == "rbf" else np.sqrt(a, out=a)))
-    if name == "rbf":
-        return decay, 2 * decay
+def _fill_slope(name: str, points: Array, k: Array, out: Array) -> float:
+    """−2 dk/d(distance²) is `out` times the number returned: mostly another radial kernel."""
     if name == "matern12":
-        return decay, np.divide(decay, a, out=np.zeros_like(a), where=a > 1e-5)
-    k = (1 + a) * decay
-    return (k, 3 * decay) if name == "matern32" else (k + a * a * decay / 3, k * (5 / 3))
+        np.log(np.clip(k, 1e-100, 1, out=out), out=out)
+        out[out > -1e-5] = -np.inf  # The corner has no slope.
+        np.divide(k, out, out=out)
+        return -1.0
+    kernel, factor = _SLOPES[name]
+    kernel._fill(points, points, out)
+    return factor
 
 
 class Likelihood:
@@ -114,6 +114,8 @@ class Likelihood:
     def __init__(self, sample: Sample, names: tuple[str, ...], starts: Array) -> None:
         self.sample, self.names, self.starts = sample, names, starts
         self._count = int(sample.owners.max()) + 1
+        largest = max(len(sample.y[block]) for block in sample.blocks)
+        self._storage = np.empty((2 + len(names), largest**2))
 
     def start(self, factor: float) -> Array:
         """A starting point, with the radial parts' widths so many times their usual start."""
@@ -137,23 +139,29 @@ class Likelihood:
         misfit = max(np.vdot(W @ z[block], z[block]), 1e-300)
         return (len(W) * math.log(misfit) + log_det) / 2 + self._prior(point)[0]
 
+    def _matrices(self, size: int) -> Array:
+        """Room for K, a spare, and each part's matrix. Fresh memory costs more than its use."""
+        return self._storage[:, : size * size].reshape(-1, size, size)
+
     def _inverse(self, point: Array, block: slice) -> tuple[Array, float, list[tuple]]:
-        """K⁻¹ and ln det K on a block, and each part's amplitude, points and `_profile`."""
+        """K⁻¹ and ln det K on a block, and each part's amplitude, scaled points and matrix."""
         X, parts = self.sample.X[block], []
-        K = np.diag(math.exp(point[0]) / self.sample.weights[block]) + 1
-        for name, values in zip(self.names, np.exp(self._by_part(point)), strict=True):
+        K, spare, *matrices = self._matrices(len(X))
+        K.fill(1)
+        for name, values, k in zip(self.names, np.exp(self._by_part(point)), matrices, strict=True):
             points = X / values[1:][self.sample.owners]
-            parts.append((values[0], points, *_profile(name, points)))
-            K += values[0] * parts[-1][2]
+            if name == "linear":
+                np.matmul(points, points.T, out=k)
+            else:
+                BY_NAME[name]()._fill(points, points, k)
+            parts.append((values[0], points, k))
+            K += np.multiply(k, values[0], out=spare)
+        K.flat[:: len(K) + 1] += math.exp(point[0]) / self.sample.weights[block]
         K.flat[:: len(K) + 1] *= 1 + 1e-8
-        root, failed = lapack.dpotrf(K.T, lower=True, overwrite_a=True)
-        if failed:  # Only far from any good point; the line search turns back.
+        log_det = invert(K, spare)
+        if log_det is None:  # Only far from any good point; the line search turns back.
             return np.eye(len(K)), 1e3 * len(K), parts
-        log_det = 2 * np.log(root.diagonal()).sum()
-        half = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
-        inverse = np.add(half, half.T, order="C")
-        inverse.flat[:: len(K) + 1] /= 2
-        return inverse, log_det, parts
+        return K, log_det, parts
 
     def _by_part(self, point: Array) -> Array:
         return point[1:].reshape(len(self.names), -1)
@@ -165,17 +173,19 @@ class Likelihood:
             W, log_det, parts = self._inverse(point, block)
             alpha = W @ z[block]
             value += (np.vdot(alpha, z[block]) / z.shape[1] + log_det) / 2
-            W -= alpha @ (alpha.T / z.shape[1])  # Now the derivative in K is W / 2.
-            gradient[0] += (
-                math.exp(point[0]) * np.sum(W.diagonal() / self.sample.weights[block]) / 2
-            )
-            for row, (amplitude, points, k, slope) in zip(
-                self._by_part(gradient), parts, strict=True
-            ):
-                M = W if slope is None else W * slope
-                by_column = -np.sum(points * (M @ points), axis=0)
-                if slope is not None:
-                    by_column += M.sum(axis=1) @ points**2
+            spare = self._matrices(len(W))[1]
+            W -= np.dot(alpha, alpha.T / z.shape[1], out=spare)  # The derivative in K is W / 2.
+            variances = math.exp(point[0]) / self.sample.weights[block]
+            gradient[0] += W.diagonal() @ variances / 2
+            rows = self._by_part(gradient)
+            for name, row, (amplitude, points, k) in zip(self.names, rows, parts, strict=True):
+                if name == "linear":
+                    by_column = -np.sum(points * (W @ points), axis=0)
+                else:
+                    factor = _fill_slope(name, points, k, spare)
+                    spare *= W
+                    by_column = spare.sum(axis=1) @ points**2
+                    by_column = factor * (by_column - np.sum(points * (spare @ points), axis=0))
                 row[0] += amplitude * np.vdot(W, k) / 2
                 row[1:] += amplitude * np.bincount(self.sample.owners, by_column)
         return value / math.sqrt(len(z)), gradient / math.sqrt(len(z))

@@ -48,6 +48,10 @@ class Proposal:
         return tuple(part.name for part in self.parts)
 
     @property
+    def is_tied(self) -> bool:
+        return all(len(part.widths) == 1 for part in self.parts)
+
+    @property
     def params(self) -> Params:
         """One part is a kernel's name and its widths; several are a kernel object."""
         widths = [rounded(p.widths if len(p.widths) > 1 else p.widths[0]) for p in self.parts]

@@ -26,7 +26,7 @@ def plot_validation_surface(search: SVMSearchCV, *, ax: Axes | None = None) -> A
     """Show how far each candidate's score falls short of the best, and mark the one chosen.
 
     One searched number gives a line, and two a surface. Otherwise each kernel or other group of
-    settings gets a row, along λ or C.
+    settings gets a row, along λ or C. A number after a kernel's name is its least width.
     """
     if not isinstance(search, SVMSearchCV):
         raise ValueError(f"search must be a fitted SVMSearchCV; got {search!r}.")
@@ -121,8 +121,10 @@ def _words(name: str, value: Any) -> str:
         return _words(name, value.kernel)
     if name.endswith("_transform"):
         return f"{value} {'y' if name == 'target_transform' else 'X'}"
+    if type(value) in _NAMES:
+        return f"{_NAMES[type(value)]} {np.min(value.width):.2g}"
     if name == "kernel":
-        return value if isinstance(value, str) else _NAMES.get(type(value), type(value).__name__)
+        return value if isinstance(value, str) else type(value).__name__
     if name in ("width", "gamma") and np.ndim(value):
-        return f"{name}s from {min(value):.3g}"
+        return f"{name}s from {min(value):.2g}"
     return f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
