@@ -203,3 +203,21 @@ def test_one_wild_cell_hardly_moves_the_other_predictions():
 @pytest.mark.parametrize("model", [KernelQuantileRegressor(), RobustSVR(), RobustSVC()])
 def test_scikit_learns_checks(model):
     check_estimator(SVMSearchCV(model, {"lam": [1e-3]}, cv=2, n_jobs=1), on_skip=None)
+
+
+def test_a_classifier_keeps_one_width_unless_idle_columns_cost_errors():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 8))
+    search = SVMSearchCV(RobustSVC(kernel="matern52"), cv=3)
+    assert (
+        np.ndim(search.fit(X, X.sum(axis=1) + rng.normal(size=200) > 0).best_params_["width"]) == 0
+    )
+    widths = np.array(search.fit(X, X[:, 0] * X[:, 1] > 0).best_params_["width"])
+    assert widths[2:].min() > 2 * widths[:2].max()
+
+
+def test_a_classifier_leaves_columns_in_one_unit_unscaled_if_the_small_ones_are_noise():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(120, 30)) * np.where(np.arange(30) < 4, 1, 0.05)
+    search = SVMSearchCV(RobustSVC(), cv=3).fit(X, np.linalg.norm(X, axis=1) > 1.85)
+    assert search.best_params_["standardize"] is False

@@ -19,7 +19,7 @@ from tailsvm._selection.evidence import RADIAL
 from tailsvm._selection.judge import Entry, Judge, Path
 from tailsvm._selection.paths import Effort, Params, Trial
 from tailsvm._selection.proposals import Proposal, propose, rounded, with_spread
-from tailsvm._selection.scoring import RISK
+from tailsvm._selection.scoring import ERRORS, RISK
 
 LEAST_TESTED = 400  # A small table's folds are dealt again until about so many rows are tested.
 _SCREENED = 3000  # A large table's proposals are compared on about so many rows.
@@ -27,6 +27,9 @@ _SCREEN, _FINAL = Effort(rank=450, steps=60, rows=8000), Effort(rank=900, steps=
 
 _WIDE, _FINE = 3.0 ** np.arange(4.0, -4, -1), 2.0 ** np.arange(3.0, -4, -1)  # Multiples of λ.
 _PRIOR = 1.8  # The deviation of ln λ around its proposed value.
+# Widths have seen the validation rows, which flatters a small λ, and most where a row tells least.
+# So the prior's centre is raised: twofold for the median, and fourfold for level 0.99.
+_CAUTION, _CAUTION_POWER = 1.7, 0.35
 _TRUST = 0.5  # Validation's weight against the prior, as a share of an ideal likelihood's.
 # A rival's margin, in standard errors. Raw features extrapolate badly, which folds seldom show.
 _MARGIN, _MARGIN_OF_RAW = 0.5, 1.5
@@ -55,7 +58,10 @@ def search(judge: Judge) -> Entry:
     features = {"feature_transform": "asinh"} if bends else {}
     judge.expected = (12 if is_free else 7) * contest.n_screening / len(judge.folds) + 1.5
 
-    firsts = [_PLAIN, _TREND][: 1 + bends] if is_free else [names]
+    firsts: list[tuple[str, ...]] = [_PLAIN, _TREND][: 1 + bends] if is_free else [names]
+    if job.scoring.positives and is_radial:
+        _for_classes(contest, features, names, firsts)
+        return contest.finish()
     contest.propose([(features | t, each, False) for t in _targets(model) for each in firsts], 0.0)
     best = contest.leader
     rivals: list[Wish] = [(best.transforms, each, False) for each in _RIVALS if is_free]
@@ -64,13 +70,30 @@ def search(judge: Judge) -> Entry:
     contest.propose(rivals, _MARGIN)
     if bends:
         raw = best.transforms | {"feature_transform": None}
-        contest.propose([(raw, firsts[0], contest.leader.is_tied)], _MARGIN_OF_RAW)
+        contest.propose([(raw, firsts[0], False)], _MARGIN_OF_RAW)
     best = contest.leader
     variants = [best.stretched(factor) for factor in (0.5, 2.0) if names]
     if is_free and np.any(np.asarray(getattr(model, "quantile_", 0.5)) != 0.5):
         variants += filter(None, [with_spread(job, best)])
     contest.enter(variants, _MARGIN)
     return contest.finish()
+
+
+def _for_classes(
+    contest: "_Contest", features: Params, names: tuple[str, ...], rivals: list[tuple[str, ...]]
+) -> None:
+    """A label tells less than a number, so one width for all columns leads until clearly beaten.
+
+    Columns in one unit, such as pixels, may do better unscaled. The hinge loss rewards wide margins
+    that change no label, so rival kernels are judged by their errors.
+    """
+    job = contest.job
+    contest.propose([(features, names, True)], 0.0)
+    if features and len(job.data.encoder.columns) > 1:
+        contest.propose([({"standardize": False}, names, True)], _MARGIN)
+    contest.counts_errors = not (job.scoring.scorer or hasattr(job.model, "predict_proba"))
+    contest.propose([(features, each, False) for each in rivals], 2 * _MARGIN)
+    contest.enter([contest.leader.stretched(factor) for factor in (0.5, 2.0)], 2 * _MARGIN)
 
 
 def _targets(model: Any) -> list[Params]:
@@ -85,6 +108,7 @@ class _Contest:
     def __init__(self, judge: Judge) -> None:
         self.judge, self.job = judge, judge.job
         self._leading: list[_Tried] = []  # Empty until the first round.
+        self.counts_errors = False  # Whether kernels are compared by wrong labels, not by risk.
         tested = np.cumsum([len(fold.test) for fold in judge.folds])
         self.n_screening = min(int(np.searchsorted(tested, _SCREENED)) + 1, len(tested))
         # Folds that are dealt again test the same rows, and so add nothing to the certainty.
@@ -117,17 +141,11 @@ class _Contest:
         """By fold, the risk to be expected along the path, pooled over the levels."""
         belief, path = self._belief(tried.proposal, tried.path, sizes), tried.path
         with np.errstate(over="ignore", invalid="ignore"):
-            risks = np.where(belief > 0, belief * path.measures[:, :, RISK], 0).sum(axis=1) / sizes
+            kind, units = (ERRORS, 1.0) if self.counts_errors else (RISK, sizes)
+            risks = np.where(belief > 0, belief * path.measures[:, :, kind], 0).sum(axis=1) / units
         n_widths = sum(len(p.widths) for p in tried.proposal.parts if p.name != "linear")
-        cost = n_widths / self.job.data.effective_rows * self._cost_of_width(sizes)
+        cost = _COST_OF_WIDTH * n_widths / self.job.data.effective_rows
         return np.average(np.clip(risks, -1e13, 1e13), axis=1, weights=np.sqrt(self.worth)) + cost
-
-    def _cost_of_width(self, sizes: Array) -> float:
-        """Where classes nearly separate, the few rows with a loss are all that widths can fit."""
-        n_functions = len(self.job.scoring.positives)
-        if not n_functions or self.job.scoring.scorer:
-            return _COST_OF_WIDTH
-        return 1 / min(max(n_functions * float(sizes[0]), 0.02), 1)
 
     def finish(self) -> Entry:
         """Run the winner on all folds, on a finer path, which moves on if it ends too soon."""
@@ -157,7 +175,8 @@ class _Contest:
         tested = sum(len(fold.test) for fold in self.judge.folds[: len(path.measures)])
         n_rows = min(tested, self.job.data.effective_rows)
         misfit = _TRUST * n_rows * self.worth * _excess(path, path.risks.min(axis=0), sizes)
-        return softmax(-misfit - ((_logs(path) - math.log(proposal.lam)) / _PRIOR) ** 2 / 2, axis=0)
+        centres = np.log(proposal.lam * _CAUTION / self.worth**_CAUTION_POWER)
+        return softmax(-misfit - ((_logs(path) - centres) / _PRIOR) ** 2 / 2, axis=0)
 
     def _mean_log(self, proposal: Proposal, path: Path) -> Array:
         return np.sum(self._belief(proposal, path, _sizes([path])) * _logs(path), axis=0)

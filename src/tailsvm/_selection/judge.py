@@ -23,7 +23,7 @@ class OutOfTime(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Path:
-    """A trial's measures on the first folds: by fold, candidate, RISK or SIZE, and level."""
+    """A trial's measures on the first folds: by fold, candidate, kind of measure and level."""
 
     trial: Trial
     measures: Array

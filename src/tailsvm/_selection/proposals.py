@@ -48,10 +48,6 @@ class Proposal:
         return tuple(part.name for part in self.parts)
 
     @property
-    def is_tied(self) -> bool:
-        return all(len(part.widths) == 1 for part in self.parts)
-
-    @property
     def params(self) -> Params:
         """One part is a kernel's name and its widths; several are a kernel object."""
         widths = [rounded(p.widths if len(p.widths) > 1 else p.widths[0]) for p in self.parts]
@@ -92,7 +88,7 @@ def propose(job: Job, transforms: Params, names: tuple[str, ...], is_tied: bool)
             parts = tuple(Part(name, 1.0, np.array([2 * problem.width])) for name in names)
             lam = defaults.automatic_lam(objective.loss, objective.spread, n_rows) / 4
             return Proposal(transforms, parts, lam, least)
-        sample, scales = _sample(job, problem, is_tied)
+        sample, scales = _sample(job, problem, transforms, is_tied)
         found = evidence.guess(sample, names, not problem.positives, job.deadline)
     # Laplace noise of this size, under a prior of this amplitude, gives this penalty. The floor
     # leaves the outer levels room to follow what the centre does not.
@@ -106,7 +102,7 @@ def with_spread(job: Job, proposal: Proposal) -> Proposal | None:
     """The proposal plus a kernel for how the noise grows and shrinks, if it clearly does."""
     assert proposal.sizes is not None
     with serial_blas():
-        sample, scales = _sample(job, _posed(job, proposal.transforms), False)
+        sample, scales = _sample(job, _posed(job, proposal.transforms), proposal.transforms, False)
         found = evidence.guess(
             replace(sample, y=proposal.sizes), ("matern52",), False, job.deadline
         )
@@ -123,7 +119,7 @@ def _posed(job: Job, transforms: Params) -> Problem:
     return job.data.pose(configured(job.model, transforms), rows)
 
 
-def _sample(job: Job, problem: Problem, is_tied: bool) -> tuple[Sample, Array]:
+def _sample(job: Job, problem: Problem, transforms: Params, is_tied: bool) -> tuple[Sample, Array]:
     """Evenly spread rows in interleaved blocks, and the unit of each width."""
     rows, encoder = problem.rows, job.data.encoder
     size = min(_BLOCK_ROWS, math.sqrt(settings.resources(job.model).memory / 200))
@@ -132,7 +128,7 @@ def _sample(job: Job, problem: Problem, is_tied: bool) -> tuple[Sample, Array]:
     X, weights = rows.X[some], rows.weights[some]
     owners = np.zeros_like(encoder.owners) if is_tied else encoder.owners
     scales = np.ones(owners.max() + 1)
-    if not job.model.standardize:
+    if not configured(job.model, transforms).standardize:
         centres = [statistics.median(x, weights) for x in X.T]
         spreads = list(map(statistics.feature_spread, X.T, [weights] * len(centres), centres))
         scales = np.bincount(owners, spreads) / np.bincount(owners)

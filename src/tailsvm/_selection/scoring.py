@@ -16,7 +16,7 @@ from tailsvm._selection.folds import Data
 from tailsvm.losses import Absolute, HardMargin, Hinge, Loss
 from tailsvm.metrics import pinball_losses
 
-RISK, SIZE = 0, 1  # Positions along the first axis of one candidate's measures.
+RISK, SIZE, ERRORS = range(3)  # Positions along the first axis of one candidate's measures.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +54,15 @@ class Scoring:
         """By candidate, the RISK of each level and its SIZE, from values by row and function.
 
         A shifted risk has no natural zero. The size is the plain risk with far residuals drawn in,
-        which says what a difference in risk is worth at that level.
+        which says what a difference in risk is worth at that level. ERRORS is a classifier's share
+        of wrong labels.
         """
         p = data.weights[rows] / data.weights[rows].sum()
         typical = _spread_if_tied(data.y[rows])
-        out = np.empty((len(values), 2, len(self.losses)))
+        out = np.zeros((len(values), 3, len(self.losses)))
+        if self.positives:
+            chosen = values.argmax(axis=2) if len(self.positives) > 1 else values[:, :, 0] > 0
+            out[:, ERRORS] = ((chosen != data.y[rows]) @ p)[:, None]
         with np.errstate(over="ignore", invalid="ignore"):
             for index, loss in enumerate(self.losses):
                 y, t = data.y[rows], values[:, :, index]
@@ -77,7 +81,7 @@ class Scoring:
         X = self.X if hasattr(self.X, "columns") else np.asarray(self.X)
         extra = {"sample_weight": data.counts[rows]} if self.is_weighted else {}
         score = self.scorer(fitted, _safe_indexing(X, rows), data.labels[rows], **extra)
-        return np.array([[np.inf if np.isnan(score) else -score], [0.0]])
+        return np.array([[np.inf if np.isnan(score) else -score], [0.0], [0.0]])
 
 
 def _spread_if_tied(y: Array) -> float:
