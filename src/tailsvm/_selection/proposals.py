@@ -24,6 +24,7 @@ from tailsvm.kernels._standard import BY_NAME
 
 _BLOCK_ROWS, _BLOCKS, _POSED_ROWS = 500, 4, 20_000
 _LARGEST_C = 3e5  # Beyond this, fits are slow and gain little.
+_LEAST_LAM = 5e-9  # Below this, rounding alone can keep the refit's gap above the default `tol`.
 _FAR = 30.0  # In spreads. A cell further out tells no more about widths.
 # A quantile is about the centre plus two mean absolute residuals, so variances differ by four.
 _SPREAD_GAIN = 4.0
@@ -83,7 +84,7 @@ def propose(job: Job, transforms: Params, names: tuple[str, ...], is_tied: bool)
         problem, n_rows = _posed(job, transforms), job.data.effective_rows
         objective = problem.objectives[0]
         slope = typical_slope(objective) / objective.spread
-        least = slope / (2 * _LARGEST_C * n_rows)
+        least = slope * max(1 / (2 * _LARGEST_C * n_rows), _LEAST_LAM)
         if not all(name in evidence.RADIAL or name == "linear" for name in names) or not names:
             parts = tuple(Part(name, 1.0, np.array([2 * problem.width])) for name in names)
             lam = defaults.automatic_lam(objective.loss, objective.spread, n_rows) / 4
