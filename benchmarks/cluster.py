@@ -1,6 +1,6 @@
 """Fits on a Dask cluster of two one-thread worker processes, beside the one-machine fit.
 
-    python benchmarks/cluster.py [size] [speed] [traffic] [accuracy]
+    python benchmarks/cluster.py [size] [speed] [trips] [traffic] [accuracy]
 
 The scheduler runs in this process, so the client's memory includes it.
 """
@@ -26,6 +26,7 @@ from measure import best_time, megabytes
 from sklearn.base import clone
 
 from tailsvm import RobustSVR
+from tailsvm._cluster.connection import Connection
 from tailsvm._cluster.residents import Residents
 
 WORKERS, PARTITION = 2, 250_000
@@ -79,6 +80,15 @@ def speed(client):
         assert model.converged_
         assert local.converged_
         print(f"{name} | {many:.2f} | {one:.2f} | {many / one:.2f}")
+
+
+def trips(client):
+    workers = list(client.nthreads())
+    residents = Residents(Connection(), [None] * len(workers), workers)
+    residents.await_arrival()
+    seconds = best_time(lambda: [residents.run(id) for _ in range(100)], seconds=2)
+    print(f"An empty round trip to {len(workers)} workers: {10 * seconds:.1f} ms")
+    residents.release()
 
 
 class _Relay(socketserver.BaseRequestHandler):
@@ -137,6 +147,7 @@ def accuracy(client):
     (X, y), (X_test, y_test) = portfolio(200_000, 0), portfolio(100_000, 1)
     far = dd.from_pandas(X, 8), dd.from_pandas(y, 8)
     with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
         warnings.filterwarnings("ignore", "The kernel's rank is too high")
         fits = {"cluster": timed(RobustSVR(), *far), "one machine": timed(RobustSVR(), X, y)}
     losses = [np.abs(y_test - model.predict(X_test)).mean() for model, _ in fits.values()]
@@ -167,7 +178,7 @@ def two_workers():
         yield client
 
 
-PARTS = {part.__name__: part for part in (size, speed, traffic, accuracy)}
+PARTS = {part.__name__: part for part in (size, speed, trips, traffic, accuracy)}
 
 if __name__ == "__main__":
     with two_workers() as client:

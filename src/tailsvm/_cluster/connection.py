@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 _POLL = 0.25  # Seconds.
 _ATTEMPTS = 5
+_BUSY = 4  # Times the patience, for a scheduler that is silent: a large graph can keep it so.
 
 
 class WorkerLost(Exception):
@@ -46,11 +47,11 @@ class Connection:
         self.client: Any = client
         self._patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
         # Waits are counted in polls, so that a client that was suspended blames nobody.
-        self._polls = range(max(round(self._patience / _POLL), 1))
+        self._polls = max(round(self._patience / _POLL), 1)
 
     def workers(self) -> dict[str, dict[str, Any]]:
         """The scheduler's record of each worker, by address, once there is at least one."""
-        for _ in self._polls:
+        for _ in range(self._polls):
             if workers := self._census():
                 return dict(sorted(workers.items()))
             time.sleep(_POLL)
@@ -59,7 +60,7 @@ class Connection:
     def _census(self) -> dict[str, dict[str, Any]]:
         answer = self.start(lambda: self.client.scheduler.identity())
         with suppress(OSError, RuntimeError, concurrent.futures.CancelledError):
-            if any(self._is_done(answer) for _ in self._polls):
+            if any(self._is_done(answer) for _ in range(_BUSY * self._polls)):
                 return answer.result()["workers"]
         answer.cancel()
         raise _lost("its scheduler does not answer")
