@@ -20,7 +20,7 @@ class Fit:
     model: object
 
 
-def best_time(work, seconds=4.0, most=7):
+def best_time(work, seconds=4.0, most=20):
     """The shortest of up to `most` runs; they stop once `seconds` have gone by."""
     times = []
     while len(times) < most and sum(times) < seconds:

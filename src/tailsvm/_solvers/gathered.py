@@ -1,7 +1,5 @@
 """Products with chosen rows of a stored matrix, without copying those rows out first."""
 
-from typing import Any
-
 import numpy as np
 
 from tailsvm._runtime import simd
@@ -36,20 +34,24 @@ def _combine(Z: Array, rows: Array, coef: Array, out: Array) -> None:
 
 @compiled
 def _gram(Z: Array, rows: Array, weights: Array, run: Array, out: Array) -> None:
-    """Add to the upper triangle of `out`, four of its rows and a vector of columns at a time."""
-    width, side = simd.lanes(Z), len(out)
+    """Add to the upper triangle of `out`, four of its rows and a vector of columns at a time.
+
+    `run` has room for some rows of Z, and below them for the same rows weighted.
+    """
+    width, side, below = simd.lanes(Z), len(out), _RUN * run.shape[1]
     for first in range(0, len(rows), _RUN):
         count = min(_RUN, len(rows) - first)
         for i in range(count):
-            row, scaled, root = Z[rows[first + i]], run[i], np.sqrt(weights[first + i])
+            row, weight = Z[rows[first + i]], weights[first + i]
+            plain, weighted = run[i], run[_RUN + i]
             for k in range(len(row)):
-                scaled[k] = root * row[k]
+                plain[k], weighted[k] = row[k], weight * row[k]
         for j in range(0, side, width):
             for k in range(0, min(j + width, Z.shape[1]), 4):
                 a, b = simd.load(out, k * side + j), simd.load(out, (k + 1) * side + j)
                 c, d = simd.load(out, (k + 2) * side + j), simd.load(out, (k + 3) * side + j)
                 for at in range(0, count * run.shape[1], run.shape[1]):
-                    z = simd.load(run, at + j)
+                    z = simd.load(run, below + at + j)
                     a, b = z * simd.spread(run, at + k) + a, z * simd.spread(run, at + k + 1) + b
                     c = z * simd.spread(run, at + k + 2) + c
                     d = z * simd.spread(run, at + k + 3) + d
@@ -57,13 +59,6 @@ def _gram(Z: Array, rows: Array, weights: Array, run: Array, out: Array) -> None
                 simd.store(out, (k + 1) * side + j, b)
                 simd.store(out, (k + 2) * side + j, c)
                 simd.store(out, (k + 3) * side + j, d)
-
-
-@compiled
-def _mirror(upper: Array, out: Array) -> None:
-    for i in range(len(out)):
-        for j in range(i, len(out)):
-            out[i, j] = out[j, i] = upper[i, j]
 
 
 @compiled
@@ -97,24 +92,34 @@ def combination(Z: Array, rows: Array, coef: Array, resources: Resources) -> Arr
     return sum(resources.map(part, _pieces(len(rows), Z.shape[1], 16)), np.zeros(Z.shape[1]))
 
 
+class Gram:
+    """A running sum of Z[rows]ᵀ diag(weights) Z[rows]. Only `upper`'s upper triangle is kept."""
+
+    def __init__(self, rank: int) -> None:
+        side = -(-rank // simd.lanes_of(float)) * simd.lanes_of(float)
+        self._padded = simd.aligned(side * side, float).reshape(side, side)
+        # The 8 spreads a column over the cache's sets.
+        self._run = simd.aligned(2 * _RUN * (side + 8), float).reshape(2 * _RUN, -1)
+        self.upper = self._padded[:rank, :rank]
+
+    def add(self, Z: Array, rows: Array, weights: Array, resources: Resources) -> None:
+        Z, rank = np.require(Z, float, "C"), len(self.upper)
+        pieces = _pieces(len(rows), rank * rank / 24, 2 if len(rows) < 100 * rank else 8)
+
+        def part(some: slice) -> "Gram":
+            total = self if some.start == 0 else Gram(rank)
+            _gram(Z, rows[some], weights[some], total._run, total._padded)
+            return total
+
+        for other in resources.map(part, pieces)[1:]:
+            self._padded += other._padded
+
+
 def gram(Z: Array, rows: Array, weights: Array, resources: Resources) -> Array:
-    """Z[rows]ᵀ diag(weights) Z[rows], for weights that are not negative."""
-    Z, rank, lanes = np.require(Z, float, "C"), Z.shape[1], simd.lanes_of(float)
-    side = -(-rank // lanes) * lanes
-
-    def part(some: slice) -> Array:
-        upper = simd.aligned(side * side, float).reshape(side, side)
-        run = simd.aligned(_RUN * (side + 8), float).reshape(_RUN, -1)  # +8 spreads cache sets.
-        _gram(Z, rows[some], weights[some], run, upper)
-        return upper
-
-    most = 2 if len(rows) < 100 * rank else 8
-    parts: Any = resources.map(part, _pieces(len(rows), rank * rank / 24, most) or [slice(0)])
-    for other in parts[1:]:
-        parts[0] += other
-    out = np.empty((rank, rank))
-    _mirror(parts[0], out)
-    return out
+    """Z[rows]ᵀ diag(weights) Z[rows]."""
+    total = Gram(Z.shape[1])
+    total.add(Z, rows, weights, resources)
+    return np.triu(total.upper) + np.triu(total.upper, 1).T
 
 
 def upper_square(K: Array, rows: Array) -> Array:

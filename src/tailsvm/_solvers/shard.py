@@ -15,7 +15,7 @@ import numpy as np
 from tailsvm._runtime.arrays import Array, slices, spread_rows
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.factor import Factor
-from tailsvm._solvers.gathered import combination, dots, gram
+from tailsvm._solvers.gathered import Gram, combination, dots
 from tailsvm._solvers.iterate import Iterate
 from tailsvm._solvers.problem import Objective
 from tailsvm._solvers.terms import BoxTerms, Terms, terms_of
@@ -35,7 +35,7 @@ class Survey:
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """Over the rows: the gap's brackets, the proximal movement, Zᵀα and ZᵀWZ."""
+    """Over the rows: the gap's brackets, the proximal movement, Zᵀα and ZᵀWZ's upper half."""
 
     brackets: float
     movement: float
@@ -69,7 +69,7 @@ class Shard:
         """Begin work on a fraction of the rows, from the function v."""
         rows = spread_rows(len(self.X), fraction) if fraction < 1 else slice(None)
         self._factor, self._constant = factor, float(objective.has_intercept)
-        self._points = self.X[rows]
+        self._points, self._width = self.X[rows], factor.rank + 1
         cost = self.p[rows] / (2 * objective.lam * fraction)
         self._all = terms_of(objective.loss, self.y[rows], cost)
         self.fitted = self._values(v)
@@ -99,13 +99,13 @@ class Shard:
 
     def _work_on(self, terms: Terms, t: Array) -> None:
         self._now, self._t_before = Iterate(terms, t, self.u[self._active]), t
-        self._weights, self._gram = np.zeros(len(t)), np.zeros((self._factor.rank + 1,) * 2)
+        self._weights, self._gram = np.zeros(len(t)), Gram(self._width)
         self._Z, self._slots = None, np.arange(len(t))  # Each active row's place in Z.
-        if 8 * len(t) * len(self._gram) <= 0.6 * self.resources.memory:
+        if 8 * len(t) * self._width <= 0.6 * self.resources.memory:
             self._Z = self._features(self._active)
 
     def _features(self, rows: Array) -> Array:
-        Z = np.empty((len(rows), self._factor.rank + 1))
+        Z = np.empty((len(rows), self._width))
         Z[:, -1] = self._constant
         self._factor.residuals(self._points[rows], self.resources, Z)
         return Z
@@ -115,7 +115,7 @@ class Shard:
         if self._Z is not None:
             yield self._Z, self._slots[rows], slice(None)
             return
-        for some in slices(len(rows), min(self.resources.memory / 40, 2**22) // len(self._gram)):
+        for some in slices(len(rows), min(self.resources.memory / 40, 2**22) // self._width):
             Z = self._features(self._active[rows[some]])
             yield Z, np.arange(len(Z)), some
 
@@ -139,25 +139,23 @@ class Shard:
         for Z, rows, some in self._blocks(changed):
             self._pull = self._pull + combination(Z, rows, change[some], self.resources)
         self._update_gram(answer.weights)
-        return Sums(answer.brackets, answer.movement, self._pull, self._gram)
+        return Sums(answer.brackets, answer.movement, self._pull, self._gram.upper)
 
     def _update_gram(self, weights: Array) -> None:
         """Add and remove the rows whose weight changed, unless starting afresh is less work."""
         change = weights - self._weights
         if np.count_nonzero(change) >= np.count_nonzero(weights):
-            self._gram, change = np.zeros_like(self._gram), weights
+            self._gram.upper[:], change = 0, weights
         self._weights = weights
-        for sign in (1, -1):
-            changed = np.flatnonzero(sign * change > 1e-9 / max(len(change), 1))
-            for Z, rows, some in self._blocks(changed) if len(changed) else ():
-                part = gram(Z, rows, sign * change[changed[some]], self.resources)
-                self._gram = self._gram + part if sign > 0 else self._gram - part
+        changed = np.flatnonzero(np.abs(change) > 1e-9 / max(len(change), 1))
+        for Z, rows, some in self._blocks(changed):
+            self._gram.add(Z, rows, change[changed[some]], self.resources)
 
     def _recentre(self) -> None:
         """Also freeze the rows that are far from a kink, compared with how far they just moved."""
         now, moved = self._now, np.abs(self._now.t - self._t_before)
         now.centre, self._t_before = now.u, now.t
-        if not isinstance(now.terms, BoxTerms) or len(moved) < 2 * len(self._gram):
+        if not isinstance(now.terms, BoxTerms) or len(moved) < 2 * self._width:
             return
         reach = 2 * moved + 2 * np.median(moved[:: len(moved) // 256 + 1])
         is_near = now.terms.gains(now.t, now.u).violation >= -reach

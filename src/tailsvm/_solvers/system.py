@@ -47,7 +47,7 @@ class Cholesky:
 
 
 class FactorSystem(Cholesky):
-    """The Hessian I + Z_Jᵀ W Z_J on a factor's coordinates, given the second term.
+    """The Hessian I + Z_Jᵀ W Z_J on a factor's coordinates, given Z_Jᵀ W Z_J's upper half.
 
     The last coordinate is the intercept's, which has no penalty. If no row holds it, it gets a
     unit one, and the line search finds the length.
