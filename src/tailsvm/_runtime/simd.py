@@ -21,7 +21,9 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from tailsvm._runtime.arrays import Array
 
-_BYTES = 256 if binding.get_host_cpu_features().get("avx512f") else 128
+# With AVX-512 there are registers for four vectors of sums. Otherwise more than two would spill.
+IS_WIDE = bool(binding.get_host_cpu_features().get("avx512f"))
+_BYTES = 256 if IS_WIDE else 128
 PADDING = 64  # Every vector's length divides this.
 
 

@@ -33,6 +33,10 @@ def _substitute(L: Array, K: Array, panel: Array, Z: Array, norms: Array) -> Non
             for j in range(k):
                 z = simd.load(panel, j * width)
                 a, b = a - z * L[k, j], b - z * L[k + 1, j]
+                if simd.IS_WIDE:
+                    c, d = c - z * L[k + 2, j], d - z * L[k + 3, j]
+            for j in range(0 if simd.IS_WIDE else k):
+                z = simd.load(panel, j * width)
                 c, d = c - z * L[k + 2, j], d - z * L[k + 3, j]
             a = a / L[k, k]
             b = (b - a * L[k + 1, k]) / L[k + 1, k + 1]

@@ -34,7 +34,7 @@ def _combine(Z: Array, rows: Array, coef: Array, out: Array) -> None:
 
 @compiled
 def _gram(Z: Array, rows: Array, weights: Array, run: Array, out: Array) -> None:
-    """Add to the upper triangle of `out`, four of its rows and a vector of columns at a time.
+    """Add to the upper triangle of `out`, a few of its rows and a vector of columns at a time.
 
     `run` has room for some rows of Z, and below them for the same rows weighted.
     """
@@ -47,18 +47,22 @@ def _gram(Z: Array, rows: Array, weights: Array, run: Array, out: Array) -> None
             for k in range(len(row)):
                 plain[k], weighted[k] = row[k], weight * row[k]
         for j in range(0, side, width):
-            for k in range(0, min(j + width, Z.shape[1]), 4):
-                a, b = simd.load(out, k * side + j), simd.load(out, (k + 1) * side + j)
-                c, d = simd.load(out, (k + 2) * side + j), simd.load(out, (k + 3) * side + j)
+            for k in range(0, min(j + width, Z.shape[1]), 4 if simd.IS_WIDE else 2):
+                c = a = simd.load(out, k * side + j)
+                d = b = simd.load(out, (k + 1) * side + j)
+                if simd.IS_WIDE:
+                    c, d = simd.load(out, (k + 2) * side + j), simd.load(out, (k + 3) * side + j)
                 for at in range(0, count * run.shape[1], run.shape[1]):
                     z = simd.load(run, below + at + j)
                     a, b = z * simd.spread(run, at + k) + a, z * simd.spread(run, at + k + 1) + b
-                    c = z * simd.spread(run, at + k + 2) + c
-                    d = z * simd.spread(run, at + k + 3) + d
+                    if simd.IS_WIDE:
+                        c = z * simd.spread(run, at + k + 2) + c
+                        d = z * simd.spread(run, at + k + 3) + d
                 simd.store(out, k * side + j, a)
                 simd.store(out, (k + 1) * side + j, b)
-                simd.store(out, (k + 2) * side + j, c)
-                simd.store(out, (k + 3) * side + j, d)
+                if simd.IS_WIDE:
+                    simd.store(out, (k + 2) * side + j, c)
+                    simd.store(out, (k + 3) * side + j, d)
 
 
 @compiled
