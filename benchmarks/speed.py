@@ -111,7 +111,9 @@ def row(*cells):
 
 
 def timed(model, case):
-    return measure.best_time(lambda: model.fit(*case.data), seconds=1.5)
+    X, y = case.data
+    model.fit(X[:3000], y[:3000])  # Loads compiled code.
+    return measure.best_time(lambda: model.fit(X, y), seconds=4)
 
 
 def compare(cases, n_patient=0):
@@ -273,7 +275,8 @@ def startup():
         run([sys.executable, "-c", ours])
         first = time.perf_counter() - start
         times = [
-            measure.best_time(partial(run, [sys.executable, "-c", code])) for code in (ours, theirs)
+            measure.best_time(partial(run, [sys.executable, "-c", code]), 20)
+            for code in (ours, theirs)
         ]
     table("Import, and fit 1,000 rows", "First time, compiling", "tailsvm", "scikit-learn")
     row("in a new process", *(f"{seconds:.2f} s" for seconds in (first, *times)))
