@@ -186,10 +186,13 @@ def losses():
 
 
 def threads():
-    table("Case", "One thread", "Two threads", "Gain")
+    """`predict` has almost no serial part, so its gain is about all that the machine allows."""
+    table("Case", "One thread", "Two threads", "Gain", "Gain of `predict`")
     for case in CASES[2:7]:
-        one, two = (timed(case.ours(n_jobs=n), case) for n in (1, 2))
-        row(case.name, f"{one:.2f} s", f"{two:.2f} s", f"{one / two:.2f}×")
+        models = [case.ours(n_jobs=n) for n in (1, 2)]
+        one, two = (timed(model, case) for model in models)
+        alone, both = (measure.best_time(partial(m.predict, case.data[0]), 2) for m in models)
+        row(case.name, f"{one:.2f} s", f"{two:.2f} s", f"{one / two:.2f}×", f"{alone / both:.2f}×")
 
 
 def scale():
