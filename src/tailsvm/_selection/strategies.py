@@ -17,7 +17,7 @@ from tailsvm._selection.judge import Judge, Path
 from tailsvm._selection.paths import Effort, Params
 from tailsvm._selection.space import Box
 
-_LOOSE, _TIGHT = Effort(tol=1e-2), Effort(tol=1e-3)
+_LOOSE, _TIGHT = Effort(tol=1e-2), Effort(tol=3e-4)
 _CONTENDERS, _NEAR = 3, 0.01  # At most so many, within this share of the best risk's size.
 _HEAT_FOLDS, _HEAT_ROWS = 2, 1200  # A heat needs so many test rows in these folds together.
 _BEATEN = 0.1  # A shortfall, as a share of the best risk's size, that no other fold will make up.
