@@ -6,6 +6,7 @@ Names are imported on first use, so that the command line starts at once.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tailsvm._errors import DataWarning, InputError
 from tailsvm._version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
     from tailsvm.tails._regressor import ParetoTailRegressor
 
 __all__ = [
+    "DataWarning",
     "Influence",
+    "InputError",
     "KernelQuantileRegressor",
     "ParetoTailRegressor",
     "RobustSVC",

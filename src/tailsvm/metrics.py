@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, column_or_1d
 
+from tailsvm._errors import InputError
 from tailsvm._preparation.rows import checked_weights
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm.losses import Absolute, Loss, Pinball
@@ -38,11 +39,11 @@ def shifted_risk(
     t = check_array(y_pred, ensure_2d=False, dtype=float, input_name="y_pred")
     t = t.reshape(len(t), -1)
     if t.shape != (len(y), len(losses)):
-        raise ValueError(
+        raise InputError(
             f"y_pred has shape {t.shape}, but {len(y)} rows and {len(losses)} level(s) were given."
         )
     if losses[0].is_margin and not np.all(np.abs(y) == 1):
-        raise ValueError(f"y_true must be −1 or 1 for {losses[0]!r}.")
+        raise InputError(f"y_true must be −1 or 1 for {losses[0]!r}.")
     weights = checked_weights(sample_weight, len(y))
     used = weights > 0
     values = [each.shifted(y[used], column) for each, column in zip(losses, t[used].T, strict=True)]
@@ -88,17 +89,17 @@ class _MarginScorer:
 def _losses(loss: Loss | None, quantile: float | Sequence[float] | None) -> list[Loss]:
     if quantile is None:
         if not isinstance(loss, Loss | None):
-            raise ValueError(f"loss must be an object from tailsvm.losses; got {loss!r}.")
+            raise InputError(f"loss must be an object from tailsvm.losses; got {loss!r}.")
         return [loss or Absolute()]
     if loss is not None:
-        raise ValueError("Give either loss or quantile, not both.")
+        raise InputError("Give either loss or quantile, not both.")
     return list(pinball_losses(quantile))
 
 
 def pinball_losses(quantile: Any) -> list[Pinball]:
     levels = np.atleast_1d(np.asarray(quantile, object))
     if levels.ndim > 1 or len(levels) == 0:
-        raise ValueError(
+        raise InputError(
             f"quantile must be one or more levels strictly between 0 and 1; got {quantile!r}."
         )
     return [Pinball(level) for level in levels]

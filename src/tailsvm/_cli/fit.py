@@ -12,6 +12,7 @@ from tailsvm._cli.outputs import check_outputs, print_json
 from tailsvm._cli.requests import FitRequest
 from tailsvm._cli.scheduler import connected
 from tailsvm._cli.terminal import say
+from tailsvm._errors import InputError
 from tailsvm._io.models import ModelFile, Origin, write_model
 from tailsvm._io.tables import Column, Options, Table, read_training
 from tailsvm._report.case import Case, machine_of, sample_weight
@@ -45,7 +46,7 @@ def _fitted(request: FitRequest, has_report: bool, scheduler: str | None) -> tup
         asked = {"--report": has_report, "--tail": request.tail}
         asked["--loss hard_margin"] = request.loss == "hard_margin"
         for flag in filter(asked.get, asked):
-            raise ValueError(f"{flag} cannot run on distributed rows. Drop it, or --scheduler.")
+            raise InputError(f"{flag} cannot run on distributed rows. Drop it, or --scheduler.")
         with connected(scheduler):
             from tailsvm._cli.folder_fit import fit_folder
 
@@ -121,7 +122,7 @@ def _estimator(request: FitRequest, target: Column) -> Any:
         return tailsvm.RobustSVR(request.loss or "epsilon_insensitive")
     if request.quantiles or request.tail or request.loss not in (None, "logistic", *_CLASS_LOSSES):
         flag = f"--loss {request.loss}" if request.loss else "--tail" if request.tail else ""
-        raise ValueError(
+        raise InputError(
             f"{flag or '--quantiles'} needs a target of numbers, but column {target.name!r} holds "
             "classes. Leave it out to classify."
         )

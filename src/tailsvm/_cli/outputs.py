@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
+from tailsvm._errors import InputError
 from tailsvm._io.atomic import replacing
 
 
@@ -22,20 +23,20 @@ def check_outputs(inputs: Sequence[str | Path], outputs: Mapping[str, Path | Non
         if path is None:
             continue
         if str(path) == "-":
-            raise ValueError(f"{flag} needs the name of a file, not -.")
+            raise InputError(f"{flag} needs the name of a file, not -.")
         if path.is_dir():
-            raise ValueError(f"{flag} {path} is a folder; give the name of a file.")
+            raise InputError(f"{flag} {path} is a folder; give the name of a file.")
         if path.exists() and not path.is_file():
             continue
         target = path.resolve()
         if not target.parent.is_dir():
-            raise ValueError(f"{flag} {path}: the folder {path.parent} does not exist.")
+            raise InputError(f"{flag} {path}: the folder {path.parent} does not exist.")
         if not os.access(target.parent, os.W_OK):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES), str(path))
         if any(_is_same_file(source, path) for source in inputs):
-            raise ValueError(f"{flag} {path} would overwrite an input; give another name.")
+            raise InputError(f"{flag} {path} would overwrite an input; give another name.")
         if taken.setdefault(target, flag) != flag:
-            raise ValueError(f"{taken[target]} and {flag} are both {path}; give two names.")
+            raise InputError(f"{taken[target]} and {flag} are both {path}; give two names.")
 
 
 def _is_same_file(source: str | Path, path: Path) -> bool:

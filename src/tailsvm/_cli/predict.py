@@ -14,6 +14,7 @@ from tailsvm._cli.requests import Reading
 from tailsvm._cli.saved import open_model
 from tailsvm._cli.scheduler import connected
 from tailsvm._cli.terminal import say, working
+from tailsvm._errors import InputError
 from tailsvm._io.tables import Options, Piece, read_pieces, write_json, write_predictions
 from tailsvm._io.tables.limits import count, listing
 from tailsvm._report import words
@@ -35,10 +36,10 @@ def run(
     check_outputs([model_path, data], {"--output": output})
     model, origin = open_model(model_path)
     if tail and task_of(model) != "tail":
-        raise ValueError(f"--tail needs a tail model, and {model_path} was fitted without --tail.")
+        raise InputError(f"--tail needs a tail model, and {model_path} was fitted without --tail.")
     levels = list(tail or origin.tail_levels)
     if scheduler is not None and not Path(data).is_dir():
-        raise ValueError(f"--scheduler needs a folder of Parquet files, and {data} is no folder.")
+        raise InputError(f"--scheduler needs a folder of Parquet files, and {data} is no folder.")
     options, work = Options(**asdict(reading)), partial(_predictions_for, model, levels)
     with connected(scheduler), whole_or_nothing(output) as out:
         results: Results

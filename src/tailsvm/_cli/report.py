@@ -7,6 +7,7 @@ from tailsvm._cli.outputs import check_outputs, print_json
 from tailsvm._cli.requests import Reading
 from tailsvm._cli.saved import open_model
 from tailsvm._cli.terminal import say, working
+from tailsvm._errors import InputError
 from tailsvm._io.atomic import replacing
 from tailsvm._io.tables import Column, Options, Rules, reread_training
 from tailsvm._report.case import Case, machine_of
@@ -25,13 +26,13 @@ def run(
     check_outputs([model_path, data], {"--output": output})
     model, origin = open_model(model_path)
     if machine_of(model)._fitted.is_distributed:
-        raise ValueError(f"A report cannot run on distributed rows, and {model_path} had those.")
+        raise InputError(f"A report cannot run on distributed rows, and {model_path} had those.")
     origin = replace(origin, rules=_renamed(origin.rules, target, weights))
     table = reread_training(data, origin.rules, Options(**asdict(reading)))
     say(*table.remarks)
     case = Case(model, table, origin)
     if not case.is_training_table:
-        raise ValueError(
+        raise InputError(
             f"{_name(data)} is not the table that {model_path} was fitted to: its rows, values or "
             "weights differ. A report refits the model, so it needs that table. For other rows, "
             "use `tailsvm predict`."
@@ -58,6 +59,6 @@ def _name(data: str) -> str:
 
 def _renamed(rules: Rules, target: str | None, weights: str | None) -> Rules:
     if not (target or rules.target.name):
-        raise ValueError("This model was saved from Python, so --target must name its target.")
+        raise InputError("This model was saved from Python, so --target must name its target.")
     rules = replace(rules, target=replace(rules.target, name=target or rules.target.name))
     return replace(rules, weights=Column(weights, "number")) if weights else rules

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from tailsvm._errors import InputError
 from tailsvm._io.models import Origin, read_model
 from tailsvm._io.tables import Column, Rules
 from tailsvm._io.tables.names import label_key
@@ -19,14 +20,14 @@ def open_model(path: Path) -> tuple[Any, Origin]:
     if content.origin is not None:
         return model, content.origin
     if not hasattr(machine, "feature_names_in_"):
-        raise ValueError(
+        raise InputError(
             f"The model in {path} has no column names to look for in a table. Use it from Python, "
             "or fit it to a data frame."
         )
     columns = machine._fitted.units.encoder.columns
     for column in columns:
         if len(set(map(label_key, column.categories))) < len(column.categories):
-            raise ValueError(
+            raise InputError(
                 f"The model in {path} has categories of {column.name!r} that differ only in case "
                 "or padding, which a table does not tell apart. Use it from Python."
             )

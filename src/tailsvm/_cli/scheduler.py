@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
+from tailsvm._errors import InputError
+
 
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
@@ -12,9 +14,9 @@ def connected(address: str | None) -> Iterator[None]:
         yield
         return
     if find_spec("distributed") is None:
-        raise ValueError('--scheduler needs Dask: pip install "tailsvm[dask]".')
+        raise InputError('--scheduler needs Dask: pip install "tailsvm[dask]".')
     if not address.strip():  # Dask would start a cluster of its own.
-        raise ValueError("--scheduler needs an address, such as tcp://10.0.0.1:8786.")
+        raise InputError("--scheduler needs an address, such as tcp://10.0.0.1:8786.")
     import joblib
     from distributed import Client
 

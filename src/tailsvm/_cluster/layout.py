@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 
 from tailsvm._cluster.connection import Connection
+from tailsvm._errors import InputError
 from tailsvm._runtime.threads import DEFAULT_MEMORY, Resources
 from tailsvm._solvers.workspace import memory_needed
 
@@ -36,7 +37,7 @@ class Layout:
         needed, memory = memory_needed(n_rows, n_features), self.max_memory or self.offered
         if needed > memory:
             source = "max_memory" if self.max_memory else f"{_SHARE:.0%} of a worker's memory"
-            raise ValueError(
+            raise InputError(
                 f"A worker's {n_rows:,} rows of {n_features} features need at least {needed} bytes "
                 f"({needed / 1e6:,.0f} MB), but {source} is {memory:.0f}. Add workers, with a "
                 "few partitions for each, or raise max_memory."

@@ -9,6 +9,7 @@ import dask.array as da
 import numpy as np
 
 from tailsvm._cluster.connection import Connection, current_client
+from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import is_distributed
 
@@ -16,12 +17,12 @@ from tailsvm._runtime.dask_data import is_distributed
 def checked(X: Any) -> Any:
     """X as a Dask frame, or as a Dask array in chunks of whole rows."""
     if not is_distributed(X):
-        raise ValueError(
+        raise InputError(
             "y or sample_weight is a Dask collection, but X is not. Distribute X too, "
             "or call .compute() on the others."
         )
     if not hasattr(type(X), "ndim") or X.ndim != 2:
-        raise ValueError(
+        raise InputError(
             f"X must be a Dask frame or a two-dimensional Dask array; got a {type(X).__name__} "
             "that is neither."
         )
@@ -31,9 +32,9 @@ def checked(X: Any) -> Any:
 def check_some(totals: list[float]) -> None:
     """Refuse a table without rows or weight, given the weight of each partition that has rows."""
     if not totals:
-        raise ValueError("Every partition of X is empty; it needs at least one row.")
+        raise InputError("Every partition of X is empty; it needs at least one row.")
     if not any(totals):
-        raise ValueError("Every sample_weight is zero; at least one must be positive.")
+        raise InputError("Every sample_weight is zero; at least one must be positive.")
 
 
 def heading(X: Any) -> Any:
@@ -87,16 +88,16 @@ def _on_partition(function: Any, shared: Any, number: int, X: Any, y: Any, weigh
             _check_aligned(X, name, values)
         return function(shared, X, y, weights) if len(X) else None
     except ValueError as error:
-        raise ValueError(f"In partition {number}: {error}") from None
+        raise InputError(f"In partition {number}: {error}") from None
 
 
 def _check_aligned(X: Any, name: str, values: Any) -> None:
     """Dask computes each collection on its own, so a shuffle may order their rows differently."""
     advice = f"Take X and {name} from one frame, and persist it first if it was shuffled."
     if np.ndim(values) and len(values) != len(X):
-        raise ValueError(f"X has {len(X)} rows, but {name} has {len(values)}. {advice}")
+        raise InputError(f"X has {len(X)} rows, but {name} has {len(values)}. {advice}")
     if hasattr(X, "iloc") and hasattr(values, "iloc") and not X.index.equals(values.index):
-        raise ValueError(f"The indexes of X and {name} differ. {advice}")
+        raise InputError(f"The indexes of X and {name} differ. {advice}")
 
 
 def _parts(collection: Any) -> list[Any]:
@@ -124,13 +125,13 @@ def _cut_like(X: Any, name: str, values: Any) -> Any:
     if not is_distributed(values):
         values = da.from_array(np.asarray(values), chunks=-1)
     if not hasattr(type(values), "ndim") or values.ndim == 0 or values.shape[1:] not in ((), (1,)):
-        raise ValueError(f"{name} must be one column, with a value for each row of X.")
+        raise InputError(f"{name} must be one column, with a value for each row of X.")
     ours, theirs = _known_lengths(X), _known_lengths(values)
     if ours == theirs or (len(ours) == len(theirs) and np.isnan(theirs).any()):
         return values
     ours, theirs = _lengths(X), _lengths(values)
     if sum(ours) != sum(theirs):
-        raise ValueError(f"X has {sum(ours)} rows, but {name} has {sum(theirs)}.")
+        raise InputError(f"X has {sum(ours)} rows, but {name} has {sum(theirs)}.")
     parts = [
         da.from_delayed(dask.delayed(np.ravel)(part), (length,), meta=np.empty(0, object))
         for part, length in zip(_parts(values), theirs, strict=True)

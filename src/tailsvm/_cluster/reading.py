@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import column_or_1d
 
+from tailsvm._errors import InputError
 from tailsvm._preparation import columns
 from tailsvm._preparation.columns import Encoder, Table
 from tailsvm._preparation.rows import checked_weights
@@ -92,7 +93,7 @@ def common_encoder(summaries: list[Summary]) -> Encoder:
     for seen in zip(*(summary.encoder.columns for summary in summaries), strict=True):
         kinds = sorted({column.kind for column in seen})
         if len(kinds) > 1:
-            raise ValueError(
+            raise InputError(
                 f"Column {seen[0].name!r} of X is a {kinds[0]} in some partitions, but a "
                 f"{kinds[1]} in others; it must be all numbers, all dates or all text."
             )

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from tailsvm._errors import InputError
 from tailsvm._estimators import evaluation, settings
 from tailsvm._estimators.fitting import Fitted, Limits, Outcome, Problem, solve_all, warn_if_short
 from tailsvm._preparation import columns, statistics
@@ -62,7 +63,7 @@ class KernelMachine(BaseEstimator, ABC):
     def _read_y(self, y: Array, weights: Array, is_training: bool) -> tuple[Array, Array]:
         """y as floats, and the weights to fit with."""
         if isinstance(y[0], str):
-            raise ValueError(
+            raise InputError(
                 f"y must hold numbers, not text like {y[0]!s}; for labels use RobustSVC."
             )
         return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), weights
@@ -120,13 +121,13 @@ class KernelMachine(BaseEstimator, ABC):
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, is_training: bool
     ) -> tuple[Table, Array, Array]:
         if y is None:
-            raise ValueError(
+            raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         table = self._read_X(X, is_training)
         labels = column_or_1d(y, warn=True)
         if len(labels) != len(table):
-            raise ValueError(f"X has {len(table)} rows, but y has {len(labels)}.")
+            raise InputError(f"X has {len(table)} rows, but y has {len(labels)}.")
         return table, *self._read_y(labels, checked_weights(sample_weight, len(table)), is_training)
 
     def _read_X(self, X: Any, is_training: bool = False) -> Table:
@@ -163,7 +164,7 @@ class KernelMachine(BaseEstimator, ABC):
     def _objectives(self, rows: Rows, units: Units, kernel: Kernel) -> tuple[Objective, ...]:
         spread = 1.0 if self._positives() else statistics.response_spread(rows.y, rows.weights)
         if not 1e-100 < spread < 1e100:
-            raise ValueError(f"y's spread of {spread:.3g} is too extreme; use standardize=True.")
+            raise InputError(f"y's spread of {spread:.3g} is too extreme; use standardize=True.")
         losses = self._losses(rows, units, kernel, spread)
         check_size(losses[0], rows.y)
         lams = settings.lams(self, losses, spread, rows.total)
@@ -176,7 +177,7 @@ class KernelMachine(BaseEstimator, ABC):
         """The fitted problem, with all its settings frozen, from the same training data."""
         refuse_distributed("Influence, and whatever rests on it,", X, y, sample_weight)
         if self._fitted.is_distributed:
-            raise ValueError(
+            raise InputError(
                 "Influence, and whatever rests on it, cannot run on a model of distributed rows. "
                 "Fit the same settings to rows that fit in memory."
             )
@@ -185,7 +186,7 @@ class KernelMachine(BaseEstimator, ABC):
         units = fitted.units
         raw = merged_rows(table, responses, weights, units.encoder, units.features is None)
         if raw.fingerprint() != fitted.fingerprint:
-            raise ValueError(
+            raise InputError(
                 "X, y and sample_weight are not the data that the model was fitted to."
             )
         if units.features is None:
@@ -202,7 +203,7 @@ class KernelMachine(BaseEstimator, ABC):
         needed = memory_needed(n_rows, n_features) + self._memory_held(n_rows)
         allowed = settings.resources(self).memory
         if needed > allowed:
-            raise ValueError(
+            raise InputError(
                 f"{n_rows:,} rows of {n_features} features need max_memory of at least "
                 f"{needed} bytes ({needed / 1e6:,.0f} MB), but it is {allowed:.0f}."
             )

@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target
 
+from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
 from tailsvm._estimators.fitting import Outcome, Problem
@@ -90,13 +91,13 @@ class RobustSVC(ClassifierMixin, KernelMachine):
             self.classes_ = self._distinct_labels(y)
             if len(self.classes_) < 2:
                 label = self.classes_.tolist()[0]
-                raise ValueError(f"y has only one class, {label!r}; a classifier needs two.")
+                raise InputError(f"y has only one class, {label!r}; a classifier needs two.")
         numbers = self._class_numbers(y)
         totals = np.bincount(numbers, weights, len(self.classes_))
         factors = self._class_factors(totals)
         if is_training and not np.all(totals * factors > 0):
             label = self.classes_.tolist()[np.argmin(totals * factors)]
-            raise ValueError(f"All rows of class {label!r} have weight zero; leave them out.")
+            raise InputError(f"All rows of class {label!r} have weight zero; leave them out.")
         return numbers.astype(float), weights * factors[numbers]
 
     @staticmethod
@@ -104,11 +105,11 @@ class RobustSVC(ClassifierMixin, KernelMachine):
         try:
             labels = np.unique(y)
         except TypeError:
-            raise ValueError("y mixes labels of different types, or has missing ones.") from None
+            raise InputError("y mixes labels of different types, or has missing ones.") from None
         if np.any(labels != labels) or (y.dtype.kind == "f" and np.isinf(labels).any()):
-            raise ValueError("Input y contains NaN or infinity; every row needs a label.")
+            raise InputError("Input y contains NaN or infinity; every row needs a label.")
         if y.dtype.kind == "f" and len(labels) > 2 and type_of_target(labels[:20]) == "continuous":
-            raise ValueError("Unknown label type: continuous. To predict a number, use RobustSVR.")
+            raise InputError("Unknown label type: continuous. To predict a number, use RobustSVR.")
         return labels
 
     def _class_numbers(self, y: Array) -> Array:
@@ -117,7 +118,7 @@ class RobustSVC(ClassifierMixin, KernelMachine):
         known = {label: number for number, label in enumerate(self.classes_.tolist())}
         for label in labels.tolist():
             if label not in known:
-                raise ValueError(f"y holds the class {label!r}, which was not seen in training.")
+                raise InputError(f"y holds the class {label!r}, which was not seen in training.")
         return np.array([known[label] for label in labels.tolist()])[inverse]
 
     def _class_factors(self, totals: Array) -> Array:
@@ -126,7 +127,7 @@ class RobustSVC(ClassifierMixin, KernelMachine):
         given, labels = self.class_weight or {}, self.classes_.tolist()
         unknown = [label for label in given if label not in labels]
         if unknown and any(label not in given for label in labels):
-            raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
+            raise InputError(f"class_weight names {unknown}, but the classes are {labels}.")
         return np.array(
             [positive(f"class_weight[{c!r}]", given.get(c, 1.0), allow_zero=True) for c in labels]
         )
@@ -138,7 +139,7 @@ class RobustSVC(ClassifierMixin, KernelMachine):
         loss = _LOSSES[self.loss]() if isinstance(self.loss, str) else self.loss
         # Rows are distinct and sorted, so neighbours with the same x differ in their class.
         if isinstance(loss, HardMargin) and np.all(rows.X[1:] == rows.X[:-1], axis=1).any():
-            raise ValueError(
+            raise InputError(
                 "The classes cannot be separated: identical rows of X have different labels. "
                 'Use loss="hinge", which allows overlap.'
             )

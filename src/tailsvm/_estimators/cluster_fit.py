@@ -16,6 +16,7 @@ from tailsvm._cluster.reading import Classes, Summary
 from tailsvm._cluster.table import ClusterTable
 from tailsvm._cluster.widening import Widening
 from tailsvm._cluster.workspace import ClusterWorkspace
+from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._estimators.fitting import DISTRIBUTED, Limits, Outcome, Problem
 from tailsvm._runtime.arrays import Array
@@ -60,9 +61,9 @@ def _refuse_unsuited(model: Any) -> None:
     loss = getattr(model, "loss", None)
     is_hard = isinstance(loss, Loss) and loss.lipschitz == math.inf and loss.max_curvature == 0
     if is_hard or settings.is_word(loss, "hard_margin"):
-        raise ValueError('The hard margin cannot run on distributed rows. Use loss="hinge".')
+        raise InputError('The hard margin cannot run on distributed rows. Use loss="hinge".')
     if model._is_precomputed:
-        raise ValueError("A precomputed kernel cannot run on distributed rows. Name a kernel.")
+        raise InputError("A precomputed kernel cannot run on distributed rows. Name a kernel.")
 
 
 def _widened(model: Any, problem: Problem, rank: int) -> Problem:

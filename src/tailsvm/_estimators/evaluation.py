@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tailsvm._errors import InputError
 from tailsvm._preparation.columns import Table
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array, slices
@@ -25,7 +26,7 @@ def values(functions: list[Expansion], units: Units, table: Table, resources: Re
                         out[rows, j] = f(points, resources)
     if not np.isfinite(out).all():
         row = int(np.argmin(np.isfinite(out).all(axis=1)))
-        raise ValueError(f"Row {row} of X is so far out that the unbounded kernel overflows.")
+        raise InputError(f"Row {row} of X is so far out that the unbounded kernel overflows.")
     return out
 
 

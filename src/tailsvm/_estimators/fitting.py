@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from tailsvm._errors import InputError
 from tailsvm._preparation.rows import Rows
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array
@@ -129,7 +130,7 @@ def solve_all(
             status = f"gap {solution.gap:.1e} after {budget.n_iter} iterations"
             update(1.0, f"{status} on the {solution.engine}")
         if not math.isfinite(solution.gap + solution.function.intercept):
-            raise ValueError(
+            raise InputError(
                 f"The fit overflowed at λ = {objective.lam:.3g}. Check the scaling of X and y."
             )
         outcomes[index] = Outcome(solution, max(budget.n_iter, 1), target, budget.limit_reached)

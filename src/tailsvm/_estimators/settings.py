@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tailsvm._errors import InputError
 from tailsvm._preparation import defaults
 from tailsvm._preparation.binding import bind
 from tailsvm._preparation.columns import Encoder
@@ -25,7 +26,7 @@ def is_word(value: Any, *words: str) -> bool:
 
 def check_choice(name: str, value: Any, words: Any, other: str = "") -> None:
     if not is_word(value, *words):
-        raise ValueError(
+        raise InputError(
             f"{name} must be one of {', '.join(map(repr, words))}{other}; got {value!r}."
         )
 
@@ -39,13 +40,13 @@ def check_loss(loss: Any, names: Any, is_margin: bool) -> None:
     if not isinstance(loss, BoxLoss | SmoothLoss):
         return check_choice("loss", loss, names, ", a BoxLoss or a SmoothLoss")
     if loss.is_margin != is_margin:
-        raise ValueError(f"loss={loss!r} is for {'regression' if is_margin else 'classification'}.")
+        raise InputError(f"loss={loss!r} is for {'regression' if is_margin else 'classification'}.")
     if isinstance(loss, BoxLoss):
         if not (loss.lower <= 0 < loss.upper and loss.epsilon >= 0 and loss.delta >= 0):
-            raise ValueError(f"loss={loss!r} needs lower ≤ 0 < upper, epsilon ≥ 0 and delta ≥ 0.")
+            raise InputError(f"loss={loss!r} needs lower ≤ 0 < upper, epsilon ≥ 0 and delta ≥ 0.")
         is_hard_margin = is_margin and loss.lower == 0 and loss.epsilon == 0
         if loss.lipschitz == math.inf and loss.delta == 0 and not is_hard_margin:
-            raise ValueError(f"loss={loss!r} needs finite limits, or a positive delta.")
+            raise InputError(f"loss={loss!r} needs finite limits, or a positive delta.")
     return None
 
 
@@ -56,7 +57,7 @@ def _check_positive(name: str, value: Any, words: tuple[str, ...] = ()) -> None:
         is_numeric = array.dtype.kind in "iuf" and array.ndim <= 1 and array.size > 0
         if not is_numeric or not np.all((array > 0) & np.isfinite(array)):
             choices = "".join(f", or {word!r}" for word in words)
-            raise ValueError(f"{name} must be positive and finite{choices}; got {value!r}.")
+            raise InputError(f"{name} must be positive and finite{choices}; got {value!r}.")
 
 
 def check_shared(model: Any) -> None:
@@ -69,21 +70,21 @@ def check_shared(model: Any) -> None:
         if getattr(model, theirs) is not None:
             _check_positive(theirs, getattr(model, theirs))
             if not is_word(getattr(model, ours), "auto"):
-                raise ValueError(f"Give either {ours} or {theirs}, not both.")
+                raise InputError(f"Give either {ours} or {theirs}, not both.")
     has_width = model.gamma is not None or not is_word(model.width, "auto")
     if has_width and not is_word(model.kernel, *BY_NAME):
-        raise ValueError("A kernel object or a precomputed kernel takes no width or gamma.")
+        raise InputError("A kernel object or a precomputed kernel takes no width or gamma.")
     check_transform("feature_transform", model.feature_transform)
     if model.feature_transform and is_word(model.kernel, "precomputed"):
-        raise ValueError("A precomputed kernel takes no feature_transform.")
+        raise InputError("A precomputed kernel takes no feature_transform.")
     for name in ("fit_intercept", "standardize", "warm_start"):
         if not isinstance(getattr(model, name), bool | np.bool_):
-            raise ValueError(f"{name} must be True or False; got {getattr(model, name)!r}.")
+            raise InputError(f"{name} must be True or False; got {getattr(model, name)!r}.")
     positive("tol", model.tol)
     for name in ("max_iter", "max_time", "max_memory"):
         limit = getattr(model, name)
         if limit is not None and not (isinstance(limit, Real) and float(limit) > 0):
-            raise ValueError(f"{name} must be a positive number or None; got {limit!r}.")
+            raise InputError(f"{name} must be a positive number or None; got {limit!r}.")
     threads(model.n_jobs)
 
 
@@ -92,7 +93,7 @@ def threads(n_jobs: Any) -> int:
     if n_jobs is None:
         return all_cores()
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}.")
+        raise InputError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}.")
     return int(n_jobs) if int(n_jobs) > 0 else max(all_cores() + 1 + int(n_jobs), 1)
 
 
@@ -123,11 +124,11 @@ def lams(model: Any, losses: list[Loss], spread: float, total: float) -> Array:
     name, given = ("lam", model.lam) if model.C is None else ("C", model.C)
     values = np.asarray(given, float)
     if values.ndim and len(values) != len(losses):
-        raise ValueError(
+        raise InputError(
             f"{name} has {len(values)} values, but {len(losses)} function(s) are fitted; "
             "give one number, or one for each level."
         )
     values = np.broadcast_to(values if model.C is None else 1 / (2 * values * total), len(losses))
     if not np.all((values > 1e-100) & (values < 1e100)):
-        raise ValueError(f"{name}={given!r} puts λ outside 1e-100 to 1e100.")
+        raise InputError(f"{name}={given!r} puts λ outside 1e-100 to 1e100.")
     return values.copy()

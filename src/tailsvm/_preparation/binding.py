@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tailsvm._errors import InputError
 from tailsvm._preparation.columns import Column
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._base import OnColumns, Product, Scaled, Sum
@@ -27,7 +28,7 @@ def bind(kernel: Kernel, columns: Sequence[Column]) -> Kernel:
         return OnColumns(bind(kernel.kernel, [columns[at] for at in chosen]), encoded)
     if isinstance(kernel, WithWidth) and isinstance(kernel.width, tuple):
         if len(kernel.width) != len(columns):
-            raise ValueError(
+            raise InputError(
                 f"width has {len(kernel.width)} values for {len(columns)} columns; "
                 "give one number, or one for each column."
             )
@@ -42,4 +43,4 @@ def _position(wanted: str | int, columns: Sequence[Column]) -> int:
         return names.index(wanted)
     if not isinstance(wanted, str) and -len(names) <= wanted < len(names):
         return int(wanted) % len(names)
-    raise ValueError(f"The kernel asks for column {wanted!r}, but the columns are {names}.")
+    raise InputError(f"The kernel asks for column {wanted!r}, but the columns are {names}.")

@@ -14,6 +14,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_array
 
+from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
 
@@ -57,7 +58,7 @@ def is_frame(X: Any) -> bool:
 def read(X: Any) -> Table:
     refuse_distributed("Anything but an estimator's fit, predict and score", X)
     if nw.dependencies.is_polars_lazyframe(X):
-        raise ValueError("X is a lazy frame; pass X.collect().")
+        raise InputError("X is a lazy frame; pass X.collect().")
     if np.ma.isMaskedArray(X):  # Or the values under the mask would be read as data.
         X = np.ma.filled(X.astype(float), np.nan)
     if not is_frame(X):
@@ -69,14 +70,14 @@ def read(X: Any) -> Table:
         return Table(tuple(map(Column, range(matrix.shape[1]))), matrix)
     frame = nw.from_native(X, eager_only=True)
     if 0 in frame.shape:
-        raise ValueError(f"X has shape {frame.shape}; it needs at least one row and one column.")
+        raise InputError(f"X has shape {frame.shape}; it needs at least one row and one column.")
     columns, values = zip(*map(_read_series, frame.iter_columns()), strict=True)
     return Table(columns, None, values)
 
 
 def _refuse_missing(name: str | int, is_missing: Array) -> None:
     if is_missing.any():
-        raise ValueError(
+        raise InputError(
             f"Column {name!r} of X holds NaN, infinity or a missing value in {is_missing.sum()} "
             f"of {len(is_missing)} rows, first in row {is_missing.argmax()}. Fill or drop them."
         )
@@ -111,7 +112,7 @@ def _read_objects(name: str | int, cells: list[Any]) -> tuple[str, Array]:
     if all(issubclass(kind, str) for kind in types):
         return "category", np.array(cells, object)
     found = ", ".join(sorted(kind.__name__ for kind in types))
-    raise ValueError(
+    raise InputError(
         f"Column {name!r} of X holds {found}; it must be all numbers, all dates or all text."
     )
 
@@ -139,7 +140,7 @@ class Encoder:
             if column.kind == "category":
                 seen = tuple(sorted(set(table.column(position)[is_used])))
                 if len(seen) > MAX_CATEGORIES:
-                    raise ValueError(
+                    raise InputError(
                         f"Column {column.name!r} has {len(seen)} distinct values, and the limit is "
                         f"{MAX_CATEGORIES}. Leave an identifier out, or group the rare values."
                     )
@@ -169,7 +170,7 @@ class Encoder:
             elif given.kind == column.kind:
                 parts.append(values[:, None])
             else:
-                raise ValueError(
+                raise InputError(
                     f"Column {column.name!r} was a {column.kind} in training, "
                     f"but is a {given.kind} here."
                 )
@@ -183,7 +184,7 @@ def _indicators(column: Column, values: Array, is_used: Array | None) -> Array:
     is_unseen = codes < 0 if is_used is None else (codes < 0) & is_used
     if is_unseen.any():
         known = ", ".join(map(repr, column.categories[:8])) + (", …" if column.size > 8 else "")
-        raise ValueError(
+        raise InputError(
             f"Column {column.name!r} holds {labels[is_unseen.argmax()]!r}, a category not seen "
             f"in training. The model knows {known}."
         )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array, slices, spread_rows
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._standard import Lookup
@@ -9,16 +10,16 @@ from tailsvm.kernels._standard import Lookup
 
 def lookup_of(matrix: Array) -> Kernel:
     if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"A precomputed kernel must be a square matrix; X is {matrix.shape}.")
+        raise InputError(f"A precomputed kernel must be a square matrix; X is {matrix.shape}.")
     slack = 1e-6 * np.abs(matrix.diagonal()).max()
     for rows in slices(len(matrix), 64):
         if np.abs(matrix[rows] - matrix[:, rows].T).max() > slack:
-            raise ValueError("A precomputed kernel must be a symmetric matrix; X is not.")
+            raise InputError("A precomputed kernel must be a symmetric matrix; X is not.")
     # The certificate rests on this. All eigenvalues would cost more than the fit.
     some = spread_rows(len(matrix), 200 / len(matrix))
     least = np.linalg.eigvalsh(matrix[np.ix_(some, some)])[0]
     if least < -slack * len(some):
-        raise ValueError(
+        raise InputError(
             "A precomputed kernel must be positive semidefinite; X has an eigenvalue of "
             f"{least:.2g} or less. Give similarities, not distances."
         )

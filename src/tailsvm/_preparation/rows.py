@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
+from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 
 
@@ -49,14 +50,14 @@ def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
     if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+        raise InputError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
     if weights.min() < 0:
         row = int(np.argmin(weights))
-        raise ValueError(f"sample_weight must not be negative; row {row} has {weights[row]:g}.")
+        raise InputError(f"sample_weight must not be negative; row {row} has {weights[row]:g}.")
     if weights.max() == 0:
-        raise ValueError("Every sample_weight is zero; at least one must be positive.")
+        raise InputError("Every sample_weight is zero; at least one must be positive.")
     if not 1e-100 < weights.max() < 1e100:
-        raise ValueError(f"sample_weight counts repeats; {weights.max():g} is too extreme a count.")
+        raise InputError(f"sample_weight counts repeats; {weights.max():g} is too extreme a count.")
     return weights
 
 

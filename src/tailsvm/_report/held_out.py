@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from tailsvm import KernelQuantileRegressor, RobustSVC
+from tailsvm._errors import InputError
 from tailsvm._report.averages import is_categorical, quantile
 from tailsvm._report.case import Case
 from tailsvm._runtime.arrays import Array
@@ -50,7 +51,7 @@ class HeldOut:
 def held_out(case: Case, data: Data) -> HeldOut:
     levels, folds = _levels(case), list(_folds(case, data)) if len(case.y) > 1 else []
     if not folds:
-        raise ValueError("There are too few rows, or too few of each category, to hold any out.")
+        raise InputError("There are too few rows, or too few of each category, to hold any out.")
     parts = [_predict(case, fold, levels) for fold in folds]
     rows, order = np.unique(np.concatenate([fold.test for fold in folds]), return_index=True)
     weights = case.weights[rows]

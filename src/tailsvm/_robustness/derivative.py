@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tailsvm._errors import InputError
 from tailsvm._robustness.box import BoxProblem, Minimum
 from tailsvm._robustness.curvature import Curvature, Edges
 from tailsvm._robustness.hessian import Hessian, hessian_of
@@ -19,7 +20,7 @@ from tailsvm.kernels._matrix import block
 _EDGES_A_ROUND = 100
 
 
-class NoDerivativeError(ValueError):
+class NoDerivativeError(InputError):
     """The fit jumps under the least contamination, so it has no influence function."""
 
 

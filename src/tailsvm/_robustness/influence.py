@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from tailsvm._errors import InputError
 from tailsvm._estimators.settings import check_choice
 from tailsvm._robustness import all_rows, refits, worst
 from tailsvm._robustness.bounds import Bounds
@@ -131,7 +132,7 @@ class Influence:
         p = subject.merged(shares)
         if not p.any() or (sample.objective.loss.is_margin and np.ptp(sample.y[p > 0]) == 0):
             left = "only one class" if p.any() else "no data"
-            raise ValueError(f"Without those rows {left} would be left to fit.")
+            raise InputError(f"Without those rows {left} would be left to fit.")
         subject.points(X_eval)
         before = self._readings.optimum
         after = refits.refit(sample, Points(sample.X, sample.y, p), before)
@@ -158,7 +159,7 @@ class Influence:
     def sensitivity_curve(self, X_q: Any, y_q: ArrayLike) -> Effect:
         """Tukey's curve: n + 1 times the change of the fit when this one row joins the n."""
         if np.size(y_q) != 1:
-            raise ValueError(f"The sensitivity curve adds one row; y_q has {np.size(y_q)}.")
+            raise InputError(f"The sensitivity curve adds one row; y_q has {np.size(y_q)}.")
         return replace(self.bias(1 / (self._count + 1), X_q, y_q), _factor=self._count + 1)
 
     @serial_blas()
@@ -176,7 +177,7 @@ class Influence:
         """
         fraction, failures = _fraction(fraction), self._bound_failures(hold_intercept)
         if failures:
-            raise ValueError(f"No bias bound applies: {'; '.join(failures)}.")
+            raise InputError(f"No bias bound applies: {'; '.join(failures)}.")
         if X_q is None and y_q is None and weights is None:
             return fraction * Bounds(self._sample.objective, self._sample.kernel).bias
         points = self._subject.distribution(X_q, y_q, weights)
@@ -217,9 +218,9 @@ class Influence:
     def confidence_band(self, X_eval: Any, confidence: float = 0.95) -> Band:
         """(lower, upper): pointwise limits for the population's fit at this λ, in y's units."""
         if not (isinstance(confidence, Real) and 0 < confidence < 1):
-            raise ValueError(f"confidence must lie strictly between 0 and 1; got {confidence!r}.")
+            raise InputError(f"confidence must lie strictly between 0 and 1; got {confidence!r}.")
         if self._sample.is_hard_margin:
-            raise ValueError(
+            raise InputError(
                 "The hard margin has no confidence band: it rests on the most extreme rows, and "
                 'its error is not normal. Use loss="hinge".'
             )
@@ -246,7 +247,7 @@ class Influence:
 
 def _fraction(value: Any) -> float:
     if not (isinstance(value, Real) and 0 <= float(value) <= 1):
-        raise ValueError(f"The fraction of contamination must be from 0 to 1; got {value!r}.")
+        raise InputError(f"The fraction of contamination must be from 0 to 1; got {value!r}.")
     return float(value)
 
 
@@ -256,5 +257,5 @@ def _positions(rows: ArrayLike, n_rows: int) -> Array:
         return np.flatnonzero(chosen)
     is_whole = chosen.ndim == 1 and (chosen.dtype.kind in "iu" or chosen.size == 0)
     if not is_whole or np.any((chosen < -n_rows) | (chosen >= n_rows)):
-        raise ValueError(f"rows must be positions among the {n_rows} training rows, or a mask.")
+        raise InputError(f"rows must be positions among the {n_rows} training rows, or a mask.")
     return chosen.astype(int)

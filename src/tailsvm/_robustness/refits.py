@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tailsvm._errors import InputError
 from tailsvm._robustness.optimum import optimum
 from tailsvm._robustness.sample import Fit, Optimum, Points, Sample
 from tailsvm._runtime.arrays import Array
@@ -75,7 +76,7 @@ def refit(sample: Sample, points: Points, start: Fit, hold_intercept: bool = Fal
     if not (hold_intercept and sample.objective.has_intercept):
         return optimum(changed, start)
     if sample.is_hard_margin:
-        raise ValueError("The hard margin cannot be refitted with hold_intercept=True.")
+        raise InputError("The hard margin cannot be refitted with hold_intercept=True.")
     b, loss = start.function.intercept, sample.objective.loss
     if isinstance(loss, SmoothLoss):
         objective = replace(sample.objective, loss=_MovedSmooth(loss, b), has_intercept=False)

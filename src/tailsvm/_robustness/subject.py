@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
+from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
 from tailsvm._preparation.rows import checked_weights
@@ -36,20 +37,20 @@ def function_index(model: Any, quantile: float | None, label: Any) -> int:
     own = "quantile" if hasattr(model, "quantile_") else "label" * hasattr(model, "classes_")
     for name, value in (("quantile", quantile), ("label", label)):
         if value is not None and name != own:
-            raise ValueError(f"{name}={value!r} does not apply to {type(model).__name__}.")
+            raise InputError(f"{name}={value!r} does not apply to {type(model).__name__}.")
     wanted = quantile if label is None else label
     if wanted is None and len(model.functions_) == 1:
         return 0
     choices = np.atleast_1d(model.quantile_ if own == "quantile" else model.classes_).tolist()
     if wanted is None:
-        raise ValueError(f"The model has a function for each of {choices}; pick one with {own}=.")
+        raise InputError(f"The model has a function for each of {choices}; pick one with {own}=.")
     if own == "quantile" and isinstance(wanted, float):
         wanted = next((level for level in choices if abs(level - wanted) < 1e-12), wanted)
     if np.ndim(wanted) or wanted not in choices:
-        raise ValueError(f"{own} must be one of {choices}; got {wanted!r}.")
+        raise InputError(f"{own} must be one of {choices}; got {wanted!r}.")
     if own == "label" and len(choices) == 2:
         if wanted != choices[1]:
-            raise ValueError(
+            raise InputError(
                 f"Two classes share one decision function, which is positive for {choices[1]!r}. "
                 "Leave label out."
             )
@@ -131,7 +132,7 @@ class Subject:
     def new_points(self, X: Any) -> Array:
         """Rows that are to join the training data."""
         if self.is_precomputed:
-            raise ValueError(
+            raise InputError(
                 "A precomputed kernel gives no values between new points, so they cannot "
                 "contaminate the fit. rows(), without() and confidence_band() still apply."
             )
@@ -139,10 +140,10 @@ class Subject:
 
     def distribution(self, X: Any, y: ArrayLike | None, weights: ArrayLike | None) -> Points:
         if X is None or y is None:
-            raise ValueError("Give both X_q and y_q.")
+            raise InputError("Give both X_q and y_q.")
         points, labels = self.new_points(X), column_or_1d(np.atleast_1d(y))
         if len(labels) != len(points):
-            raise ValueError(f"X_q has {len(points)} rows, but y_q has {len(labels)}.")
+            raise InputError(f"X_q has {len(points)} rows, but y_q has {len(labels)}.")
         responses = self.model._read_y(labels, np.ones(len(labels)), is_training=False)[0]
         p = checked_weights(weights, len(labels))
         return Points(

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tailsvm._errors import InputError
 from tailsvm._estimators.settings import is_word
 from tailsvm._robustness.bounds import Bounds
 from tailsvm._robustness.subject import Subject, fitted_estimator, function_index
@@ -89,7 +90,7 @@ def guarantees(
     if quantile is not None or label is not None:
         index = function_index(estimator, quantile, label)
     if (X is None) != (y is None):
-        raise ValueError("Give both X and y, or neither.")
+        raise InputError("Give both X and y, or neither.")
     subject = None if y is None else Subject(estimator, X, y, sample_weight, index)
     is_tuned = any(name in ("lam", "C") for name in getattr(model, "best_params_", ()))
     account = _Account(estimator, index, Bounds(objectives[index], kernel), is_tuned)

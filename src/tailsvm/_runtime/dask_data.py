@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from tailsvm._errors import InputError
+
 
 def is_distributed(*values: Any) -> bool:
     """Whether any value is a Dask collection."""
@@ -11,7 +13,7 @@ def is_distributed(*values: Any) -> bool:
 def refuse_distributed(what: str, *values: Any) -> None:
     """NumPy would gather a Dask collection without a word, so whatever needs rows asks first."""
     if is_distributed(*values):
-        raise ValueError(
+        raise InputError(
             f"{what} cannot run on distributed rows. Give it rows that fit in memory, "
             "such as frame.sample(frac=0.01).compute()."
         )

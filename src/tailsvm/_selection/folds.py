@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 
+from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
 from tailsvm._estimators.fitting import Problem
@@ -88,14 +89,14 @@ def folds_of(
     A number of folds is dealt up to three times, until about `least_tested` rows are tested.
     """
     if groups is not None and len(groups) != len(data.y):
-        raise ValueError(f"groups has {len(groups)} values, but X has {len(data.y)} rows.")
+        raise InputError(f"groups has {len(groups)} values, but X has {len(data.y)} rows.")
     if isinstance(cv, str):
         settings.check_choice("cv", cv, ["holdout"], ", a number of folds, a splitter or splits")
         return _dealt(_HOLDOUT_FOLDS, data, groups, rng)[:1]
     if cv is None or isinstance(cv, Integral):
         count = 5 if cv is None else int(cv)
         if count < 2:
-            raise ValueError(f'cv must be at least 2 folds, or "holdout"; got {cv!r}.')
+            raise InputError(f'cv must be at least 2 folds, or "holdout"; got {cv!r}.')
         repeats = min(max(round(least_tested / np.count_nonzero(data.weights)), 1), 3)
         return [fold for _ in range(repeats) for fold in _dealt(count, data, groups, rng)]
     numbers, folds = np.arange(len(data.y)), []
@@ -105,7 +106,7 @@ def folds_of(
         if len(train) and len(test):
             folds.append(Fold(train, test))
     if not folds:
-        raise ValueError("cv gave no split with weight in both its training and its test rows.")
+        raise InputError("cv gave no split with weight in both its training and its test rows.")
     return folds
 
 
@@ -123,7 +124,7 @@ def _dealt(count: int, data: Data, groups: Any, rng: np.random.RandomState) -> l
     size = int(cards.max()) + 1
     if size < 2:
         kind = "sample" if groups is None else "group"
-        raise ValueError(f"A search holds rows out, so it needs more than 1 {kind} with weight.")
+        raise InputError(f"A search holds rows out, so it needs more than 1 {kind} with weight.")
     count = min(count, size)
     hands = rng.random_sample((-(-size // count), count)).argsort(axis=1).ravel()[cards]
     return [Fold(rows[hands != hand], rows[hands == hand]) for hand in range(count)]

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
+from tailsvm._errors import InputError
 from tailsvm._estimators.base import KernelMachine
 from tailsvm._estimators.classification import _LOSSES
 from tailsvm._preparation import statistics
@@ -42,7 +43,7 @@ class Scoring:
         if scoring is None:
             return cls(tuple(losses), positives)
         if not (isinstance(scoring, str) or callable(scoring)):
-            raise ValueError(f"scoring must be None, or one scorer or its name; got {scoring!r}.")
+            raise InputError(f"scoring must be None, or one scorer or its name; got {scoring!r}.")
         return cls(tuple(losses), positives, check_scoring(model, scoring), X, is_weighted)
 
     @property

@@ -17,6 +17,7 @@ from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
 from tailsvm._runtime.arrays import Array
@@ -138,7 +139,7 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
 
     def _check(self) -> None:
         if not isinstance(self.estimator, KernelMachine):
-            raise ValueError(
+            raise InputError(
                 "estimator must be a KernelQuantileRegressor, RobustSVR or RobustSVC; got "
                 f"{self.estimator!r}. In a pipeline, make the search the last step."
             )
@@ -147,9 +148,9 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
         if self.max_time is not None:
             positive("max_time", self.max_time)
         if not isinstance(self.n_iter, Integral) or self.n_iter < 1:
-            raise ValueError(f"n_iter must be a whole number from 1 up; got {self.n_iter!r}.")
+            raise InputError(f"n_iter must be a whole number from 1 up; got {self.n_iter!r}.")
         if isinstance(self.param_grid, list | tuple) and not self.param_grid:
-            raise ValueError("param_grid is an empty list; give some values, or None.")
+            raise InputError("param_grid is an empty list; give some values, or None.")
 
     def _choose(self, judge: Judge, rng: np.random.RandomState) -> Entry:
         try:
@@ -173,7 +174,7 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
 
     def _refit(self, best: Entry, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> Any:
         if not np.isfinite(best.scores.mean()):
-            raise ValueError("No candidate has a finite score on every fold. Check scoring and cv.")
+            raise InputError("No candidate has a finite score on every fold. Check scoring and cv.")
         model = clone(self.estimator).set_params(**best.params)
         own = model.n_jobs
         model.set_params(n_jobs=self.n_jobs or own).fit(X, y, sample_weight)

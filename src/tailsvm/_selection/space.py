@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 
+from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._selection.paths import Job, Params, Trial, configured, key_of
 from tailsvm.kernels._standard import BY_NAME
@@ -77,9 +78,9 @@ def checked(model: Any, params: Params) -> Params:
     known = model.get_params(deep=False)
     for name in params:
         if name not in known:
-            raise ValueError(f"param_grid names {name!r}, which {type(model).__name__} lacks.")
+            raise InputError(f"param_grid names {name!r}, which {type(model).__name__} lacks.")
     if "quantile" in params:
-        raise ValueError(
+        raise InputError(
             "param_grid cannot vary quantile: risks at different levels do not compare."
         )
     params = {name: _plain(value) for name, value in params.items()}
@@ -89,7 +90,7 @@ def checked(model: Any, params: Params) -> Params:
             params[rival] = unset
     candidate = configured(model, params)
     if candidate._is_precomputed != model._is_precomputed:
-        raise ValueError("param_grid cannot mix a precomputed kernel with others.")
+        raise InputError("param_grid cannot mix a precomputed kernel with others.")
     candidate._check_own()
     settings.check_shared(candidate)
     return params

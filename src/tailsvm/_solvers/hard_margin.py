@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 from tailsvm._solvers.problem import Budget, Objective, Solution
 from tailsvm.losses import Hinge
@@ -57,7 +58,7 @@ def solve_hard_margin(
         cause = f"were not separated within {budget.limit_reached}"
     elif upper >= LEAST_MARGIN:
         cause += " in floating point"
-    raise ValueError(
+    raise InputError(
         f"The classes {cause}: with this kernel no margin exceeds {upper:.1e}. "
         'Use loss="hinge", which allows overlap.'
     )

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 from tailsvm._solvers.problem import FAR, Objective
 from tailsvm.losses import BoxLoss, Logistic, Loss
@@ -16,7 +17,7 @@ from tailsvm.losses import BoxLoss, Logistic, Loss
 
 def check_size(loss: Loss, y: Array) -> None:
     if loss.lipschitz == math.inf and np.abs(y).max() > 1e100:
-        raise ValueError(f"y holds a value too large for {loss!r}; use a robust loss.")
+        raise InputError(f"y holds a value too large for {loss!r}; use a robust loss.")
 
 
 def offset_of(objective: Objective, median: float) -> float:

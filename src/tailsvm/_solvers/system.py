@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
+from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.gathered import gram
@@ -32,7 +33,7 @@ class Cholesky:
         while failed:
             self.damping = max(100 * self.damping, 1e-14)
             if self.damping > 1:
-                raise ValueError(
+                raise InputError(
                     "The kernel matrix is not positive semidefinite, or holds values too large "
                     "for floating point. Check the kernel, and the scaling of X."
                 )

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import EPS, Array
 from tailsvm._runtime.threads import Resources, serial_blas
 from tailsvm._solvers import factor_engine, kernel_newton, responses
@@ -54,7 +55,7 @@ class Workspace:
         with np.errstate(over="ignore", invalid="ignore"):
             diagonal = self.matrix.diagonal
         if not np.all((diagonal >= 0) & (diagonal < 1e150)):
-            raise ValueError(
+            raise InputError(
                 "The kernel's k(x, x) is negative, or too large for floating point, in some rows. "
                 "Check the scaling of X: use standardize=True, a larger width or a bounded kernel."
             )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array, slices
 
 _TILE_ROWS, _TILE_COLUMNS = 64, 512  # A tile and its temporaries stay in the processor's cache.
@@ -159,7 +160,7 @@ class Scaled(Kernel):
 
     def __post_init__(self) -> None:
         if not 0 < self.factor < math.inf:
-            raise ValueError(f"A kernel's factor must be positive and finite; got {self.factor}.")
+            raise InputError(f"A kernel's factor must be positive and finite; got {self.factor}.")
 
     def block(self, X: Array, Y: Array) -> Array:
         return self.factor * self.kernel.block(X, Y)
@@ -216,7 +217,7 @@ class OnColumns(_Mapped):
     def __post_init__(self) -> None:
         is_valid = [isinstance(c, Integral | str) and not isinstance(c, bool) for c in self.columns]
         if not is_valid or not all(is_valid):
-            raise ValueError(f"columns must be positions or names; got {self.columns!r}.")
+            raise InputError(f"columns must be positions or names; got {self.columns!r}.")
 
     def _map(self, X: Array) -> Array:
         return X[:, list(self.columns)]

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 from tailsvm.kernels import _fused
 from tailsvm.kernels._base import Kernel
@@ -28,7 +29,7 @@ class WithWidth(Kernel):
         width = np.asarray(self.width)
         usable = width.dtype.kind in "iuf" and width.ndim <= 1 and width.size > 0
         if not usable or not np.all((width > 0) & np.isfinite(width)):
-            raise ValueError(
+            raise InputError(
                 "width must be a positive, finite number, or one for each column; "
                 f"got {self.width!r}."
             )
@@ -37,7 +38,7 @@ class WithWidth(Kernel):
 
     def _scale(self, X: Array) -> Array:
         if isinstance(self.width, tuple) and len(self.width) != X.shape[1]:
-            raise ValueError(f"width has {len(self.width)} values for {X.shape[1]} columns.")
+            raise InputError(f"width has {len(self.width)} values for {X.shape[1]} columns.")
         return X / np.asarray(self.width)
 
 
@@ -169,9 +170,9 @@ class Polynomial(_OfDotProduct):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.degree, Integral) or self.degree < 1:
-            raise ValueError(f"degree must be a whole number from 1 up; got {self.degree!r}.")
+            raise InputError(f"degree must be a whole number from 1 up; got {self.degree!r}.")
         if not (isinstance(self.coef0, Real) and 0 <= self.coef0 < math.inf):
-            raise ValueError(
+            raise InputError(
                 f"coef0 must be finite and not negative, or this is no kernel; got {self.coef0!r}."
             )
 

@@ -6,6 +6,7 @@ from numbers import Real
 
 from numpy.typing import ArrayLike
 
+from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 
 
@@ -55,5 +56,5 @@ class Loss(ABC):
 def positive(name: str, value: object, allow_zero: bool = False) -> float:
     if not (isinstance(value, Real) and 0 <= float(value) < math.inf and (value or allow_zero)):
         wanted = "not negative" if allow_zero else "positive"
-        raise ValueError(f"{name} must be finite and {wanted}; got {value!r}.")
+        raise InputError(f"{name} must be finite and {wanted}; got {value!r}.")
     return float(value)

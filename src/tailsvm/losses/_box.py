@@ -12,6 +12,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 from tailsvm.losses._base import Loss, positive
 
@@ -112,7 +113,7 @@ class Pinball(BoxLoss):
 
     def __init__(self, level: float = 0.5) -> None:
         if not (isinstance(level, Real) and 0 < level < 1):
-            raise ValueError(f"Quantile levels lie strictly between 0 and 1; got {level!r}.")
+            raise InputError(f"Quantile levels lie strictly between 0 and 1; got {level!r}.")
         self.lower, self.upper = float(level) - 1, float(level)
 
     @property

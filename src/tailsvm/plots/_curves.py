@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from tailsvm._errors import InputError
 from tailsvm._preparation import columns
 from tailsvm._preparation.columns import Table
 from tailsvm._runtime.arrays import Array
@@ -39,12 +40,12 @@ def plot_curves(
     """
     check_is_fitted(model)
     if is_classifier(model):
-        raise ValueError("plot_curves draws a regressor's curves; this model is a classifier.")
+        raise InputError("plot_curves draws a regressor's curves; this model is a classifier.")
     refuse_distributed("plot_curves", X, y)
     table = columns.read(X)
     position = _position(table, column)
     if y is not None and np.shape(y) != (len(table),):
-        raise ValueError(f"y must have a value for each of {len(table)} rows; got {np.shape(y)}.")
+        raise InputError(f"y must have a value for each of {len(table)} rows; got {np.shape(y)}.")
     rows = _along(X, table, position, at)
     curves = model.predict(rows).reshape(len(rows), -1)
     along, ax = table.columns[position], axes_or_new(ax)
@@ -73,7 +74,7 @@ def _position(table: Table, column: int | str | None) -> int:
     if column is None and len(names) == 1:
         return 0
     if column not in names:
-        raise ValueError(f"column must be one of {names}; got {column!r}.")
+        raise InputError(f"column must be one of {names}; got {column!r}.")
     return names.index(column)
 
 
@@ -89,9 +90,9 @@ def _typical(table: Table, position: int) -> int:
 def _along(X: Any, table: Table, position: int, at: Any) -> Any:
     """Rows of X's own type, in which one column runs over its range and the others stand still."""
     if at is not None and columns.read(at).columns != table.columns:
-        raise ValueError("at must have the same columns as X.")
+        raise InputError("at must have the same columns as X.")
     if at is not None and len(at) != 1:
-        raise ValueError(f"at must be a table of one row; it has {len(at)}.")
+        raise InputError(f"at must be a table of one row; it has {len(at)}.")
     typical = [_typical(table, j) if at is None else 0 for j in range(len(table.columns))]
     source, along = X if at is None else at, table.columns[position]
     values, firsts = np.unique(table.column(position), return_index=True)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import (
     BLACK,
@@ -113,11 +114,11 @@ def plot_influential_rows(
 ) -> Axes:
     """Draw the rows that `Influence.rows(at)` ranks highest. `labels` has one for each row."""
     if not (isinstance(count, Integral) and count > 0):
-        raise ValueError(f"count must be a positive whole number; got {count!r}.")
+        raise InputError(f"count must be a positive whole number; got {count!r}.")
     rows = influence.rows(at)
     names = [f"Row {i}" for i in range(len(rows["influence"]))] if labels is None else list(labels)
     if len(names) != len(rows["influence"]):
-        raise ValueError(f"labels has {len(names)} entries for {len(rows['influence'])} rows.")
+        raise InputError(f"labels has {len(names)} entries for {len(rows['influence'])} rows.")
     top = np.argsort(-rows["influence"], kind="stable")[:count]
     ax, places = axes_or_new(ax), np.arange(len(top))
     is_up = rows["multiplier"][top] > 0
@@ -154,14 +155,14 @@ def plot_bias(
 
     shares, failures = np.unique(np.asarray(fractions, float)), influence._bound_failures(True)
     if len(shares) == 0 or shares[0] <= 0:
-        raise ValueError(f"fractions must be positive, for a logarithmic axis; got {fractions!r}.")
+        raise InputError(f"fractions must be positive, for a logarithmic axis; got {fractions!r}.")
     hold = not failures
     if y_q is None:
         biases = influence.largest_bias(shares, X_q, hold)["bias"]
     else:
         biases = np.array([influence.bias(s, X_q, y_q, weights, hold).norm for s in shares])
     if np.isinf(biases).any():
-        raise ValueError(f"One point can bias this fit without limit: {failures[0]}. Give y_q.")
+        raise InputError(f"One point can bias this fit without limit: {failures[0]}. Give y_q.")
     ax = axes_or_new(ax)
     if hold:
         worst = shares * influence.bias_bound(1, hold_intercept=True)
@@ -212,12 +213,12 @@ def _in_order(X: Any, column: int | str | None) -> tuple[Any, Array, str]:
     elif np.ndim(X) == 2:
         columns = dict(enumerate(np.asarray(X).T))
     else:
-        raise ValueError("X must be a table, with a row for each point; use X[:, None].")
+        raise InputError("X must be a table, with a row for each point; use X[:, None].")
     varying = [key for key, values in columns.items() if np.any(values != values[:1])]
     if column is None and len(varying) != 1:
-        raise ValueError(f"{len(varying)} columns of X vary; name one to plot along with column=.")
+        raise InputError(f"{len(varying)} columns of X vary; name one to plot along with column=.")
     key = varying[0] if column is None else column
     if key not in columns:
-        raise ValueError(f"column must be one of {list(columns)}; got {column!r}.")
+        raise InputError(f"column must be one of {list(columns)}; got {column!r}.")
     order = np.argsort(columns[key], kind="stable")
     return _take(X, order), columns[key][order], literal(key) if is_frame else "x"

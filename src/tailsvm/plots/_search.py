@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection.search import SVMSearchCV
 from tailsvm.kernels._base import Scaled, Sum
@@ -29,7 +30,7 @@ def plot_validation_surface(search: SVMSearchCV, *, ax: Axes | None = None) -> A
     settings gets a row, along λ or C. A number after a kernel's name is its least width.
     """
     if not isinstance(search, SVMSearchCV):
-        raise ValueError(f"search must be a fitted SVMSearchCV; got {search!r}.")
+        raise InputError(f"search must be a fitted SVMSearchCV; got {search!r}.")
     check_is_fitted(search)
     results, chosen = search.cv_results_, search.best_index_
     varied = {
@@ -40,7 +41,7 @@ def plot_validation_surface(search: SVMSearchCV, *, ax: Axes | None = None) -> A
     sizes = {name: _sizes(name, values) for name, values in varied.items()}
     scales = sorted((n for n in varied if len(sizes[n])), key=lambda n: n not in ("lam", "C"))
     if not scales:
-        raise ValueError("The search varied no positive number, such as lam, to plot along.")
+        raise InputError("The search varied no positive number, such as lam, to plot along.")
     ax, shortfalls = axes_or_new(ax), results["mean_test_score"].max() - results["mean_test_score"]
     x, others = sizes[scales[0]], [name for name in varied if name != scales[0]]
     if not others:

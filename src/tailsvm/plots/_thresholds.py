@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from tailsvm._errors import InputError
 from tailsvm.plots._style import (
     BLUE,
     GREY,
@@ -99,7 +100,7 @@ def _thresholds(sample: Sample, thresholds: ArrayLike | None, count: int) -> Flo
         return grid
     most = min(sample.counts.sum() / 2, sample.above(sample.values.min()).counts.sum())
     if most < _FEWEST_PLOTTED:
-        raise ValueError(
+        raise InputError(
             f"Only {most:g} values lie in the upper half of the sample, and the default "
             f"thresholds need {_FEWEST_PLOTTED}. Give thresholds."
         )

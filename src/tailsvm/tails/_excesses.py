@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from tailsvm._errors import InputError
 from tailsvm._preparation import statistics
 from tailsvm.tails._distribution import Floats
 from tailsvm.tails._fit import fit_tail
@@ -60,13 +61,13 @@ def _check_count(standard: Sample, level: float) -> None:
     tail = standard.above(0)
     count = tail.counts.sum()
     if count < FEWEST_EXCEEDANCES <= len(tail.values):
-        raise ValueError(
+        raise InputError(
             f"As repeats, the weights above the {level:g} curve count {count:g} exceedances, and "
             f"a tail needs {FEWEST_EXCEEDANCES}. If they are not counts, set "
             "weight_kind='sampling'."
         )
     if count < FEWEST_EXCEEDANCES:
-        raise ValueError(
+        raise InputError(
             f"The {level:g} curve leaves {count:g} exceedances among {standard.counts.sum():g} "
             f"observations, and a tail needs at least {FEWEST_EXCEEDANCES}. Lower "
             "threshold_quantile, or give more rows or a smoother estimator."

@@ -7,6 +7,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tailsvm._errors import InputError
 from tailsvm.tails._likelihood import BOUNDARY, Likelihood, Ray, most_likely
 from tailsvm.tails._result import GPDFit, TailWarning
 from tailsvm.tails._sample import FEWEST_EXCEEDANCES, Sample, WeightKind, check_sample
@@ -91,16 +92,16 @@ def fit_tail(sample: Sample, threshold: float) -> tuple[GPDFit, list[str]]:
 
 def _choose_threshold(sample: Sample, threshold: float | None, n_extremes: int | None) -> float:
     if (threshold is None) == (n_extremes is None):
-        raise ValueError(
+        raise InputError(
             f"Give one of threshold and n_extremes; got threshold={threshold} and "
             f"n_extremes={n_extremes}."
         )
     if threshold is not None:
         if not math.isfinite(threshold):
-            raise ValueError(f"threshold must be finite; got {threshold}.")
+            raise InputError(f"threshold must be finite; got {threshold}.")
         return float(threshold)
     if not isinstance(n_extremes, Integral) or n_extremes < FEWEST_EXCEEDANCES:
-        raise ValueError(
+        raise InputError(
             f"n_extremes must be an integer of at least {FEWEST_EXCEEDANCES}; got {n_extremes!r}."
         )
     return float(sample.threshold_for(int(n_extremes)))
@@ -111,24 +112,24 @@ def check_exceedances(sample: Sample, threshold: float) -> None:
     tail = sample.above(threshold)
     count, largest = tail.counts.sum(), float(sample.values.max())
     if count < FEWEST_EXCEEDANCES <= len(tail.values):
-        raise ValueError(
+        raise InputError(
             f"As repeats, the weights above the threshold {threshold:g} count {count:g} "
             f"exceedances, and a fit needs {FEWEST_EXCEEDANCES}. If they are not counts, pass "
             "weight_kind='sampling'; else lower the threshold."
         )
     if count < FEWEST_EXCEEDANCES:
-        raise ValueError(
+        raise InputError(
             f"The threshold {threshold:g} leaves {count:g} exceedances (the largest value is "
             f"{largest:g}), and a fit needs at least {FEWEST_EXCEEDANCES}. Lower the threshold, "
             "or give n_extremes."
         )
     if tail.values.min() == largest:
-        raise ValueError(
+        raise InputError(
             f"All {count:g} exceedances are tied at {largest:g}, as at a policy limit, so they "
             "say nothing of the tail's shape. Lower the threshold, or fit the uncapped values."
         )
     if math.isinf(largest - threshold):
-        raise ValueError(
+        raise InputError(
             f"The excess of {largest:g} over the threshold {threshold:g} overflows. Divide the "
             "values by a constant."
         )

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from tailsvm._errors import InputError
 from tailsvm._estimators.quantile import KernelQuantileRegressor
 from tailsvm._preparation.rows import checked_weights
 from tailsvm._runtime.dask_data import refuse_distributed
@@ -98,7 +99,7 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
     def _curve_levels(self) -> list[float]:
         top = self.threshold_quantile
         if not (isinstance(top, Real) and 0.5 < top < 1):
-            raise ValueError(
+            raise InputError(
                 f"threshold_quantile must lie strictly between 0.5 and 1; got {top!r}."
             )
         body = _checked_levels(np.append(self.body_quantiles, 0.5), "body_quantiles")
@@ -108,7 +109,7 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         given = SVMSearchCV(KernelQuantileRegressor()) if self.estimator is None else self.estimator
         is_search = isinstance(given, SVMSearchCV)
         if not isinstance(getattr(given, "estimator", given), KernelQuantileRegressor):
-            raise ValueError(
+            raise InputError(
                 "estimator must be a KernelQuantileRegressor, an SVMSearchCV of one, or None; "
                 f"got {given!r}."
             )
@@ -155,12 +156,12 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         rows, values = self._at(X), np.asarray(value, dtype=float)
         columns, n_rows = values if values.ndim > 1 else values.reshape(-1, 1), len(rows.curves)
         if columns.ndim > 2 or len(columns) not in (1, n_rows):
-            raise ValueError(
+            raise InputError(
                 f"value must be a number, or have an entry for each of X's {n_rows} rows; got "
                 f"shape {values.shape}. For several values at every row, pass [[a, b, ...]]."
             )
         if np.isnan(values).any():
-            raise ValueError("value must not be NaN.")
+            raise InputError("value must not be NaN.")
         found = rows.exceedance_probabilities(np.broadcast_to(columns, (n_rows, columns.shape[1])))
         return found if values.ndim == 2 else found[:, 0]
 
@@ -190,7 +191,7 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         sample, weights = self._sample(y, sample_weight)
         rows, covered = self._at(X), self._covered(levels)
         if len(rows.curves) != len(weights):
-            raise ValueError(f"X has {len(rows.curves)} rows, but y has {len(weights)}.")
+            raise InputError(f"X has {len(rows.curves)} rows, but y has {len(weights)}.")
         return count_exceedances(sample, rows.quantiles(covered)[weights > 0], covered)
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -207,7 +208,7 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
     def _covered(self, levels: ArrayLike) -> Floats:
         checked, lowest = _checked_levels(levels, "levels"), self.estimator_.quantile_[0]
         if checked.min() < lowest:
-            raise ValueError(
+            raise InputError(
                 f"levels must be at least {lowest:g}, the lowest curve's; got {checked.min():g}. "
                 "Add a lower level to body_quantiles."
             )
@@ -218,7 +219,7 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
     ) -> tuple[Floats, Floats]:
         rows, checked = self._at(X), _checked_levels(levels, "levels")
         if checked.min() < rows.levels[-1]:
-            raise ValueError(
+            raise InputError(
                 f"Intervals are for the tail, from level {rows.levels[-1]:g} up; got "
                 f"{checked.min():g}. Influence.confidence_band gives a band for a curve."
             )
@@ -230,7 +231,7 @@ def _checked_levels(levels: Any, name: str) -> Floats:
     checked = finite_column(np.atleast_1d(levels), name)
     outside = (checked <= 0) | (checked >= 1)
     if outside.any():
-        raise ValueError(f"{name} must lie strictly between 0 and 1; got {checked[outside][0]:g}.")
+        raise InputError(f"{name} must lie strictly between 0 and 1; got {checked[outside][0]:g}.")
     return checked
 
 

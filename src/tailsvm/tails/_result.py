@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tailsvm._errors import InputError
 from tailsvm.tails._distribution import Floats, excess_quantile, excess_shortfall, hazard
 from tailsvm.tails._likelihood import Likelihood
 from tailsvm.tails._region import Rim, trace_rim
@@ -90,7 +91,7 @@ class GPDFit:
         values = np.asarray(value, dtype=float)
         outside = ~(values >= self.threshold)
         if outside.any():
-            raise ValueError(
+            raise InputError(
                 f"value must be at least the threshold, {self.threshold}, where the tail starts; "
                 f"got {values[outside][0]}."
             )
@@ -124,11 +125,11 @@ class GPDFit:
         levels = np.asarray(level, dtype=float)
         outside = ~((levels > 0) & (levels < 1))
         if outside.any():
-            raise ValueError(f"level must lie strictly between 0 and 1; got {levels[outside][0]}.")
+            raise InputError(f"level must lie strictly between 0 and 1; got {levels[outside][0]}.")
         lowest = 1 - self.exceedance_rate
         # The slack lets the threshold's own level through, however it was rounded.
         if (levels < lowest - 4 * np.finfo(float).eps).any():
-            raise ValueError(
+            raise InputError(
                 f"level must be at least {lowest}, where the tail starts; got {levels.min()}. "
                 "Use the sample's own quantile, or lower the threshold."
             )

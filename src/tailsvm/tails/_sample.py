@@ -6,6 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tailsvm._errors import InputError
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm.tails._distribution import Floats
 
@@ -48,7 +49,7 @@ class Sample:
         below = np.searchsorted(from_top, n_extremes) + 1
         if np.any(below >= len(distinct)):
             available = self.above(distinct[0]).counts.sum()
-            raise ValueError(
+            raise InputError(
                 f"n_extremes is {n_extremes}, but only {available:g} values lie above the "
                 "smallest one. Lower n_extremes, or give a threshold."
             )
@@ -72,20 +73,20 @@ def check_sample(
 ) -> Sample:
     """Return the rows of positive weight, or raise an error that names what is wrong."""
     if weight_kind not in get_args(WeightKind):
-        raise ValueError(f"weight_kind must be 'repeats' or 'sampling'; got {weight_kind!r}.")
+        raise InputError(f"weight_kind must be 'repeats' or 'sampling'; got {weight_kind!r}.")
     column = finite_column(values, "values")
     if sample_weight is None:
         return Sample(column, np.ones_like(column), weight_kind)
     weights = finite_column(sample_weight, "sample_weight")
     if len(weights) != len(column):
-        raise ValueError(f"sample_weight has {len(weights)} entries for {len(column)} values.")
+        raise InputError(f"sample_weight has {len(weights)} entries for {len(column)} values.")
     if weights.min() < 0:
-        raise ValueError(
+        raise InputError(
             f"sample_weight must not be negative; got {weights.min():g} at position "
             f"{weights.argmin()}."
         )
     if weights.max() == 0:
-        raise ValueError("sample_weight is zero everywhere; give some values a positive weight.")
+        raise InputError("sample_weight is zero everywhere; give some values a positive weight.")
     return Sample(column[weights > 0], weights[weights > 0], weight_kind)
 
 
@@ -95,14 +96,14 @@ def finite_column(numbers: ArrayLike, name: str) -> Floats:
     try:
         column = np.asarray(numbers, dtype=float)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be numbers: {error}.") from error
+        raise InputError(f"{name} must be numbers: {error}.") from error
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1 or column.size == 0:
-        raise ValueError(f"{name} must be one column of numbers; got shape {column.shape}.")
+        raise InputError(f"{name} must be one column of numbers; got shape {column.shape}.")
     bad = np.flatnonzero(~np.isfinite(column))
     if bad.size:
-        raise ValueError(
+        raise InputError(
             f"{name} must be finite; got {column[bad[0]]} at position {bad[0]} ({bad.size} in "
             "all). Remove or mend those rows."
         )
@@ -112,4 +113,4 @@ def finite_column(numbers: ArrayLike, name: str) -> Floats:
 def check_confidence(confidence: float) -> None:
     """Refuse a confidence that is no probability, such as 95."""
     if not 0 < confidence < 1:
-        raise ValueError(f"confidence must lie strictly between 0 and 1; got {confidence}.")
+        raise InputError(f"confidence must lie strictly between 0 and 1; got {confidence}.")

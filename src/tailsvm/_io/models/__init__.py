@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from tailsvm._errors import InputError
 from tailsvm._io.models import archive, estimators, origin, parts, tails
 from tailsvm._io.models.origin import Origin
 from tailsvm._io.models.values import Packer, Unpacker, refuse
@@ -45,7 +46,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def write_model(content: ModelFile, path: str | os.PathLike[str]) -> None:
     if isinstance(content.model, str | os.PathLike):
-        raise ValueError("save takes the model first, and then the path.")
+        raise InputError("save takes the model first, and then the path.")
     packer = Packer(RECORDS)
     packed = {"model": packer.pack(content.model), "origin": packer.pack(content.origin)}
     if not _is_model(content.model):
@@ -53,7 +54,7 @@ def write_model(content: ModelFile, path: str | os.PathLike[str]) -> None:
     try:  # Whatever is written must load, even if settings were changed after the fit.
         _unpack(packed, packer.arrays)
     except archive.Damaged as error:
-        raise ValueError(f"This model cannot be saved: {error}.") from None
+        raise InputError(f"This model cannot be saved: {error}.") from None
     archive.write(path, packed, packer.arrays)
 
 
@@ -61,7 +62,7 @@ def read_model(path: str | os.PathLike[str]) -> ModelFile:
     try:
         return _unpack(*archive.read(path))
     except archive.Damaged as error:
-        raise ValueError(
+        raise InputError(
             f"The model file {path} is damaged: {error}. Copy it anew, or fit the model again."
         ) from None
 

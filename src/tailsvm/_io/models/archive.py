@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tailsvm._errors import InputError
 from tailsvm._io.atomic import replacing
 from tailsvm._runtime.arrays import Array
 from tailsvm._version import __version__
@@ -29,7 +30,7 @@ _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, 
 Path = str | os.PathLike[str]
 
 
-class Damaged(ValueError):
+class Damaged(InputError):
     """The bytes are not those that `save` wrote. The message is a clause that says how."""
 
 
@@ -50,12 +51,12 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The document, and all members by name."""
     with open(path, "rb") as file:
         if file.read(2) != b"PK":
-            raise ValueError(f"{path} is not a tailsvm model file.")
+            raise InputError(f"{path} is not a tailsvm model file.")
         try:
             with zipfile.ZipFile(file) as archive:
                 names = archive.namelist()
                 if _DOCUMENT not in names and _CHECKSUMS not in names:
-                    raise ValueError(f"{path} is not a tailsvm model file.")
+                    raise InputError(f"{path} is not a tailsvm model file.")
                 _check_limits(path, {name: archive.getinfo(name).file_size for name in names})
                 # A later version may check its members in another way, so it is told apart first.
                 document = _document(path, _member(archive, _DOCUMENT))
@@ -84,12 +85,12 @@ def _document(path: Path, data: bytes) -> dict[str, Any]:
     except ValueError:
         raise Damaged(f"{_DOCUMENT} is not JSON") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise ValueError(f"{path} is not a tailsvm model file.")
+        raise InputError(f"{path} is not a tailsvm model file.")
     version = document.get("version")
     if type(version) is not int or version < 1:
         raise Damaged("it has no version number")
     if version > VERSION:
-        raise ValueError(
+        raise InputError(
             f"{path} is in version {version} of the format, which is newer than tailsvm "
             f"{__version__} can read. Upgrade tailsvm."
         )
@@ -109,7 +110,7 @@ def _check_limits(path: Path, sizes: Mapping[str, int]) -> None:
         ("members", len(sizes), MAX_MEMBERS),
     ):
         if size > limit:
-            raise ValueError(f"The model file {path} has {size:,} {what}; the limit is {limit:,}.")
+            raise InputError(f"The model file {path} has {size:,} {what}; the limit is {limit:,}.")
 
 
 def array_to_bytes(array: Array) -> bytes | None:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tailsvm._errors import InputError
 from tailsvm._io.models.archive import Damaged, array_from_bytes, array_to_bytes
 
 Check = Callable[[Any], bool]
@@ -36,7 +37,7 @@ class Omitted:
     name: str
 
     def __call__(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise ValueError(f"The model file could not hold {self.name}; set it again by set_params.")
+        raise InputError(f"The model file could not hold {self.name}; set it again by set_params.")
 
     __iter__ = __call__
 
@@ -46,7 +47,7 @@ def name_of(thing: Any) -> str:
 
 
 def refuse(thing: Any) -> NoReturn:
-    raise ValueError(
+    raise InputError(
         f"{name_of(thing)} cannot be saved: a model file holds no code, so it takes only tailsvm's "
         "own estimators, kernels and losses. Python's pickle can store this model."
     )

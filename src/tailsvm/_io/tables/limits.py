@@ -1,5 +1,7 @@
 """The limits on a table, and the error that refuses one."""
 
+from tailsvm._errors import InputError
+
 MAX_COLUMNS = 2_000
 MAX_CATEGORIES = 1_000  # in one column
 MAX_CELL_LENGTH = 100_000  # characters; below the csv module's own limit, and thrice Excel's
@@ -8,7 +10,7 @@ MAX_WORKBOOK_BYTES = 1_000_000_000  # unpacked
 MAX_SHEET_CELLS = 50_000_000  # from A1 to the last filled row and column
 
 
-class TableError(ValueError):
+class TableError(InputError):
     """A table cannot be read as asked. The message says where, why and what to do."""
 
 

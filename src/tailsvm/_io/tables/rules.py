@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from tailsvm._errors import InputError
 from tailsvm._io.tables.limits import TableError
 
 KINDS = ("number", "text", "boolean", "date", "datetime")
@@ -60,7 +61,7 @@ class Column:
         spellings = (None, ".", ",") if self.kind == "number" else (None, *DATE_ORDERS)
         texts = all(isinstance(text, str) for text in (self.name, *self.categories))
         if not texts or self.kind not in KINDS or self.spelling not in spellings:
-            raise ValueError(f"column {self.name!r} has no valid rule")
+            raise InputError(f"column {self.name!r} has no valid rule")
 
 
 @dataclass(frozen=True)

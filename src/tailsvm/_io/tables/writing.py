@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
+from tailsvm._errors import InputError
 from tailsvm._io.tables import numbers
 from tailsvm._io.tables.prediction import Piece
 
@@ -39,7 +40,7 @@ def _for_all_rows(piece: Piece, predictions: Mapping[str, Any]) -> list[pl.Serie
     columns = []
     for name, values in predictions.items():
         if len(values) != len(piece.X):
-            raise ValueError(f"{name!r} has {len(values)} values for {len(piece.X)} rows")
+            raise InputError(f"{name!r} has {len(values)} values for {len(piece.X)} rows")
         as_list = getattr(values, "dtype", None) == "object"  # polars keeps such arrays opaque
         columns.append(pl.Series(name, list(values) if as_list else values).gather(places))
     return columns
