@@ -13,6 +13,7 @@ from tailsvm._solvers.problem import Budget, Expansion, Objective
 from tailsvm._solvers.terms import typical_multiplier
 from tailsvm._solvers.workspace import Start, Workspace
 from tailsvm.kernels import Kernel
+from tailsvm.kernels._evaluation import fill
 from tailsvm.kernels._matrix import apply, starts_a_site
 
 _TILE = 768
@@ -123,7 +124,7 @@ class Sample(Points):
         def work(rows: slice) -> None:
             for some in slices(len(centres), side):
                 tile: Array = np.empty((len(X[rows]), len(centres[some])), dtype)
-                self.kernel._fill(X[rows], centres[some], tile)
+                fill(self.kernel, X[rows], centres[some], tile)
                 out[rows] += tile @ coef[some]
 
         self.resources.map(work, slices(len(X), side))

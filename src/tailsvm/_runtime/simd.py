@@ -191,6 +191,16 @@ def where_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def where_unequal(_: Any, a: Any, b: Any, then: Any) -> Any:
+    """`then` in the lanes where a ≠ b, and 0 in the rest."""
+    return a(a, b, then), _lanewise(
+        lambda builder, v, a, b, x: builder.select(
+            builder.fcmp_unordered("!=", a, b), x, v.constant(0)
+        )
+    )
+
+
+@intrinsic
 def largest(_: Any, a: Any) -> Any:
     """The largest lane. No lane may be NaN."""
     name = f"llvm.vector.reduce.fmax.{a.suffix}"

@@ -19,6 +19,7 @@ from scipy.optimize import minimize
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection.inverse import invert
 from tailsvm.kernels import Gaussian, Matern12, Matern32
+from tailsvm.kernels._evaluation import fill
 from tailsvm.kernels._standard import BY_NAME
 
 _SLOPES = {
@@ -104,7 +105,7 @@ def _fill_slope(name: str, points: Array, k: Array, out: Array) -> float:
         np.divide(k, out, out=out)
         return -1.0
     kernel, factor = _SLOPES[name]
-    kernel._fill(points, points, out)
+    fill(kernel, points, points, out)
     return factor
 
 

@@ -16,6 +16,7 @@ from tailsvm._runtime.arrays import EPS, Array, slices
 from tailsvm._runtime.simd import compiled
 from tailsvm._runtime.threads import Resources
 from tailsvm.kernels import Kernel
+from tailsvm.kernels._evaluation import fill, multiply
 from tailsvm.kernels._matrix import apply, block
 
 
@@ -102,7 +103,7 @@ class Factor:
             for start in range(rows.start, rows.stop, size):
                 some = slice(start, min(start + size, rows.stop))
                 K = storage[: self.rank * (some.stop - start)].reshape(self.rank, -1)
-                self.kernel._fill(self.pivots, X[some], K)
+                fill(self.kernel, self.pivots, X[some], K)
                 _substitute(L, K, panel, np.empty((0, 0)) if Z is None else Z[some], norms[start:])
 
         resources.map(work, slices(len(X), size * max(1, min(len(X) // (8 * size), 32))))
@@ -124,7 +125,7 @@ class Factor:
         """Zᵀ α, without Z."""
 
         def part(rows: slice) -> Array:
-            return self.kernel._apply(self.pivots, X[rows], alpha[rows], float)
+            return multiply(self.kernel, self.pivots, X[rows], alpha[rows], float)
 
         parts = resources.map(part, slices(len(X), max(2048, min(len(X) // 8, 2**22 // self.rank))))
         return self.coordinates(sum(parts, np.zeros((self.rank, *alpha.shape[1:]))))

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array, slices
 
-_TILE_ROWS, _TILE_COLUMNS = 64, 512  # A tile and its temporaries stay in the processor's cache.
+_DIAGONAL_ROWS = 64  # Few entries are wasted beside the diagonal, and few calls are made.
 
 
 class Kernel(ABC):
@@ -40,7 +40,7 @@ class Kernel(ABC):
     def diagonal(self, X: Array) -> Array:
         """k(x, x) for each row of X."""
         out = np.empty(len(X))
-        for rows in slices(len(X), _TILE_ROWS):
+        for rows in slices(len(X), _DIAGONAL_ROWS):
             out[rows] = np.diagonal(self.block(X[rows], X[rows]))
         return out
 
@@ -67,45 +67,11 @@ class Kernel(ABC):
 
     __rmul__ = __mul__
 
-    # The methods below are what the solvers call. Built-in kernels have faster forms of them.
-
-    def _fill(self, X: Array, Y: Array, out: Array) -> None:
-        """Write `block(X, Y)` into `out`, whose type says how much precision is wanted."""
-        for rows in slices(len(X), _TILE_ROWS):
-            for columns in slices(len(Y), _TILE_COLUMNS):
-                out[rows, columns] = self.block(X[rows], Y[columns])
-
-    def _apply(self, X: Array, Y: Array, coef: Array, dtype: Any) -> Array:
-        """`block(X, Y) @ coef`, a tile at a time; `dtype` is the least precision wanted."""
-        out = np.zeros((len(X), *coef.shape[1:]))
-        for columns in slices(len(Y), _TILE_COLUMNS):
-            for rows in slices(len(X), 2 * _TILE_ROWS):
-                tile = np.empty((len(X[rows]), len(Y[columns])))
-                self._fill(X[rows], Y[columns], tile)
-                out[rows] += tile @ coef[columns]
-        return out
-
-    def _at(self, X: Array, dtype: Any) -> Callable[[Array, Array], Array]:
-        """`_apply` as a function of Y and coef, for rows that meet many of them."""
-        return lambda Y, coef: self._apply(X, Y, coef, dtype)
-
-    def _both(
-        self, X: Array, Y: Array, coef: Array, back: Array, dtype: Any
-    ) -> tuple[Array, Array]:
-        """`block(X, Y) @ coef` and `back @ block(X, Y)`."""
-        return self._apply(X, Y, coef, dtype), self._apply(Y, X, back, dtype)
-
 
 @dataclass(frozen=True)
 class _Pair(Kernel):
     left: Kernel
     right: Kernel
-
-    def _combine(self, operation: np.ufunc, X: Array, Y: Array, out: Array) -> None:
-        self.left._fill(X, Y, out)
-        other = np.empty_like(out)
-        self.right._fill(X, Y, other)
-        operation(out, other, out=out)
 
 
 @dataclass(frozen=True)
@@ -126,12 +92,6 @@ class Sum(_Pair):
     def is_dense(self) -> bool:
         return self.left.is_dense or self.right.is_dense
 
-    def _fill(self, X: Array, Y: Array, out: Array) -> None:
-        self._combine(np.add, X, Y, out)
-
-    def _apply(self, X: Array, Y: Array, coef: Array, dtype: Any) -> Array:
-        return self.left._apply(X, Y, coef, dtype) + self.right._apply(X, Y, coef, dtype)
-
 
 @dataclass(frozen=True)
 class Product(_Pair):
@@ -146,9 +106,6 @@ class Product(_Pair):
     @property
     def bound(self) -> float:
         return self.left.bound * self.right.bound
-
-    def _fill(self, X: Array, Y: Array, out: Array) -> None:
-        self._combine(np.multiply, X, Y, out)
 
 
 @dataclass(frozen=True)
@@ -176,40 +133,29 @@ class Scaled(Kernel):
     def is_dense(self) -> bool:
         return self.kernel.is_dense
 
-    def _fill(self, X: Array, Y: Array, out: Array) -> None:
-        self.kernel._fill(X, Y, out)
-        out *= self.factor
-
-    def _apply(self, X: Array, Y: Array, coef: Array, dtype: Any) -> Array:
-        return self.factor * self.kernel._apply(X, Y, coef, dtype)
-
 
 @dataclass(frozen=True)
-class _Mapped(Kernel):
+class Mapped(Kernel):
+    """`kernel` on the images of the rows."""
+
     kernel: Kernel
 
     @abstractmethod
-    def _map(self, X: Array) -> Array: ...
+    def map(self, X: Array) -> Array: ...
 
     def block(self, X: Array, Y: Array) -> Array:
-        return self.kernel.block(self._map(X), self._map(Y))
+        return self.kernel.block(self.map(X), self.map(Y))
 
     def diagonal(self, X: Array) -> Array:
-        return self.kernel.diagonal(self._map(X))
+        return self.kernel.diagonal(self.map(X))
 
     @property
     def bound(self) -> float:
         return self.kernel.bound
 
-    def _fill(self, X: Array, Y: Array, out: Array) -> None:
-        self.kernel._fill(self._map(X), self._map(Y), out)
-
-    def _apply(self, X: Array, Y: Array, coef: Array, dtype: Any) -> Array:
-        return self.kernel._apply(self._map(X), self._map(Y), coef, dtype)
-
 
 @dataclass(frozen=True)
-class OnColumns(_Mapped):
+class OnColumns(Mapped):
     """`kernel` on the chosen columns; made by `Kernel.on`."""
 
     columns: tuple[Any, ...]
@@ -219,16 +165,16 @@ class OnColumns(_Mapped):
         if not is_valid or not all(is_valid):
             raise InputError(f"columns must be positions or names; got {self.columns!r}.")
 
-    def _map(self, X: Array) -> Array:
+    def map(self, X: Array) -> Array:
         return X[:, list(self.columns)]
 
 
 @dataclass(frozen=True)
-class Composed(_Mapped):
+class Composed(Mapped):
     """`kernel` after a map of the rows; made by `Kernel.compose`."""
 
     function: Callable[[Array], Array]
 
-    def _map(self, X: Array) -> Array:
+    def map(self, X: Array) -> Array:
         mapped = np.asarray(self.function(X), float)
         return mapped[:, None] if mapped.ndim == 1 else mapped

@@ -90,8 +90,7 @@ class Chain:
 
     def __init__(self, x: Array, rate: float, g: tuple[float, float, float]) -> None:
         self._x, self._rate, self._g = x, rate, g
-        self._gaps = self._distances(np.diff(x, prepend=-np.inf, append=np.inf))
-        self._decays = np.exp(-self._gaps)
+        self._gaps, self._decays = self._links(x)
 
     @classmethod
     def of(cls, kernel: Any, X: Array) -> "Chain | None":
@@ -103,6 +102,11 @@ class Chain:
 
     def _distances(self, differences: Array) -> Array:
         return np.minimum(differences, _FAR / self._rate) * self._rate
+
+    def _links(self, x: Array) -> tuple[Array, Array]:
+        """The distance d before each point and after the last, and exp(−d)."""
+        gaps = self._distances(np.diff(x, prepend=-np.inf, append=np.inf))
+        return gaps, np.exp(-gaps)
 
     def _states(self, coef: Array) -> Array:
         out = np.zeros((2, 3, len(coef) + 1))
@@ -127,12 +131,12 @@ class Chain:
 
     def solver(self, rows: Array, ridge: Array) -> Callable[[Array], Array]:
         """The function that solves with K[rows, rows] + diag(ridge), for increasing rows."""
-        part, w = Chain(self._x[rows], self._rate, self._g), np.empty((len(rows), 4))
-        _factorise(part._gaps, part._decays, self._g, ridge, w)
+        (gaps, decays), w = self._links(self._x[rows]), np.empty((len(rows), 4))
+        _factorise(gaps, decays, self._g, ridge, w)
 
         def solve(rhs: Array) -> Array:
             s = np.array(rhs, float)
-            _substitute(part._gaps, part._decays, w, s)
+            _substitute(gaps, decays, w, s)
             return s
 
         return solve

@@ -37,13 +37,14 @@ def _profile(half: Any, shape: int) -> Any:
 
 
 @inlined
-def _two_rows(panels: Array, start: int, centres: Array, i: int, shape: int) -> Any:
+def _two_rows(panels: Array, start: int, centres: Array, i: int, form: Any) -> Any:
     """Centres i and i + 1 against one panel. Two at a time halve the loads.
 
-    A panel holds −x and then ‖x‖²/2. A centre ends in ‖c‖²/2, or in −1 to ask for differences.
+    A panel holds the d numbers −x and then ‖x‖²/2. A centre holds c and then ‖c‖²/2, or −1 to ask
+    for differences. Both end in a pair for each category: its code, and its indicator's square / 2.
     """
-    d, width = centres.shape[1] - 1, simd.lanes(centres)
-    one, two = i * (d + 1), (i + 1) * (d + 1)
+    (shape, d), size, width = form, centres.shape[1], simd.lanes(centres)
+    one, two = i * size, (i + 1) * size
     if centres[i, d] >= 0 and centres[i + 1, d] >= 0:
         norms = simd.load(panels, start + d * width)
         first, second = norms + simd.spread(centres, one + d), norms + simd.spread(centres, two + d)
@@ -59,29 +60,42 @@ def _two_rows(panels: Array, start: int, centres: Array, i: int, shape: int) -> 
             b = column + simd.spread(centres, two + k)
             first, second = a * a + first, b * b + second
         first, second = first * 0.5, second * 0.5
+    for k in range(d + 1, size, 2):
+        code, own = simd.load(panels, start + k * width), simd.load(panels, start + (k + 1) * width)
+        a, b = own + simd.spread(centres, one + k + 1), own + simd.spread(centres, two + k + 1)
+        first = first + simd.where_unequal(code, simd.spread(centres, one + k), a)
+        second = second + simd.where_unequal(code, simd.spread(centres, two + k), b)
     return _profile(first, shape), _profile(second, shape)
 
 
 @compiled
-def _lay_out(X: Array, factors: Array, limit: float, near: float, step: int, out: Array) -> None:
-    """Scale the rows of X into panels of `step` lanes, or with `step` = 1 into centres."""
-    d, sign = X.shape[1], -1.0 if step > 1 else 1.0
+def _lay_out(
+    X: Array, factors: Array, order: Array, d: int, limit: float, near: float, step: int, out: Array
+) -> None:
+    """Scale the rows of X into panels of `step` lanes, or with `step` = 1 into centres.
+
+    `order` lists the d columns of numbers, and then those of codes.
+    """
+    sign, size = -1.0 if step > 1 else 1.0, 2 * len(order) - d + 1
     lane = start = 0
     for i in range(len(X)):
         norm = 0.0
         for k in range(d):
-            value = min(max(X[i, k] * factors[k], -limit), limit)
+            value = min(max(X[i, order[k]] * factors[k], -limit), limit)
             out[start + k * step + lane] = sign * value
             norm += value * value / 2
         out[start + d * step + lane] = norm if norm <= near else -1.0
+        for k in range(d, len(order)):
+            code, at = X[i, order[k]], start + (2 * k - d + 1) * step + lane
+            out[at], out[at + step] = code, min(factors[k], limit) ** 2 / 2 if code >= 0 else 0.0
         lane += 1
         if lane == step:
-            lane, start = 0, start + (d + 1) * step
+            lane, start = 0, start + size * step
 
 
 @compiled
 def _products(
-    panels: Array, centres: Array, shape: int, coef: Array, out: Array, back: Any, scratch: Array
+    panels: Array, centres: Array, form: Any, coef: Array, out: Array, back: Any, scratch: Array
 ) -> None:
     """out += K coef. If `back` = (coef on the rows, out for the centres) is not empty, Kᵀ too."""
     width, stride = simd.lanes(centres), simd.lanes(centres) * centres.shape[1]
@@ -91,7 +105,7 @@ def _products(
         for panel in range(len(panels) // stride):
             total = simd.filled(centres, 0.0)
             for j in range(run, stop, 2):
-                a, b = _two_rows(panels, panel * stride, centres, j, shape)
+                a, b = _two_rows(panels, panel * stride, centres, j, form)
                 total = b * simd.spread(coef, j + 1) + (a * simd.spread(coef, j) + total)
                 if len(row_coef):
                     at, weights = (j - run) * width, simd.load(row_coef, panel * width)
@@ -104,11 +118,11 @@ def _products(
 
 
 @compiled
-def _block(panels: Array, centres: Array, shape: int, tail: Array, out: Array) -> None:
+def _block(panels: Array, centres: Array, form: Any, tail: Array, out: Array) -> None:
     width, (m, n) = simd.lanes(centres), out.shape
     for i in range(0, m, 2):
         for column in range(0, n, width):
-            a, b = _two_rows(panels, column * centres.shape[1], centres, i, shape)
+            a, b = _two_rows(panels, column * centres.shape[1], centres, i, form)
             if column + width <= n and i + 1 < m:
                 simd.store(out, i * n + column, a)
                 simd.store(out, (i + 1) * n + column, b)
@@ -123,22 +137,24 @@ def _block(panels: Array, centres: Array, shape: int, tail: Array, out: Array) -
 class Loops:
     """The loops for the rows X and one kernel, whose points are multiplied by `factors`."""
 
-    def __init__(self, X: Array, shape: int, factors: Array, dtype: Any) -> None:
-        self._shape, self._factors, self._dtype = shape, np.sqrt(2) * factors, dtype
+    def __init__(self, X: Array, shape: int, factors: Array, is_code: Array, dtype: Any) -> None:
+        self._order, d = np.argsort(is_code, kind="stable"), len(is_code) - int(is_code.sum())
+        self._form, self._size = (shape, d), 2 * len(is_code) - d + 1
+        self._factors, self._dtype = np.sqrt(2) * factors[self._order], dtype
         self._lanes = simd.lanes_of(dtype)
         self._limit = 1e15 if dtype == np.float32 else 1e150
         # The corner of Matérn ½ at distance 0 would turn one rounding into its square root.
-        self._near = _NEAR if shape != MATERN12 and len(factors) > _FEW_FEATURES else -1.0
+        self._near = _NEAR if shape != MATERN12 and d > _FEW_FEATURES else -1.0
         self._n_rows, self._panels = len(X), self._laid_out(X, np.inf, self._lanes, self._lanes)
 
     def _laid_out(self, X: Array, near: float, step: int, multiple: int) -> Array:
-        out = simd.aligned(-(-len(X) // multiple) * multiple * (X.shape[1] + 1), self._dtype)
+        out = simd.aligned(-(-len(X) // multiple) * multiple * self._size, self._dtype)
         points = np.require(X, float, ["C", "W"])
-        _lay_out(points, self._factors, self._limit, near, step, out)
+        _lay_out(points, self._factors, self._order, self._form[1], self._limit, near, step, out)
         return out
 
     def _centres(self, X: Array, near: float) -> Array:
-        return self._laid_out(X, near, 1, 2).reshape(-1, X.shape[1] + 1)
+        return self._laid_out(X, near, 1, 2).reshape(-1, self._size)
 
     def _padded(self, coef: Array) -> Array:
         padded = np.zeros(len(coef) + simd.PADDING, self._dtype)
@@ -155,10 +171,10 @@ class Loops:
         rows = self._lanes * max(1, 1024 // size)  # Their panels stay in the second-level cache.
         for start in range(0, self._n_rows, rows):
             some, pair = panels[start * size : (start + rows) * size], (back[start:], back_out)
-            _products(some, centres, self._shape, coef, out[start:], pair, scratch)
+            _products(some, centres, self._form, coef, out[start:], pair, scratch)
         return out[: self._n_rows], back_out[:-1]
 
     def fill(self, Y: Array, out: Array) -> None:
         """Write k(Y, X) into the C-contiguous `out`. Doubles get every digit, for the factor."""
         centres = self._centres(Y, self._near if self._dtype == np.float32 else -1.0)
-        _block(self._panels, centres, self._shape, np.empty(2 * self._lanes, self._dtype), out)
+        _block(self._panels, centres, self._form, np.empty(2 * self._lanes, self._dtype), out)

@@ -11,6 +11,7 @@ from tailsvm._runtime.arrays import Array, slices, spread_rows
 from tailsvm._runtime.threads import Resources
 from tailsvm.kernels._base import Kernel
 from tailsvm.kernels._chain import Chain
+from tailsvm.kernels._evaluation import fill, multiplier, multiply, multiply_both
 
 # Work is counted in entries × (features + 12), about the arithmetic of a radial kernel. A piece
 # is at least worth a thread's waking, and at most a small fraction of a second, for Ctrl-C.
@@ -41,7 +42,7 @@ def apply(
 
     def work(rows: slice) -> None:
         for some in slices(len(centres), most):
-            out[rows] += kernel._apply(X[rows], centres[some], coef[some], dtype)
+            out[rows] += multiply(kernel, X[rows], centres[some], coef[some], dtype)
 
     resources.map(work, _pieces(len(X), len(centres), X.shape[1], most))
     return out
@@ -56,8 +57,8 @@ def _symmetric(kernel: Kernel, X: Array, coef: Array, resources: Resources, dtyp
     def work(tile: tuple[slice, slice]) -> tuple[Array, Any]:
         a, b = tile
         if a == b:
-            return kernel._apply(X[a], X[a], coef[a], dtype), 0.0
-        return kernel._both(X[a], X[b], coef[b], coef[a], dtype)
+            return multiply(kernel, X[a], X[a], coef[a], dtype), 0.0
+        return multiply_both(kernel, X[a], X[b], coef[b], coef[a], dtype)
 
     out = np.zeros(len(X))
     for wave in slices(len(tiles), 64):
@@ -75,7 +76,7 @@ def block(
     """k(x, y) for all pairs, in `out`'s precision if that is given."""
     matrix = np.empty((len(X), len(Y))) if out is None else out
     pieces = _pieces(len(X), len(Y), X.shape[1], 4 * _MOST_CELLS // max(len(Y), 1))
-    resources.map(lambda rows: kernel._fill(X[rows], Y, matrix[rows]), pieces)
+    resources.map(lambda rows: fill(kernel, X[rows], Y, matrix[rows]), pieces)
     return matrix
 
 
@@ -158,7 +159,7 @@ class RowsOfMatrix:
         points, self._site = matrix.X.take(rows[is_new], axis=0), np.cumsum(is_new) - 1
         pieces = _pieces(len(points), 200, points.shape[1], 16 * _MOST_CELLS // points.shape[1])
         self._parts = matrix.resources.map(
-            lambda some: matrix.kernel._at(points[some], dtype), pieces
+            lambda some: multiplier(matrix.kernel, points[some], dtype), pieces
         )
         self._matrix = matrix
 

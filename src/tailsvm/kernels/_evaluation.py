@@ -1,0 +1,150 @@
+"""Blocks and products of any kernel on one thread, each by the fastest way that it allows.
+
+Every kernel has the slow way, which is `block` a tile at a time. Radial ones have fused loops.
+"""
+
+import math
+from collections.abc import Callable
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from tailsvm._runtime.arrays import Array, slices
+from tailsvm.kernels import _fused
+from tailsvm.kernels._base import Kernel, Mapped, Product, Scaled, Sum
+from tailsvm.kernels._codes import OnCodes, expand, level_sums
+from tailsvm.kernels._standard import (
+    OF_DOT_PRODUCT,
+    Gaussian,
+    Linear,
+    Matern12,
+    Matern32,
+    Matern52,
+    widths,
+)
+
+_TILE_ROWS, _TILE_COLUMNS = 64, 512  # A tile and its temporaries stay in the processor's cache.
+# The fused loop's number for each kernel, and the factor on its distances.
+_FUSED: dict[type, tuple[int, float]] = {
+    Gaussian: (_fused.GAUSSIAN, 1.0),
+    Matern12: (_fused.MATERN12, 1.0),
+    Matern32: (_fused.MATERN32, math.sqrt(3)),
+    Matern52: (_fused.MATERN52, math.sqrt(5)),
+}
+
+
+def _unwrapped(kernel: Kernel, X: Array) -> tuple[Any, Array]:
+    """The kernel that has the formula, and which columns hold codes."""
+    if isinstance(kernel, OnCodes):
+        return kernel.kernel, kernel.is_code
+    return kernel, np.zeros(X.shape[1], bool)
+
+
+def _loops(kernel: Kernel, X: Array, dtype: Any) -> _fused.Loops | None:
+    """The fused loops for the rows of X, if the kernel has any."""
+    inner, is_code = _unwrapped(kernel, X)
+    if type(inner) not in _FUSED:
+        return None
+    shape, factor = _FUSED[type(inner)]
+    return _fused.Loops(X, shape, factor / widths(inner, X.shape[1]), is_code, dtype)
+
+
+@singledispatch
+def fill(kernel: Kernel, X: Array, Y: Array, out: Array) -> None:
+    """Write k(X, Y) into the C-contiguous `out`, whose type says how much precision is wanted."""
+    if loops := _loops(kernel, Y, out.dtype):
+        loops.fill(X, out)
+    elif isinstance(kernel, OnCodes) and type(kernel.kernel) not in OF_DOT_PRODUCT:
+        _fill_expanded(kernel, X, Y, out)
+    else:
+        for rows in slices(len(X), _TILE_ROWS):
+            for columns in slices(len(Y), _TILE_COLUMNS):
+                out[rows, columns] = kernel.block(X[rows], Y[columns])
+
+
+def _fill_expanded(kernel: OnCodes, X: Array, Y: Array, out: Array) -> None:
+    for rows in kernel.tiles(len(X)):
+        left = expand(X[rows], kernel.levels)
+        for columns in kernel.tiles(len(Y)):
+            tile = np.empty(out[rows, columns].shape, out.dtype)
+            fill(kernel.expanded, left, expand(Y[columns], kernel.levels), tile)
+            out[rows, columns] = tile
+
+
+@fill.register
+def _fill_pair(kernel: Sum | Product, X: Array, Y: Array, out: Array) -> None:
+    other = np.empty_like(out)
+    fill(kernel.left, X, Y, out)
+    fill(kernel.right, X, Y, other)
+    (np.add if isinstance(kernel, Sum) else np.multiply)(out, other, out=out)
+
+
+@fill.register
+def _fill_scaled(kernel: Scaled, X: Array, Y: Array, out: Array) -> None:
+    fill(kernel.kernel, X, Y, out)
+    out *= kernel.factor
+
+
+@fill.register
+def _fill_mapped(kernel: Mapped, X: Array, Y: Array, out: Array) -> None:
+    fill(kernel.kernel, kernel.map(X), kernel.map(Y), out)
+
+
+@singledispatch
+def multiply(kernel: Kernel, X: Array, Y: Array, coef: Array, dtype: Any = float) -> Array:
+    """k(X, Y) @ coef as doubles, without the matrix; `dtype` is the least precision wanted."""
+    if coef.ndim == 1 and (loops := _loops(kernel, X, dtype)):
+        return loops.products(Y, coef, None)[0]
+    if type(_unwrapped(kernel, X)[0]) is Linear:
+        return _multiply_linear(kernel, X, Y, coef)
+    out = np.zeros((len(X), *coef.shape[1:]))
+    for columns in slices(len(Y), _TILE_COLUMNS):
+        for rows in slices(len(X), 2 * _TILE_ROWS):
+            tile = np.empty((len(X[rows]), len(Y[columns])))
+            fill(kernel, X[rows], Y[columns], tile)
+            out[rows] += tile @ coef[columns]
+    return out
+
+
+def _multiply_linear(kernel: Kernel, X: Array, Y: Array, coef: Array) -> Array:
+    inner, is_code = _unwrapped(kernel, X)
+    width = widths(inner, X.shape[1])
+    if not isinstance(kernel, OnCodes):
+        return X / width @ ((Y / width).T @ coef)
+    numbers = ~is_code
+    out = X[:, numbers] / width[numbers] @ ((Y[:, numbers] / width[numbers]).T @ coef)
+    for j in np.flatnonzero(is_code):
+        out += level_sums(Y[:, j], kernel.levels[j], coef)[X[:, j].astype(np.intp)] / width[j] ** 2
+    return out
+
+
+@multiply.register
+def _multiply_sum(kernel: Sum, X: Array, Y: Array, coef: Array, dtype: Any = float) -> Array:
+    return multiply(kernel.left, X, Y, coef, dtype) + multiply(kernel.right, X, Y, coef, dtype)
+
+
+@multiply.register
+def _multiply_scaled(kernel: Scaled, X: Array, Y: Array, coef: Array, dtype: Any = float) -> Array:
+    return kernel.factor * multiply(kernel.kernel, X, Y, coef, dtype)
+
+
+@multiply.register
+def _multiply_mapped(kernel: Mapped, X: Array, Y: Array, coef: Array, dtype: Any = float) -> Array:
+    return multiply(kernel.kernel, kernel.map(X), kernel.map(Y), coef, dtype)
+
+
+def multiplier(kernel: Kernel, X: Array, dtype: Any) -> Callable[[Array, Array], Array]:
+    """`multiply` as a function of Y and coef, for rows that meet many of them."""
+    if loops := _loops(kernel, X, dtype):
+        return lambda Y, coef: loops.products(Y, coef, None)[0]
+    return lambda Y, coef: multiply(kernel, X, Y, coef, dtype)
+
+
+def multiply_both(
+    kernel: Kernel, X: Array, Y: Array, coef: Array, back: Array, dtype: Any
+) -> tuple[Array, Array]:
+    """k(X, Y) @ coef and back @ k(X, Y)."""
+    if loops := _loops(kernel, X, dtype):
+        return loops.products(Y, coef, back)
+    return multiply(kernel, X, Y, coef, dtype), multiply(kernel, Y, X, back, dtype)
