@@ -1,0 +1,187 @@
+"""One column of any container, read as numbers, dates or categories.
+
+Booleans become 0 and 1, durations become days, and dates become days since 1970. Whatever the
+container calls missing (NaN, None, null, NaT, NA or a mask) becomes NaN, or the code −1.
+"""
+
+import datetime
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from tailsvm._errors import InputError
+from tailsvm._runtime.arrays import Array
+
+Kind = Literal["number", "date", "category"]
+
+_EPOCH = datetime.datetime(1970, 1, 1)
+_DAY = datetime.timedelta(days=1)
+_MICROSECONDS = 864e8  # In a day.
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """`values` are floats, or for a category positions in `labels`, which are in no order."""
+
+    name: str | int
+    kind: Kind
+    values: Array
+    labels: tuple[str, ...] = ()
+
+    @property
+    def is_missing(self) -> Array:
+        return self.values < 0 if self.kind == "category" else np.isnan(self.values)
+
+
+def read_numbers(values: Any, name: str, allow_missing: bool = False) -> Array:
+    """A column as finite floats. Where `allow_missing`, NaN stands for a missing value."""
+    series = read_series(values, name)
+    if series.kind == "category":  # pandas' categories may be numbers.
+        series = _from_array(name, _one_column(np.asarray(values), name))
+    if series.kind == "category":
+        raise InputError(f"{name} must hold numbers, not text like {series.labels[0]!r}.")
+    numbers = series.values
+    is_bad = np.isinf(numbers) if allow_missing else ~np.isfinite(numbers)
+    refuse_rows(name, is_bad, "infinity" if allow_missing else "NaN, infinity or a missing value")
+    return numbers
+
+
+def read_labels(values: Any, name: str) -> Array:
+    """A column of labels of any type, none of them missing."""
+    # NumPy would turn a NaN in a list of words into the word "nan".
+    cells = _one_column(np.asanyarray(values, object if isinstance(values, list) else None), name)
+    if cells.dtype == object:
+        is_missing = np.fromiter(map(_is_missing, cells), bool, len(cells))
+    else:
+        is_missing = np.ma.getmaskarray(cells) | np.asarray(cells != cells)
+    refuse_rows(name, is_missing, "NaN or a missing label")
+    return np.asarray(values).ravel()
+
+
+def refuse_rows(what: str, is_bad: Array, fault: str, remedy: str = "Fill or drop them") -> None:
+    if is_bad.any():
+        raise InputError(
+            f"{what} holds {fault} in {is_bad.sum():,} of {len(is_bad):,} rows, "
+            f"first in row {is_bad.argmax()}. {remedy}."
+        )
+
+
+def read_series(values: Any, name: str | int) -> Series:
+    """A series, a frame of one column, an array or a list."""
+    found = nw.from_native(values, allow_series=True, pass_through=True)
+    if isinstance(found, nw.DataFrame) and found.shape[1] == 1:
+        found = next(found.iter_columns())
+    if isinstance(found, nw.Series):
+        return _from_series(name, found)
+    return _from_array(name, _one_column(np.asanyarray(values), name))
+
+
+def label_of(value: Any) -> str:
+    """A category's name, which for a number is the same whether it came as 3 or as 3.0."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _one_column(array: Array, name: str | int) -> Array:
+    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+        raise InputError(f"{name} must be one column of values; it has shape {array.shape}.")
+    return array[:, 0] if array.ndim == 2 else array
+
+
+def _from_series(name: str | int, series: Any) -> Series:
+    dtype = series.dtype
+    is_category = dtype in (nw.String, nw.Categorical, nw.Enum)
+    if dtype == nw.Datetime:
+        ticks = series.dt.timestamp("us").cast(nw.Float64)
+        return Series(name, "date", np.asarray(ticks.to_numpy(), float) / _MICROSECONDS)
+    if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean:
+        return Series(name, "number", np.asarray(series.cast(nw.Float64).to_numpy(), float))
+    if series.implementation.is_pandas_like():
+        if dtype == nw.Duration:
+            return _from_array(name, series.to_numpy())
+        codes, distinct = series.to_native().factorize()
+        if is_category:
+            return Series(name, "category", codes, tuple(map(label_of, distinct.tolist())))
+        return _from_objects(name, codes, distinct.tolist())
+    if is_category:
+        import polars as pl
+
+        text = series.to_polars().cast(pl.String)
+        labels = text.drop_nulls().unique()
+        codes = text.cast(pl.Enum(labels)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return Series(name, "category", codes, tuple(labels.to_list()))
+    if dtype == nw.Decimal:  # By way of text, which is rounded correctly.
+        return _from_series(name, series.cast(nw.String).cast(nw.Float64))
+    if dtype in (nw.Date, nw.Duration):
+        return _from_array(name, series.to_numpy())
+    return _from_array(name, np.fromiter(series.to_list(), object, len(series)))
+
+
+def _from_array(name: str | int, array: Array) -> Series:
+    is_masked, cells = np.ma.getmaskarray(array), np.ma.getdata(array)
+    if cells.dtype.kind not in "biufmM":
+        known = cells[~is_masked].tolist()
+        present = [at for at, cell in enumerate(known) if not _is_missing(cell)]
+        codes = np.full(len(cells), -1)
+        codes[np.flatnonzero(~is_masked)[present]] = np.arange(len(present))
+        return _from_objects(name, codes, [known[at] for at in present])
+    values = _days(cells) if cells.dtype.kind in "mM" else np.asarray(cells, float)
+    values = np.where(is_masked, np.nan, values) if is_masked.any() else values
+    return Series(name, "date" if cells.dtype.kind == "M" else "number", values)
+
+
+def _from_objects(name: str | int, codes: Array, cells: list[Any]) -> Series:
+    """The series whose row i is `cells[codes[i]]`, or is missing where that code is −1."""
+    types = set(map(type, cells))
+    kinds = set(map(_kind_of, types)) or {"number"}
+    if len(kinds) > 1 or None in kinds:
+        found = ", ".join(sorted(kind.__name__ for kind in types))
+        raise InputError(
+            f"Column {name!r} holds {found}; it must be all numbers, all dates or all text."
+        )
+    if kinds == {"category"}:
+        return Series(name, "category", codes, tuple(map(str, cells)))
+    values = np.array([*map(_number, cells), np.nan])[codes]
+    return Series(name, "date" if kinds == {"date"} else "number", values)
+
+
+def _kind_of(kind: type) -> str | None:
+    if issubclass(kind, datetime.timedelta | np.timedelta64):
+        return "duration"
+    if issubclass(kind, datetime.date | np.datetime64) or kind.__name__ == "Period":
+        return "date"
+    if issubclass(kind, Real | Decimal | np.bool_):
+        return "number"
+    return "category" if issubclass(kind, str) else None
+
+
+def _is_missing(cell: Any) -> bool:
+    """pandas' NA and NumPy's masked constant give themselves when compared."""
+    if cell is None or cell is np.ma.masked:
+        return True
+    differs = cell != cell
+    return differs is True or differs is np.True_ or type(cell).__name__ == "NAType"
+
+
+def _number(cell: Any) -> float:
+    if isinstance(cell, np.timedelta64 | np.datetime64):
+        return float(_days(np.asarray(cell)))
+    if isinstance(cell, datetime.timedelta):
+        return cell / _DAY
+    if isinstance(cell, datetime.datetime):
+        return (cell - _EPOCH.replace(tzinfo=cell.tzinfo and datetime.UTC)) / _DAY
+    if isinstance(cell, datetime.date):
+        return (cell - _EPOCH.date()) / _DAY
+    return _number(cell.start_time) if type(cell).__name__ == "Period" else float(cell)
+
+
+def _days(times: Array) -> Array:
+    """NumPy's dates or durations in days, whatever their unit. NaT becomes NaN."""
+    if np.datetime_data(times.dtype)[0] in ("Y", "M"):  # These have no fixed length in days.
+        times = times.astype(f"{times.dtype.kind}8[s]")
+    if times.dtype.kind == "M":
+        times = times - np.datetime64(0, "D")
+    return times / np.timedelta64(1, "D")
