@@ -110,7 +110,7 @@ class Chain:
 
     def _states(self, coef: Array) -> Array:
         out = np.zeros((2, 3, len(coef) + 1))
-        _states(self._gaps, self._decays, self._g, np.require(coef, float, ["C", "W"]), out)
+        _states(self._gaps, self._decays, self._g, np.ascontiguousarray(coef, float), out)
         return out
 
     def product(self, coef: Array) -> Array:

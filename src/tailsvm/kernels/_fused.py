@@ -149,7 +149,7 @@ class Loops:
 
     def _laid_out(self, X: Array, near: float, step: int, multiple: int) -> Array:
         out = simd.aligned(-(-len(X) // multiple) * multiple * self._size, self._dtype)
-        points = np.require(X, float, ["C", "W"])
+        points = np.ascontiguousarray(X, float)
         _lay_out(points, self._factors, self._order, self._form[1], self._limit, near, step, out)
         return out
 
