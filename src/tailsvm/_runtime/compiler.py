@@ -15,6 +15,7 @@ from numba.core import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.np.arrayobj import populate_array
 
+from tailsvm._runtime import intrinsics  # noqa: F401  (Numba must know them before it starts)
 from tailsvm._runtime.loops import SOURCES, Function, names_in
 from tailsvm._runtime.machine_code import ENTRY, MachineCode, target_machine
 
@@ -58,7 +59,7 @@ def _dispatcher(function: Any) -> Any:
 
 def _type_of(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        layout = "C" if value.flags.c_contiguous else "A"
+        layout: Any = "C" if value.flags.c_contiguous else "A"
         return types.Array(numba.from_dtype(value.dtype), value.ndim, layout)
     if isinstance(value, tuple):
         return types.BaseTuple.from_types(list(map(_type_of, value)), type(value))

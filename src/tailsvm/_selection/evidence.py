@@ -154,7 +154,7 @@ class Likelihood:
             if name == "linear":
                 np.matmul(points, points.T, out=k)
             else:
-                BY_NAME[name]()._fill(points, points, k)
+                fill(BY_NAME[name](), points, points, k)
             parts.append((values[0], points, k))
             K += np.multiply(k, values[0], out=spare)
         K.flat[:: len(K) + 1] += math.exp(point[0]) / self.sample.weights[block]
