@@ -14,8 +14,9 @@ from tailsvm._cluster.connection import Connection
 from tailsvm._cluster.layout import Layout
 from tailsvm._cluster.reading import Classes, ReadY
 from tailsvm._cluster.residents import Residents
-from tailsvm._cluster.shard import ClusterShards, HeldShard
+from tailsvm._cluster.shard import ClusterShards, shard_of
 from tailsvm._preparation.units import Units
+from tailsvm._runtime.arrays import Array
 from tailsvm.kernels import Kernel
 
 
@@ -61,10 +62,10 @@ class ClusterTable:
         self._residents.replace(reading.join, self.encoder, classes)
         return sample.draw(self._residents, self.encoder, int(self._lengths.sum()), total)
 
-    def shards(self, units: Units, kernel: Kernel) -> ClusterShards:
+    def shards(self, units: Units, kernel: Kernel, sample_X: Array) -> ClusterShards:
         assert self._residents is not None
-        self._residents.replace(HeldShard, units, kernel, self._total, self.resources)
-        return ClusterShards(self._residents)
+        self._residents.replace(shard_of, units, self._total, self.resources)
+        return ClusterShards(kernel, self._residents, sample_X)
 
     def _groups(self) -> list[list[int]]:
         """Runs of partitions with about equally many rows."""

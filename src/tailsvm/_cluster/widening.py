@@ -6,13 +6,14 @@ A column matters as much as shuffling it moves a rough fit to the sample.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from tailsvm._preparation.rows import Rows
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
-from tailsvm._solvers import responses
+from tailsvm._solvers import factor_engine
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.problem import Budget, Objective
 from tailsvm._solvers.workspace import Workspace
@@ -67,12 +68,10 @@ class Widening:
     def _effects(self, factor: Factor, y: Array, objective: Objective) -> Array:
         """How far each column's shuffling moves a fit with the whole table's C."""
         y, total = y[self._rows], self._weights.sum()
-        median = float(np.median(y))
-        near = np.clip(y, *next(responses.limits(objective, median)))
         thinned = replace(objective, lam=objective.lam * self._total / total)
-        workspace = Workspace(factor.kernel, self._X, self._weights / total, Resources())
-        offset, target = responses.offset_of(objective, median), 1e-3 * objective.spread
-        pilot = workspace.on_factor(factor, near - offset, thinned, target, Budget(20)).function
+        on_factor = partial(factor_engine.rounds, factor, False)
+        workspace = Workspace(factor.kernel, self._X, self._weights / total, Resources(), on_factor)
+        pilot = workspace.solve(y, thinned, 1e-3 * objective.spread, Budget(20)).function
         X = self._X[:_PROBES]
         values, columns = pilot(X), range(self._owners[-1] + 1)
         shuffled = (np.where(self._owners == column, X[::-1], X) for column in columns)

@@ -15,11 +15,11 @@ from tailsvm._cluster.layout import Layout
 from tailsvm._cluster.reading import Classes, Summary
 from tailsvm._cluster.table import ClusterTable
 from tailsvm._cluster.widening import Widening
-from tailsvm._cluster.workspace import ClusterWorkspace
 from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._estimators.fitting import DISTRIBUTED, Limits, Outcome, Problem
 from tailsvm._runtime.arrays import Array
+from tailsvm._solvers.driver import Driver
 from tailsvm.kernels import Gaussian
 from tailsvm.losses import Loss
 
@@ -50,8 +50,8 @@ def solve(
             posed = model._pose_on(sample, table.encoder, DISTRIBUTED)
             rank = layout.largest_rank(table.resources)
             problem = _ClusterProblem(**vars(_widened(model, posed, rank)))
-            shards = table.shards(problem.units, problem.kernel)
-            workspace = ClusterWorkspace(problem.kernel, shards, problem.rows, rank)
+            shards = table.shards(problem.units, problem.kernel, problem.rows.X)
+            workspace = Driver(problem.kernel, shards, rank)
             return model._solve(problem, workspace, limits)
 
     return connection.persevere(attempt)

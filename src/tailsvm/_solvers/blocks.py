@@ -98,25 +98,25 @@ class BlockSolver:
             self._stored = rows
         return Block(K, terms, t, u)
 
-    def improve(self, block: Block, tolerance: float, brackets: float) -> Array:
+    def improve(self, block: Block, tolerance: float, loss_gap: float) -> Array:
         """Better multipliers, after a few passes of pair steps at most."""
         terms, size = block.terms, len(block.K)
         for _ in range(_MODELS):
             steps = PairSteps(block.K, terms, block.t, block.u, self.objective.has_intercept)
-            self._run(steps, size, tolerance, _MOST_PASSES * size, brackets)
+            self._run(steps, size, tolerance, _MOST_PASSES * size, loss_gap)
             if terms.is_quadratic:
                 return steps.u
             block = block.towards(steps.u)
 
         return block.u
 
-    def solve(self, block: Block, tolerance: float, brackets: float) -> Array:
+    def solve(self, block: Block, tolerance: float, loss_gap: float) -> Array:
         """Multipliers that violate optimality by about `tolerance` at most."""
         terms, size = block.terms, len(block.K)
         steps = PairSteps(block.K, terms, block.t, block.u, self.objective.has_intercept)
         taken, allowed = 0, 6 * size
         while taken < allowed:
-            violation = self._run(steps, size, tolerance, allowed - taken, brackets)
+            violation = self._run(steps, size, tolerance, allowed - taken, loss_gap)
             u, taken = steps.u, allowed
             if violation <= tolerance or self.budget.is_spent:
                 return u
@@ -126,11 +126,11 @@ class BlockSolver:
         u = self._newton(Block(block.K, terms, block.values_at(u), u), tolerance, violation)
         # Newton's multipliers are slightly out of step with its f, which a few pairs mend.
         steps = PairSteps(block.K, terms, block.values_at(u), u, self.objective.has_intercept)
-        self._run(steps, size, tolerance, size, brackets)
+        self._run(steps, size, tolerance, size, loss_gap)
         return steps.u
 
     def _run(
-        self, steps: PairSteps, size: int, tolerance: float, count: int, brackets: float
+        self, steps: PairSteps, size: int, tolerance: float, count: int, loss_gap: float
     ) -> float:
         """Take up to `count` steps, within the budget, and return the violation that is left."""
         budget = self.budget
@@ -138,7 +138,7 @@ class BlockSolver:
             left = size * (budget.max_iter - budget.n_iter)
             most = max(int(min(count, left, _MOST_ENTRIES / size)), 1)
             taken, violation = steps.run(tolerance, most)
-            budget.spend(2 * self.objective.lam * brackets, max(1, taken // size))
+            budget.spend(2 * self.objective.lam * loss_gap, max(1, taken // size))
             count -= taken
             if taken < most or count <= 0 or budget.is_spent:
                 return violation if taken == most else 0.0

@@ -3,11 +3,11 @@
 A large table is first solved on nested subsamples. Rows far from a kink are frozen, and each round
 ends with a pass over all rows, which gives the certificate and wakes those frozen wrongly.
 The certificate is for the true kernel: ‖f − g‖² ≤ ‖v − Zᵀα‖² + (Σ|α_i|√e_i)².
+In the problem that is restricted to the pivots' span, the last term drops out.
 """
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
 from typing import Any
@@ -15,10 +15,18 @@ from typing import Any
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
-from tailsvm._solvers import newton
+from tailsvm._solvers import factor_rows, newton
 from tailsvm._solvers.factor import Factor
-from tailsvm._solvers.problem import Budget, Expansion, Objective, rounding_floor
-from tailsvm._solvers.shard import Shard, Shards
+from tailsvm._solvers.factor_rows import FactorRows
+from tailsvm._solvers.problem import (
+    Budget,
+    Certified,
+    Expansion,
+    Function,
+    Objective,
+    rounding_floor,
+)
+from tailsvm._solvers.shard import Shards
 from tailsvm._solvers.system import FactorSystem
 from tailsvm._solvers.terms import BoxTerms, SmoothTerms, typical_multiplier
 from tailsvm.losses import BoxLoss, Loss
@@ -26,16 +34,6 @@ from tailsvm.losses import BoxLoss, Loss
 _THINNING = 6  # Rows in a subsample, per row in the one before.
 _LEAST_ROWS = 12  # In the first subsample, per unit of rank.
 _MOST_ROUNDS = 30
-
-
-@dataclass(frozen=True, eq=False)
-class Certified:
-    """The function after a round, its gap, and the factor's and the rounding's parts of that."""
-
-    function: Expansion
-    gap: float
-    truncation: float
-    floor: float
 
 
 class _Space:
@@ -46,28 +44,32 @@ class _Space:
         self._length, self._recentres = 0.0, False
 
     def total(self, method: Callable[..., Array], *args: Any) -> Array:
-        return reduce(add, self.shards.run(method, *args))
+        return self.shards.total(factor_rows.call, method, *args)
 
     def measure(self, step: float) -> newton.Measure:
-        parts = self.shards.run(Shard.measure, self._length, self._recentres, step)
+        parts = self.shards.run(
+            factor_rows.call, FactorRows.measure, self._length, self._recentres, step
+        )
         self._length, self._recentres = 0.0, False
         self._gram = reduce(add, (part.gram for part in parts))
         self._descent = sum(part.pull for part in parts) - self.v
         self._descent[-1] += self.v[-1]
         return newton.Measure(
-            sum(part.brackets for part in parts),
+            sum(part.loss_gap for part in parts),
             sum(part.movement for part in parts),
             self._descent @ self._descent,
         )
 
-    def aim(self) -> newton.Line:
-        d = self._direction = FactorSystem(self._gram).solve(self._descent)
+    def direction(self) -> newton.Line:
+        system = FactorSystem(self._gram)
+        d = self._direction = system.solve(self._descent)
         unsent = [d]
 
-        def rise(lengths: Array) -> Array:
-            return self.total(Shard.aim, unsent.pop() if unsent else None, lengths)
+        def slope_change(lengths: Array) -> Array:
+            return self.total(FactorRows.slope_change, unsent.pop() if unsent else None, lengths)
 
-        return newton.Line(float(d @ self._descent), float(d[:-1] @ d[:-1]), rise, self._batch)
+        decrement, curvature = float(d @ self._descent), float(d[:-1] @ d[:-1])
+        return newton.Line(decrement, curvature, slope_change, self._batch, system.jitter)
 
     def move(self, length: float) -> None:
         self.v, self._length = self.v + length * self._direction, length
@@ -77,18 +79,19 @@ class _Space:
 
 
 def rounds(
-    shards: Shards,
     factor: Factor,
+    is_restricted: bool,
+    shards: Shards,
     objective: Objective,
     target: float,
     budget: Budget,
-    start: Expansion | None = None,
+    start: Function | None = None,
 ) -> Iterator[Certified]:
     """Yield the result of each round on all rows, until the target or the limit of progress.
 
     While one is in the caller's hands, the shards' `u` and `fitted` belong to it.
     """
-    engine = _Engine(shards, factor, objective, budget, start)
+    engine = _Engine(shards, factor, objective, budget, start, is_restricted)
     fractions = [1.0]
     least = _LEAST_ROWS * max(factor.rank, 50) / _evenness(objective.loss)
     while start is None and fractions[0] * shards.n_rows >= _THINNING * least:
@@ -115,8 +118,10 @@ class _Engine:
         factor: Factor,
         objective: Objective,
         budget: Budget,
-        start: Expansion | None,
+        start: Function | None,
+        is_restricted: bool,
     ) -> None:
+        self.is_restricted = is_restricted
         self.shards, self.factor, self.objective, self.budget = shards, factor, objective, budget
         v = np.zeros(factor.rank + 1)
         if start is not None:
@@ -138,8 +143,8 @@ class _Engine:
         objective, space, unit = self.objective, self.space, 2 * self.objective.lam
         n_rows = fraction * self.shards.n_rows
         most = newton.largest_step(objective, self.shards.mean_root**2 / (unit * n_rows))
-        self.shards.run(Shard.enter, self.factor, objective, fraction, space.v)
-        count, distances = space.total(Shard.activate, self.share, 0.0)
+        self.shards.run(factor_rows.enter, self.factor, objective, fraction, space.v)
+        count, distances = space.total(FactorRows.activate, self.share, 0.0)
         band = objective.spread
         if not self.is_cold:
             band = min(max(distances / max(count, 1), 1e-3 * band), band)
@@ -161,24 +166,26 @@ class _Engine:
                 aim /= 4
             is_far = removable > 100 * target
             self.share = min(1.0, self.share * 2**stalls * (2 if is_far else 0.5))
-            space.total(Shard.activate, self.share, None)
+            space.total(FactorRows.activate, self.share, None)
             step /= 27 if is_far else 3
 
     def _certify(self, fraction: float) -> tuple[Certified, float]:
         space, lam = self.space, self.objective.lam
         infeasibility = 0.0
         if self.objective.has_intercept:
-            pull = partial(space.total, Shard.try_shift)
+            pull = partial(space.total, FactorRows.try_shift)
             shift, infeasibility = newton.balance(pull, self.objective.spread)
             space.v[-1] += shift
         else:
-            space.total(Shard.try_shift, 0.0, 0.0)
-        sums = space.total(Shard.certify, space.v, fraction == 1)
-        v, (brackets, roots, reach, values, n_free) = space.v[:-1], sums[-5:]
+            space.total(FactorRows.try_shift, 0.0, 0.0)
+        sums = self.shards.total(
+            factor_rows.certify, space.v, fraction == 1 and not self.is_restricted
+        )
+        v, (loss_gap, roots, reach, values, n_free) = space.v[:-1], sums[-5:]
         coef = self.factor.coef(v)
         truncation, floor = lam * roots**2, rounding_floor(lam, reach, values)
         gap = (
-            2 * lam * (brackets + infeasibility)
+            2 * lam * (loss_gap + infeasibility)
             + lam * np.sum((v - sums[: len(v)]) ** 2)
             + truncation
             + floor

@@ -23,12 +23,15 @@ _COSTS = 10.0 ** np.arange(2, 15)  # A margin of LEAST_MARGIN needs α up to 1 /
 def solve_hard_margin(
     solve: Callable[[Objective, float], Solution],
     y: Array,
-    p: Array,
+    offset: Array | None,
     objective: Objective,
     target: float,
     budget: Budget,
 ) -> Solution:
     """`solve(objective, target)` fits these rows, whose p are equal, with another objective."""
+    if offset is not None and offset.any():
+        raise InputError('The hard margin takes no offsets. Use loss="hinge" with a small lam.')
+    p = np.full(len(y), 1 / len(y))
     best, upper = None, math.inf
     for cost in _COSTS:
         lam = 1 / (2 * cost * len(y))
@@ -36,8 +39,8 @@ def solve_hard_margin(
         # While the classes overlap, a rough fit proves as much as an exact one.
         found = solve(soft, 1e-4 / len(y))
         if np.min(y * found.fitted) > 0.5:
-            wish = 0.1 * min(target / objective.lam, 1e-6 * found.function.norm**2)
-            found = solve(soft, lam * wish / (1 + found.function.norm**2) ** 0.5)
+            aim = 0.1 * min(target / objective.lam, 1e-6 * found.function.norm**2)
+            found = solve(soft, lam * aim / (1 + found.function.norm**2) ** 0.5)
         norm, total = found.function.norm, float(p @ np.abs(found.multipliers)) / (2 * lam)
         g_norm = norm + math.sqrt(found.gap / lam)
         upper = min(upper, g_norm / total if total else math.inf)
@@ -69,5 +72,6 @@ def _rescaled(found: Solution, margin: float, lam: float, soft_lam: float, dual:
     function = replace(f, coef=f.coef * scale, intercept=f.intercept * scale, norm=f.norm * scale)
     gap = lam * max(function.norm**2 - dual, 0)
     ratio = lam / soft_lam
-    multipliers, fitted = found.multipliers * ratio, found.fitted * scale
-    return Solution(function, multipliers, fitted, gap, found.floor * ratio, found.engine)
+    by_row = found.multipliers * ratio, found.fitted * scale
+    certificate = gap, found.floor * ratio, found.engine, found.is_restricted, found.jitter
+    return Solution(function, *by_row, *certificate)

@@ -1,4 +1,4 @@
-"""The rows' side of a Newton iterate: their fitted values, proximal centre and last answer.
+"""The rows' side of a Newton iterate: their fitted values, proximal centre and last proximal.
 
 Newton's method sees no curvature in a row just outside its band, steps through it, and is cut
 short by the line search; so rows would enter a few at a time. As a caution, every row that a
@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
-from tailsvm._solvers.terms import Answer, Terms
+from tailsvm._solvers.terms import Proximal, Terms
 
 _FORESIGHT = 3.0  # Times the length that the line search accepted.
 _NEGLIGIBLE = 0.01  # Of a free row's weight.
@@ -29,8 +29,8 @@ class Iterate:
         self.terms, self.t, self._caution = self.terms.take(rows), self.t[rows], self._caution[rows]
         self.centre, self.u = self.centre[rows], self.u[rows]
 
-    def rise(self, q: Array, lengths: Array) -> Array:
-        return self.terms.rise(self.t, self.centre, self.step, q, lengths)
+    def slope_change(self, q: Array, lengths: Array) -> Array:
+        return self.terms.slope_change(self.t, self.centre, self.step, q, lengths)
 
     def move(self, q: Array, length: float) -> None:
         self.t = self.t + length * q
@@ -38,16 +38,16 @@ class Iterate:
         self._ahead = None if is_full else min(_FORESIGHT * length, 1) * q
         self._caution *= 0.25 if is_full else 0.5
 
-    def answer(self, step: float) -> Answer:
-        """The rows' answer at this step, with the caution in its weights."""
-        terms, answer = self.terms, self.terms.answer(self.t, self.centre, step)
-        self.step, self.u = step, answer.u
+    def proximal(self, step: float) -> Proximal:
+        """The rows' proximal step of this size, with the caution in its weights."""
+        terms, proximal = self.terms, self.terms.proximal(self.t, self.centre, step)
+        self.step, self.u = step, proximal.u
         if self._ahead is not None:
-            change = terms.answer(self.t + self._ahead, self.centre, step).u - answer.u
+            change = terms.proximal(self.t + self._ahead, self.centre, step).u - proximal.u
             secant = np.abs(change) / (np.abs(self._ahead) + 1e-300)
             self._caution, self._ahead = np.maximum(self._caution, secant), None
         self._caution *= self._caution > _NEGLIGIBLE * terms.steepest_rate(step)
-        return replace(answer, weights=np.maximum(answer.weights, terms.cost * self._caution))
+        return replace(proximal, weights=np.maximum(proximal.weights, terms.cost * self._caution))
 
     def try_shift(self, shift: float, nudge: float) -> Array:
         """Set u as if t were larger by `shift` + `nudge`; return Σα, the summed weights and Σ|α|.
@@ -55,6 +55,6 @@ class Iterate:
         The nudge, too small to show in t, acts through the centre.
         """
         centre = self.centre - self.step * nudge if nudge else self.centre
-        answer = self.terms.answer(self.t + shift, centre, self.step)
-        self.u, alpha = answer.u, self.terms.cost * answer.u
-        return np.array([alpha.sum(), answer.weights.sum(), np.abs(alpha).sum()])
+        proximal = self.terms.proximal(self.t + shift, centre, self.step)
+        self.u, alpha = proximal.u, self.terms.cost * proximal.u
+        return np.array([alpha.sum(), proximal.weights.sum(), np.abs(alpha).sum()])

@@ -1,6 +1,6 @@
 """Newton's method on the full kernel, with f = Σ a_i k(x_i, ·).
 
-With the rows' answers α and g = α − a, the direction is g + s, where s solves the Newton system
+With the rows' α and g = α − a, the direction is g + s, where s solves the Newton system
 for rhs = −(Kg)_J and total = −Σα. The matrix is either `Stored` or, on one feature, `Chained`.
 """
 
@@ -80,26 +80,29 @@ class KernelSpace:
         return known + self._K.product(changed, (alpha - before)[changed])
 
     def measure(self, step: float) -> newton.Measure:
-        answer = self.rows.answer(step)
-        alpha, self._weights = self.rows.terms.cost * answer.u, answer.weights
+        proximal = self.rows.proximal(step)
+        alpha, self._weights = self.rows.terms.cost * proximal.u, proximal.weights
         self._g, self._Kg = alpha - self.a, self._pull(alpha)
         self._imbalance = 0.0 if self.total is None else float(alpha.sum() - self.total)
         distance = max(float(self._g @ self._Kg), 0.0)
-        return newton.Measure(answer.brackets, answer.movement, distance + self._imbalance**2)
+        return newton.Measure(proximal.loss_gap, proximal.movement, distance + self._imbalance**2)
 
-    def aim(self) -> newton.Line:
+    def direction(self) -> newton.Line:
         rows = np.flatnonzero(self._weights > 1e-12 * self._weights.max())
         self._d, self._Kd, self._db = self._g.copy(), self._Kg, self._imbalance
+        jitter = 0.0
         if len(rows):
             system = self._K.system(rows, 1 / self._weights[rows], self.total is not None)
             s, self._db = system.solve(-self._Kg[rows], -self._imbalance)
             self._d[rows] += s
+            jitter = system.jitter
             self._Kd = self._Kg + self._K.product(rows, s)
         return newton.Line(
             float(self._Kd @ self._g + self._db * self._imbalance),
             max(float(self._Kd @ self._d), 0.0),
-            partial(self.rows.rise, self._Kd + self._db),
+            partial(self.rows.slope_change, self._Kd + self._db),
             self.rows.terms.batch,
+            jitter,
         )
 
     def move(self, length: float) -> None:
@@ -113,7 +116,7 @@ class KernelSpace:
 
     def settle(self, step: float, scale: float) -> float:
         """Make `rows.u` feasible by moving the intercept; return the charge if that fails."""
-        self.rows.answer(step)
+        self.rows.proximal(step)
         if self.total is None:
             return 0.0
         held = np.array([self.total, 0, 0])
@@ -124,9 +127,9 @@ class KernelSpace:
     def gap(self) -> float:
         """The gap between f and the settled multipliers."""
         terms, t, u = self.rows.terms, self.rows.t, self.rows.u
-        brackets = terms.gains(t, u).brackets if isinstance(terms, BoxTerms) else 0.0
+        loss_gap = terms.dual_slopes(t, u).loss_gap if isinstance(terms, BoxTerms) else 0.0
         self._Kg = self._pull(terms.cost * u)
-        return max(brackets, 0.0) + max(float((terms.cost * u - self.a) @ self._Kg), 0.0) / 2
+        return max(loss_gap, 0.0) + max(float((terms.cost * u - self.a) @ self._Kg), 0.0) / 2
 
 
 def solve(

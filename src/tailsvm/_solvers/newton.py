@@ -24,33 +24,34 @@ _STIFFEST = {4: 3e4, 8: 1e11}
 
 @dataclass(frozen=True)
 class Measure:
-    """`distance` is ‖f − g‖², plus (Σα)² if there is an intercept. See `terms.Answer`."""
+    """`distance` is ‖f − g‖², plus (Σα)² if there is an intercept. See `terms.Proximal`."""
 
-    brackets: float
+    loss_gap: float
     movement: float
     distance: float
 
     @property
     def gap(self) -> float:
-        return self.brackets + self.distance / 2
+        return self.loss_gap + self.distance / 2
 
 
 @dataclass(frozen=True)
 class Line:
     """The objective along a Newton direction: its slope at length s is
-    rise(s) + s · bend − decrement."""
+    slope_change(s) + s · curvature − decrement."""
 
     decrement: float
-    bend: float
-    rise: Callable[[Array], Array]
+    curvature: float
+    slope_change: Callable[[Array], Array]
     batch: int
+    jitter: float = 0.0
 
 
 class Space(Protocol):
     def measure(self, step: float) -> Measure:
-        """Let the rows answer the present f."""
+        """Take the rows' proximal step at the present f."""
 
-    def aim(self) -> Line:
+    def direction(self) -> Line:
         """Solve the Newton system of the last measure."""
 
     def move(self, length: float) -> None:
@@ -102,14 +103,14 @@ def _solve_step(
         if state.gap <= target or budget.is_spent:
             break
         budget.spend(unit * state.gap)
-        line = space.aim()
-        length = search(line)
+        line = space.direction()
+        length, budget.jitter = search(line), max(budget.jitter, line.jitter)
         space.move(length)
         state = space.measure(step)
         if state.movement == math.inf and 0 < length < 0.5:
             continue  # A smooth loss keeps its damping while the line search cuts steps short.
         # Near the end the multipliers must be accurate too, since they are the certificate.
-        is_last = state.brackets <= target and state.movement < math.inf
+        is_last = state.loss_gap <= target and state.movement < math.inf
         if length == 0 or (line.decrement <= _SLACK * state.movement and not is_last):
             return state, True
         if state.distance <= 1e-3 * min(state.movement, target):
@@ -124,7 +125,7 @@ def search(line: Line) -> float:
     low, low_slope, high, high_slope = 0.0, -line.decrement, math.inf, math.inf
     lengths = 1.5 ** np.arange(1.0 - line.batch, 1.0)
     for _ in range(60):
-        slopes = line.rise(lengths) + lengths * line.bend - line.decrement
+        slopes = line.slope_change(lengths) + lengths * line.curvature - line.decrement
         first = int(np.searchsorted(slopes, 0))
         if first > 0:
             low, low_slope = lengths[first - 1], slopes[first - 1]

@@ -14,7 +14,7 @@ from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.simd import compiled, inlined
 from tailsvm._solvers.terms import Terms
 
-# Rows of the vectorised state. UP and DOWN turn the residual into the slopes of `terms.Gains`.
+# Rows of the vectorised state. UP and DOWN turn the residual into the slopes of `terms.DualSlopes`.
 _RESIDUAL, _UP, _DOWN, _DIAGONAL, _NUMBER = range(5)
 _SHUT = math.inf
 
@@ -53,9 +53,9 @@ def _steps(
         for k in range(0, m, width):
             slope = simd.filled(K, steepest) - simd.load(state, k) - simd.load(state, _DOWN * m + k)
             slope = simd.where_above(slope, 0.0, slope, 0.0)
-            bend = simd.load(K, i * m + k) * -2.0 + simd.load(state, _DIAGONAL * m + k)
-            bend = bend + state[_DIAGONAL, i]
-            gain = slope * slope / simd.where_above(bend, flat, bend, flat)
+            curvature = simd.load(K, i * m + k) * -2.0 + simd.load(state, _DIAGONAL * m + k)
+            curvature = curvature + state[_DIAGONAL, i]
+            gain = slope * slope / simd.where_above(curvature, flat, curvature, flat)
             where = simd.where_above(gain, top, simd.load(state, _NUMBER * m + k), where)
             top = simd.where_above(gain, top, gain, top)
             widest = simd.where_above(slope, widest, slope, widest)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tailsvm._runtime.arrays import EPS, Array
+from tailsvm._runtime.arrays import EPS, Array, spread_rows
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.shard import Shard, Shards
@@ -17,13 +17,14 @@ from tailsvm.kernels import Kernel
 
 _FIRST_POOL = 256
 _MOST_ROUNDS = 12
+_COARSE = 0.01  # A factor's error, as a share of the mean √k(x, x).
 
 
 @dataclass(frozen=True, eq=False)
 class Found:
     """A factor, and its error: the weighted mean of √e over the rows last surveyed.
 
-    It `is_complete` if that met the wish on all rows, or is as small as rounding allows.
+    It `is_complete` if that met what was wanted on all rows, or is as small as rounding allows.
     """
 
     factor: Factor
@@ -47,7 +48,7 @@ def find_factor(
     n_rows, scale = shards.n_rows, max(shards.mean_root, 1e-150)
     tolerance = max((wanted / scale) ** 2 / 16, 2 * EPS)
     size = _FIRST_POOL if gives_up else max_rank
-    pool = np.concatenate(shards.run(Shard.sample, size / n_rows))
+    pool = np.concatenate(shards.run(_sample, size / n_rows))
     fraction = 0.0
     history: list[tuple[int, float]] = []
     for turn in range(_MOST_ROUNDS):
@@ -72,14 +73,45 @@ def find_factor(
     return Found(factor, error, False)
 
 
+def truncated_factor(
+    kernel: Kernel, shards: Shards, wanted: float, rank: int, resources: Resources
+) -> Found:
+    """The best factor of a rank that is too low. Far from complete, centres that are spread like
+    the rows predict better than greedy ones, which go to the outskirts."""
+    pool = np.concatenate(shards.run(_sample, rank / shards.n_rows))
+    even = Factor.of(kernel, pool, 1e-12, rank, resources)
+    error = _survey(shards, even, min(6 * rank / shards.n_rows, 1), 1, 0)[0]
+    if error > _COARSE * shards.mean_root:
+        return Found(even, error, False)
+    return find_factor(kernel, shards, wanted, rank, resources, gives_up=False)
+
+
+def _sample(shard: Shard, fraction: float) -> Array:
+    return shard.X[spread_rows(len(shard.X), fraction)]
+
+
 def _survey(
     shards: Shards, factor: Factor, fraction: float, count: int, seed: int
 ) -> tuple[float, Array]:
-    parts = shards.run(Shard.survey, factor, fraction, count, seed)
-    keys = np.concatenate([part.keys for part in parts])
-    points = np.concatenate([part.points for part in parts])
-    error = sum(part.roots for part in parts) / sum(part.weight for part in parts)
-    return error, points[np.argsort(-keys, kind="stable")[:count]]
+    """The mean √e on a fraction of the rows, and `count` of them drawn in proportion to e."""
+    parts = shards.run(_survey_shard, factor, fraction, count, seed)
+    roots, weights, keys, points = zip(*parts, strict=True)
+    best = np.argsort(-np.concatenate(keys), kind="stable")[:count]
+    return sum(roots) / sum(weights), np.concatenate(points)[best]
+
+
+def _survey_shard(
+    shard: Shard, factor: Factor, fraction: float, count: int, seed: int
+) -> tuple[float, float, Array, Array]:
+    """Σ p √e, Σ p, and the keys that rank some candidate pivots, with those."""
+    rows = spread_rows(len(shard.X), fraction) if fraction < 1 else slice(None)
+    X, p = shard.X[rows], shard.p[rows]
+    e = factor.residuals(X, shard.resources)
+    if fraction >= 1:
+        shard.surveyed = factor.pivots, e
+    keys = e / np.random.default_rng(seed).standard_exponential(len(e))
+    best = np.argpartition(-keys, count)[:count] if count < len(e) else slice(None)
+    return float(p @ np.sqrt(e)), float(p.sum()), keys[best], X[best]
 
 
 def _early_decay(factor: Factor) -> tuple[int, float]:

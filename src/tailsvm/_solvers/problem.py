@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from tailsvm.kernels import Kernel
 from tailsvm.kernels._matrix import KernelMatrix, apply
 from tailsvm.losses import Loss
 
-FAR = 1e3  # Spreads from the median, beyond which a response is first tried nearer in.
+FAR = 1e3  # Spreads from the median, beyond which a response is first tried clipped.
 TRUNCATED = "truncated factor"  # The engine of a solution whose rank was cut short.
 
 
@@ -26,6 +26,21 @@ class Objective:
     lam: float
     has_intercept: bool = True
     spread: float = 1.0
+
+
+class Function(Protocol):
+    """A frozen dataclass that is f + `intercept`, where f has this `norm` under the `kernel`."""
+
+    @property
+    def kernel(self) -> Kernel: ...
+
+    @property
+    def intercept(self) -> float: ...
+
+    @property
+    def norm(self) -> float: ...
+
+    def __call__(self, X: Array, resources: Resources | None = None) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +60,31 @@ class Expansion:
         return values + self.intercept
 
 
-def raised(function: Expansion, shift: float) -> Expansion:
+def raised(function: Any, shift: float) -> Any:
+    """A `Function` with a larger intercept."""
     return replace(function, intercept=function.intercept + shift)
+
+
+@dataclass(frozen=True, eq=False)
+class Certified:
+    """An engine's `Function`, its gap, and the factor's and the rounding's parts of that."""
+
+    function: Any
+    gap: float
+    truncation: float
+    floor: float
+    engine: str = "factor"
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     """A fit, with a proven bound `gap` on its objective's distance from the minimum.
 
-    `multipliers` and `fitted` have an entry a row; they are empty if the rows are on a cluster.
+    `multipliers` and `fitted`, which leaves out the offsets, have an entry a row. If the rows are
+    on a cluster, there are no multipliers, and `fitted` is on their sample.
     `floor` is the part of the gap that allows for rounding, which no iteration can remove.
+    If it `is_restricted`, the minimum is that over the span of the function's centres.
+    `jitter` is the largest share of its diagonal that a Newton system needed added to be solved.
     """
 
     function: Expansion
@@ -63,6 +93,8 @@ class Solution:
     gap: float
     floor: float
     engine: str
+    is_restricted: bool = False
+    jitter: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +131,7 @@ class Budget:
     deadline: float = math.inf
     report: Callable[[int, float], None] | None = None
     n_iter: int = field(default=0, init=False)
+    jitter: float = field(default=0.0, init=False)
 
     @property
     def limit_reached(self) -> str:

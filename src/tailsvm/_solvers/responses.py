@@ -1,6 +1,6 @@
-"""What keeps huge responses from costing digits: a common offset, and far ones drawn in.
+"""What keeps huge responses from costing digits: a common constant is removed, far ones clipped.
 
-A solve on drawn-in responses stands if their multipliers do not notice. The certificate then holds
+A solve on clipped responses stands if their multipliers do not notice. The certificate then holds
 for y itself, and the fit is the same to the last bit wherever those responses lie.
 """
 
@@ -12,7 +12,10 @@ import numpy as np
 from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 from tailsvm._solvers.problem import FAR, Objective
+from tailsvm._solvers.shard import Shard
 from tailsvm.losses import BoxLoss, Logistic, Loss
+
+_GLIMPSE = 2000  # Responses of a shard from which the median is taken. It only steers.
 
 
 def check_size(loss: Loss, y: Array) -> None:
@@ -20,12 +23,31 @@ def check_size(loss: Loss, y: Array) -> None:
         raise InputError(f"y holds a value too large for {loss!r}; use a robust loss.")
 
 
-def offset_of(objective: Objective, median: float) -> float:
+def _is_of_residual(loss: Loss) -> bool:
+    return isinstance(loss, BoxLoss | Logistic) and not loss.is_margin
+
+
+def take_up(shard: Shard, y: Array | int | None, offset: Array | None, loss: Loss) -> Array:
+    """Pose y, or the shard's own responses, or one of its classes against the rest.
+
+    Returns some of the responses posed.
+    """
+    if not isinstance(y, np.ndarray):
+        own, offset = shard.given
+        assert own is not None
+        y = own if y is None else np.where(own == y, 1.0, -1.0)
+    check_size(loss, y)
+    if offset is not None and _is_of_residual(loss):
+        y, offset = y - offset, None
+    shard.y = shard.unclipped = y
+    shard.offset = offset
+    return y[:: len(y) // _GLIMPSE + 1]
+
+
+def constant_of(objective: Objective, median: float) -> float:
     """A large constant in y, which the intercept can absorb."""
-    loss = objective.loss
-    is_of_residual = isinstance(loss, BoxLoss | Logistic) and not loss.is_margin
-    is_large = abs(median) > 10 * objective.spread
-    return median if objective.has_intercept and is_of_residual and is_large else 0.0
+    is_large = abs(median) > 10 * objective.spread  # It would cost a digit or more.
+    return median if objective.has_intercept and _is_of_residual(objective.loss) and is_large else 0
 
 
 def limits(objective: Objective, median: float) -> Iterator[tuple[float, float]]:
@@ -36,8 +58,22 @@ def limits(objective: Objective, median: float) -> Iterator[tuple[float, float]]
         reach *= min(reach / objective.spread, 1e100)
 
 
-def far_part(loss: Loss, y: Array, near: Array, p: Array, t: Array, u: Array) -> float:
-    """The gap that y's true places add to that of `near`: |slope + u| times each distance."""
-    far = np.flatnonzero(near != y)
-    error = np.abs(loss.slopes(y[far], t[far])[0] + u[far])
-    return float(p[far] @ (error * np.abs(y[far] - near[far])))
+def clip(shard: Shard, constant: float, low: float, high: float) -> None:
+    shard.y = np.clip(shard.unclipped - constant, low, high)
+
+
+def best_predictions(shard: Shard) -> Array:
+    """What the loss sees of the best fit."""
+    return shard.best[1] if shard.offset is None else shard.best[1] + shard.offset
+
+
+def review(shard: Shard, loss: Loss, constant: float) -> Array:
+    """Of the best fit: the gap that y's true places add, |slope + u| times each distance; Σp|u|."""
+    y, u, t = shard.unclipped - constant, shard.best[0], best_predictions(shard)
+    far = np.flatnonzero(shard.y != y)
+    error = np.abs(loss.slopes(y[far], t[far])[0] + u[far]) if len(far) else 0.0
+    return np.array([shard.p[far] @ (error * np.abs(y[far] - shard.y[far])), shard.p @ np.abs(u)])
+
+
+def risk(shard: Shard, loss: Loss, constant: float) -> float:
+    return float(shard.p @ loss.value(shard.unclipped - constant, best_predictions(shard)))

@@ -23,22 +23,22 @@ from tailsvm._solvers.gathered import gram
 class Cholesky:
     """Solves with a symmetric matrix that is positive definite, or is so but for rounding.
 
-    In the second case the diagonal grows by `damping` times itself. That shortens a Newton step,
+    In the second case the diagonal grows by `jitter` times itself. That shortens a Newton step,
     and leaves the certificate untouched.
     """
 
     def __init__(self, matrix: Array) -> None:
-        self.damping = 0.0
+        self.jitter = 0.0
         self._factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False)
         while failed:
-            self.damping = max(100 * self.damping, 1e-14)
-            if self.damping > 1:
+            self.jitter = max(100 * self.jitter, 1e-14)
+            if self.jitter > 1:
                 raise InputError(
                     "The kernel matrix is not positive semidefinite, or holds values too large "
                     "for floating point. Check the kernel, and the scaling of X."
                 )
             damped = np.array(matrix, float)
-            damped.flat[:: len(matrix) + 1] *= 1 + self.damping
+            damped.flat[:: len(matrix) + 1] *= 1 + self.jitter
             self._factor, failed = lapack.dpotrf(
                 damped.T, lower=True, clean=False, overwrite_a=True
             )
@@ -65,6 +65,8 @@ class FactorSystem(Cholesky):
 class Bordered:
     """Solves the bordered system, given a solver for its upper left block."""
 
+    jitter = 0.0
+
     def __init__(self, solve: Callable[[Array], Array], size: int, has_intercept: bool) -> None:
         self._solve = solve
         self._ones = solve(np.ones(size)) if has_intercept else None
@@ -84,6 +86,7 @@ class DenseSystem(Bordered):
     def __init__(self, block: Array, ridge: Array, has_intercept: bool) -> None:
         block.flat[:: len(block) + 1] += ridge
         self.cholesky = Cholesky(block)
+        self.jitter = self.cholesky.jitter
         super().__init__(self.cholesky.solve, len(block), has_intercept)
 
 

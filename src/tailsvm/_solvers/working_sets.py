@@ -2,7 +2,7 @@
 
 A sweep works through blocks of the worst violators among the rows near a kink, and then settles
 the other rows with one product. Single precision may guide the search; the certificate always
-rests on fitted values computed afresh in double precision. Here f = g, so only brackets remain.
+rests on fitted values computed afresh in double precision. Here f = g, so only loss_gap remain.
 """
 
 import math
@@ -14,7 +14,7 @@ from tailsvm._solvers.blocks import BlockSolver, newton_nanoseconds
 from tailsvm._solvers.fitted_values import FittedValues
 from tailsvm._solvers.problem import Budget, Objective, Solution, solution_on_rows
 from tailsvm._solvers.sweep import Sweep
-from tailsvm._solvers.terms import Gains, Terms, typical_multiplier
+from tailsvm._solvers.terms import DualSlopes, Terms, typical_multiplier
 from tailsvm.kernels._matrix import KernelMatrix
 
 _PATIENCE = 6  # Sweeps that may pass without progress.
@@ -61,57 +61,59 @@ class WorkingSets:
         return best
 
     def _descend(self, aim: float) -> bool:
-        """Sweep until the brackets seem to be at most `aim`. Say whether progress ended first."""
+        """Sweep until the loss gap seems to be at most `aim`. Say whether progress ended first."""
         lowest, stalls, gain = math.inf, 0, 0.0
         while not self.budget.is_spent:
-            gains = self._gains()
-            if gains.brackets <= aim:
+            slopes = self._dual_slopes()
+            if slopes.loss_gap <= aim:
                 break
-            large = self._large_block(gains)
+            large = self._large_block(slopes)
             needs_doubles = large is not None and self.solver.dtype is not float
-            if needs_doubles or aim < self._noise() > gains.brackets / 3:
+            if needs_doubles or aim < self._noise() > slopes.loss_gap / 3:
                 self.solver.dtype = float if needs_doubles else self.solver.dtype
                 self.values.refresh(float)
                 lowest = math.inf
                 continue
-            has_gained = gain > 1e-3 * gains.brackets
-            stalls = 0 if gains.brackets < 0.95 * lowest or has_gained else stalls + 1
-            lowest = min(lowest, gains.brackets)
+            has_gained = gain > 1e-3 * slopes.loss_gap
+            stalls = 0 if slopes.loss_gap < 0.95 * lowest or has_gained else stalls + 1
+            lowest = min(lowest, slopes.loss_gap)
             if stalls > (_PATIENCE if self.solver.dtype is float else 1):
                 return True
             if stalls > 2:
                 self._crawled = math.inf
             if large is None:
-                goal = max(_SWEEP_GOAL * gains.brackets, 0.7 * aim)
-                gain = self._sweep(self.solver, self._candidates(gains), gains, goal)
+                goal = max(_SWEEP_GOAL * slopes.loss_gap, 0.7 * aim)
+                gain = self._sweep(self.solver, self._candidates(slopes), slopes, goal)
             else:  # Newton's first digits are the dear ones, so it goes all the way.
-                gain = self._sweep(self.large, large, gains, 0.3 * aim)
+                gain = self._sweep(self.large, large, slopes, 0.3 * aim)
         return False
 
     def _noise(self) -> float:
-        """About how much of the brackets could be the error of single-precision updates."""
+        """About how much of the loss gap could be the error of single-precision updates."""
         if self.solver.dtype is float:
             return 0.0
         error = 0.1 * self.matrix.single_error * math.sqrt(self.values.squares)
         return error * self.size * float(self.terms.cost[self.terms.is_free(self.u)].sum()) / 2
 
-    def _gains(self) -> Gains:
+    def _dual_slopes(self) -> DualSlopes:
         if self.objective.has_intercept:
             self.values.shift(self.terms.central_shift(self.values.t, self.u))
-        return self.terms.gains(self.values.t, self.u)
+        return self.terms.dual_slopes(self.values.t, self.u)
 
     def _certify(self) -> Solution:
         values, lam = self.values, self.objective.lam
         values.refresh(float)
-        brackets = self._gains().brackets
+        loss_gap = self._dual_slopes().loss_gap
         return solution_on_rows(
-            self.matrix, values.alpha, values.b, self.u, values.t, lam, brackets
+            self.matrix, values.alpha, values.b, self.u, values.t, lam, loss_gap
         )
 
-    def _sweep(self, solver: BlockSolver, is_candidate: Array, gains: Gains, goal: float) -> float:
+    def _sweep(
+        self, solver: BlockSolver, is_candidate: Array, slopes: DualSlopes, goal: float
+    ) -> float:
         """Improve the candidates, update the others' values, and return the dual's gain."""
         values, spent = self.values, self.budget.n_iter
-        values.freeze(np.where(is_candidate, 0, -gains.violation))
+        values.freeze(np.where(is_candidate, 0, -slopes.violation))
         rows = np.flatnonzero(is_candidate & values.is_awake)
         sweep = Sweep(solver, rows, self.terms.take(rows), values.t[rows], self.u[rows])
         sweep.run(goal)
@@ -122,12 +124,12 @@ class WorkingSets:
         values.update(rows, sweep.terms.cost * sweep.u, sweep.t, sweep.shift, solver.dtype)
         return sweep.gain
 
-    def _candidates(self, gains: Gains) -> Array:
+    def _candidates(self, slopes: DualSlopes) -> Array:
         """A mask of the violators and free rows, and some of the rows that are nearly so."""
-        count = max(int(1.2 * np.count_nonzero(gains.violation >= 0)), 3 * self.solver.block_rows)
-        return _largest(gains.violation, len(self.u) if count > 0.85 * len(self.u) else count)
+        count = max(int(1.2 * np.count_nonzero(slopes.violation >= 0)), 3 * self.solver.block_rows)
+        return _largest(slopes.violation, len(self.u) if count > 0.85 * len(self.u) else count)
 
-    def _large_block(self, gains: Gains) -> Array | None:
+    def _large_block(self, slopes: DualSlopes) -> Array | None:
         """A mask of all the free rows and those nearest to being so, for Newton to solve at once.
 
         That is tried when small blocks have stalled, or crawled for twice as long as it would take.
@@ -139,7 +141,7 @@ class WorkingSets:
         size = int(_ROOM * n_free) + 300
         if size > self.large.block_rows or self._crawled < 2 * newton_nanoseconds(n_free, size):
             return None
-        return _largest(np.where(is_free, math.inf, gains.violation), size)
+        return _largest(np.where(is_free, math.inf, slopes.violation), size)
 
 
 def _largest(values: Array, count: int) -> Array:

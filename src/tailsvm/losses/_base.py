@@ -16,6 +16,11 @@ class Loss(ABC):
     #: True for a classifier's loss, whose y is −1 or 1.
     is_margin: bool = False
 
+    @property
+    def is_hard_margin(self) -> bool:
+        """Whether the loss is a constraint: 0 where that holds, and infinite elsewhere."""
+        return self.lipschitz == math.inf and self.max_curvature == 0
+
     @abstractmethod
     def value(self, y: ArrayLike, t: ArrayLike) -> Array:
         """L(y, t)."""

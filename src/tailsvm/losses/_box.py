@@ -54,7 +54,7 @@ class BoxLoss(Loss):
 
     def shifted(self, y: ArrayLike, t: ArrayLike) -> Array:
         t = np.asarray(t, float)
-        if self.delta == 0 and self.lipschitz == math.inf:
+        if self.is_hard_margin:
             return self.value(y, t)  # L(y, 0) is infinite, so there is nothing to shift by.
         above, below = self._sides(y, 0.0)
         return self._change(*above, -t) + self._change(*below, t)

@@ -5,15 +5,15 @@ import math
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
-from tailsvm._solvers.terms.base import Answer, Gains, Quadratic, Terms
+from tailsvm._solvers.terms.base import DualSlopes, Proximal, Quadratic, Terms
 from tailsvm._solvers.terms.box import BoxTerms
 from tailsvm._solvers.terms.smooth import SmoothTerms
 from tailsvm.losses import BoxLoss, Loss, SmoothLoss
 
 __all__ = [
-    "Answer",
     "BoxTerms",
-    "Gains",
+    "DualSlopes",
+    "Proximal",
     "Quadratic",
     "SmoothTerms",
     "Terms",
@@ -22,14 +22,16 @@ __all__ = [
 ]
 
 
-def terms_of(loss: Loss, y: Array, cost: Array) -> Terms:
+def terms_of(loss: Loss, y: Array, cost: Array, offset: Array | None = None) -> Terms:
+    """The terms cost · L(y, t + offset), as functions of t."""
     if isinstance(loss, BoxLoss):
-        rows = np.stack([y, cost, *loss.limits(y)])
+        rows = np.stack([y if offset is None else y - offset, cost, *loss.limits(y)])
         return BoxTerms(rows, float(loss.epsilon), float(loss.delta))
     assert isinstance(loss, SmoothLoss)
     with np.errstate(over="ignore"):
         limits = [-loss.slope(y, y + side * 1e100) for side in (1, -1)]
-    return SmoothTerms(np.stack([y, cost, *limits]), loss)
+    offset = np.zeros(len(y)) if offset is None else offset
+    return SmoothTerms(np.stack([y, cost, *limits, offset]), loss)
 
 
 def typical_multiplier(loss: Loss, spread: float) -> float:

@@ -1,6 +1,6 @@
 """What the engines ask of the loss terms.
 
-Newton's method works from the fitted values t: each row answers with a multiplier u(t) and its
+Newton's method works from the fitted values t: each row has a multiplier u(t) and its
 rate −du/dt. The working sets work from the multipliers: each row tells the dual's slope in its α.
 """
 
@@ -14,28 +14,28 @@ from tailsvm._runtime.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
+class Proximal:
     """The rows' multipliers and Hessian weights cost · rate, with two sums over the rows.
 
-    `brackets` is their part of the gap; `movement` is Σ cost · (u − centre)² / step.
+    `loss_gap` is their part of the gap; `movement` is Σ cost · (u − centre)² / step.
     """
 
     u: Array
     weights: Array
-    brackets: float
+    loss_gap: float
     movement: float
 
 
 @dataclass(frozen=True, eq=False)
-class Gains:
+class DualSlopes:
     """The dual's slope in each α: `up` to its right and `down` to its left, infinite at a bound.
 
-    At the optimum up ≤ 0 ≤ down in every row. `brackets` is the rows' part of the gap.
+    At the optimum up ≤ 0 ≤ down in every row. `loss_gap` is the rows' part of the gap.
     """
 
     up: Array
     down: Array
-    brackets: float
+    loss_gap: float
 
     @property
     def violation(self) -> Array:
@@ -82,19 +82,19 @@ class Terms(ABC):
         return replace(self, rows=self.rows.take(index, axis=1))
 
     @abstractmethod
-    def answer(self, t: Array, centre: Array, step: float) -> Answer:
-        """The answer at t, to a proximal step of size `step` from the multipliers `centre`."""
+    def proximal(self, t: Array, centre: Array, step: float) -> Proximal:
+        """At t, the proximal step of size `step` from the multipliers `centre`."""
 
     @abstractmethod
-    def rise(self, t: Array, centre: Array, step: float, q: Array, lengths: Array) -> Array:
+    def slope_change(self, t: Array, centre: Array, step: float, q: Array, lengths: Array) -> Array:
         """How much the sum's slope along q has grown at each of the increasing `lengths`."""
 
     @abstractmethod
     def steepest_rate(self, step: float) -> float:
-        """The largest rate that an answer can have."""
+        """The largest rate that a row can have."""
 
     @abstractmethod
-    def gains(self, t: Array, u: Array) -> Gains: ...
+    def dual_slopes(self, t: Array, u: Array) -> DualSlopes: ...
 
     @abstractmethod
     def quadratic(self, t: Array, u: Array) -> Quadratic: ...

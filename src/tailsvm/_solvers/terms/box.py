@@ -1,4 +1,4 @@
-"""The terms of a box loss. With r = y − t, a row answers with the proximal step
+"""The terms of a box loss. With r = y − t, a row takes the proximal step
 
     u = clip( softthreshold(centre + step·r, step·ε) / (1 + step·δ), lower, upper ),
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.simd import compiled, inlined
-from tailsvm._solvers.terms.base import Answer, Gains, Quadratic, Terms
+from tailsvm._solvers.terms.base import DualSlopes, Proximal, Quadratic, Terms
 
 
 @inlined
@@ -23,7 +23,7 @@ def _proximal(r: float, centre: float, step: float, epsilon: float, shrink: floa
 
 
 @inlined
-def _bracket(r: float, u: float, lower: float, upper: float, epsilon: float, delta: float) -> float:
+def _row_gap(r: float, u: float, lower: float, upper: float, epsilon: float, delta: float) -> float:
     """Written in differences from the best multiplier m, so a far row with u = m gives 0."""
     beyond = r - min(max(r, -epsilon), epsilon)
     m = beyond / delta if delta > 0 else (upper if beyond > 0 else lower if beyond < 0 else 0.0)
@@ -32,23 +32,23 @@ def _bracket(r: float, u: float, lower: float, upper: float, epsilon: float, del
 
 
 @compiled
-def _answer(
+def _proximal_rows(
     rows: Array, epsilon: float, delta: float, t: Array, centre: Array, step: float, out: Array
 ) -> tuple[float, float]:
     shrink = 1 / (1 + step * delta)
-    brackets = movement = 0.0
+    loss_gap = movement = 0.0
     for i in range(len(t)):
         r, cost, lower, upper = rows[0, i] - t[i], rows[1, i], rows[2, i], rows[3, i]
         u = min(max(_proximal(r, centre[i], step, epsilon, shrink), lower), upper)
         is_free = (lower < u) & (u < upper) & ((u != 0) | (epsilon == 0))
         out[0, i], out[1, i] = u, cost * step * shrink * is_free
-        brackets += cost * _bracket(r, u, lower, upper, epsilon, delta)
+        loss_gap += cost * _row_gap(r, u, lower, upper, epsilon, delta)
         movement += cost * (u - centre[i]) ** 2
-    return brackets, movement / step
+    return loss_gap, movement / step
 
 
 @compiled
-def _pulls(
+def _slope_changes(
     rows: Array,
     epsilon: float,
     delta: float,
@@ -71,15 +71,17 @@ def _pulls(
 
 
 @compiled
-def _gains(rows: Array, epsilon: float, delta: float, t: Array, u: Array, out: Array) -> float:
-    brackets = 0.0
+def _dual_slopes(
+    rows: Array, epsilon: float, delta: float, t: Array, u: Array, out: Array
+) -> float:
+    loss_gap = 0.0
     for i in range(len(t)):
         r, lower, upper = rows[0, i] - t[i], rows[2, i], rows[3, i]
         slope = r - delta * u[i]
         out[0, i] = slope - (epsilon if u[i] >= 0 else -epsilon) if u[i] < upper else -math.inf
         out[1, i] = slope - (epsilon if u[i] > 0 else -epsilon) if u[i] > lower else math.inf
-        brackets += rows[1, i] * _bracket(r, u[i], lower, upper, epsilon, delta)
-    return brackets
+        loss_gap += rows[1, i] * _row_gap(r, u[i], lower, upper, epsilon, delta)
+    return loss_gap
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,23 +91,23 @@ class BoxTerms(Terms):
     batch = 16
     is_quadratic = True
 
-    def answer(self, t: Array, centre: Array, step: float) -> Answer:
+    def proximal(self, t: Array, centre: Array, step: float) -> Proximal:
         out = np.empty((2, len(t)))
-        sums = _answer(self.rows, self.epsilon, self.delta, t, centre, step, out)
-        return Answer(out[0], out[1], *sums)
+        sums = _proximal_rows(self.rows, self.epsilon, self.delta, t, centre, step, out)
+        return Proximal(out[0], out[1], *sums)
 
-    def rise(self, t: Array, centre: Array, step: float, q: Array, lengths: Array) -> Array:
+    def slope_change(self, t: Array, centre: Array, step: float, q: Array, lengths: Array) -> Array:
         out = np.zeros(len(lengths))
-        _pulls(self.rows, self.epsilon, self.delta, t, centre, step, q, lengths, out)
+        _slope_changes(self.rows, self.epsilon, self.delta, t, centre, step, q, lengths, out)
         return out
 
     def steepest_rate(self, step: float) -> float:
         return step / (1 + step * self.delta)
 
-    def gains(self, t: Array, u: Array) -> Gains:
+    def dual_slopes(self, t: Array, u: Array) -> DualSlopes:
         out = np.empty((2, len(t)))
-        brackets = _gains(self.rows, self.epsilon, self.delta, t, u, out)
-        return Gains(out[0], out[1], brackets)
+        loss_gap = _dual_slopes(self.rows, self.epsilon, self.delta, t, u, out)
+        return DualSlopes(out[0], out[1], loss_gap)
 
     def is_free(self, u: Array) -> Array:
         return (self.lower < u) & (u < self.upper) & ((u != 0) | (self.epsilon == 0))
@@ -118,9 +120,9 @@ class BoxTerms(Terms):
         return Quadratic(self.y - t - self.delta * u, self.delta, self.epsilon)
 
     def central_shift(self, t: Array, u: Array) -> float:
-        gains = self.gains(t, u)
-        slopes = gains.up[gains.up == gains.down]
-        if len(slopes):
-            return float(np.partition(slopes, len(slopes) // 2)[len(slopes) // 2])
-        ends = [end for end in (gains.up.max(), gains.down.min()) if math.isfinite(end)]
+        slopes = self.dual_slopes(t, u)
+        free = slopes.up[slopes.up == slopes.down]
+        if len(free):
+            return float(np.partition(free, len(free) // 2)[len(free) // 2])
+        ends = [end for end in (slopes.up.max(), slopes.down.min()) if math.isfinite(end)]
         return float(np.mean(ends)) if ends else 0.0

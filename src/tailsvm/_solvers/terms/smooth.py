@@ -1,7 +1,7 @@
-"""The terms of a smooth loss. A row answers with its slope, m(t) = −L′(t), whatever the centre.
+"""The terms of a smooth loss. A row's multiplier is its slope, m(t) = −L′(t), whatever the centre.
 
 A multiplier u belongs to the value s at which m(s) = u. The dual's slope is then s − t, and by
-convexity the row's bracket is at most (m(t) − u)(s − t).
+convexity the row's part of the gap is at most (m(t) − u)(s − t).
 """
 
 import math
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tailsvm._runtime.arrays import EPS, Array
-from tailsvm._solvers.terms.base import Answer, Gains, Quadratic, Terms
+from tailsvm._solvers.terms.base import DualSlopes, Proximal, Quadratic, Terms
 from tailsvm.losses import SmoothLoss
 
 
@@ -20,19 +20,32 @@ class SmoothTerms(Terms):
     batch = 1
     is_quadratic = False
 
-    def answer(self, t: Array, centre: Array, step: float) -> Answer:
+    @property
+    def offset(self) -> Array:
+        return self.rows[4]
+
+    def _slope(self, t: Array) -> Array:
+        return self.loss.slope(self.y, t + self.offset)
+
+    def _curvature(self, t: Array) -> Array:
+        return self.loss.curvature(self.y, t + self.offset)
+
+    def _shifted(self, t: Array) -> Array:
+        return self.loss.shifted(self.y, t + self.offset)
+
+    def proximal(self, t: Array, centre: Array, step: float) -> Proximal:
         """Far from the fit the curvature is nearly 0 and Newton's steps overshoot. So a share of
         the secant's curvature |u / r| is kept, which shrinks as the step grows."""
-        u, rate = -self.loss.slope(self.y, t), self.loss.curvature(self.y, t)
+        u, rate = -self._slope(t), self._curvature(t)
         if step < math.inf:
-            r = np.abs(self.y - t)
+            r = np.abs(self.y - self.offset - t)
             secant = np.abs(u) / (r * (1 + 0.1 * step * r) + 1e-300)
             rate = np.maximum(rate, np.minimum(secant, self.loss.max_curvature))
-        return Answer(u, self.cost * rate, 0.0, math.inf)
+        return Proximal(u, self.cost * rate, 0.0, math.inf)
 
-    def rise(self, t: Array, centre: Array, step: float, q: Array, lengths: Array) -> Array:
-        start, lever = self.loss.slope(self.y, t), self.cost * q
-        return np.array([lever @ (self.loss.slope(self.y, t + s * q) - start) for s in lengths])
+    def slope_change(self, t: Array, centre: Array, step: float, q: Array, lengths: Array) -> Array:
+        start, lever = self._slope(t), self.cost * q
+        return np.array([lever @ (self._slope(t + s * q) - start) for s in lengths])
 
     def steepest_rate(self, step: float) -> float:
         return min(step, self.loss.max_curvature)
@@ -40,18 +53,19 @@ class SmoothTerms(Terms):
     def _source(self, u: Array) -> Array:
         """s, which is finite even at a limit, since the slope reaches that within rounding."""
         inset = EPS * (self.loss.lipschitz if self.loss.lipschitz < math.inf else 1.0)
-        return self.loss.inverse_slope(self.y, -np.clip(u, self.lower + inset, self.upper - inset))
+        u = np.clip(u, self.lower + inset, self.upper - inset)
+        return self.loss.inverse_slope(self.y, -u) - self.offset
 
     def _disagreement(self, t: Array, u: Array) -> tuple[Array, Array]:
         """s − t and m(t) − u."""
-        return self._source(u) - t, -self.loss.slope(self.y, t) - u
+        return self._source(u) - t, -self._slope(t) - u
 
-    def gains(self, t: Array, u: Array) -> Gains:
+    def dual_slopes(self, t: Array, u: Array) -> DualSlopes:
         """The slopes are discounted where the loss is straight, since u can hardly move there."""
         slope, room = self._disagreement(t, u)
-        brackets = np.abs(slope * room)
-        steepness = np.copysign(np.sqrt(brackets / self._curvature_scale), room)
-        return Gains(steepness, steepness, float(self.cost @ brackets))
+        loss_gap = np.abs(slope * room)
+        steepness = np.copysign(np.sqrt(loss_gap / self._curvature_scale), room)
+        return DualSlopes(steepness, steepness, float(self.cost @ loss_gap))
 
     @property
     def _curvature_scale(self) -> float:
@@ -61,7 +75,7 @@ class SmoothTerms(Terms):
         """s − t, and the steeper of m's tangent at s and its secant from s to t."""
         slope, room = self._disagreement(t, u)
         secant = np.minimum(np.abs(room) / (np.abs(slope) + 1e-100), self.loss.max_curvature)
-        rate = np.maximum(secant, self.loss.curvature(self.y, t + slope))
+        rate = np.maximum(secant, self._curvature(t + slope))
         return slope, np.maximum(rate, 1e-12 * self._curvature_scale)
 
     def quadratic(self, t: Array, u: Array) -> Quadratic:
@@ -69,13 +83,13 @@ class SmoothTerms(Terms):
         return Quadratic(slope, 1 / rate, 0.0)
 
     def is_free(self, u: Array) -> Array:
-        return self.loss.curvature(self.y, self._source(u)) > 0.2 * self._curvature_scale
+        return self._curvature(self._source(u)) > 0.2 * self._curvature_scale
 
     def central_shift(self, t: Array, u: Array) -> float:
-        rate = np.maximum(self._rates(t, u)[1], self.loss.curvature(self.y, t))
-        return float(self.cost @ (-self.loss.slope(self.y, t) - u) / (self.cost @ rate))
+        rate = np.maximum(self._rates(t, u)[1], self._curvature(t))
+        return float(self.cost @ (-self._slope(t) - u) / (self.cost @ rate))
 
     def dual_change(self, t: Array, u: Array, new_t: Array, new_u: Array) -> float:
         s, new_s, middle = self._source(u), self._source(new_u), (t + new_t) / 2
-        rise = self.loss.shifted(self.y, new_s) - self.loss.shifted(self.y, s)
+        rise = self._shifted(new_s) - self._shifted(s)
         return float(self.cost @ (rise + new_u * (new_s - middle) - u * (s - middle)))
