@@ -1,0 +1,187 @@
+"""The additive kernel's features Z on some rows, as an operator.
+
+A vector of coordinates v holds each part's in turn, and then the intercept. ‖f‖ is their length.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+
+from tailsvm._runtime.arrays import Array, slices
+from tailsvm._runtime.simd import compiled
+from tailsvm._runtime.threads import Resources
+from tailsvm.kernels._additive import Additive
+from tailsvm.kernels._axes import Axis
+
+_PIECE = 2**20  # Look-ups that are worth a thread.
+_MOST_PIECES = 8  # Each one sums into a table of its own.
+_ROWS_AT_ONCE = 2**15  # When predicting, so that the rows stay in the cache.
+
+
+@compiled
+def _gather(index: Array, table: Array, out: Array) -> None:
+    for i in range(index.shape[0]):
+        total = 0.0
+        for part in range(index.shape[1]):
+            total += table[index[i, part]]
+        out[i] = total
+
+
+@compiled
+def _scatter(index: Array, values: Array, table: Array) -> None:
+    for i in range(index.shape[0]):
+        if values[i] != 0:
+            for part in range(index.shape[1]):
+                table[index[i, part]] += values[i]
+
+
+def _bounds(sizes: list[int]) -> list[slice]:
+    ends = np.cumsum(sizes, dtype=int).tolist()
+    return [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
+
+
+def coordinates_of(kernel: Additive) -> list[slice]:
+    """Where each part's coordinates lie in v."""
+    return _bounds([grid.rank for grid in kernel.grids])
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """`index` has each row's place in the parts' joined tables, whose last entry is always 0.
+
+    `constant` is the intercept's feature: 1, or 0 for a model without one.
+    """
+
+    kernel: Additive
+    index: Array
+    constant: float
+    resources: Resources
+
+    @classmethod
+    def of(cls, kernel: Additive, X: Array, has_intercept: bool, resources: Resources) -> "Design":
+        index = np.empty((len(X), len(kernel.grids)), np.uint32)
+
+        def fill(rows: slice) -> None:
+            index[rows] = index_of(kernel, cache(lambda axis: axis.cells(X[rows])), len(X[rows]))
+
+        resources.map(fill, slices(len(X), _ROWS_AT_ONCE))
+        return cls(kernel, index, float(has_intercept), resources)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @cached_property
+    def coordinates(self) -> list[slice]:
+        return coordinates_of(self.kernel)
+
+    @cached_property
+    def _cells(self) -> list[slice]:
+        return _bounds([grid.n_cells for grid in self.kernel.grids])
+
+    @cached_property
+    def _pieces(self) -> list[slice]:
+        count = min(max(self.index.size // _PIECE // 2 * 2, 1), _MOST_PIECES)
+        return slices(len(self), -(-len(self) // count))
+
+    def take(self, rows: Array) -> "Design":
+        return replace(self, index=self.index.take(rows, axis=0))
+
+    def values(self, v: Array) -> Array:
+        """Z v."""
+        return self._look_up(Axis.expand, v, 0.5)
+
+    def pull(self, u: Array) -> Array:
+        """Zᵀ u."""
+        return self._add_up(Axis.project, u, 0.5)
+
+    def variances(self, by_coordinate: Array) -> Array:
+        """The diagonal of Z diag(by_coordinate) Zᵀ."""
+        return self._look_up(Axis.expand_squares, by_coordinate, 1.0)
+
+    def diagonal(self, weights: Array) -> Array:
+        """The diagonal of Zᵀ diag(weights) Z."""
+        return self._add_up(Axis.project_squares, weights, 1.0)
+
+    def features(self, chosen: Array) -> Array:
+        """The columns of Z at these rising coordinates."""
+        Z, kernel = np.full((len(self), len(chosen)), self.constant), self.kernel
+        for part, (own, cells) in enumerate(zip(self.coordinates, self._cells, strict=True)):
+            first, last = np.searchsorted(chosen, [own.start, own.stop])
+            if last > first:
+                places = self.index[:, part].astype(int)
+                places = np.where(places < cells.stop, places - cells.start, -1)
+                features = kernel.grids[part].features(places, chosen[first:last] - own.start)
+                np.multiply(features, math.sqrt(kernel.weights[part]), out=Z[:, first:last])
+        return Z
+
+    def _look_up(self, method: Callable[[Axis, Array], Array], v: Array, power: float) -> Array:
+        parts = zip(self.kernel.grids, self.kernel.weights, self.coordinates, strict=True)
+        tables = [grid.along_axes(method, v[own] * weight**power) for grid, weight, own in parts]
+        table, out = np.concatenate([*tables, [0.0]]), np.empty(len(self))
+        self.resources.map(lambda rows: _gather(self.index[rows], table, out[rows]), self._pieces)
+        return out + self.constant * v[-1]
+
+    def _add_up(self, method: Callable[[Axis, Array], Array], u: Array, power: float) -> Array:
+        size = 1 + sum(grid.n_cells for grid in self.kernel.grids)
+        u = np.require(u, float, ["C", "W"])
+
+        def sums(rows: slice) -> Array:
+            table = np.zeros(size)
+            _scatter(self.index[rows], u[rows], table)
+            return table
+
+        table, *others = self.resources.map(sums, self._pieces) or [np.zeros(size)]
+        for other in others:
+            table += other
+        parts = zip(self.kernel.grids, self.kernel.weights, self._cells, strict=True)
+        found = [grid.along_axes(method, table[own]) * weight**power for grid, weight, own in parts]
+        return np.concatenate([*found, [self.constant * u.sum()]])
+
+
+def index_of(kernel: Additive, by_axis: Callable[[Axis], Array], n_rows: int) -> Array:
+    """A design's `index`, from the rows' cells on each axis."""
+    index = np.empty((len(kernel.grids), n_rows), np.uint32)
+    places = _bounds([grid.n_cells for grid in kernel.grids])
+    for row, grid, own in zip(index, kernel.grids, places, strict=True):
+        cells = grid.cells(by_axis)
+        row[:] = cells + own.start
+        row[cells < 0] = places[-1].stop
+    return np.ascontiguousarray(index.T)
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveFunction:
+    """The function with the coordinates `coef` in the kernel's features, plus `intercept`."""
+
+    kernel: Additive
+    coef: Array
+    intercept: float
+
+    @classmethod
+    def of(cls, kernel: Additive, v: Array) -> "AdditiveFunction":
+        return cls(kernel, v[:-1].copy(), float(v[-1]))
+
+    @property
+    def norm(self) -> float:
+        return float(np.linalg.norm(self.coef))
+
+    @property
+    def v(self) -> Array:
+        return np.append(self.coef, self.intercept)
+
+    def __call__(self, X: Array, resources: Resources | None = None) -> Array:
+        """The values at encoded rows."""
+        return Design.of(self.kernel, X, True, resources or Resources()).values(self.v)
+
+    def parts(self, X: Array) -> Array:
+        """The value of each of the kernel's terms: a column for each."""
+        kernel, by_axis = self.kernel, cache(lambda axis: axis.cells(X))
+        out = np.empty((len(kernel.grids), len(X)))
+        parts = zip(out, kernel.grids, kernel.weights, coordinates_of(kernel), strict=True)
+        for row, grid, weight, own in parts:
+            table = grid.along_axes(Axis.expand, self.coef[own] * math.sqrt(weight))
+            row[:] = np.append(table, 0.0)[grid.cells(by_axis)]
+        return out.T

@@ -1,0 +1,147 @@
+"""The Hessian I + ZᵀWZ, of which the intercept has no share in I.
+
+The coordinates of which the rows tell most, a few hundred, are held together in a dense block, and
+all others by their diagonal. That preconditions conjugate gradients. Its inverse also stands for
+the posterior covariance, in the evidence and in intervals.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tailsvm._runtime.arrays import Array, slices
+from tailsvm._solvers.additive.design import Design
+from tailsvm._solvers.system import Cholesky
+
+_INFORMED = 0.25  # Of the prior's precision. Below this a coordinate hardly affects the others.
+_ROWS_PER_COORDINATE = 10  # In the dense block's sample, whose error is the root of one over this.
+_LEAST_SAMPLE = 2000  # Rows that cost less than drawing fewer would save.
+_MOST_STEPS = 200  # Of conjugate gradients. Any number gives a direction of descent.
+
+
+class WeightedRows:
+    """A design's rows of positive weight, and their share in the sums that a `Hessian` needs."""
+
+    def __init__(self, design: Design, weights: Array) -> None:
+        rows = np.flatnonzero(weights)
+        is_sparse = len(rows) < 0.7 * len(weights)  # Then the copy repays itself in two products.
+        self.design = design.take(rows) if is_sparse else design
+        self.weights = weights[rows] if is_sparse else weights
+
+    def diagonal(self) -> Array:
+        return self.design.diagonal(self.weights)
+
+    def product(self, v: Array) -> Array:
+        return self.design.pull(self.weights * self.design.values(v))
+
+    def gram(self, chosen: Array, rates: Array | None) -> Array:
+        """ZᵀWZ on the chosen coordinates: from all rows, or from a sample drawn by leverage.
+
+        A row's chance is its weight times Σ `rates` · z², so that a rare level is never missed.
+        """
+        design, weights = self.design, self.weights
+        if rates is not None and len(design) > _LEAST_SAMPLE:
+            chances = np.clip(weights * design.variances(rates), 0, 1)
+            rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+            design, weights = design.take(rows), weights[rows] / chances[rows]
+
+        def part(rows: slice) -> Array:
+            Z = design.take(np.arange(rows.start, rows.stop)).features(chosen)
+            Z *= np.sqrt(weights[rows, None])
+            return Z.T @ Z
+
+        total = np.zeros((len(chosen), len(chosen)))
+        pieces = slices(len(design), max(2**19 // len(chosen), 512))
+        for wave in slices(len(pieces), 8):
+            total += sum(design.resources.map(part, pieces[wave]))
+        return total
+
+
+#: `total(method, *args)` is the sum of a method of `WeightedRows` over all blocks of rows.
+Total = Callable[..., Any]
+
+
+def locally(rows: WeightedRows) -> Total:
+    return lambda method, *args: method(rows, *args)
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """A `dense` block on the `chosen` coordinates; the others have only their `variances`."""
+
+    chosen: Array
+    dense: Array
+    variances: Array
+
+    def of_rows(self, design: Design, mask: Array | None = None) -> Array:
+        """The variance of Z v in each row, or of its terms in the coordinates `mask` only."""
+        mask = np.ones(len(self.variances), bool) if mask is None else mask
+        others, kept = self.variances * mask, mask[self.chosen]
+        others[self.chosen] = 0
+        out, dense = design.variances(others), self.dense[np.ix_(kept, kept)]
+        for rows in slices(len(design), 2048):
+            Z = design.take(np.arange(rows.start, rows.stop)).features(self.chosen[kept])
+            out[rows] += np.einsum("ij,ij->i", Z @ dense, Z)
+        return np.maximum(out, 0)
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        """Normal errors of the coordinates, a row for each draw."""
+        errors = rng.standard_normal((count, len(self.variances)))
+        variances, directions = np.linalg.eigh(self.dense)
+        together = errors[:, self.chosen] @ (directions * np.sqrt(np.maximum(variances, 0))).T
+        errors *= np.sqrt(self.variances)
+        errors[:, self.chosen] = together
+        return errors
+
+
+class Hessian:
+    """The dense block has up to `size` coordinates, and is summed over all rows if `is_exact`."""
+
+    def __init__(self, total: Total, size: int, is_exact: bool = False) -> None:
+        self._total = total
+        information = self.information = np.maximum(total(WeightedRows.diagonal), 0)
+        # An intercept that no row holds gets a unit penalty, and the line search finds its step.
+        self._prior = np.append(np.ones(len(information) - 1), information[-1] < 1e-8)
+        self._diagonal = information + self._prior
+
+        informed = np.flatnonzero(information[:-1] > _INFORMED * (not is_exact))
+        if len(informed) > size:
+            informed = informed[np.argpartition(-information[informed], size)[:size]]
+        chosen = self._chosen = np.append(np.sort(informed), len(information) - 1)
+        rates = np.zeros(len(information))
+        rates[chosen] = max(_ROWS_PER_COORDINATE, _LEAST_SAMPLE / len(chosen))
+        dense = total(WeightedRows.gram, chosen, None if is_exact else rates / self._diagonal)
+        dense.flat[:: len(dense) + 1] += self._prior[chosen]
+        dense[-1, -1] = dense[-1, -1] or 1.0
+        self._dense = dense
+        self._cholesky = Cholesky(dense)
+
+    def solve(self, rhs: Array, tolerance: float) -> Array:
+        """H⁻¹ rhs, until the residual's preconditioned length has shrunk by `tolerance`."""
+        x, residual = np.zeros(len(rhs)), rhs
+        direction = self._roughly(residual)
+        first = size = float(direction @ residual)
+        for _ in range(_MOST_STEPS):
+            if not size > tolerance**2 * first:
+                break
+            image = self._total(WeightedRows.product, direction) + self._prior * direction
+            length = size / float(direction @ image)
+            x, residual = x + length * direction, residual - length * image
+            rough, last = self._roughly(residual), size
+            size = float(rough @ residual)
+            direction = rough + size / last * direction
+        return x
+
+    def _roughly(self, rhs: Array) -> Array:
+        x = rhs / self._diagonal
+        x[self._chosen] = self._cholesky.solve(rhs[self._chosen])
+        return x
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        dense, variances = self._cholesky.solve(np.eye(len(self._dense))), 1 / self._diagonal
+        variances[self._chosen] = dense.diagonal()
+        return Covariance(self._chosen, dense, variances)

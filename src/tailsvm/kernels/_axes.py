@@ -1,0 +1,210 @@
+"""One column's kernel, as cells and a feature vector for each cell.
+
+A number belongs to the cell of its nearest knot, a gap to a cell of its own, and a category to
+the cell of its code. Features are centred over the training rows and have length at most 1.
+A value that has no cell has the features 0, which is their mean.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tailsvm._runtime.arrays import Array, spread_rows
+from tailsvm.kernels._base import Kernel
+from tailsvm.kernels._standard import Matern12, Matern32
+
+LINEAR, SMOOTH, ROUGH, LEVELS = SHAPES = ("linear", "smooth", "rough", "levels")
+
+# By resolution: a main effect, a surface, a volume. Steps between cells are then far below the
+# noise of such a part, and its table stays in the processor's cache.
+_KNOTS, _RANKS = (1024, 64, 24), (24, 10, 5)
+# Widths on a column that spans 0 to 1. A part's weight does the smoothing, as for a spline.
+_PRIORS: dict[str, Kernel] = {SMOOTH: Matern32(0.6), ROUGH: Matern12(0.6)}
+_ROTATED_LEVELS = 8  # Up to here centring correlates the indicators too much to treat them apart.
+_SUMMARISED_ROWS = 50_000  # Enough to place a thousand knots.
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """`shares` has each cell's share of the training weight, and `basis` a row for each cell.
+
+    A category has no `knots`. Without a `basis`, the features are indicators less their `shares`,
+    over √2.
+    """
+
+    column: int
+    knots: Array | None
+    shares: Array
+    basis: Array | None
+
+    def __len__(self) -> int:
+        return len(self.shares)
+
+    @property
+    def rank(self) -> int:
+        return len(self) if self.basis is None else self.basis.shape[1]
+
+    def cells(self, X: Array) -> Array:
+        """Each row's cell, or −1."""
+        return _cells(X[:, self.column], self.knots, len(self))
+
+    def expand(self, coef: Array) -> Array:
+        """From features to cells, along the middle of three dimensions."""
+        if self.basis is None:
+            return (coef - self._mean(coef)) * math.sqrt(0.5)
+        return _along(self.basis, coef)
+
+    def project(self, sums: Array) -> Array:
+        """The transpose of `expand`."""
+        if self.basis is None:
+            total = sums.sum(axis=1, keepdims=True)
+            return (sums - self.shares[:, None] * total) * math.sqrt(0.5)
+        return _along(self.basis.T, sums)
+
+    def expand_squares(self, coef: Array) -> Array:
+        """`expand`, with the features' squares."""
+        if self.basis is None:
+            shares = self.shares[:, None]
+            return ((1 - 2 * shares) * coef + self._mean(shares * coef)) / 2
+        return _along(self._squares, coef)
+
+    def project_squares(self, sums: Array) -> Array:
+        if self.basis is None:
+            shares = self.shares[:, None]
+            return ((1 - 2 * shares) * sums + shares**2 * sums.sum(axis=1, keepdims=True)) / 2
+        return _along(self._squares.T, sums)
+
+    def features(self, cells: Array, chosen: Array) -> Array:
+        """The `chosen` features of rows in these cells."""
+        if self.basis is None:
+            return ((cells[:, None] == chosen) - self.shares[chosen]) * math.sqrt(0.5)
+        return self.basis[:, chosen].take(cells, axis=0)
+
+    def block(self, left: Array, right: Array) -> Array:
+        """The kernel between rows in the cells `left` and rows in the cells `right`."""
+        if self.basis is not None:
+            padded = np.vstack([self.basis, np.zeros(self.rank)])
+            return padded[left] @ padded[right].T
+        shares = self.shares
+        centred = (left[:, None] == right) - shares[left, None] - shares[right] + shares @ shares
+        return centred * np.outer(left >= 0, right >= 0) / 2
+
+    @cached_property
+    def diagonal(self) -> Array:
+        """k(x, x) by cell, and last for a value that has none."""
+        return np.append(self.expand_squares(np.ones((1, self.rank, 1))), 0.0)
+
+    @cached_property
+    def _squares(self) -> Array:
+        assert self.basis is not None
+        return self.basis**2
+
+    def _mean(self, values: Array) -> Array:
+        return _along(self.shares[None], values)
+
+
+def _along(matrix: Array, values: Array) -> Array:
+    return (values[:, :, 0] @ matrix.T)[:, :, None] if values.shape[2] == 1 else matrix @ values
+
+
+def _cells(x: Array, knots: Array | None, n_cells: int) -> Array:
+    if knots is None:
+        cells = x.astype(np.int32)
+    else:
+        cells = np.searchsorted(knots[:-1] / 2 + knots[1:] / 2, x).astype(np.int32)
+        cells[np.isnan(x)] = len(knots)
+    cells[cells >= n_cells] = -1
+    return cells
+
+
+class Column:
+    """A training column, from which axes are made. `n_levels` is 0 for a number."""
+
+    def __init__(self, X: Array, weights: Array, position: int, n_levels: int) -> None:
+        self.position, self.is_category, x = position, n_levels > 0, X[:, position]
+        self._axes: dict[tuple[str, int], Axis] = {}
+        if self.is_category:
+            self._values = np.arange(n_levels, dtype=float)
+            self._shares = np.bincount(x.astype(int), weights, n_levels) / weights.sum()
+            return
+        rows = np.arange(len(x))
+        if len(x) > _SUMMARISED_ROWS:
+            is_gap = np.isnan(x)
+            ends = [np.where(is_gap, np.inf, sign * x).argmin() for sign in (1, -1)]
+            some = spread_rows(len(x), _SUMMARISED_ROWS / len(x))
+            rows = np.union1d(some, [*ends, is_gap.argmax()])
+        self._values, inverse = np.unique(x[rows], return_inverse=True)  # NaN comes last.
+        self._shares = np.bincount(inverse, weights[rows]) / weights[rows].sum()
+
+    @property
+    def n_values(self) -> int:
+        """The distinct values seen, a gap among them."""
+        return int(np.count_nonzero(self._shares))
+
+    def axis(self, shape: str, resolution: int) -> Axis:
+        key = (LEVELS, 0) if shape == LEVELS or self.is_category else (shape, resolution)
+        if key not in self._axes:
+            self._axes[key] = self._make(*key)
+        return self._axes[key]
+
+    def _make(self, shape: str, resolution: int) -> Axis:
+        if self.is_category:
+            return self._levels(None, self._shares)
+        is_number = ~np.isnan(self._values)
+        numbers, shares = self._values[is_number], self._shares[is_number]
+        if len(numbers) < 2 or shape == LEVELS:
+            knots = numbers if len(numbers) else np.zeros(1)
+            return self._levels(knots, self._binned(knots))
+        # Ranks alone would squeeze a long tail into a point, and values alone would the body.
+        spans = (numbers / 2 - numbers[0] / 2) / (numbers[-1] / 2 - numbers[0] / 2)
+        ranks = np.cumsum(shares) - shares / 2
+        places = (spans + (ranks - ranks[0]) / (ranks[-1] - ranks[0])) / 2
+        knots = _knots(numbers, places, _KNOTS[resolution])
+        if shape == LINEAR:
+            features = np.interp(knots, numbers, spans)[:, None]
+        else:
+            features = _features(_PRIORS[shape], np.interp(knots, numbers, places))
+        binned = self._binned(knots)
+        features -= np.average(features, axis=0, weights=binned[: len(knots)])
+        if len(binned) > len(knots):  # A gap has the mean features, and one of its own.
+            features = np.pad(features, (0, 1))
+            features[-1, -1] = shape != LINEAR
+        rank = _RANKS[resolution] * (2 if shape == ROUGH else 1)
+        return Axis(self.position, knots, binned, _principal(features, binned, rank))
+
+    def _binned(self, knots: Array) -> Array:
+        size = len(knots) + int(np.isnan(self._values[-1]))
+        return np.bincount(_cells(self._values, knots, size), self._shares, size).astype(float)
+
+    def _levels(self, knots: Array | None, shares: Array) -> Axis:
+        basis = None
+        if len(shares) <= _ROTATED_LEVELS:
+            basis = _principal(np.eye(len(shares)), shares, len(shares))
+        return Axis(self.position, knots, shares, basis)
+
+
+def _knots(numbers: Array, places: Array, most: int) -> Array:
+    """The numbers themselves and some between them, or else `most` at even places."""
+    if len(numbers) <= most:
+        between = np.interp(np.linspace(0, 1, most // 4), places, numbers)
+        return np.union1d(numbers, between if most == _KNOTS[0] else numbers)
+    return np.unique(np.interp(np.linspace(0, 1, most), places, numbers))
+
+
+def _features(prior: Kernel, places: Array) -> Array:
+    """Nyström features of the prior, on as many even anchors as the largest rank needs."""
+    anchors = np.linspace(0, 1, 2 * _RANKS[0] + 1)[:, None]
+    root = np.linalg.cholesky(prior.block(anchors, anchors))
+    return prior.block(places[:, None], anchors) @ np.linalg.inv(root).T
+
+
+def _principal(features: Array, shares: Array, rank: int) -> Array:
+    """The features' leading principal components over the rows, scaled to length at most 1."""
+    centred = features - shares @ features
+    variances, directions = np.linalg.eigh(centred.T @ (centred * shares[:, None]))
+    count = min(rank, max(int(np.count_nonzero(variances > 1e-12 * variances[-1])), 1))
+    basis = centred @ directions[:, : -count - 1 : -1]
+    longest = math.sqrt(np.max(np.sum(basis**2, axis=1)))
+    return basis / longest if variances[-1] > 1e-24 else np.zeros_like(basis)
