@@ -63,7 +63,9 @@ class Grid:
         is_of_cells = method in (Axis.project, Axis.project_squares)
         before = 1
         for axis in self.axes:
-            values = method(axis, values.reshape(before, len(axis) if is_of_cells else axis.rank, -1))
+            values = method(
+                axis, values.reshape(before, len(axis) if is_of_cells else axis.rank, -1)
+            )
             before *= values.shape[1]
         return values.ravel()
 
@@ -90,7 +92,9 @@ class Additive(Kernel):
         is_known = all(shape in SHAPES for term in self.terms for _, shape in term)
         is_positive = all(0 < weight < math.inf for weight in self.weights)
         if not (is_known and is_positive and len(self.terms) == len(self.weights)):
-            raise InputError("An additive kernel needs known shapes and a positive weight for each.")
+            raise InputError(
+                "An additive kernel needs known shapes and a positive weight for each."
+            )
 
     def __repr__(self) -> str:
         parts = (

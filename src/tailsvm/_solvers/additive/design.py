@@ -176,6 +176,16 @@ class AdditiveFunction:
         """The values at encoded rows."""
         return Design.of(self.kernel, X, True, resources or Resources()).values(self.v)
 
+    def on(self, kernel: Additive) -> "AdditiveFunction":
+        """This function's parts that another kernel has too, in that kernel's coordinates."""
+        own = zip(self.kernel.grids, self.kernel.weights, coordinates_of(self.kernel), strict=True)
+        known = {grid.axes: self.coef[at] * math.sqrt(weight) for grid, weight, at in own}
+        pieces = [
+            known[grid.axes] / math.sqrt(weight) if grid.axes in known else np.zeros(grid.rank)
+            for grid, weight in zip(kernel.grids, kernel.weights, strict=True)
+        ]
+        return AdditiveFunction(kernel, np.concatenate([[], *pieces]), self.intercept)
+
     def parts(self, X: Array) -> Array:
         """The value of each of the kernel's terms: a column for each."""
         kernel, by_axis = self.kernel, cache(lambda axis: axis.cells(X))

@@ -8,7 +8,6 @@ coordinates the score g and the information h. With its weight multiplied by s, 
 to the log evidence. Newton's steps for the fit alternate with each part's best s.
 """
 
-import math
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -18,7 +17,7 @@ from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.additive.design import AdditiveFunction, Design, index_of
 from tailsvm._solvers.additive.families import Family
-from tailsvm._solvers.additive.hessian import Hessian, WeightedRows, locally
+from tailsvm._solvers.additive.hessian import Covariance, Hessian, WeightedRows, locally
 from tailsvm.kernels._additive import Additive, Grid, Term
 from tailsvm.kernels._axes import Column
 
@@ -79,8 +78,9 @@ def peak(factors: Array, values: Array) -> tuple[float, float]:
 class Fit:
     """A penalised fit whose parts may change. `score` and `information` belong to the last step."""
 
-    def __init__(self, grids: Grids, family: Family) -> None:
-        self.grids, self.family, self.rows = grids, family, grids.rows
+    def __init__(self, grids: Grids, family: Family, has_offset: bool = True) -> None:
+        self.grids, self.family = grids, family
+        self.rows = grids.rows if has_offset else replace(grids.rows, offset=0.0)
         self.design = grids.design({})
         self.v = np.array([family.start(self.rows.weights) - np.mean(self.rows.offset)])
         self.t = self.design.values(self.v)
@@ -97,18 +97,12 @@ class Fit:
 
     def reweight(self, weights: dict[Term, float]) -> None:
         """Take these parts and weights. A part that stays keeps its function."""
-        old, known = self.weights, dict(zip(self.weights, self.design.coordinates, strict=True))
+        old, function = self.weights, self.function
         if tuple(weights) == tuple(old):
             self.design = replace(self.design, kernel=self.grids.kernel(weights))
         else:
             self.design = self.grids.design(weights)
-        pieces = [
-            self.v[known[term]] * math.sqrt(old[term] / weight)
-            if term in old
-            else np.zeros(self.grids.grid(term).rank)
-            for term, weight in weights.items()
-        ]
-        self.v = np.concatenate([*pieces, self.v[-1:]])
+        self.v = function.on(self.design.kernel).v
         if old.keys() - weights.keys():
             self.t = self.design.values(self.v)
             self._measure()
@@ -158,6 +152,10 @@ class Fit:
                 weights[term] = weight * factor
             total += max(best, 0) - values[len(values) // 2]
         return weights, total
+
+    def covariance(self) -> Covariance:
+        """The posterior covariance of the function's coordinates."""
+        return Hessian(locally(WeightedRows(self.design, self.information)), _DENSE).covariance
 
     def left_out(self) -> Array:
         """About the t that each row would have if it had taken no part in the last step."""

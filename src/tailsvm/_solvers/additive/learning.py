@@ -43,10 +43,14 @@ def _moments(cells: Array, score: Array, information: Array, counts: Array, sums
 
 
 def learn(
-    grids: Grids, family: Family, interactions: bool = True, start: dict[Term, float] | None = None
+    grids: Grids,
+    family: Family,
+    interactions: bool = True,
+    start: dict[Term, float] | None = None,
+    has_offset: bool = True,
 ) -> Fit:
     """The fit with the best parts found. Given the `start` of an earlier fit, none are added."""
-    fit = Fit(grids, family)
+    fit = Fit(grids, family, has_offset)
     if start is not None:
         fit.reweight(start)
         fit.settle(_FIRST_STEPS)
@@ -91,7 +95,10 @@ def _shapes(grids: Grids, at: int, most_values: int) -> list[str]:
 def _candidates(fit: Fit, interactions: bool) -> list[Term]:
     """The parts within reach of the present ones, the likeliest first."""
     grids, present = fit.grids, fit.weights
-    sizes = {t: float(fit.freedom[own].sum()) for t, own in zip(present, fit.design.coordinates, strict=True)}
+    sizes = {
+        t: float(fit.freedom[own].sum())
+        for t, own in zip(present, fit.design.coordinates, strict=True)
+    }
     varying = [at for at, column in enumerate(grids.columns) if column.n_values > 1]
     order = sorted(varying, key=lambda at: -sum(sizes[t] for t in sizes if at in dict(t)))
     found = [*_mains(grids)]
@@ -102,13 +109,19 @@ def _candidates(fit: Fit, interactions: bool) -> list[Term]:
             for at in dict(term):
                 found += [_with(term, at, shape) for shape in _shapes(grids, at, _DISCRETE)]
         pairs = sorted(combinations(range(len(order)), 2), key=lambda p: (p[0] + 1) * (p[1] + 1))
-        grown = [(rank, _with(((order[a], _shape(grids, order[a])),), order[b], _shape(grids, order[b]))) for rank, (a, b) in enumerate(pairs)]
+        grown = [
+            (rank, _with(((order[a], _shape(grids, order[a])),), order[b], _shape(grids, order[b])))
+            for rank, (a, b) in enumerate(pairs)
+        ]
         for rank, (a, b) in enumerate(pairs):
             if all(LEVELS in _shapes(grids, order[k], _DISCRETE) for k in (a, b)):
                 grown.append((rank, _with(((order[a], LEVELS),), order[b], LEVELS)))
         for k, term in enumerate(joint):
             others = [at for at in order if at not in dict(term)]
-            grown += [((k + 1) * (j + 1), _with(term, at, _shape(grids, at))) for j, at in enumerate(others)]
+            grown += [
+                ((k + 1) * (j + 1), _with(term, at, _shape(grids, at)))
+                for j, at in enumerate(others)
+            ]
         found += [term for _, term in sorted(grown)]
     return [term for term in dict.fromkeys(found) if term not in present and _fits(grids, term)]
 
@@ -143,7 +156,9 @@ def _assess(fit: Fit, term: Term) -> Candidate:
         return Candidate(term, 0.0, 0.0)
     weights = _TRIED / h.max()
     weight, gain = peak(weights, gains(g, h, weights))
-    return Candidate(term, max(weight, 1 / h.max()) if len(term) == 1 and len(g) < 50 else weight, gain)
+    return Candidate(
+        term, max(weight, 1 / h.max()) if len(term) == 1 and len(g) < 50 else weight, gain
+    )
 
 
 def _winners(found: list[Candidate], freedom: float) -> list[Candidate]:
@@ -155,6 +170,8 @@ def _winners(found: list[Candidate], freedom: float) -> list[Candidate]:
         if each.gain < max(chance, freedom / 500, ranked[0].gain / 20):
             continue
         columns = dict(each.term).keys()
-        if not any(columns <= dict(o.term).keys() or columns >= dict(o.term).keys() for o in joining):
+        if not any(
+            columns <= dict(o.term).keys() or columns >= dict(o.term).keys() for o in joining
+        ):
             joining.append(each)
     return joining[:_JOINING]

@@ -1,0 +1,163 @@
+"""Newton's method on the additive kernel's own features.
+
+They span the kernel's whole space, so ‖f − g‖ = ‖v − Zᵀα‖ and the certificate is exact.
+Only rows with curvature enter a Hessian, and under a kinked loss those are few.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tailsvm._runtime.arrays import Array
+from tailsvm._solvers import newton
+from tailsvm._solvers.additive.design import AdditiveFunction, Design
+from tailsvm._solvers.additive.hessian import Covariance, Hessian, WeightedRows
+from tailsvm._solvers.iterate import Iterate
+from tailsvm._solvers.problem import Budget, Certified, Function, Objective, rounding_floor
+from tailsvm._solvers.shard import Shard, Shards
+from tailsvm._solvers.terms import BoxTerms, typical_multiplier
+from tailsvm.kernels._additive import Additive
+
+_DENSE = 300  # Coordinates. More would cost more than the conjugate gradients that they save.
+_FOR_INTERVALS = 1000  # Coordinates whose covariance is kept: 8 MB.
+_MOST_ROUNDS = 6
+
+
+class _Rows:
+    """A shard's part in one solve."""
+
+    def __init__(self, shard: Shard, design: Design, objective: Objective, v: Array) -> None:
+        self.design, self._terms = design, shard.terms(objective)
+        self.iterate = Iterate(self._terms, design.values(v), np.zeros(len(design)))
+
+    def measure(self, length: float, recentres: bool, step: float) -> Array:
+        """Move along the last direction, or recentre. Then Zᵀα, the loss's gap, the movement."""
+        if length:
+            self.iterate.move(self._change, length)
+        if recentres:
+            self.iterate.centre = self.iterate.u
+        proximal = self.iterate.proximal(step)
+        self.curved = WeightedRows(self.design, proximal.weights)
+        pull = self.design.pull(self._terms.cost * proximal.u)
+        return np.append(pull, [proximal.loss_gap, proximal.movement])
+
+    def slope_change(self, direction: Array | None, lengths: Array) -> Array:
+        if direction is not None:
+            self._change = self.design.values(direction)
+        return self.iterate.slope_change(self._change, lengths)
+
+    def try_shift(self, shift: float, nudge: float) -> Array:
+        return self.iterate.try_shift(shift, nudge)
+
+
+def _enter(shard: Shard, kernel: Additive, objective: Objective, v: Array) -> int:
+    last = shard.state.design if isinstance(shard.state, _Rows) else None
+    if last is None or last.kernel != kernel or last.constant != objective.has_intercept:
+        last = Design.of(kernel, shard.X, objective.has_intercept, shard.resources)
+    shard.state = _Rows(shard, last, objective, v)
+    return shard.state.iterate.terms.batch
+
+
+def _call(shard: Shard, method: Callable[..., Any], *args: Any) -> Any:
+    return method(shard.state, *args)
+
+
+def _call_curved(shard: Shard, method: Callable[..., Any], *args: Any) -> Any:
+    return method(shard.state.curved, *args)
+
+
+def _certify(shard: Shard, v: Array) -> Array:
+    """Afresh: Zᵀα, the loss's gap, Σ|α| and Σ|α||t|."""
+    design, iterate = shard.state.design, shard.state.iterate
+    terms, t = iterate.terms, design.values(v)
+    if isinstance(terms, BoxTerms):
+        u, loss_gap = iterate.u, terms.dual_slopes(t, iterate.u).loss_gap
+    else:
+        u, loss_gap = terms.proximal(t, iterate.u, math.inf).u, 0.0
+    shard.u, shard.fitted = u, t
+    iterate.t, sizes = t, terms.cost * np.abs(u)
+    return np.append(design.pull(terms.cost * u), [loss_gap, sizes.sum(), sizes @ np.abs(t)])
+
+
+class _Space:
+    """A `newton.Space`. Moves reach the shards with the next measure, to save a round trip."""
+
+    def __init__(self, shards: Shards, v: Array, batch: int) -> None:
+        self.shards, self.v, self._batch = shards, v, batch
+        self._length, self._recentres = 0.0, False
+
+    def measure(self, step: float) -> newton.Measure:
+        sums = self.shards.total(_call, _Rows.measure, self._length, self._recentres, step)
+        self._length, self._recentres = 0.0, False
+        self._descent = sums[:-2] - np.append(self.v[:-1], 0)
+        return newton.Measure(sums[-2], sums[-1], float(self._descent @ self._descent))
+
+    def direction(self) -> newton.Line:
+        hessian = Hessian(partial(self.shards.total, _call_curved), _DENSE)
+        d = self._direction = hessian.solve(self._descent, 0.05)
+        unsent = [d]
+
+        def slope_change(lengths: Array) -> Array:
+            new = unsent.pop() if unsent else None
+            return self.shards.total(_call, _Rows.slope_change, new, lengths)
+
+        decrement, curvature = float(d @ self._descent), float(d[:-1] @ d[:-1])
+        return newton.Line(decrement, curvature, slope_change, self._batch)
+
+    def move(self, length: float) -> None:
+        self.v, self._length = self.v + length * self._direction, length
+
+    def recentre(self) -> None:
+        self._recentres = True
+
+
+def rounds(
+    kernel: Additive,
+    shards: Shards,
+    objective: Objective,
+    target: float,
+    budget: Budget,
+    start: Function | None = None,
+) -> Iterator[Certified]:
+    """Yield each round's result, until the target or the limit of progress."""
+    v, lam = _coordinates(kernel, start), objective.lam
+    v[-1] *= objective.has_intercept
+    space = _Space(shards, v, shards.run(_enter, kernel, objective, v)[0])
+    most = newton.largest_step(objective, shards.mean_root**2 / (2 * lam * shards.n_rows))
+    step = 2 * typical_multiplier(objective.loss, objective.spread) / objective.spread
+    aim, best = 0.8 * target, math.inf
+    for _ in range(_MOST_ROUNDS):
+        step = newton.minimise(space, step, most, aim / (2 * lam), budget, 2 * lam)
+        infeasibility = 0.0
+        if objective.has_intercept:
+            pull = partial(shards.total, _call, _Rows.try_shift)
+            shift, infeasibility = newton.balance(pull, objective.spread)
+            space.v[-1] += shift
+        sums = shards.total(_certify, space.v)
+        loss_gap, size, values = sums[-3:]
+        floor = rounding_floor(lam, size * kernel.bound, values)
+        distance = np.sum((space.v[:-1] - sums[:-4]) ** 2)
+        gap = float(2 * lam * (loss_gap + infeasibility) + lam * distance + floor)
+        yield Certified(AdditiveFunction.of(kernel, space.v), gap, 0.0, floor)
+        if gap <= max(target, 2 * floor) or budget.is_spent or not gap < 0.8 * best:
+            return
+        aim, best = aim / 4, gap
+
+
+def _coordinates(kernel: Additive, start: Function | None) -> Array:
+    """Those of a start on the same grids, whatever its weights; any other gives its intercept."""
+    v = np.zeros(sum(grid.rank for grid in kernel.grids) + 1)
+    if isinstance(start, AdditiveFunction):
+        return start.on(kernel).v
+    v[-1] = start.intercept if start else 0.0
+    return v
+
+
+def covariance(shards: Shards, function: AdditiveFunction, objective: Objective) -> Covariance:
+    """The coordinates' posterior covariance, if Σ p L / 2λ is minus a smooth log likelihood."""
+    shards.run(_enter, function.kernel, objective, function.v)
+    shards.run(_call, _Rows.measure, 0.0, False, math.inf)
+    return Hessian(partial(shards.total, _call_curved), _FOR_INTERVALS, is_exact=True).covariance
