@@ -45,7 +45,7 @@ def propose(
     interactions: bool = True,
 ) -> Proposal:
     """Each loss has its response. If the rows are a sample, `total` is the whole table's Σw."""
-    grids, power = Grids(rows, resources), losses[0].power
+    grids, power = Grids(rows, resources), getattr(losses[0], "power", None)
     if losses[0].is_margin:
         fits = [learn(grids, Binomial(y > 0), interactions) for y in responses]
         noises, shares = [fit.dispersion for fit in fits], [1 / len(fits)] * len(fits)
@@ -66,7 +66,7 @@ def propose(
         typical = quantile(scales, rows.weights, 0.5)
         heights = np.array([quantile(standard, rows.weights, level) for level in levels]) * typical
         # A level has a say in the kernel in proportion to what the rows tell of it.
-        shares = [1.0, np.average(heights**2, weights=np.power(noises, -POW))][: len(fits)]
+        shares = [1.0, np.average(heights**2, weights=np.power(noises, -0.5))][: len(fits)]
         centre = fits[0].function
         starts = [replace(centre, intercept=centre.intercept + height) for height in heights]
     weights: Counter[Term] = Counter()
@@ -77,9 +77,6 @@ def propose(
     total = total or float(rows.weights.sum())
     lams = tuple(float(noise / (2 * variance * total)) for noise in noises)
     return Proposal(kernel, lams, tuple(start.on(kernel) for start in starts), tuple(fits))
-
-
-POW = 0.5
 
 
 def learn_scale(grids: Grids, residuals: Array, interactions: bool = True) -> Fit:
