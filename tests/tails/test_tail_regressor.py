@@ -178,3 +178,15 @@ def test_bad_questions_are_refused(model, ask, message):
 def test_an_unfitted_model_says_so(model):
     with pytest.raises(NotFittedError):
         clone(model).predict(POINTS)
+
+
+def test_an_end_below_a_seen_claim_is_announced_and_min_shape_lifts_it():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(400, 1))
+    y = X[:, 0] + stats.genpareto(-0.4).rvs(400, random_state=rng)
+    curves = KernelQuantileRegressor(kernel="linear")
+    with pytest.warns(TailWarning, match="count as impossible"):
+        ended = ParetoTailRegressor(curves).fit(X, y)
+    assert ended.exceedance_probability(X, y.max()).min() == 0
+    endless = ParetoTailRegressor(curves, min_shape=0).fit(X, y)
+    assert endless.exceedance_probability(X, y.max()).min() > 0

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
+from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import (
     BAND_ALPHA,
     BLACK,
@@ -22,8 +23,8 @@ from tailsvm.plots._style import (
     point_style,
 )
 from tailsvm.tails import GPDFit
-from tailsvm.tails._distribution import Floats, hazard
-from tailsvm.tails._sample import check_confidence
+from tailsvm.tails._checks import check_confidence
+from tailsvm.tails._pareto import hazard
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -154,7 +155,7 @@ def plot_gpd_diagnostics(gpd: GPDFit, *, name: str = "value") -> Figure:
     return figure
 
 
-def _observed_survival(gpd: GPDFit) -> tuple[Floats, Floats]:
+def _observed_survival(gpd: GPDFit) -> tuple[Array, Array]:
     """Return the sorted excesses and their plotting positions, rank from the top over n + 1.
 
     A row of weight w stands at the middle one of its w ranks.

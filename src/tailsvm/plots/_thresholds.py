@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from tailsvm._errors import InputError
+from tailsvm._preparation.response import Response, WeightKind
+from tailsvm._preparation.series import read_numbers
+from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import (
     BLUE,
     GREY,
@@ -19,9 +22,15 @@ from tailsvm.plots._style import (
     literal,
     percent,
 )
-from tailsvm.tails._distribution import Floats
-from tailsvm.tails._fit import check_exceedances, fit_tail
-from tailsvm.tails._sample import Sample, WeightKind, check_confidence, check_sample, finite_column
+from tailsvm.tails._checks import check_confidence, read_sample
+from tailsvm.tails._exceedances import (
+    above,
+    check_exceedances,
+    counts,
+    standard_error,
+    threshold_for,
+)
+from tailsvm.tails._fit import fit_tail
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,13 +54,13 @@ def plot_mean_excess(
     Where a Pareto tail of shape ξ < 1 holds, it is a line of slope ξ / (1 − ξ). The band needs
     a finite variance, so it is too narrow for ξ ≥ 1/2.
     """
-    sample = check_sample(values, sample_weight, weight_kind)
+    sample = read_sample(values, sample_weight, weight_kind)
     grid = _thresholds(sample, thresholds, count=200)
     means, errors = np.empty((2, len(grid)))
     for i, threshold in enumerate(grid):
-        tail = sample.above(threshold)
-        means[i] = tail.mean(tail.values - threshold)
-        errors[i] = tail.standard_error(tail.values)
+        tail = above(sample, threshold)
+        means[i] = tail.p @ (tail.y - threshold)
+        errors[i] = standard_error(tail, tail.y)
     ax = _draw_estimates(ax, grid, means, errors, confidence, "Mean excess")
     ax.set(title="Mean excess against threshold", ylabel=f"Mean excess of {literal(name)}")
     _label_thresholds(ax, sample, grid, name)
@@ -73,7 +82,7 @@ def plot_shape_by_threshold(
     Where a Pareto tail holds, the shape is constant. A fit that `fit_gpd` would warn of is
     drawn as a cross, without a band.
     """
-    sample = check_sample(values, sample_weight, weight_kind)
+    sample = read_sample(values, sample_weight, weight_kind)
     grid = _thresholds(sample, thresholds, count=30)
     shapes, errors = np.empty((2, len(grid)))
     doubtful = np.empty(len(grid), dtype=bool)
@@ -92,31 +101,31 @@ def plot_shape_by_threshold(
     return ax
 
 
-def _thresholds(sample: Sample, thresholds: ArrayLike | None, count: int) -> Floats:
+def _thresholds(sample: Response, thresholds: ArrayLike | None, count: int) -> Array:
     """Return the caller's thresholds in order, or at most `count` from the median up."""
     if thresholds is not None:
-        grid = np.unique(finite_column(thresholds, "thresholds"))
+        grid = np.unique(read_numbers(thresholds, "thresholds"))
         check_exceedances(sample, float(grid[-1]))
         return grid
-    most = min(sample.counts.sum() / 2, sample.above(sample.values.min()).counts.sum())
+    most = min(counts(sample).sum() / 2, counts(above(sample, sample.y.min())).sum())
     if most < _FEWEST_PLOTTED:
         raise InputError(
             f"Only {most:g} values lie in the upper half of the sample, and the default "
             f"thresholds need {_FEWEST_PLOTTED}. Give thresholds."
         )
     # Values piled up at a policy limit must not be all that is left above a threshold.
-    tied = sample.counts[sample.values == sample.values.max()].sum()
+    tied = counts(sample)[sample.y == sample.y.max()].sum()
     fewest = min(max(_FEWEST_PLOTTED, tied + 1), most)
-    grid = np.unique(sample.threshold_for(np.geomspace(fewest, most, count).clip(max=most)))
+    grid = np.unique(threshold_for(sample, np.geomspace(fewest, most, count).clip(max=most)))
     check_exceedances(sample, float(grid[-1]))
     return grid
 
 
 def _draw_estimates(
     ax: Axes | None,
-    grid: Floats,
-    estimates: Floats,
-    errors: Floats,
+    grid: Array,
+    estimates: Array,
+    errors: Array,
     confidence: float | None,
     label: str,
 ) -> Axes:
@@ -130,7 +139,7 @@ def _draw_estimates(
     return ax
 
 
-def _label_thresholds(ax: Axes, sample: Sample, grid: Floats, name: str) -> None:
+def _label_thresholds(ax: Axes, sample: Response, grid: Array, name: str) -> None:
     """Name the threshold axis, count the exceedances along the top, and add the legend."""
     scale = ax.xaxis.get_transform()
     positions = scale.transform(grid)
@@ -139,7 +148,7 @@ def _label_thresholds(ax: Axes, sample: Sample, grid: Floats, name: str) -> None
     ticks[[0, -1]] = grid[[0, -1]]
     ticks = np.unique(ticks)
     top = ax.secondary_xaxis("top")
-    top.set_xticks(ticks, [f"{sample.above(tick).counts.sum():,.0f}" for tick in ticks])
+    top.set_xticks(ticks, [f"{counts(above(sample, tick)).sum():,.0f}" for tick in ticks])
     top.minorticks_off()
     top.set_xlabel("Exceedances", color=GREY)
     top.tick_params(colors=GREY)

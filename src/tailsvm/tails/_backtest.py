@@ -5,27 +5,31 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betainc
 
-from tailsvm.tails._distribution import Floats
-from tailsvm.tails._sample import Sample
+from tailsvm._preparation.response import Response
+from tailsvm._runtime.arrays import Array
+from tailsvm.tails._exceedances import effective_weights
 
 
 @dataclass(frozen=True, eq=False)
 class Backtest:
     """What `ParetoTailRegressor.backtest` found, one entry for each level. It prints as a table.
 
-    Attributes:
-        levels: as given.
-        n_rows: Σw for repeats, and the effective number (Σw)² / Σw² for sampling weights.
-        observed: how many of `n_rows` lie strictly above their quantile.
-        expected: `n_rows` times (1 − level).
-        p_value: twice the binomial chance of a count this far out on its side, at most 1.
+    Attributes
+    ----------
+    levels : ndarray
+    n_rows : float
+        Σw for repeats, and the effective number (Σw)² / Σw² for sampling weights.
+    observed, expected : ndarray
+        How many of `n_rows` lie strictly above their quantile, and `n_rows` times (1 − level).
+    p_value : ndarray
+        Twice the binomial chance of a count this far out on its side, at most 1.
     """
 
-    levels: Floats
+    levels: Array
     n_rows: float
-    observed: Floats
-    expected: Floats
-    p_value: Floats
+    observed: Array
+    expected: Array
+    p_value: Array
 
     def __str__(self) -> str:
         rows = zip(self.levels, self.observed, self.expected, self.p_value, strict=True)
@@ -33,10 +37,10 @@ class Backtest:
         return "\n".join(["   level   observed   expected   p-value", *lines])
 
 
-def count_exceedances(sample: Sample, quantiles: Floats, levels: Floats) -> Backtest:
+def count_exceedances(sample: Response, quantiles: Array, levels: Array) -> Backtest:
     """Test a column of quantiles for each level against the sample's values."""
-    weights = sample.effective_weights
-    is_above = sample.values[:, None] > quantiles
+    weights = effective_weights(sample)
+    is_above = sample.y[:, None] > quantiles
     above, others = weights @ is_above, weights @ ~is_above
     # The incomplete beta function extends the binomial tails to fractional counts.
     at_least = np.where(above > 0, betainc(above, others + 1, 1 - levels), 1)

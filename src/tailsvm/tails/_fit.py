@@ -1,169 +1,207 @@
 """Fit a generalised Pareto distribution to the excesses over a threshold."""
 
 import math
-import warnings
 from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tailsvm._errors import InputError
-from tailsvm.tails._likelihood import BOUNDARY, Likelihood, Ray, most_likely
-from tailsvm.tails._result import GPDFit, TailWarning
-from tailsvm.tails._sample import FEWEST_EXCEEDANCES, Sample, WeightKind, check_sample
-
-# Rounding also ties values, but thins them out towards the top; a policy limit piles them up.
-_PILE_ROWS = 5
-_PILE_FACTOR = 3
+from tailsvm._estimators.settings import check_choice
+from tailsvm._preparation.response import Response, WeightKind
+from tailsvm._preparation.series import read_numbers
+from tailsvm.tails import _doubts
+from tailsvm.tails._checks import checked_min_shape, read_sample
+from tailsvm.tails._exceedances import (
+    FEWEST_EXCEEDANCES,
+    above,
+    check_exceedances,
+    counts,
+    effective_weights,
+    standard_error,
+    threshold_for,
+)
+from tailsvm.tails._likelihood import LEAST_SHAPE, Excesses, Likelihood, log_densities
+from tailsvm.tails._pareto import hazard
+from tailsvm.tails._result import METHODS, GPDFit
+from tailsvm.tails._robust import Estimate, fit_robust
+from tailsvm.tails._survival import censored_rows, product_limit, truncation_points
 
 
 def fit_gpd(
     values: ArrayLike,
     threshold: float | None = None,
+    censored: ArrayLike | None = None,
+    truncated_at: ArrayLike | None = None,
+    method: str = "likelihood",
+    min_shape: float | None = None,
     *,
     n_extremes: int | None = None,
     sample_weight: ArrayLike | None = None,
     weight_kind: WeightKind = "repeats",
 ) -> GPDFit:
-    """Fit the upper tail of `values` by maximum likelihood, over all shapes from −1 up.
+    """Fit a generalised Pareto distribution to the upper tail of `values`.
 
-    Args:
-        values: the whole sample, not only its large values.
-        threshold: the tail is fitted to the values strictly above it.
-        n_extremes: instead of `threshold`, how many of the largest values to use. The threshold
-            is the next value down. Ties are never split, so more may be used.
-        sample_weight: one weight of zero or more per value.
-        weight_kind: `"repeats"` if a weight counts observations; errors then come from the
-            observed information. `"sampling"` for weights such as exposure, whose units do not
-            matter; errors are then sandwich estimates.
+    Parameters
+    ----------
+    values : array of shape (n,)
+        The whole sample, not only its large values.
+    threshold : float
+        The tail is fitted to the values strictly above it.
+    censored : array of bool, optional
+        True where the loss is at least the value, as at a policy limit.
+    truncated_at : float or array, optional
+        The amount under which a row would not have been recorded, as with a deductible.
+        Probabilities then refer to the losses that exceed the least of these.
+    method : "likelihood" or "robust"
+        The global maximum of the likelihood, or an estimate with bounded influence.
+    min_shape : float, optional
+        The least shape allowed; −1 by default. From 0 up the tail has no endpoint.
+    n_extremes : int, optional
+        Instead of `threshold`, how many of the largest values to use. The threshold is the next
+        value down. Ties are never split, so more may be used.
+    sample_weight : array of shape (n,), optional
+        One weight of zero or more per value.
+    weight_kind : "repeats" or "sampling"
+        Whether a weight counts observations, or is an importance in any unit, such as exposure.
+        With sampling weights the errors are sandwich estimates.
 
-    Raises:
-        ValueError: if fewer than three values exceed the threshold, or all that do are tied.
+    Returns
+    -------
+    GPDFit
 
-    Warns:
-        TailWarning: if the shape is −0.5 or less, values pile up at either end of the tail,
-            or a few sampling weights outweigh the rest.
+    Raises
+    ------
+    InputError
+        If fewer than three uncensored values exceed the threshold, or all that do are tied.
+
+    Warns
+    -----
+    TailWarning
+        If the shape is −0.5 or less, values pile up as at policy limits or at the threshold, the
+        tail ends below a value that was seen, or a few sampling weights outweigh the rest.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> losses = 5 * np.random.default_rng(0).pareto(2.5, size=5000)  # The true shape is 0.4.
+    >>> gpd = fit_gpd(np.minimum(losses, 40), threshold=5, censored=losses >= 40)
+    >>> round(gpd.shape, 1)
+    0.4
     """
-    sample = check_sample(values, sample_weight, weight_kind)
-    fit, doubts = fit_tail(sample, _choose_threshold(sample, threshold, n_extremes))
-    for doubt in doubts:
-        warnings.warn(doubt, TailWarning, stacklevel=2)
+    check_choice("method", method, METHODS)
+    least = checked_min_shape(min_shape)
+    sample = read_sample(values, sample_weight, weight_kind, censored, truncated_at)
+    start = _choose_threshold(sample, threshold, n_extremes)
+    fit, doubts = fit_tail(sample, start, method, least)
+    _doubts.warn_of(doubts)
     return fit
 
 
-def fit_tail(sample: Sample, threshold: float) -> tuple[GPDFit, list[str]]:
-    """Return the fit to a checked sample, and every reason to doubt it."""
+def fit_tail(
+    sample: Response, threshold: float, method: str = "likelihood", min_shape: float = LEAST_SHAPE
+) -> tuple[GPDFit, list[str]]:
+    """Return the fit to rows of positive weight, and every reason to doubt it."""
     check_exceedances(sample, threshold)
-    tail = sample.above(threshold)
-    excesses, weights = tail.values - threshold, tail.effective_weights
-    excesses.flags.writeable = weights.flags.writeable = False
+    tail = above(sample, threshold)
+    entries = np.maximum(truncation_points(tail) - threshold, 0)
+    excesses = Excesses(tail.y - threshold, effective_weights(tail), censored_rows(tail), entries)
+    excesses.values.flags.writeable = excesses.weights.flags.writeable = False
 
-    likelihood = Likelihood(excesses, weights)
-    peaks = likelihood.peaks()
-    best = most_likely(peaks)
-    log_unit = math.log(likelihood.largest)
-    if best is BOUNDARY:
-        scale, covariance = likelihood.largest, np.full((2, 2), np.nan)
-    else:
-        scale = math.exp(best.log_scale + log_unit)
-        covariance = likelihood.covariance(best, sandwich=sample.weight_kind == "sampling")
-    shape_se, log_scale_se = np.sqrt(np.diag(covariance)).tolist()
-    count = float(tail.counts.sum())
-
+    estimator = _by_likelihood if method == "likelihood" else _robustly
+    estimate, log_likelihood, doubts = estimator(
+        excesses, min_shape, sample.weight_kind == "sampling"
+    )
+    shape_se, log_scale_se = np.sqrt(np.diag(estimate.covariance)).tolist()
+    rate, rate_se, rate_doubts = _exceedance_rate(sample, threshold, estimate)
+    count = float(counts(tail).sum())
     fit = GPDFit(
         threshold=threshold,
-        shape=best.shape,
-        scale=scale,
-        exceedance_rate=min(float(tail.weights.sum() / sample.weights.sum()), 1.0),
+        shape=estimate.shape,
+        scale=estimate.scale,
+        exceedance_rate=rate,
         shape_se=shape_se,
-        scale_se=scale * log_scale_se,
-        correlation=float(covariance[0, 1] / (shape_se * log_scale_se)),
-        # The complement has the same error, and gives exactly 0 where every value exceeds.
-        exceedance_rate_se=sample.standard_error(np.where(sample.values > threshold, 0.0, 1.0)),
+        scale_se=estimate.scale * log_scale_se,
+        correlation=float(estimate.covariance[0, 1] / (shape_se * log_scale_se)),
+        exceedance_rate_se=rate_se,
         n_exceedances=int(count) if count.is_integer() else count,
-        at_boundary=best is BOUNDARY,
-        log_likelihood=-likelihood.count * (best.cost + log_unit),
+        at_boundary=estimate.shape == LEAST_SHAPE,
+        log_likelihood=log_likelihood,
         weight_kind=sample.weight_kind,
-        excesses=excesses,
-        weights=weights,
+        excesses=excesses.values,
+        weights=excesses.weights,
+        censored=excesses.censored if excesses.censored.any() else None,
+        entries=entries if entries.any() else None,
+        method=method,
+        min_shape=min_shape,
     )
-    return fit, _doubts(fit, best, peaks)
+    return fit, [*doubts, *rate_doubts, *_doubts.of_estimates(fit), *_doubts.of_limits(tail)]
 
 
-def _choose_threshold(sample: Sample, threshold: float | None, n_extremes: int | None) -> float:
+def _choose_threshold(sample: Response, threshold: float | None, n_extremes: int | None) -> float:
     if (threshold is None) == (n_extremes is None):
         raise InputError(
             f"Give one of threshold and n_extremes; got threshold={threshold} and "
             f"n_extremes={n_extremes}."
         )
     if threshold is not None:
-        if not math.isfinite(threshold):
-            raise InputError(f"threshold must be finite; got {threshold}.")
-        return float(threshold)
+        (start,) = read_numbers(np.atleast_1d(threshold), "threshold")
+        return float(start)
     if not isinstance(n_extremes, Integral) or n_extremes < FEWEST_EXCEEDANCES:
         raise InputError(
             f"n_extremes must be an integer of at least {FEWEST_EXCEEDANCES}; got {n_extremes!r}."
         )
-    return float(sample.threshold_for(int(n_extremes)))
+    return float(threshold_for(sample, int(n_extremes)))
 
 
-def check_exceedances(sample: Sample, threshold: float) -> None:
-    """Refuse a threshold above which the sample cannot support a fit."""
-    tail = sample.above(threshold)
-    count, largest = tail.counts.sum(), float(sample.values.max())
-    if count < FEWEST_EXCEEDANCES <= len(tail.values):
+def _by_likelihood(
+    excesses: Excesses, min_shape: float, sandwich: bool
+) -> tuple[Estimate, float, list[str]]:
+    likelihood = Likelihood(excesses, min_shape)
+    peaks = likelihood.peaks()
+    best, log_unit = likelihood.best(peaks), math.log(likelihood.largest)
+    if excesses.entries.all() and likelihood.ray(likelihood.grid()[-1]).cost < best.cost:
         raise InputError(
-            f"As repeats, the weights above the threshold {threshold:g} count {count:g} "
-            f"exceedances, and a fit needs {FEWEST_EXCEEDANCES}. If they are not counts, pass "
-            "weight_kind='sampling'; else lower the threshold."
+            "Every row is truncated above the threshold, and the most likely tail cannot be "
+            "extended down to it. Raise the threshold to the least truncated_at."
         )
-    if count < FEWEST_EXCEEDANCES:
-        raise InputError(
-            f"The threshold {threshold:g} leaves {count:g} exceedances (the largest value is "
-            f"{largest:g}), and a fit needs at least {FEWEST_EXCEEDANCES}. Lower the threshold, "
-            "or give n_extremes."
-        )
-    if tail.values.min() == largest:
-        raise InputError(
-            f"All {count:g} exceedances are tied at {largest:g}, as at a policy limit, so they "
-            "say nothing of the tail's shape. Lower the threshold, or fit the uncapped values."
-        )
-    if math.isinf(largest - threshold):
-        raise InputError(
-            f"The excess of {largest:g} over the threshold {threshold:g} overflows. Divide the "
-            "values by a constant."
-        )
-
-
-def _doubts(fit: GPDFit, best: Ray, peaks: list[Ray]) -> list[str]:
-    doubts = []
-    if fit.at_boundary:
+    scale = math.exp(best.log_scale + log_unit) if best.log_scale else likelihood.largest
+    covariance, doubts = np.full((2, 2), np.nan), []
+    if best.shape > LEAST_SHAPE:
+        covariance = likelihood.covariance(best, sandwich=sandwich)
+    if best.shape > -0.5 and best in peaks[1:]:
         doubts.append(
-            f"Boundary fit, not an estimate: the {fit.n_exceedances:g} excesses are most likely "
-            "at shape -1, a uniform distribution that ends at the largest of them. There are no "
-            "standard errors or intervals. Lower the threshold to take in more values."
-        )
-    elif fit.shape <= -0.5:
-        doubts.append(
-            f"The shape is {fit.shape:.3g}. At -0.5 or less the estimates are not asymptotically "
-            "normal, so the standard errors and intervals are only rough."
-        )
-    elif best is not peaks[0]:
-        doubts.append(
-            f"The likelihood is highest at shape {fit.shape:.3g}, but has another peak at "
+            f"The likelihood is highest at shape {best.shape:.3g}, but has another peak at "
             f"{peaks[0].shape:.3g}. Values barely above the threshold do this (the smallest "
-            f"excess is {fit.excesses.min():.3g}); raise the threshold past them."
+            f"excess is {excesses.values.min():.3g}); raise the threshold past them."
         )
-    if fit.effective_exceedances < FEWEST_EXCEEDANCES and np.ptp(fit.weights) > 0:
-        doubts.append(
-            f"The weights are so unequal that the {fit.n_exceedances:g} exceedances count as "
-            f"{fit.effective_exceedances:.2g}, too few for a fit or its errors. Check "
-            "sample_weight, or lower the threshold."
-        )
-    rows = np.unique(fit.excesses, return_counts=True)[1]
-    if rows[-1] >= max(_PILE_ROWS, _PILE_FACTOR * rows[-2:-1].sum()):
-        doubts.append(
-            f"{rows[-1]} values are tied at the largest, {fit.threshold + fit.excesses.max():g}. "
-            "If that is a policy limit, the fit understates the tail of the uncapped values."
-        )
-    return doubts
+    log_likelihood = -likelihood.count * (best.cost + log_unit)
+    return Estimate(best.shape, scale, covariance), log_likelihood, doubts
+
+
+def _robustly(
+    excesses: Excesses, min_shape: float, sandwich: bool
+) -> tuple[Estimate, float, list[str]]:
+    fit = fit_robust(excesses, min_shape, sandwich=sandwich)
+    total = float(excesses.weights @ log_densities(excesses, fit.shape, fit.scale))
+    doubt = (
+        f"The robust fit to {len(excesses.values)} excesses did not settle, so its figures are "
+        "only rough. Lower the threshold, or use the likelihood."
+    )
+    return fit, total, [] if fit.is_converged else [doubt]
+
+
+def _exceedance_rate(
+    sample: Response, threshold: float, estimate: Estimate
+) -> tuple[float, float, list[str]]:
+    """Return P(Y > threshold) with its standard error, and reasons to doubt them."""
+    entries = truncation_points(sample)
+    if (start := entries.min() - threshold) > 0:
+        return float(np.exp(hazard(start, estimate.shape, estimate.scale))), 0.0, []
+    is_below = sample.y <= threshold
+    if entries.max() <= sample.y.min() and not censored_rows(sample)[is_below].any():
+        rate = min(float(sample.weights[~is_below].sum() / sample.weights.sum()), 1.0)
+        # The complement has the same error, and gives exactly 0 where every value exceeds.
+        return rate, standard_error(sample, 1.0 * is_below), []
+    estimated = product_limit(sample)
+    return *estimated.at(threshold), _doubts.of_truncation(estimated)

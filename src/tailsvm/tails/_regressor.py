@@ -12,21 +12,29 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import logit
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.quantile import KernelQuantileRegressor
-from tailsvm._preparation.rows import checked_weights
+from tailsvm._preparation.response import WeightKind
+from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm._selection.search import SVMSearchCV
 from tailsvm.metrics import shifted_risk
 from tailsvm.tails._backtest import Backtest, count_exceedances
+from tailsvm.tails._checks import (
+    checked_amounts,
+    checked_levels,
+    checked_min_shape,
+    like_levels,
+    read_response,
+)
 from tailsvm.tails._conditional import Conditional
-from tailsvm.tails._distribution import Floats
-from tailsvm.tails._excesses import fit_standard_tail, scale_floor
-from tailsvm.tails._result import GPDFit, TailWarning
-from tailsvm.tails._sample import Sample, WeightKind, check_sample, finite_column
+from tailsvm.tails._doubts import warn_of
+from tailsvm.tails._result import GPDFit, TailWarning, warn_of_no_mean
+from tailsvm.tails._standardised import fit_standard_tail, scale_floor
 
 
 class ParetoTailRegressor(RegressorMixin, BaseEstimator):
@@ -43,6 +51,8 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         threshold's up are left to the tail.
     weight_kind : "repeats" or "sampling"
         Whether a weight counts observations, or is an importance in any unit, such as exposure.
+    min_shape : float or None
+        The least shape allowed; −1 by default. From 0 up the tail has no endpoint.
 
     Attributes
     ----------
@@ -63,11 +73,13 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         *,
         body_quantiles: Sequence[float] = (0.1, 0.25, 0.5, 0.75),
         weight_kind: WeightKind = "repeats",
+        min_shape: float | None = None,
     ) -> None:
         self.estimator = estimator
         self.threshold_quantile = threshold_quantile
         self.body_quantiles = body_quantiles
         self.weight_kind = weight_kind
+        self.min_shape = min_shape
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -79,7 +91,9 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         refuse_distributed("ParetoTailRegressor", X, y, sample_weight)
         levels = self._curve_levels()
         fitter = self._fitter(levels)
-        sample, weights = self._sample(y, sample_weight)
+        least = checked_min_shape(self.min_shape)
+        response = read_response(y, sample_weight, self.weight_kind)
+        sample, weights = response.take(response.weights > 0), response.weights
         if self.weight_kind == "sampling":
             weights = weights / sample.weights.mean()
         fitter.fit(X, y, None if sample_weight is None else weights)
@@ -88,9 +102,10 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         curves = model.predict(X)[weights > 0]
         threshold, distance = curves[:, -1], curves[:, -1] - curves[:, levels.index(0.5)]
         floor = scale_floor(distance, sample)
-        gpd, doubts = fit_standard_tail(sample, threshold, np.maximum(distance, floor), levels[-1])
-        for doubt in doubts:
-            warnings.warn(doubt, TailWarning, stacklevel=2)
+        gpd, doubts = fit_standard_tail(
+            sample, threshold, np.maximum(distance, floor), levels[-1], least
+        )
+        warn_of(doubts)
         self.estimator_: KernelQuantileRegressor = model
         self.scale_floor_: float = floor
         self.gpd_: GPDFit = gpd
@@ -102,7 +117,7 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
             raise InputError(
                 f"threshold_quantile must lie strictly between 0.5 and 1; got {top!r}."
             )
-        body = _checked_levels(np.append(self.body_quantiles, 0.5), "body_quantiles")
+        body = checked_levels(np.append(self.body_quantiles, 0.5), "body_quantiles")
         return [*np.unique(body[body < top]).tolist(), float(top)]
 
     def _fitter(self, levels: list[float]) -> Any:
@@ -117,12 +132,6 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
             **{"estimator__quantile" if is_search else "quantile": levels}
         )
 
-    def _sample(self, y: ArrayLike, sample_weight: ArrayLike | None) -> tuple[Sample, Floats]:
-        """Return the responses of positive weight, and the weights of all rows."""
-        values = finite_column(y, "y")
-        weights = checked_weights(sample_weight, len(values))
-        return check_sample(values, weights, self.weight_kind), weights
-
     @property
     def n_exceedances_(self) -> float:
         check_is_fitted(self)
@@ -136,38 +145,47 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
     def feature_names_in_(self) -> Any:
         return self.estimator_.feature_names_in_
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any) -> Array:
         """Return the median."""
         return self.predict_quantiles(X, 0.5)
 
-    def predict_quantiles(self, X: Any, levels: ArrayLike) -> Floats:
+    def predict_quantiles(self, X: Any, levels: ArrayLike) -> Array:
         """Return the value at risk: a column for each of a list of levels, or a vector for one."""
-        return _like(levels, self._at(X).quantiles(self._covered(levels)))
+        return like_levels(levels, self._at(X).quantiles(self._covered(levels)))
 
-    def expected_shortfall(self, X: Any, levels: ArrayLike) -> Floats:
+    def expected_shortfall(self, X: Any, levels: ArrayLike) -> Array:
         """Return the mean beyond each quantile; infinite, with a warning, from shape 1 up."""
-        return _like(levels, self._at(X).shortfalls(self._covered(levels)))
+        found = self._at(X).shortfalls(self._covered(levels))
+        if self.gpd_.shape >= 1:
+            warn_of_no_mean("expected shortfall", self.gpd_.shape)
+        return like_levels(levels, found)
 
-    def exceedance_probability(self, X: Any, value: ArrayLike) -> Floats:
+    def exceedance_probability(self, X: Any, value: ArrayLike) -> Array:
         """Return P(Y > value), for a number, one value for each row, or a matrix of such columns.
 
         Below the lowest curve only a lower bound is known, and a `TailWarning` says so.
         """
-        rows, values = self._at(X), np.asarray(value, dtype=float)
+        rows, values = self._at(X), checked_amounts(value, "value")
         columns, n_rows = values if values.ndim > 1 else values.reshape(-1, 1), len(rows.curves)
         if columns.ndim > 2 or len(columns) not in (1, n_rows):
             raise InputError(
                 f"value must be a number, or have an entry for each of X's {n_rows} rows; got "
                 f"shape {values.shape}. For several values at every row, pass [[a, b, ...]]."
             )
-        if np.isnan(values).any():
-            raise InputError("value must not be NaN.")
-        found = rows.exceedance_probabilities(np.broadcast_to(columns, (n_rows, columns.shape[1])))
+        lowest = self.estimator_.quantile_[0]
+        if n_below := np.count_nonzero(columns < rows.curves[:, :1]):
+            warnings.warn(
+                f"{n_below} values lie below the lowest curve, so their probability of "
+                f"{1 - lowest:g} is only a lower bound. Add a lower level to body_quantiles.",
+                TailWarning,
+                stacklevel=2,
+            )
+        found = np.minimum(rows.survival(columns), 1 - lowest)
         return found if values.ndim == 2 else found[:, 0]
 
     def quantile_interval(
         self, X: Any, levels: ArrayLike, confidence: float = 0.95
-    ) -> tuple[Floats, Floats]:
+    ) -> tuple[Array, Array]:
         """Return the profile-likelihood interval (lower, upper) of quantiles in the tail.
 
         It allows for error in the tail's shape, scale and rate, and takes the curves as known.
@@ -176,7 +194,7 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
 
     def expected_shortfall_interval(
         self, X: Any, levels: ArrayLike, confidence: float = 0.95
-    ) -> tuple[Floats, Floats]:
+    ) -> tuple[Array, Array]:
         """Return the interval of `expected_shortfall`, as `quantile_interval` does."""
         return self._interval(GPDFit.expected_shortfall_interval, X, levels, confidence)
 
@@ -188,7 +206,8 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
     ) -> Backtest:
         """Count the new rows that exceed each quantile, beside the number expected."""
-        sample, weights = self._sample(y, sample_weight)
+        response = read_response(y, sample_weight, self.weight_kind)
+        sample, weights = response.take(response.weights > 0), response.weights
         rows, covered = self._at(X), self._covered(levels)
         if len(rows.curves) != len(weights):
             raise InputError(f"X has {len(rows.curves)} rows, but y has {len(weights)}.")
@@ -203,10 +222,11 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         refuse_distributed("ParetoTailRegressor", X)
         levels, curves = self.estimator_.quantile_, self.estimator_.predict(X)
         scale = np.maximum(curves[:, -1:] - curves[:, levels == 0.5], self.scale_floor_)
-        return Conditional(levels, curves, scale, self.gpd_)
+        gpd = self.gpd_
+        return Conditional(logit(levels), curves, gpd.exceedance_rate, gpd.shape, gpd.scale * scale)
 
-    def _covered(self, levels: ArrayLike) -> Floats:
-        checked, lowest = _checked_levels(levels, "levels"), self.estimator_.quantile_[0]
+    def _covered(self, levels: ArrayLike) -> Array:
+        checked, lowest = checked_levels(levels, "levels"), self.estimator_.quantile_[0]
         if checked.min() < lowest:
             raise InputError(
                 f"levels must be at least {lowest:g}, the lowest curve's; got {checked.min():g}. "
@@ -216,24 +236,13 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
 
     def _interval(
         self, of_tail: Callable[..., Any], X: Any, levels: ArrayLike, confidence: float
-    ) -> tuple[Floats, Floats]:
-        rows, checked = self._at(X), _checked_levels(levels, "levels")
-        if checked.min() < rows.levels[-1]:
+    ) -> tuple[Array, Array]:
+        rows, checked = self._at(X), checked_levels(levels, "levels")
+        if checked.min() < (top := self.estimator_.quantile_[-1]):
             raise InputError(
-                f"Intervals are for the tail, from level {rows.levels[-1]:g} up; got "
+                f"Intervals are for the tail, from level {top:g} up; got "
                 f"{checked.min():g}. Influence.confidence_band gives a band for a curve."
             )
-        lower, upper = of_tail(self.gpd_, checked, confidence)
-        return _like(levels, rows.from_standard(lower)), _like(levels, rows.from_standard(upper))
-
-
-def _checked_levels(levels: Any, name: str) -> Floats:
-    checked = finite_column(np.atleast_1d(levels), name)
-    outside = (checked <= 0) | (checked >= 1)
-    if outside.any():
-        raise InputError(f"{name} must lie strictly between 0 and 1; got {checked[outside][0]:g}.")
-    return checked
-
-
-def _like(levels: ArrayLike, columns: Floats) -> Floats:
-    return columns if np.ndim(levels) else columns[:, 0]
+        ends = of_tail(self.gpd_, checked, confidence)
+        lower, upper = (rows.threshold + rows.scale / self.gpd_.scale * end for end in ends)
+        return like_levels(levels, lower), like_levels(levels, upper)

@@ -51,7 +51,7 @@ def _of_model(study: Study) -> Section:
         rows.append([percent(level), *measures, _span(spans[:, j])])
     header = ["Level", "Value at risk", "Expected shortfall", "Value at risk of nine rows in ten"]
     conditional = model._at(case.X)
-    excesses = ((case.y[:, None] - conditional.threshold) / conditional.scale)[:, 0]
+    excesses = ((case.y[:, None] - conditional.threshold) / conditional.scale * gpd.scale)[:, 0]
     blocks: list[Block] = [
         f"Above the {words.level_name(model.threshold_quantile)}, {case.target} is taken to follow "
         f"a generalised Pareto distribution, fitted to {_count(gpd)} rows. {_shape(gpd)}",

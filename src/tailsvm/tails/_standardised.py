@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 
 from tailsvm._errors import InputError
 from tailsvm._preparation import statistics
-from tailsvm.tails._distribution import Floats
+from tailsvm._preparation.response import Response
+from tailsvm._runtime.arrays import Array
+from tailsvm.tails._doubts import of_limits, ruled_out
+from tailsvm.tails._exceedances import FEWEST_EXCEEDANCES, above, counts
 from tailsvm.tails._fit import fit_tail
 from tailsvm.tails._result import GPDFit
-from tailsvm.tails._sample import FEWEST_EXCEEDANCES, Sample
 
 # In scales. A default solve leaves rows on the curve well within this.
 _ON_CURVE = 2e-3
@@ -24,26 +26,28 @@ _ON_CURVE = 2e-3
 _SAME_CURVE = 1e-4
 
 
-def scale_floor(distances: Floats, sample: Sample) -> float:
+def scale_floor(distances: Array, sample: Response) -> float:
     """Return a tenth of the median distance between the threshold curve and the median curve.
 
     Where the two mostly coincide, as when nearly all claims are 0, y's spread sets the scale.
     """
     typical = statistics.median(distances, sample.weights)
-    spread = statistics.response_spread(sample.values, sample.weights)
+    spread = statistics.response_spread(sample.y, sample.weights)
     return typical / 10 if typical > _SAME_CURVE * spread else spread
 
 
 def fit_standard_tail(
-    sample: Sample, threshold: Floats, scale: Floats, level: float
+    sample: Response, threshold: Array, scale: Array, level: float, min_shape: float
 ) -> tuple[GPDFit, list[str]]:
     """Return the tail of (y − threshold) / scale above 0, and every reason to doubt it."""
     with np.errstate(over="ignore"):
-        residuals = np.clip((sample.values - threshold) / scale, -1e308, 1e308)
+        residuals = np.clip((sample.y - threshold) / scale, -1e308, 1e308)
     residuals[np.abs(residuals) <= _ON_CURVE] = 0
-    standard = replace(sample, values=residuals)
+    standard = replace(sample, y=residuals, censored=np.zeros(len(sample), bool))
     _check_count(standard, level)
-    fit, doubts = fit_tail(standard, 0.0)
+    fit, doubts = fit_tail(standard, 0.0, min_shape=min_shape)
+    doubts += of_limits(sample.take(residuals > 0))
+    doubts += _of_endpoints(fit, threshold, scale, sample.y)
 
     rate = min(1 - level, fit.exceedance_rate + _untied_share(sample, residuals))
     if rate < (1 - level) / 2:
@@ -57,10 +61,21 @@ def fit_standard_tail(
     return replace(fit, exceedance_rate=rate, exceedance_rate_se=error), doubts
 
 
-def _check_count(standard: Sample, level: float) -> None:
-    tail = standard.above(0)
-    count = tail.counts.sum()
-    if count < FEWEST_EXCEEDANCES <= len(tail.values):
+def _of_endpoints(fit: GPDFit, threshold: Array, scale: Array, y: Array) -> list[str]:
+    """Doubt an end that rules out the largest y for rows much like its own.
+
+    Those are the rows whose threshold is above that row's median.
+    """
+    top = int(y.argmax())
+    is_alike = threshold >= threshold[top] - scale[top]
+    end = (threshold + scale * fit.endpoint)[is_alike].min()
+    return [ruled_out(fit.shape, f"at {end:g} for some rows", y[top])] if end < y[top] else []
+
+
+def _check_count(standard: Response, level: float) -> None:
+    tail = above(standard, 0)
+    count = counts(tail).sum()
+    if count < FEWEST_EXCEEDANCES <= len(tail):
         raise InputError(
             f"As repeats, the weights above the {level:g} curve count {count:g} exceedances, and "
             f"a tail needs {FEWEST_EXCEEDANCES}. If they are not counts, set "
@@ -68,17 +83,17 @@ def _check_count(standard: Sample, level: float) -> None:
         )
     if count < FEWEST_EXCEEDANCES:
         raise InputError(
-            f"The {level:g} curve leaves {count:g} exceedances among {standard.counts.sum():g} "
+            f"The {level:g} curve leaves {count:g} exceedances among {counts(standard).sum():g} "
             f"observations, and a tail needs at least {FEWEST_EXCEEDANCES}. Lower "
             "threshold_quantile, or give more rows or a smoother estimator."
         )
 
 
-def _untied_share(sample: Sample, residuals: Floats) -> float:
+def _untied_share(sample: Response, residuals: Array) -> float:
     """Return the share of weight on the curve, where no y counts for more than any above it."""
 
-    def by_value(rows: NDArray[np.bool_]) -> Floats:
-        which = np.unique(sample.values[rows], return_inverse=True)[1]
+    def by_value(rows: NDArray[np.bool_]) -> Array:
+        which = np.unique(sample.y[rows], return_inverse=True)[1]
         return np.bincount(which, sample.weights[rows]).astype(float)
 
     on_curve = np.minimum(by_value(residuals == 0), by_value(residuals > 0).max())

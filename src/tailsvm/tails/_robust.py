@@ -1,0 +1,113 @@
+"""A generalised Pareto fit with bounded influence: the likelihood's scores, weighted down far out.
+
+An excess with hazard H has the score s(H), and here ψ(H) = s(H) exp(−(H / c)⁴). With Ψ(h) the mean
+of ψ beyond h, a row contributes ψ(H), or Ψ(H) if it is censored, less Ψ at its truncation point.
+That has mean 0 at the true parameters whatever the limits and deductibles are, so the estimate is
+consistent; and a value far out contributes next to nothing. The covariance is that of a martingale
+integral over the rows at risk.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.integrate import cumulative_trapezoid
+
+from tailsvm._preparation import statistics
+from tailsvm._runtime.arrays import Array
+from tailsvm.tails._likelihood import Excesses, Likelihood
+from tailsvm.tails._pareto import hazard, hazard_slopes
+
+# One excess in 550 lies beyond this hazard. The shape's error on clean data grows by about 15% at
+# ξ = 0.3; a smaller c resists more, and costs more.
+_CUTOFF = 6.3
+# ψ is below 1e-10 at the last of these.
+_HAZARDS = np.linspace(0, 2.5 * _CUTOFF, 2001)
+# The scores have no variance from here down.
+_LEAST_SHAPE = -0.5
+# The first guess sees no further than this quantile of the excesses, so wild ones cannot lead it.
+_FIRST_GUESS_LEVEL = 0.9
+# In ξ and ln β. Longer steps can leap over the root.
+_LONGEST_STEP = 0.25
+_MOST_STEPS = 500
+_TOLERANCE = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A tail's shape and scale, with the covariance of (ξ, ln β)."""
+
+    shape: float
+    scale: float
+    covariance: Array
+    is_converged: bool = True
+
+
+def fit_robust(excesses: Excesses, min_shape: float, *, sandwich: bool) -> Estimate:
+    """Solve the estimating equations by Fisher scoring."""
+    least = max(min_shape, _LEAST_SHAPE)
+    shape, scale = _first_guess(excesses, least)
+    for iteration in range(_MOST_STEPS):
+        total, jacobian, variance = _equations(excesses, shape, scale, sandwich)
+        inverse = np.linalg.pinv(jacobian)
+        step = inverse @ total
+        if shape + step[0] < least:
+            step[0] = least - shape
+            step[1] = (total[1] - jacobian[1, 0] * step[0]) / jacobian[1, 1]
+        length = np.abs(step).max()
+        if length < _TOLERANCE:
+            break
+        # A few excesses can make full steps swing about the root, so later ones are shorter.
+        step *= min(1, _LONGEST_STEP / length) / (1 + iteration // 50)
+        shape, scale = max(shape + float(step[0]), least), scale * math.exp(step[1])
+    return Estimate(shape, scale, inverse @ variance @ inverse.T, bool(length < _TOLERANCE))
+
+
+def _first_guess(excesses: Excesses, least: float) -> tuple[float, float]:
+    seen = ~excesses.censored
+    (cap,) = statistics.quantiles(
+        excesses.values[seen], excesses.weights[seen], [_FIRST_GUESS_LEVEL]
+    )
+    capped = replace(
+        excesses,
+        values=np.minimum(excesses.values, cap),
+        censored=excesses.censored | (excesses.values > cap),
+        entries=np.minimum(excesses.entries, cap),
+    )
+    likelihood = Likelihood(capped, max(least, 0))
+    ray = likelihood.best(likelihood.peaks())
+    return ray.shape, math.exp(ray.log_scale) * likelihood.largest
+
+
+def _equations(
+    excesses: Excesses, shape: float, scale: float, sandwich: bool
+) -> tuple[Array, Array, Array]:
+    """Return the sum of the contributions, minus its expected derivative, and its variance."""
+    by_shape, by_scale = hazard_slopes(_HAZARDS, shape)
+    scores = -np.stack([_HAZARDS + (1 + shape) * by_shape, 1 + (1 + shape) * by_scale])
+    psi = scores * np.exp(-((_HAZARDS / _CUTOFF) ** 4))
+    from_top = cumulative_trapezoid((psi * np.exp(-_HAZARDS))[:, ::-1], _HAZARDS, initial=0)
+    beyond = from_top[:, ::-1] * np.exp(_HAZARDS)
+
+    weights, censored = excesses.weights, excesses.censored
+    exits, entries = (hazard(x, shape, scale) for x in (excesses.values, excesses.entries))
+    total = psi @ _on_grid(exits, weights * ~censored) + beyond @ (
+        _on_grid(exits, weights * censored) - _on_grid(entries, weights)
+    )
+
+    def exposure(w: Array) -> Array:
+        changes = _on_grid(entries, w) - _on_grid(exits, w)
+        return (np.cumsum(changes) - changes / 2) * _HAZARDS[1]
+
+    jumps, log_rate_slopes = psi - beyond, np.stack([by_scale, -np.exp(-shape * _HAZARDS)])
+    jacobian = (jumps * exposure(weights)) @ log_rate_slopes.T
+    return total, jacobian, (jumps * exposure(weights**2 if sandwich else weights)) @ jumps.T
+
+
+def _on_grid(hazards: Array, weights: Array) -> Array:
+    """Share each weight between its two neighbours on the grid, as linear interpolation does."""
+    size = len(_HAZARDS)
+    positions = np.minimum(hazards, _HAZARDS[-1]) / _HAZARDS[1]
+    below = np.minimum(positions.astype(int), size - 2)
+    upper = weights * (positions - below)
+    return np.bincount(below, weights - upper, size) + np.bincount(below + 1, upper, size)
