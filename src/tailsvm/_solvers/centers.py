@@ -12,7 +12,8 @@ from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.shard import Shard, Shards
-from tailsvm.kernels import Kernel
+from tailsvm.kernels import Kernel, Linear
+from tailsvm.kernels._codes import OnCodes
 from tailsvm.kernels._matrix import starts_a_site
 
 # A centre is dropped if the others explain all but this share of its k(x, x). The factor's
@@ -28,6 +29,21 @@ def choose_centers(X: Array, weights: Array, n_centers: int) -> Array:
 def restricted_factor(kernel: Kernel, centers: Array, resources: Resources) -> Factor:
     """The factor that spans these centres, without those that add nothing to the span."""
     return Factor.of(kernel, centers, _DEPENDENT, len(centers), resources)
+
+
+def spanning_factor(factor: Factor, resources: Resources) -> Factor | None:
+    """A factor whose pivots span the kernel's whole space, if that of a linear kernel has them.
+
+    A fit restricted to those is the full fit, and its gap needs no term for the factor's error.
+    """
+    kernel, dimension = factor.kernel, factor.pivots.shape[1]
+    if isinstance(kernel, OnCodes):  # The indicators of each category sum to the same 1.
+        counts = [count for count in kernel.levels if count]
+        kernel, dimension = kernel.kernel, dimension + sum(counts) - 2 * len(counts) + 1
+    if type(kernel) is not Linear or factor.rank < dimension:
+        return None
+    independent = restricted_factor(factor.kernel, factor.pivots, resources)
+    return independent if independent.rank == dimension else None
 
 
 def centers_of(shards: Shards, n_centers: int) -> Array:

@@ -16,7 +16,7 @@ from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import EPS, Array
 from tailsvm._runtime.threads import Resources, serial_blas
 from tailsvm._solvers import factor_engine, responses
-from tailsvm._solvers.centers import centers_of, restricted_factor
+from tailsvm._solvers.centers import centers_of, restricted_factor, spanning_factor
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.intercept import centre_intercept
 from tailsvm._solvers.pivoting import Found, find_factor, truncated_factor
@@ -95,7 +95,7 @@ class Driver:
         with serial_blas():
             some = np.concatenate(self.shards.run(responses.take_up, y, offset, objective.loss))
             median = float(np.partition(some, len(some) // 2)[len(some) // 2])
-            constant = responses.constant_of(objective, median)
+            constant = responses.remove_constant(self.shards, objective, median)
             if start is not None:
                 start = replace(start, function=raised(start.function, -constant))
             best = self._on_clipped(Goal(objective, target, budget, start), constant, median)
@@ -112,15 +112,15 @@ class Driver:
         shards, objective = self.shards, goal.objective
         limits = responses.limits(objective, median - constant)
         while True:
-            shards.run(responses.clip, constant, *next(limits))
+            shards.run(responses.clip, *next(limits))
             best = self._by_best_engine(goal)
-            far, size = shards.total(responses.review, objective.loss, constant).tolist()
+            far, size = shards.total(responses.review, objective.loss).tolist()
             if far <= max(goal.target - _removable(best), 0) or goal.budget.is_spent:
                 break
             goal = replace(goal, start=self._start_at(best, objective))
         gap, rounding = best.gap + far, EPS * abs(constant) * size
         if gap > goal.target:  # No loss is negative, so the objective is a bound too.
-            risk = shards.total(responses.risk, objective.loss, constant)
+            risk = shards.total(responses.risk, objective.loss)
             gap = min(gap, (risk + objective.lam * best.function.norm**2) * (1 + 1e-9) + best.floor)
         return replace(best, gap=gap + rounding, floor=best.floor + rounding)
 
@@ -168,7 +168,8 @@ class Driver:
     def _on_factor(
         self, factor: Factor, goal: Goal, is_restricted: bool = False, engine: str = "factor"
     ) -> Certified:
-        rounds = partial(factor_engine.rounds, factor, is_restricted)
+        spanning = None if is_restricted else spanning_factor(factor, self.resources)
+        rounds = partial(factor_engine.rounds, spanning or factor, is_restricted or bool(spanning))
         return self._best_round(rounds, goal, engine)
 
     def _best_round(self, rounds: Rounds, goal: Goal, engine: str = "factor") -> Certified:

@@ -86,6 +86,13 @@ class Factor:
         return (2 + math.sqrt(self.rank)) * EPS
 
     @cached_property
+    def amplification(self) -> float:
+        """How much larger the rounding of Zᵀα can be than ε·Σ|α|√k(x, x)."""
+        roots = np.sqrt(self.kernel.diagonal(self.pivots))
+        inverse = lapack.dtrtri(self.L, lower=True)[0]
+        return 16 * float(np.linalg.norm(inverse * roots))  # Sums of entries err by several ε.
+
+    @cached_property
     def _padded(self) -> Array:
         """L, with rows that solve to 0 up to a multiple of four."""
         padded = np.diag(np.full(-(-self.rank // 4) * 4, math.inf))

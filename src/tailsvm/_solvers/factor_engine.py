@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.arrays import EPS, Array
 from tailsvm._solvers import factor_rows, newton
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.factor_rows import FactorRows
@@ -183,13 +183,14 @@ class _Engine:
         )
         v, (loss_gap, roots, reach, values, n_free) = space.v[:-1], sums[-5:]
         coef = self.factor.coef(v)
+        distance = float(np.linalg.norm(v - sums[: len(v)]))
         truncation, floor = lam * roots**2, rounding_floor(lam, reach, values)
-        gap = (
-            2 * lam * (loss_gap + infeasibility)
-            + lam * np.sum((v - sums[: len(v)]) ** 2)
-            + truncation
-            + floor
-        )
+        if self.is_restricted:  # No ‖g‖² is needed then, only coordinates, which err far less.
+            error = EPS * reach * self.factor.amplification
+            size = np.abs(coef) @ np.sqrt(self.factor.kernel.diagonal(self.factor.pivots))
+            direct = error * (error + 2 * distance) + EPS * (size + 2 * reach) * size
+            floor = min(floor, float(lam * (direct + 2 * EPS * values)))
+        gap = 2 * lam * (loss_gap + infeasibility) + lam * distance**2 + truncation + floor
         function = Expansion(
             self.factor.kernel, self.factor.pivots, coef, float(space.v[-1]), math.sqrt(v @ v)
         )

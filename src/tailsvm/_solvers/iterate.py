@@ -35,7 +35,9 @@ class Iterate:
     def move(self, q: Array, length: float) -> None:
         self.t = self.t + length * q
         is_full = length >= 0.9
-        self._ahead = None if is_full else min(_FORESIGHT * length, 1) * q
+        self._ahead = (
+            None if is_full or not self.terms.has_bounded_rates else min(_FORESIGHT * length, 1) * q
+        )
         self._caution *= 0.25 if is_full else 0.5
 
     def proximal(self, step: float) -> Proximal:

@@ -88,7 +88,7 @@ class PairSteps:
         self._epsilon = epsilon = model.epsilon
         self._rows = np.zeros((4, len(K)))
         self._rows[0, :n] = terms.cost * u
-        self._rows[1:3, :n] = terms.cost * terms.rows[2:]
+        self._rows[1:3, :n] = terms.cost * terms.rows[2:4]
         self._rows[3, :n] = model.delta / terms.cost
         state = self._state = simd.aligned(5 * len(K), K.dtype).reshape(5, -1)
         largest = float(np.finfo(K.dtype).max) ** 0.4  # A gain squares a slope.

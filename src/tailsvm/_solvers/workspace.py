@@ -23,6 +23,7 @@ from tailsvm.kernels._matrix import KernelMatrix
 _SMALL = 400  # Rows up to which looking for a factor costs more than it could save.
 _WHOLE = 1500  # Rows up to which the whole matrix is one block.
 _STIFF = 3e3  # A C beyond which only Newton's steps get anywhere, so a larger block is taken whole.
+_NEAR_FLOOR = 30.0  # Times the rounding floor: the gap of a factor that is exact but for rounding.
 _RANK = 4.0  # Times √rows: the rank at which a factor costs about as much as working sets.
 
 
@@ -90,7 +91,9 @@ class Workspace(Driver):
         factor = None if self._is_chained else self.factor(goal.error_allowed)
         best = None if factor is None else self._on_factor(factor, goal)
         if best is not None:
-            if best.gap <= max(goal.target, 2 * best.floor) or goal.budget.is_spent:
+            # Where rounding alone about misses the target, the full kernel can do no better.
+            is_at_floor = best.floor > goal.target / 2 and best.gap <= _NEAR_FLOOR * best.floor
+            if best.gap <= max(goal.target, 2 * best.floor) or is_at_floor or goal.budget.is_spent:
                 return best
             goal = replace(goal, start=self._start_at(best, goal.objective))
         full = self._on_full_kernel(goal)

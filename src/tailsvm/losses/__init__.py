@@ -16,11 +16,13 @@ from tailsvm.losses._box import (
     SquaredHinge,
 )
 from tailsvm.losses._smooth import Logistic, LogisticMargin, SmoothLoss
+from tailsvm.losses._tweedie import Gamma, Poisson, Tweedie
 
 __all__ = [
     "Absolute",
     "BoxLoss",
     "EpsilonInsensitive",
+    "Gamma",
     "HardMargin",
     "Hinge",
     "Huber",
@@ -28,7 +30,9 @@ __all__ = [
     "LogisticMargin",
     "Loss",
     "Pinball",
+    "Poisson",
     "SmoothLoss",
     "Squared",
     "SquaredHinge",
+    "Tweedie",
 ]

@@ -36,4 +36,6 @@ def terms_of(loss: Loss, y: Array, cost: Array, offset: Array | None = None) -> 
 
 def typical_multiplier(loss: Loss, spread: float) -> float:
     """The size of u in a row whose residual is `spread`."""
+    if loss.max_curvature == math.inf:  # Under a log link, a response of 1 fitted a spread off.
+        return min(loss.lipschitz, spread)
     return min(loss.lipschitz, loss.max_curvature * spread if loss.max_curvature else math.inf)

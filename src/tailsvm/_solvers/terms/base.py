@@ -89,6 +89,11 @@ class Terms(ABC):
     def slope_change(self, t: Array, centre: Array, step: float, q: Array, lengths: Array) -> Array:
         """How much the sum's slope along q has grown at each of the increasing `lengths`."""
 
+    @property
+    def has_bounded_rates(self) -> bool:
+        """False if a secant over a long step could be out of all proportion to the tangent."""
+        return True
+
     @abstractmethod
     def steepest_rate(self, step: float) -> float:
         """The largest rate that a row can have."""

@@ -24,6 +24,10 @@ class SmoothTerms(Terms):
     def offset(self) -> Array:
         return self.rows[4]
 
+    @property
+    def has_bounded_rates(self) -> bool:
+        return self.loss.max_curvature < math.inf
+
     def _slope(self, t: Array) -> Array:
         return self.loss.slope(self.y, t + self.offset)
 
@@ -38,7 +42,8 @@ class SmoothTerms(Terms):
         the secant's curvature |u / r| is kept, which shrinks as the step grows."""
         u, rate = -self._slope(t), self._curvature(t)
         if step < math.inf:
-            r = np.abs(self.y - self.offset - t)
+            # Where the curvature is exponential, it changes much within a distance of 1.
+            r = np.abs(self.y - self.offset - t) if self.has_bounded_rates else 1.0
             secant = np.abs(u) / (r * (1 + 0.1 * step * r) + 1e-300)
             rate = np.maximum(rate, np.minimum(secant, self.loss.max_curvature))
         return Proximal(u, self.cost * rate, 0.0, math.inf)
@@ -48,12 +53,13 @@ class SmoothTerms(Terms):
         return np.array([lever @ (self._slope(t + s * q) - start) for s in lengths])
 
     def steepest_rate(self, step: float) -> float:
-        return min(step, self.loss.max_curvature)
+        return min(step, self._curvature_scale)
 
     def _source(self, u: Array) -> Array:
         """s, which is finite even at a limit, since the slope reaches that within rounding."""
-        inset = EPS * (self.loss.lipschitz if self.loss.lipschitz < math.inf else 1.0)
-        u = np.clip(u, self.lower + inset, self.upper - inset)
+        size = self.loss.lipschitz if self.loss.lipschitz < math.inf else 1.0
+        lower, upper = self.rows[2:4] + EPS * np.maximum(abs(self.rows[2:4]), size) * [[1], [-1]]
+        u = np.clip(u, lower, upper)
         return self.loss.inverse_slope(self.y, -u) - self.offset
 
     def _disagreement(self, t: Array, u: Array) -> tuple[Array, Array]:
@@ -69,7 +75,7 @@ class SmoothTerms(Terms):
 
     @property
     def _curvature_scale(self) -> float:
-        return self.loss.max_curvature if self.loss.max_curvature < math.inf else 1.0
+        return self.loss.max_curvature if self.has_bounded_rates else 1.0
 
     def _rates(self, t: Array, u: Array) -> tuple[Array, Array]:
         """s − t, and the steeper of m's tangent at s and its secant from s to t."""
