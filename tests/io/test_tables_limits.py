@@ -33,7 +33,7 @@ def wide(columns):
 
 
 def categories(number):
-    return "town,loss\n" + "".join(f"t{i},1\n" for i in range(number)) * 3
+    return "town,loss\n" + "".join(f"t{i},1\n" for i in range(number)) * 2
 
 
 def small_workbook(path, **cells):
@@ -94,5 +94,5 @@ def test_input_at_a_limit_is_read():
         return read_training(io.BytesIO(text.encode()), "loss", **arguments)
 
     assert read(wide(limits.MAX_COLUMNS), features=["x1998"]).X.shape == (1, 1)
-    assert len(read(categories(limits.MAX_CATEGORIES)).rules.features[0].categories) == 1_000
+    assert len(read(categories(limits.MAX_CATEGORIES)).rules.features[0].categories) == 100_000
     assert len(read("x,loss\n" + "é" * limits.MAX_CELL_LENGTH + ",1").X[0, 0]) == 100_000

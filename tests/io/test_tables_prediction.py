@@ -23,8 +23,8 @@ GERMAN = "day;region;value;loss\n25.12.2020;North;1.200,5;1\n01.02.2021;South;3,
 PLAIN = "day,region,value,loss\n2020-12-25,North,1200.5,1\n2021-02-01,South,3.5,2\n"
 
 
-def pieces(training, text, features=None, **arguments):
-    rules = read_training(io.BytesIO(training.encode()), "loss", features).rules
+def pieces(training, text, features=None, missing="drop", **arguments):
+    rules = read_training(io.BytesIO(training.encode()), "loss", features, missing=missing).rules
     return list(read_pieces(io.BytesIO(text.encode()), rules, **arguments))
 
 
@@ -65,6 +65,7 @@ def test_a_single_column_keeps_its_decimal_commas():
     ("text", "message"),
     [
         ("region,value\nNorth,1\n\nWest,2\n", "'region', row 4: 'West' was not seen.*'South'"),
+        ("region,value\nNorth,1\nSouth,NA\n", "'value', row 3: the cell is empty.*--missing"),
         ("region,value\nNorth,many\n", "'value', row 2: 'many' is not a number"),
         ("region,values\nNorth,1\n", "no column 'value'. Did you mean 'values'"),
         ("id,region,value\nA,North,1\nTotal,,1\n", "'id', row 3: 'Total'"),
@@ -72,7 +73,7 @@ def test_a_single_column_keeps_its_decimal_commas():
 )
 def test_what_cannot_be_predicted_is_named(text, message):
     with pytest.raises(TableError, match=message):
-        pieces(PLAIN, text, ["region", "value"])
+        pieces(PLAIN, text, ["region", "value"], "error")
 
 
 def test_every_row_is_written_back_with_its_own_cells():

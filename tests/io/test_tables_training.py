@@ -108,7 +108,7 @@ def test_a_target_keeps_its_words_and_a_third_answer_makes_a_category():
 
 def test_rows_with_empty_cells_are_left_out_and_counted():
     text = claims("30,East,", "31, ,5", "N/A,North,5", "32,North", "33,North,7")
-    table = read(text)
+    table = read(text, missing="drop")
     assert table.rows.to_list() == [*range(2, 10), 14]
     assert table.y[-1] == 7
     assert "Left out 4 rows" in table.notes[-1]
@@ -116,7 +116,17 @@ def test_rows_with_empty_cells_are_left_out_and_counted():
     assert "row 10, 11, 12, 13" in table.notes[-1]
     assert table.rules.features[1].categories == ("North", "South")
     assert reread_training(io.BytesIO(text.encode()), table.rules).rows.equals(table.rows)
-    assert len(read(text, features=["age"]).y) == 10
+    assert len(read(text, features=["age"], missing="drop").y) == 10
+
+
+def test_by_default_only_a_row_without_a_target_is_left_out():
+    text = claims("30,East,", "31, ,5", "N/A,North,5")
+    table = read(text)
+    assert table.X[-2:].rows() == [(31, None), (None, "North")]
+    assert "Left out 1 row with an empty or NA cell (1 in 'loss'): row 10." in table.notes[-2]
+    assert "missing: 1 in 'age', 1 in 'region'." in table.notes[-1]
+    with pytest.raises(TableError, match="'loss', row 10: the cell is empty"):
+        read(text, missing="error")
 
 
 def test_ids_and_empty_columns_are_left_out_or_refused_by_name():
@@ -137,8 +147,7 @@ def test_ids_and_empty_columns_are_left_out_or_refused_by_name():
         ("", {}, "empty"),
         ("\n \n", {}, "empty"),
         ("x,loss\n", {}, "no rows"),
-        ("loss\n1\n", {}, "No column is left"),
-        ("x,loss\n1,\n,2\n", {}, "Every row has an empty cell"),
+        ("x,loss\n1,\n,2\n", {"missing": "drop"}, "Every row has an empty cell"),
         ("x,loss\n1,\n", {}, "'loss' is empty"),
         ("x,x,loss\n1,2,3\n", {}, "Columns 1 and 2 are both named 'x'"),
         ("x,loss\n1,2\n", {"features": ["x", "LOSS"]}, "'loss' is given twice"),

@@ -15,6 +15,7 @@ from tailsvm._cli.terminal import say
 from tailsvm._errors import InputError
 from tailsvm._io.models import ModelFile, Origin, write_model
 from tailsvm._io.tables import Column, Options, Table, read_training
+from tailsvm._io.text import visible
 from tailsvm._report.case import Case, machine_of, sample_weight
 
 _CLASS_LOSSES = ("hinge", "squared_hinge", "hard_margin")
@@ -30,8 +31,11 @@ def _read(request: FitRequest, source: Any) -> Table:
         request.weights,
         request.categorical + labels,
         Options(**asdict(request.reading)),
+        missing="drop",
     )
     say(*table.notes)
+    if not table.rules.features:
+        raise InputError("No column is left to predict from.")
     if table.rules.target.kind == "number" and table.y.n_unique() == 2:
         say(
             "The target has only two values, but is fitted as a number. To classify, name it in "
@@ -87,7 +91,7 @@ def run(
         own = {"rows": n_rows, "output": output and str(output), "report": reported}
         print_json(summary.facts(case) | own)
     else:
-        print(summary.text(case))
+        print(visible(summary.text(case)))
 
 
 def _forget_this_run(model: Any) -> None:

@@ -7,10 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+from tailsvm._errors import InputError
+from tailsvm._io.text import visible
+
 
 def say(*lines: str) -> None:
     for line in lines:
-        print(line, file=sys.stderr, flush=True)
+        print(visible(line), file=sys.stderr, flush=True)
 
 
 def fail(message: str) -> NoReturn:
@@ -33,7 +36,7 @@ def working() -> Iterator[Callable[[str], None]]:
 
 @contextmanager
 def plain_messages() -> Iterator[None]:
-    """The library raises `ValueError` for whatever a user can mend; anything else is a bug."""
+    """The library raises `InputError` for whatever a user can mend; anything else is a bug."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A terminal may lack a label's letters.
             stream.reconfigure(errors="backslashreplace")
@@ -41,7 +44,7 @@ def plain_messages() -> Iterator[None]:
         warnings.showwarning = _show_warning
         try:
             yield
-        except ValueError as error:
+        except InputError as error:
             fail(str(error))
         except OSError as error:
             fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
+from tailsvm._errors import InputError
 from tailsvm._io.models import Origin
 from tailsvm._io.tables import Table
 from tailsvm._preparation.statistics import response_spread
@@ -115,7 +116,7 @@ class Case:
     def is_training_table(self) -> bool:
         try:
             self.machine._pose_again(self.X, self.y, self.sample_weight)
-        except ValueError:
+        except InputError:
             return False
         return True
 

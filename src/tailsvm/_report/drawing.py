@@ -10,6 +10,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tailsvm._io.text import visible
 from tailsvm._report.blocks import Chart
 from tailsvm.plots._style import style_axes
 
@@ -46,4 +47,5 @@ def _image(draw: Callable[[Axes], object], size: tuple[float, float]) -> str:
         style_axes(ax)
         draw(ax)
         figure.savefig(svg, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    image = visible(svg.getvalue().decode())  # XML cannot hold most control characters.
+    return "data:image/svg+xml;base64," + base64.b64encode(image.encode()).decode()

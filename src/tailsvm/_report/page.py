@@ -1,5 +1,6 @@
 """The report: its sections, put into one page that needs no other file."""
 
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,11 +9,16 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tailsvm import __version__
+from tailsvm._errors import InputError
+from tailsvm._io.text import visible
 from tailsvm._report import words
 from tailsvm._report.blocks import Caution, Section
 from tailsvm._report.case import Case
 from tailsvm._report.sections import accuracy, contamination, curves, data, method, rows, tail
 from tailsvm._report.study import Study
+
+# A number, unless it is part of a name like 'x2'.
+_FIGURE = re.compile(r"(?<![\w'“])-?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -71,13 +77,14 @@ class Report:
             lstrip_blocks=True,
         )
         templates.filters["kind"] = lambda block: type(block).__name__
-        return templates.get_template("report.html").render(
+        page = templates.get_template("report.html").render(
             title=words.title(self.case),
             subtitle=words.subtitle(self.case, source),
             findings=self.findings,
             sections=self.sections,
             version=__version__,
         )
+        return visible(page)
 
 
 def _built(topic: Topic, study: Study) -> Section:
@@ -86,10 +93,10 @@ def _built(topic: Topic, study: Study) -> Section:
         warnings.simplefilter("always", UserWarning)
         try:
             section = topic.build(study)
-        except ValueError as error:
+        except InputError as error:
             reason = f"This could not be measured. {error}"
             section = Section([Caution(reason)], reason, is_worrying=True)
-    # Folds and curves repeat a warning with other figures, so its opening words tell it apart.
+    # Folds and curves repeat a warning with other figures, so all but those tell it apart.
     texts = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
-    distinct = {text[:25]: Caution(text) for text in texts}
+    distinct = {_FIGURE.sub("", text): Caution(text) for text in texts}
     return replace(section, blocks=[*section.blocks, *distinct.values()])

@@ -26,7 +26,7 @@ class Origin:
 
 
 def _rules(features: list[Column], target: Column, weights: Column, separator: str) -> Rules:
-    return Rules(tuple(features), target, weights, separator)
+    return Rules(tuple(features), target, weights, separator, missing="drop")
 
 
 def _tuple_of(kind: type) -> Check:

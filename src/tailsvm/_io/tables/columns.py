@@ -1,21 +1,20 @@
 """Turning a column of text into values of one kind, or stopping at the cell that does not fit."""
 
 import operator
-from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property, reduce
 
+import numpy as np
 import polars as pl
 
 from tailsvm._io.tables import dates, numbers
+from tailsvm._io.tables.durations import parse_durations
 from tailsvm._io.tables.grid import Grid
+from tailsvm._io.tables.labels import MISSING, Vocabulary
 from tailsvm._io.tables.limits import TableError, listing, quote
-from tailsvm._io.tables.names import label_key, tidy
+from tailsvm._io.tables.names import label_key
 from tailsvm._io.tables.rules import Column, Options
 
-# Empty among numbers, dates and booleans. In a text column NA may well be North America.
-MISSING = ["", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat"]
-EMPTY_LABELS = ("", "#n/a")
 # A spreadsheet saves TRUE and FALSE in its user's language.
 TRUTH = dict.fromkeys(["true", "wahr", "vrai", "waar", "verdadero", "vero", "sand"], True)
 TRUTH |= dict.fromkeys(["false", "falsch", "faux", "onwaar", "falso", "falsk"], False)
@@ -46,30 +45,11 @@ def mostly(test: Callable[[pl.Series], pl.Series], cells: pl.Series) -> bool:
     return any(0 < len(part) <= 2 * test(part).sum() for part in (cells, cells.unique()))
 
 
-def filled_labels(grid: Grid, index: int) -> pl.Series:
-    """The cells of a text column, with null for the empty ones."""
-    cells = grid.column(index)
-    blank = [text for text in grid.distinct(index) if label_key(text) in EMPTY_LABELS]
-    return cells.set(cells.is_in(blank).fill_null(False), None) if blank else cells
-
-
 def all_filled(columns: Iterable[pl.Series]) -> pl.Series:
     """Which rows have a value in every one of these typed columns."""
     first, *others = columns
     filled = (values.is_not_null() for values in others if values.has_nulls())
     return reduce(operator.and_, filled, first.is_not_null()).alias("complete")
-
-
-def common_spellings(grid: Grid, index: int) -> tuple[str, ...]:
-    """The categories of a column, each in its most frequent spelling."""
-    counts = Counter(map(tidy, grid.distinct(index)))
-    if len(set(map(label_key, counts))) < len(counts):  # counting takes thrice as long
-        counts.clear()
-        for text, times in grid.column(index).drop_nulls().value_counts().iter_rows():
-            counts[tidy(text)] += times
-    rarest_first = sorted(counts, key=lambda text: (counts[text], text))
-    spellings = {label_key(text): text for text in rarest_first}
-    return tuple(spellings[key] for key in sorted(spellings) if key not in EMPTY_LABELS)
 
 
 class ColumnReader:
@@ -92,6 +72,8 @@ class ColumnReader:
         self.spellings: dict[int, str] = {}
         self.layouts: dict[int, str] = {}
         self.orders: dict[int, str] = {}  # also where any order would do, as for 01/01/2024
+        self.last_years: dict[int, int] = {}
+        self.vocabularies: dict[int, Vocabulary] = {}
         self.notes: list[str] = []
 
     def read(self, grid: Grid, index: int, column: Column) -> pl.Series:
@@ -100,11 +82,15 @@ class ColumnReader:
         The series does not get the column's name: polars takes a name such as "*" for a pattern.
         """
         if column.kind == "text":
-            return _labels(grid, index, column)
+            if index not in self.vocabularies:
+                self.vocabularies[index] = Vocabulary(column.categories)
+            return self.vocabularies[index].labels(grid, index)
         if column.kind == "number":
             values = self._numbers(grid, index, column)
             if values.null_count() == len(values):  # True and false may stand for 1 and 0.
                 values = _booleans(grid, index).cast(pl.Float64)
+            if values.null_count() == len(values):
+                values = self._durations(grid, index, column)
         elif column.kind == "boolean":
             values = _booleans(grid, index)
         else:
@@ -112,6 +98,13 @@ class ColumnReader:
         if values.has_nulls():
             self._refuse_strays(grid, index, column, values.is_null().arg_true())
         return values.cast(pl.Date) if column.kind == "date" else values
+
+    def _durations(self, grid: Grid, index: int, column: Column) -> pl.Series:
+        values = parse_durations(numbers.plain(grid.column(index)))
+        if values.null_count() < len(values) and index not in self.layouts:
+            self.layouts[index] = "duration"
+            self.notes.append(f"Column {quote(column.name)} was read in days: 36:00 is 1.5.")
+        return values
 
     def _refuse_strays(self, grid: Grid, index: int, column: Column, gaps: pl.Series) -> None:
         unread = grid.cells.to_series(index).gather(gaps).cast(pl.String)
@@ -192,8 +185,26 @@ class ColumnReader:
         if layout == "numeric" and index not in self.orders:
             self.orders[index] = self._order(grid, index, column)
         distinct = grid.distinct(index)
-        values = dates.parse_dates(numbers.plain(distinct), layout, self.orders.get(index, "dmy"))
+        cleaned, order = numbers.plain(distinct), self.orders.get(index, "dmy")
+        if index not in self.last_years and (years := dates.short_years(cleaned, layout, order)):
+            last = self.options.last_year or column.last_year or dates.fitting_last_year(years)
+            self.last_years[index] = last
+            self.notes.append(
+                f"Column {quote(column.name)} has two-digit years. They were read as {last - 99} "
+                f"to {last}; --last-year changes that."
+            )
+        last = self.last_years.get(index, dates.LAST_YEAR)
+        values = dates.parse_dates(cleaned, layout, order, last)
         return cells.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
+
+    def last_year_around(self, moments: pl.Series) -> int | None:
+        """For later files: the end of the hundred years that are centred on a training column."""
+        years = moments.drop_nulls().dt.year().to_numpy()
+        if self.options.last_year or not len(years):
+            return self.options.last_year
+        # The end of a policy that is still open, 9999-12-31, says nothing of the others.
+        years = years[abs(years - np.median(years)) < 100]
+        return int(years.min() + years.max()) // 2 + 50 if len(years) else None
 
     def _layout(self, cells: pl.Series, index: int, column: Column) -> str:
         layout, matching = dates.find_layout(sample(cells))
@@ -248,17 +259,24 @@ def _days(cells: pl.Series) -> pl.Series:
     return numbers.plain(cells).str.replace(r"[Tt,: ]+[0-9]{1,2}:[0-9]{2}.*", "")
 
 
-def _labels(grid: Grid, index: int, column: Column) -> pl.Series:
-    cells, distinct = grid.column(index), grid.distinct(index)
-    known = dict.fromkeys(EMPTY_LABELS) | {label_key(text): text for text in column.categories}
-    if unseen := [text for text in distinct if label_key(text) not in known]:
+def is_new(column: Column, values: pl.Series) -> pl.Series:
+    """Which of a column's values are categories that the model has not seen."""
+    if not column.categories:
+        return pl.repeat(False, len(values), eager=True)
+    return ~values.is_in(column.categories).fill_null(True)
+
+
+def refuse_unknown(grid: Grid, index: int, column: Column, values: pl.Series) -> None:
+    """Stop at the first gap or new category, for `--missing error`."""
+    for at in values.is_null().arg_true():
+        raise TableError(
+            f"Column {quote(column.name)}, row {grid.rows[at]}: the cell is empty or NA "
+            f"({values.null_count():,} such). Fill it, or give --missing model or --missing drop."
+        )
+    for at in is_new(column, values).arg_true():
         choices = listing([quote(category) for category in column.categories], most=12)
-        problem = f"was not seen in training. The model knows {choices}."
-        raise cell_error(grid, index, cells.is_in(unseen).arg_true()[0], column, problem)
-    labels = pl.Series([known[label_key(text)] for text in distinct], dtype=pl.String)
-    return (
-        cells if labels.equals(distinct) else cells.replace_strict(distinct, labels, default=None)
-    )
+        problem = f"was not seen in training. The model knows {choices}. Or give --missing model."
+        raise cell_error(grid, index, at, column, problem)
 
 
 def _booleans(grid: Grid, index: int) -> pl.Series:

@@ -4,6 +4,7 @@ A column has one layout. Only "numeric" dates, such as 03/04/1985, leave the ord
 """
 
 from datetime import datetime
+from itertools import pairwise
 
 import polars as pl
 
@@ -32,7 +33,7 @@ _PATTERNS = {name: f"(?i)^{layout}{_TIME}$" for name, layout in _LAYOUTS.items()
 # Days since the end of 1899, which is what a spreadsheet shows once a date has lost its format.
 _PATTERNS["serial"], _FIRST_DAY = r"^[1-7][0-9]{4}(?:[.,][0-9]+)?$", datetime(1899, 12, 30)
 _ISO = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}
-_CENTURY_ENDS = 49  # two-digit years run from 1950 to 2049
+LAST_YEAR = 2049  # Two-digit years run from 1950, unless a column shows otherwise.
 
 
 def find_layout(cells: pl.Series) -> tuple[str, pl.Series]:
@@ -80,7 +81,9 @@ def parse_iso(cells: pl.Series, as_days: bool = False) -> pl.Series | None:
     return values.cast(pl.Date if as_days else pl.Datetime("us"))
 
 
-def parse_dates(cells: pl.Series, layout: str, order: str = "dmy") -> pl.Series:
+def parse_dates(
+    cells: pl.Series, layout: str, order: str = "dmy", last_year: int = LAST_YEAR
+) -> pl.Series:
     """The moment of each plain cell, in UTC if it has an offset; null where there is none."""
     if layout == "serial":
         days = pl.col("cell").str.extract(_PATTERNS[layout], 0).str.replace(",", ".")
@@ -88,13 +91,33 @@ def parse_dates(cells: pl.Series, layout: str, order: str = "dmy") -> pl.Series:
         return cells.to_frame("cell").select(_FIRST_DAY + pl.duration(seconds=seconds)).to_series()
     fields = dict(zip(order if layout == "numeric" else "dmy", map(pl.col, "abc"), strict=True))
     short = fields["y"].cast(pl.Int32)
-    century = pl.when(short <= _CENTURY_ENDS).then(2000).otherwise(1900)
-    year = pl.when(fields["y"].str.len_bytes() == 4).then(short).otherwise(short + century)
+    full = last_year - (last_year - short) % 100
+    year = pl.when(fields["y"].str.len_bytes() == 4).then(short).otherwise(full)
     month = fields["m"].str.to_lowercase().replace(_MONTH_NUMBERS)
     day = pl.format("{}-{}-{}", year, month, fields["d"]).str.to_date("%Y-%m-%d", strict=False)
     parts = cells.str.extract_groups(_PATTERNS[layout]).struct.unnest()
     moment = day.cast(pl.Datetime("us")) + _time_of_day()
     return parts.select(pl.when(moment.dt.year().is_between(1, 9999)).then(moment)).to_series()
+
+
+def short_years(cells: pl.Series, layout: str, order: str) -> list[int]:
+    """The distinct years that these plain cells write with two digits, in rising order."""
+    if layout == "serial":
+        return []
+    group = "a" if (layout, order) == ("numeric", "ymd") else "c"
+    years = cells.str.extract_groups(_PATTERNS[layout]).struct.field(group).unique()
+    return sorted(map(int, years.filter(years.str.len_bytes() == 2)))
+
+
+def fitting_last_year(years: list[int]) -> int:
+    """The usual last year, unless it would tear the column apart, as births from 35 to 79.
+
+    The hundred years are then cut at the longest stretch without a date.
+    """
+    placed = sorted(LAST_YEAR - (LAST_YEAR - year) % 100 for year in years)
+    stretches = {a: b - a for a, b in pairwise([*placed, placed[0] + 100])}
+    last = max(stretches, key=lambda year: (stretches[year], year))
+    return LAST_YEAR if last == placed[-1] else last + stretches[last] // 2
 
 
 def _time_of_day() -> pl.Expr:

@@ -16,24 +16,26 @@ import polars as pl
 
 from tailsvm._cluster import sample
 from tailsvm._cluster.connection import Connection
-from tailsvm._io.tables import columns
-from tailsvm._io.tables.folders import Part, joined, parts_of
+from tailsvm._io.tables.features import too_many_categories
+from tailsvm._io.tables.labels import common_spellings
 from tailsvm._io.tables.limits import MAX_CATEGORIES, TableError, quote
-from tailsvm._io.tables.names import find_name, label_key
+from tailsvm._io.tables.names import label_key
+from tailsvm._io.tables.parquet import Part, joined, parquet_errors, parts_of
 from tailsvm._io.tables.prediction import Piece, read_pieces
 from tailsvm._io.tables.rules import Column, Options, Rules
-from tailsvm._io.tables.sources import open_source, parquet_errors
+from tailsvm._io.tables.sources import open_source
 
 _TASK_ROWS = 200_000  # Of a table to predict for.
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A Dask frame of the complete rows of positive weight, their number and their weight."""
+    """A Dask frame of the usable rows, their number, their weight, and the rules for all."""
 
     frame: Any
     count: int
     weight: float
+    rules: Rules
 
 
 class Folder:
@@ -62,13 +64,13 @@ class Folder:
         texts = [column for column in rules.columns if column.kind == "text"]
         found = self._each(partial(_categories, texts, self._options), self.parts) if texts else []
         widened = {c.name: _with_all(c, [each[c.name] for each in found]) for c in texts}
-        wanted = tuple(widened.get(column.name, column) for column in rules.columns)
+        rules = rules.map(lambda column: widened.get(column.name, column))
         weights = rules.weights.name if rules.weights else None
-        read = partial(_complete_rows, Rules(wanted, rules.target), weights, self._options)
+        read = partial(_usable_rows, rules, self._options)
         meta = self._each(partial(read, most=0), self.parts[:1])[0]
         frame = dd.from_map(read, self.parts, meta=meta, enforce_metadata=False).persist()
         sizes = self._each(partial(_size, weights), self._connection.client.futures_of(frame))
-        return Rows(frame, sum(size[0] for size in sizes), sum(size[1] for size in sizes))
+        return Rows(frame, sum(size[0] for size in sizes), sum(size[1] for size in sizes), rules)
 
     def visit(self, rules: Rules, work: Callable[[Piece], Any]) -> Iterator[tuple[Piece, Any]]:
         """Each piece of the table in order, with `work` of it done where it was read."""
@@ -110,11 +112,11 @@ def _rows_at(part: Part, rows: np.ndarray) -> pl.DataFrame:
 
 def _categories(texts: list[Column], options: Options, part: Part) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {column.name: set() for column in texts}
-    with _errors_of(part), open_source(part.scan(), [], options) as file:
+    with _errors_of(part), open_source(part.scan(), list(found), options, False) as file:
         for grid in file.grids():
             for name, seen in found.items():
                 if len(seen) <= MAX_CATEGORIES:
-                    seen.update(columns.common_spellings(grid, find_name(name, file.names)))
+                    seen.update(common_spellings(grid, file.find(name)))
     return found
 
 
@@ -123,19 +125,17 @@ def _with_all(column: Column, found: list[set[str]]) -> Column:
     labels = [*sorted(set().union(*found)), *column.categories]
     spellings = {label_key(label): label for label in labels}
     if len(spellings) > MAX_CATEGORIES:
-        raise TableError(
-            f"Column {quote(column.name)} has over {MAX_CATEGORIES:,} categories in the folder, "
-            "which is the limit. Group them, or leave the column out of --features."
-        )
+        raise too_many_categories(column.name)
     return replace(column, categories=tuple(spellings[key] for key in sorted(spellings)))
 
 
-def _complete_rows(
-    rules: Rules, weights: str | None, options: Options, part: Part, most: int | None = None
-) -> Any:
+def _usable_rows(rules: Rules, options: Options, part: Part, most: int | None = None) -> Any:
+    weights = rules.weights.name if rules.weights else None
+    as_features = Rules(rules.columns, rules.target, missing=rules.missing)
     with _errors_of(part):
-        pieces = read_pieces(part.scan().slice(0, most), rules, options)
+        pieces = read_pieces(part.scan().slice(0, most), as_features, options)
         rows = pl.concat([piece.X for piece in pieces])
+        rows = rows.filter(rows[rules.target.name].is_not_null())
         if weights and (rows[weights] < 0).any():
             raise TableError(f"Column {quote(weights)} holds a negative weight.")
     return (rows.filter(rows[weights] > 0) if weights else rows).to_pandas()

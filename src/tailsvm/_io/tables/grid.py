@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from tailsvm._io.tables.limits import MAX_CELL_LENGTH, TableError
+from tailsvm._io.tables.limits import MAX_CELL_LENGTH, TableError, quote
+from tailsvm._io.tables.names import find_name
 
 Types = dict[str, type[pl.DataType]]
 
@@ -94,6 +95,17 @@ class Source:
     description: str
     header_row: int = 0
     separator: str | None = None
+    unreadable: frozenset[int] = frozenset()  # columns of a type that no cell can hold
+
+    def find(self, name: str, advice: str = "") -> int:
+        """The position of a column that is needed. `advice` ends the message if there is none."""
+        index = find_name(name, self.names, advice=advice)
+        if index in self.unreadable:
+            raise TableError(
+                f"Column {quote(name)} has a type that cannot be read, such as lists, binary data "
+                "or decimals of over 38 digits. Save it as numbers, dates or text."
+            )
+        return index
 
     def grids(self, types: Types | None = None) -> Generator[Grid, None, None]:
         """The filled rows in pieces; one empty piece if there are none."""

@@ -3,7 +3,7 @@
 from tailsvm._errors import InputError
 
 MAX_COLUMNS = 2_000
-MAX_CATEGORIES = 1_000  # in one column
+MAX_CATEGORIES = 100_000  # in one column
 MAX_CELL_LENGTH = 100_000  # characters; below the csv module's own limit, and thrice Excel's
 MAX_LINE_LENGTH = 10_000_000  # bytes
 MAX_WORKBOOK_BYTES = 1_000_000_000  # unpacked

@@ -28,8 +28,10 @@ def name_key(text: str) -> str:
     return label_key(text.replace("_", " "))
 
 
-def find_name(wanted: str, names: Sequence[str], noun: str = "column") -> int:
+def find_name(wanted: str, names: Sequence[str], noun: str = "column", advice: str = "") -> int:
     """The position of a name. Case decides only between names that differ in nothing else."""
+    if names.count(wanted) == 1:
+        return names.index(wanted)
     key = name_key(wanted)
     found = [i for i, name in enumerate(names) if name == wanted]
     found = found or [i for i, name in enumerate(names) if name_key(name) == key]
@@ -44,7 +46,9 @@ def find_name(wanted: str, names: Sequence[str], noun: str = "column") -> int:
     nearest = difflib.get_close_matches(key, known, n=1, cutoff=0.5)
     hint = f" Did you mean {quote(known[nearest[0]])}?" if nearest else ""
     choices = listing([quote(name) for name in known.values()], most=20)
-    raise TableError(f"There is no {noun} {quote(wanted)}.{hint} The {noun}s are {choices}.")
+    raise TableError(
+        f"There is no {noun} {quote(wanted)}.{hint} The {noun}s are {choices}.{advice}"
+    )
 
 
 def find_header(head: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[int, int]:

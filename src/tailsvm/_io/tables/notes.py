@@ -1,4 +1,7 @@
-"""What `fit` says of the columns and the rows that it has read."""
+"""What the commands say of the columns and the rows that they have read."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -8,7 +11,10 @@ from tailsvm._io.tables.rules import Column
 
 
 def describe_column(column: Column, values: pl.Series) -> str:
-    if column.kind == "text":
+    """A line on how a column was read, from which a misreading can be seen."""
+    if values.null_count() == len(values):
+        detail = "empty"
+    elif column.kind == "text":
         size = len(column.categories)
         labels = listing([quote(category) for category in column.categories])
         detail = f"text, {size:,} {'category' if size == 1 else 'categories'}: {labels}"
@@ -24,20 +30,58 @@ def describe_column(column: Column, values: pl.Series) -> str:
     return f"Column {quote(column.name)}: {detail}."
 
 
-def describe_rows(
-    rows: pl.Series, complete: pl.Series, used: pl.Series, values: dict[str, pl.Series]
-) -> str:
-    if used.all():
-        return f"Used {count(len(rows), 'row')}; none was left out."
-    gaps = sorted(((v.null_count(), name) for name, v in values.items()), reverse=True)
-    where = listing([f"{number:,} in {quote(name)}" for number, name in gaps if number])
-    if not complete.any():
-        raise TableError(f"Every row has an empty cell ({where}). Choose other --features.")
+def usable_rows(
+    rows: pl.Series, needed: Mapping[str, pl.Series], sizes: Mapping[str, pl.Series]
+) -> tuple[pl.Series, str]:
+    """Which rows have all `needed` values and positive `sizes`, and a line on the rest."""
+    used = columns.all_filled(needed.values())
+    where = _by_column(Counter({name: values.null_count() for name, values in needed.items()}))
     if not used.any():
-        raise TableError("Every complete row has a weight of zero.")
-    note = f"Used {count(int(used.sum()), 'row')}."
-    reasons = {f"an empty or NA cell ({where})": ~complete, "a weight of zero": complete & ~used}
-    for reason, is_lost in reasons.items():
-        if lost := rows.filter(is_lost).cast(pl.String).to_list():
-            note += f" Left out {count(len(lost), 'row')} with {reason}: row {listing(lost)}."
-    return note
+        raise TableError(
+            f"Every row has an empty cell ({where}). Choose other --features, or --missing model."
+        )
+    lost = {f"an empty or NA cell ({where})": ~used}
+    for role, values in sizes.items():
+        reason = f"{'a weight' if role == 'weights' else 'an exposure'} of zero"
+        lost[reason] = used & (values == 0)
+        if not (used := used & ~lost[reason]).any():
+            raise TableError(f"Every complete row has {reason}.")
+    note = f"Used {count(int(used.sum()), 'row')}{'; none was left out' * used.all()}."
+    for reason, is_lost in lost.items():
+        if numbers := rows.filter(is_lost).cast(pl.String).to_list():
+            note += f" Left out {count(len(numbers), 'row')} with {reason}: row {listing(numbers)}."
+    return used, note
+
+
+def _by_column(counts: Counter[str]) -> str:
+    return listing([f"{n:,} in {quote(name)}" for name, n in counts.most_common() if n])
+
+
+class Tally:
+    """The gaps and the new categories among the features, summed over a file's pieces."""
+
+    def __init__(self) -> None:
+        self._gaps: Counter[str] = Counter()
+        self._new: Counter[str] = Counter()
+        self._examples: dict[str, str] = {}
+
+    def add(self, features: Sequence[Column], values: Mapping[str, pl.Series]) -> None:
+        """Count some more rows, whose `values` are by the features' names."""
+        for column in features:
+            own = values[column.name].alias("")  # polars takes a name like "*" for a pattern.
+            self._gaps[column.name] += own.null_count()
+            if len(new := own.filter(columns.is_new(column, own))):
+                self._new[column.name] += len(new)
+                self._examples.setdefault(column.name, new[0])
+
+    def lines(self) -> list[str]:
+        """A line on the gaps and one on the new categories, where there are any."""
+        new = [
+            f"{count(n, 'row')} in {quote(name)} (such as {quote(self._examples[name])})"
+            for name, n in self._new.most_common()
+        ]
+        gaps = _by_column(self._gaps)
+        return [
+            *[f"Empty cells, which the model takes as missing: {gaps}."] * bool(gaps),
+            *[f"Categories not seen in training, taken as unknown: {listing(new)}."] * bool(new),
+        ]

@@ -1,23 +1,29 @@
 """A table to predict for, read under a model's rules in pieces of bounded size."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+import narwhals.stable.v2 as nw
 import polars as pl
 
-from tailsvm._io.tables.columns import ColumnReader, all_filled
-from tailsvm._io.tables.names import find_name
-from tailsvm._io.tables.rules import Options, Rules
+from tailsvm._io.tables.columns import ColumnReader, all_filled, cell_error, refuse_unknown
+from tailsvm._io.tables.grid import Grid
+from tailsvm._io.tables.labels import MISSING
+from tailsvm._io.tables.limits import listing, quote
+from tailsvm._io.tables.names import find_name, label_key, tidy
+from tailsvm._io.tables.rules import Column, Options, Rules
 from tailsvm._io.tables.sources import Readable, open_source
 from tailsvm._io.tables.totals import check_total_label
 
 
 @dataclass(frozen=True)
 class Piece:
-    """Consecutive rows of a file. All but `X` cover the incomplete rows too."""
+    """Consecutive rows of a file. All but `X` and `exposure` cover the incomplete rows too."""
 
     X: pl.DataFrame  # the complete rows, with the model's features in the model's order
-    complete: pl.Series  # whether each row is in X
+    exposure: pl.Series | None
+    complete: pl.Series  # whether each row has what the model needs, and so is in X
     rows: pl.Series  # each row's number in the file
     names: tuple[str, ...]  # the file's header
     cells: pl.DataFrame  # the file's own cells as text, in the order of `names`
@@ -28,25 +34,39 @@ class Piece:
 def read_pieces(
     source: Readable, rules: Rules, options: Options | None = None, max_rows: int = 100_000
 ) -> Iterator[Piece]:
-    """Every filled row of a table, in order. Columns that the model does not use are not typed."""
+    """Every filled row of a table, in order. Columns that the model does not use are not typed.
+
+    Parameters
+    ----------
+    source : path, "-" for standard input, binary stream or lazy frame
+    rules : Rules
+    options : Options, optional
+    max_rows : int
+        The most in one piece.
+
+    Yields
+    ------
+    Piece
+        At least one, perhaps of no rows. A bad cell raises when its piece is reached.
+    """
     options = options or Options()
-    names = [column.name for column in rules.features]
-    with open_source(source, names, options) as file:
-        used = {find_name(column.name, file.names): column for column in rules.features}
+    wanted = [*rules.features, *filter(None, [rules.exposure])]
+    with open_source(source, [column.name for column in wanted], options) as file:
+        used = {file.find(c.name, rules.advice[c.name]): c for c in wanted}
         reader = ColumnReader(options, file.grids, file.separator == rules.separator)
         # One row may hold a category "Total"; a row of totals has its label in the first column.
         label_column = [] if 0 in used and used[0].kind == "text" else [0]
         notes, first = [file.note], True
+        if blank := [quote(file.names[index]) for index in sorted(file.unreadable)]:
+            notes.append(f"Left empty, since their type cannot be read: {listing(blank)}.")
         for whole in file.grids():
             check_total_label(whole, file.names, label_column)
             for start in range(0, max(len(whole), 1), max_rows):
                 grid = whole[start : start + max_rows]
-                values = [reader.read(grid, index, column) for index, column in used.items()]
-                complete = all_filled(values)
-                if not complete.all():
-                    values = [column.filter(complete) for column in values]
+                values, complete = _complete_rows(grid, used, rules, reader)
                 yield Piece(
-                    X=pl.DataFrame(dict(zip(names, values, strict=True))),
+                    X=pl.DataFrame({c.name: values[c.name] for c in rules.features}),
+                    exposure=values[rules.exposure.name] if rules.exposure else None,
                     complete=complete,
                     rows=grid.rows,
                     names=tuple(file.names),
@@ -55,3 +75,54 @@ def read_pieces(
                     first=first,
                 )
                 notes, reader.notes, first = [], [], False
+
+
+def _complete_rows(
+    grid: Grid, used: dict[int, Column], rules: Rules, reader: ColumnReader
+) -> tuple[dict[str, pl.Series], pl.Series]:
+    values, needed = {}, [grid.rows]
+    for index, column in used.items():
+        values[column.name] = own = reader.read(grid, index, column)
+        if rules.missing == "error":
+            refuse_unknown(grid, index, column, own)
+        if rules.missing == "drop" or column == rules.exposure:
+            needed.append(own)
+        for at in (own < 0).arg_true() if column == rules.exposure else ():
+            raise cell_error(grid, index, at, column, "is a negative exposure.")
+    complete = all_filled(needed)
+    if not complete.all():
+        values = {name: own.filter(complete) for name, own in values.items()}
+    return values, complete
+
+
+def conform(frame: Any, rules: Rules) -> pl.DataFrame:
+    """A caller's frame, read as `tailsvm predict` would read the file that it came from.
+
+    Parameters
+    ----------
+    frame : data frame
+        With the model's features under their names, in any order and among any others.
+    rules : Rules
+
+    Returns
+    -------
+    polars.DataFrame
+        The features in the model's order, types and spellings.
+    """
+    given = list(nw.from_native(frame, eager_only=True).iter_columns())
+    names = [tidy(str(series.name)) for series in given]
+    cells = {c.name: _cells(given[find_name(c.name, names)], c) for c in rules.features}
+    # The counter keeps a row whose features are all empty.
+    table = pl.DataFrame(cells).with_row_index("\0").lazy()
+    missing = "error" if rules.missing == "error" else "model"
+    rules = replace(rules, exposure=None, separator=None, missing=missing)
+    return pl.concat(piece.X for piece in read_pieces(table, rules))
+
+
+def _cells(series: Any, column: Column) -> pl.Series:
+    is_null = pl.Series(series.is_null().to_numpy())
+    if series.dtype.is_numeric() and column.kind == "number":
+        return pl.Series(series.to_numpy().astype(float))
+    # pandas reads the label NA as a gap.
+    gap = next((text for text in column.categories if label_key(text) in MISSING), None)
+    return pl.Series(list(map(str, series.to_list())), dtype=pl.String).set(is_null, gap)

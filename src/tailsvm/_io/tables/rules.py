@@ -1,12 +1,15 @@
 """What the user says about a file (`Options`), and what a model remembers of one (`Rules`)."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from tailsvm._errors import InputError
 from tailsvm._io.tables.limits import TableError
 
 KINDS = ("number", "text", "boolean", "date", "datetime")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+MISSING_MODES = ("model", "drop", "error")
+ROLES = ("weights", "exposure", "limit", "deductible")
 _SPELT_OUT = {
     "point": ".",
     "dot": ".",
@@ -27,6 +30,7 @@ class Options:
     decimal: str | None = None  # "." or ",", or "point", "comma"
     date_order: str | None = None  # "dmy", "mdy" or "ymd"
     sheet: str | None = None  # a name, or a position from 1
+    last_year: int | None = None  # of the hundred that two digits can stand for
 
     def __post_init__(self) -> None:
         for name in ("separator", "decimal", "date_order"):
@@ -36,6 +40,8 @@ class Options:
             raise TableError(f"--decimal must be point or comma, not {self.decimal!r}.")
         if self.date_order not in (None, *DATE_ORDERS):
             raise TableError(f"--date-order must be dmy, mdy or ymd, not {self.date_order!r}.")
+        if self.last_year is not None and not 1000 <= self.last_year <= 9999:
+            raise TableError(f"--last-year must have four digits, like 2025, not {self.last_year}.")
         mark = self.separator
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
             raise TableError(f"--separator must be one character, such as ; or tab, not {mark!r}.")
@@ -56,6 +62,8 @@ class Column:
     categories: tuple[str, ...] = ()
     # How the training file spelt it: a decimal mark or a date order, if it showed one.
     spelling: str | None = field(default=None, compare=False)
+    # For dates: the last of the hundred years that two digits stand for.
+    last_year: int | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         spellings = (None, ".", ",") if self.kind == "number" else (None, *DATE_ORDERS)
@@ -72,7 +80,33 @@ class Rules:
     target: Column
     weights: Column | None = None
     separator: str | None = field(default=None, compare=False)  # None for Excel and Parquet
+    exposure: Column | None = None
+    limit: Column | None = None
+    deductible: Column | None = None
+    missing: str = "model"  # one of MISSING_MODES: what becomes of a row with an empty feature
+
+    @property
+    def roles(self) -> dict[str, Column]:
+        """The columns that are neither features nor the target, by their names in ROLES."""
+        return {role: vars(self)[role] for role in ROLES if vars(self)[role]}
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return (*self.features, self.target, *([self.weights] if self.weights else []))
+        """The features, the target and the roles."""
+        return (*self.features, self.target, *self.roles.values())
+
+    @property
+    def advice(self) -> dict[str, str]:
+        """By column, what to do about a table that lacks it."""
+        feature = " The model needs it: rename it in the table, or add it with empty cells."
+        flags = {"target": self.target} | self.roles
+        found = {c.name: f" If it has another name, give --{f} NAME." for f, c in flags.items()}
+        if self.exposure:
+            found[self.exposure.name] += " For one unit in every row, give --exposure 1."
+        return {column.name: feature for column in self.features} | found
+
+    def map(self, change: Callable[[Column], Column]) -> "Rules":
+        """These rules with every column changed."""
+        roles = {role: change(column) for role, column in self.roles.items()}
+        features, target = tuple(map(change, self.features)), change(self.target)
+        return replace(self, features=features, target=target, **roles)  # type: ignore[arg-type]

@@ -1,40 +1,63 @@
-"""A training table: choose the columns, find their kinds, and keep the complete rows."""
+"""A table with its target, read whole: to fit a model, or under a fitted model's rules."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+import numpy as np
 import polars as pl
 
-from tailsvm._io.tables import columns, dates, numbers
+from tailsvm._io.tables import columns, features, labels, notes, numbers
 from tailsvm._io.tables.columns import ColumnReader
 from tailsvm._io.tables.grid import Grid, Source, Types
 from tailsvm._io.tables.limits import MAX_CATEGORIES, TableError, listing, quote
-from tailsvm._io.tables.names import find_name, label_key, name_key
-from tailsvm._io.tables.notes import describe_column, describe_rows
 from tailsvm._io.tables.rules import Column, Options, Rules
 from tailsvm._io.tables.sources import Readable, open_source
 from tailsvm._io.tables.totals import check_total_label, check_total_value
 
-_ID_NAME = re.compile(r"(?i:(?:^|[ _.-])(?:id|no|nr)\.?$|^(?:rownames|unnamed: 0)$)|[a-z]I[Dd]$")
-_FEW = 5  # so few values do not show what a column is for
-_EMPTY = "it is empty"
 _ADVICE = "; for a column of categories, give --categorical"
+_SIZES = ("weights", "exposure")  # A row needs these, and counts for nothing if one is zero.
 
 
 @dataclass(frozen=True)
 class Table:
-    """The complete rows of a training file."""
+    """The usable rows of a file. `X` has null for a gap, and no columns if there is no feature."""
 
     X: pl.DataFrame
     y: pl.Series
-    weights: pl.Series | None
     rows: pl.Series  # each row's number in the file
     rules: Rules
     notes: tuple[str, ...]
     remarks: tuple[str, ...]  # the notes, without those that describe a column
     n_left_out: int  # rows
+    weights: pl.Series | None = None
+    exposure: pl.Series | None = None
+    limit: pl.Series | None = None  # null where a row has none; likewise the deductible
+    deductible: pl.Series | None = None
+    others: pl.DataFrame = field(
+        default_factory=pl.DataFrame
+    )  # further columns that were asked for
+
+    @property
+    def features(self) -> pl.DataFrame | None:
+        """`X` as a model takes it."""
+        return self.X if self.X.width else None
+
+    @property
+    def fit_options(self) -> dict[str, Any]:
+        """The keywords of a model's `fit` that the exposure, limit and deductible stand for."""
+        found = {} if self.exposure is None else {"exposure": self.exposure.to_numpy()}
+        if self.limit is not None:
+            found["censored"] = self.y.to_numpy() >= self.limit.to_numpy()
+        if self.deductible is not None:
+            found["truncated_at"] = np.nan_to_num(self.deductible.to_numpy())
+        return found
+
+    def take(self, rows: Any) -> "Table":
+        """The table with only the rows at these positions."""
+        parts = {k: v for k, v in vars(self).items() if isinstance(v, pl.Series | pl.DataFrame)}
+        return replace(self, **{name: part[rows] for name, part in parts.items() if len(part)})
 
 
 def read_training(
@@ -44,61 +67,86 @@ def read_training(
     weights: str | None = None,
     categorical: Sequence[str] = (),
     options: Options | None = None,
+    *,
+    missing: str = "model",
+    is_pricing: bool = False,
+    **roles: str | None,
 ) -> Table:
-    """Read a table to fit. `categorical` names columns that are text whatever they look like.
+    """Read a table to fit.
 
-    The features default to the other columns, without IDs, empty columns and constant text. They
-    are sorted by name, so that the model does not depend on the file's order of columns.
+    Parameters
+    ----------
+    source : path, "-" for standard input, binary stream or lazy frame
+    target, weights : str
+        Names of columns. So are the `roles`: `exposure`, `limit` and `deductible`.
+    features : sequence of str, optional
+        By default the other columns, without IDs, counters, free text and constants. They are then
+        sorted by name, so that the model does not depend on the file's order of columns.
+    categorical : sequence of str
+        Columns that are text whatever they look like.
+    options : Options, optional
+    missing : {"model", "drop", "error"}
+        What becomes of a row with an empty feature.
+    is_pricing : bool
+        Whether default features that give the claims away are left out, and not only pointed out.
+
+    Returns
+    -------
+    Table
     """
-    roles = [target] if weights is None else [target, weights]
+    named = {role: name for role, name in {"weights": weights, **roles}.items() if name is not None}
     options = options or Options()
-    file, grid = _load(source, [*roles, *(features or [])], categorical, options)
-    names = file.names
-    texts = {find_name(name, names) for name in categorical}
-    fixed = [find_name(name, names) for name in roles]
-    notes = [file.note]
-    if features is None:
-        chosen = _default_features(grid, names, fixed, texts, notes)
-    else:
-        chosen = [find_name(name, names) for name in features]
-    indices = chosen + fixed
-    for index in indices:
-        if indices.count(index) > 1:
-            raise TableError(
-                f"Column {quote(names[index])} is given twice as target, feature or weights."
-            )
-    if not chosen:
-        raise TableError(" ".join(["No column is left to predict from.", *notes[1:]]))
-    check_total_label(grid, names, range(len(names)))
-    found = tuple(_rule(grid, i, names[i], i in texts, False) for i in chosen)
-    goal = _rule(grid, fixed[0], names[fixed[0]], fixed[0] in texts, True)
-    weight = None if weights is None else Column(names[fixed[1]], "number")
-    rules = Rules(found, goal, weight, file.separator)
-    reader = ColumnReader(options, lambda: [grid], advice=_ADVICE)
-    return _table(grid, indices, rules, reader, notes, learn=True)
+    wanted = [target, *named.values(), *(features or ())]
+    file, grid = _load(source, wanted, categorical, options, reads_all=features is None)
+    reading = _Reading(file, grid, ColumnReader(options, lambda: [grid], advice=_ADVICE))
+    rules = reading.first_rules(wanted[: 1 + len(named)], features, categorical)
+    own = {role: Column(file.names[file.find(name)], "number") for role, name in named.items()}
+    rules = replace(rules, missing=missing, **own)  # type: ignore[arg-type]
+    values = reading.values(rules)
+    rules = reading.without_leaks(rules, values, is_pricing and features is None)
+    return reading.table(rules, values, learn=True)
 
 
-def reread_training(source: Readable, rules: Rules, options: Options | None = None) -> Table:
-    """Read a model's training table again, under the rules that it gave the first time."""
-    options = options or Options()
+def reread_training(
+    source: Readable, rules: Rules, options: Options | None = None, others: Sequence[str] = ()
+) -> Table:
+    """Read a table under a model's rules: its training table again, or rows to test it on.
+
+    Parameters
+    ----------
+    source : path, "-" for standard input, binary stream or lazy frame
+    rules : Rules
+    options : Options, optional
+    others : sequence of str
+        Columns to return in `Table.others`, whether the model uses them or not.
+
+    Returns
+    -------
+    Table
+    """
+    options, names = options or Options(), [column.name for column in rules.columns]
     texts = [column.name for column in rules.columns if column.kind != "number"]
-    file, grid = _load(source, [column.name for column in rules.columns], texts, options)
-    indices = [find_name(column.name, file.names) for column in rules.columns]
-    check_total_label(grid, file.names, range(len(file.names)))
+    file, grid = _load(source, [*names, *others], texts, options, False, rules.advice)
     reader = ColumnReader(options, lambda: [grid], file.separator == rules.separator)
-    notes = [file.note]
-    if unused := [quote(name) for i, name in enumerate(file.names) if name and i not in indices]:
-        notes.append(f"The model does not use {listing(unused)}.")
-    return _table(grid, indices, rules, reader, notes, learn=False)
+    reading = _Reading(file, grid, reader)
+    used = set(map(file.find, [*names, *others]))
+    if unused := [quote(name) for i, name in enumerate(file.names) if name and i not in used]:
+        reading.notes.append(f"The model does not use {listing(unused)}.")
+    return reading.table(rules, reading.values(rules), learn=False, others=others)
 
 
 def _load(
-    source: Readable, wanted: Sequence[str], texts: Sequence[str], options: Options
+    source: Readable,
+    wanted: Sequence[str],
+    texts: Sequence[str],
+    options: Options,
+    reads_all: bool,
+    advice: Mapping[str, str] | None = None,
 ) -> tuple[Source, Grid]:
-    with open_source(source, wanted, options) as file:
+    with open_source(source, wanted, options, reads_all) as file:
         for name in wanted:  # a misspelling should not wait for a long read
-            find_name(name, file.names)
-        as_text = {str(find_name(name, file.names)) for name in texts}
+            file.find(name, (advice or {}).get(name, ""))
+        as_text = {str(file.find(name)) for name in texts}
 
         def find_types(cells: pl.DataFrame) -> Types:
             types = {c.name: numbers.plain_type(c, options.decimal) for c in cells}
@@ -107,172 +155,146 @@ def _load(
         grid = file.whole(find_types)
     if not len(grid):
         raise TableError("The table has no rows below its header.")
+    check_total_label(grid, file.names, range(len(file.names)))
     return file, grid
 
 
-def _default_features(
-    grid: Grid, names: list[str], fixed: list[int], texts: set[int], notes: list[str]
-) -> list[int]:
-    chosen = []
-    for index, name in enumerate(names):
-        if index in fixed:
-            continue
-        reason = _why_left_out(grid, index, name, index in texts)
-        if reason is None:
-            if names.count(name) > 1:
-                find_name(name, names)  # raises, with both positions
-            chosen.append(index)
-        elif name or reason != _EMPTY:  # a closing separator is not worth a note
-            notes.append(f"Left out column {quote(name) if name else index + 1}: {reason}.")
-    return sorted(chosen, key=lambda index: (name_key(names[index]), names[index]))
+@dataclass
+class _Reading:
+    """The steps from a file's cells to a `Table`, and the notes that they leave."""
 
+    file: Source
+    grid: Grid
+    reader: ColumnReader
+    notes: list[str] = field(default_factory=list)
 
-def _why_left_out(grid: Grid, index: int, name: str, is_text: bool) -> str | None:
-    cells = grid.cells.to_series(index)
-    if name and cells.dtype.is_numeric() and not _ID_NAME.search(name):
-        return None
-    some = columns.sample(cells)
-    if not len(some):
-        return _EMPTY
-    if not name:
-        return "it has no name"
-    if is_text or len(some) <= _FEW:
-        return None
-    if _is_id(some, name):
-        return f"nearly every value is distinct, as in an ID ({quote(some[0])})"
-    if some.n_unique() == 1 and _kind(some, is_target=False) == "text":
-        only = len(columns.common_spellings(grid, index)) == 1
-        return f"its only value is {quote(some[0])}" if only else None
-    return None
-
-
-def _is_id(some: pl.Series, name: str) -> bool:
-    """Distinct text; or distinct whole numbers under a name such as policy_id."""
-    if not _nearly_all_distinct(some):
-        return False
-    if _ID_NAME.search(name) and some.str.contains(r"^[0-9]+(\.0)?$").all():
-        return True
-    return _kind(some, is_target=False) == "text"
-
-
-def _nearly_all_distinct(some: pl.Series) -> bool:
-    return len(some) > _FEW and some.n_unique() > 0.9 * len(some)
-
-
-def _kind(some: pl.Series, is_target: bool) -> str:
-    """Half of the cells decide, so that a stray word is an error and not a category."""
-    if columns.mostly(numbers.is_number, some):
-        return "number"
-    if columns.mostly(lambda cells: dates.find_layout(cells)[1], some):
-        return "datetime"
-    # A target keeps its yes and no, to be predicted in the same words.
-    words = columns.TRUTH if is_target else columns.TRUTH | columns.ANSWERS
-    return "boolean" if all(label_key(text) in words for text in some.unique()) else "text"
-
-
-def _rule(grid: Grid, index: int, name: str, is_text: bool, is_target: bool) -> Column:
-    cells = grid.cells.to_series(index)
-    if not (is_text or is_target) and _holds_compact_dates(grid, index):
-        return Column(name, "datetime")
-    if cells.dtype.is_numeric():
-        return Column(name, "number")
-    some = columns.sample(cells)
-    if not len(some):
-        raise TableError(f"Column {quote(name)} is empty.")
-    kind = "text" if is_text else _kind(some, is_target)
-    if kind == "datetime" and is_target:
-        raise TableError(f"The target {quote(name)} holds dates; it must hold numbers or classes.")
-    if kind == "boolean":  # the sample may have missed a third answer
-        known = [*columns.TRUTH, *columns.ANSWERS, *columns.MISSING]
-        kind = kind if all(label_key(t) in known for t in grid.distinct(index)) else "text"
-    if kind == "text" and not is_text and _nearly_all_distinct(some):
-        raise TableError(
-            f"Column {quote(name)} holds text such as {quote(some[0])}, with nearly every value "
-            "distinct, as in an ID. A model needs numbers, dates or categories."
+    def first_rules(
+        self, roles: list[str], given: Sequence[str] | None, categorical: Sequence[str]
+    ) -> Rules:
+        """The kinds of the features, and of the target, which is the first of the `roles`."""
+        file, grid = self.file, self.grid
+        taken, texts = list(map(file.find, roles)), set(map(file.find, categorical))
+        if given is None:
+            chosen = features.default_features(grid, file, taken, texts, self.notes)
+        else:
+            chosen = list(map(file.find, given))
+        for index in taken + chosen:
+            if (taken + chosen).count(index) > 1:
+                raise TableError(
+                    f"Column {quote(file.names[index])} is given twice. The target, the features, "
+                    "and the weights, exposure, limit and deductible each need their own column."
+                )
+        *found, target = (
+            features.rule_for(grid, i, file.names[i], i in texts, is_target=i == taken[0])
+            for i in [*chosen, taken[0]]
         )
-    # Refused before any work on the labels: case and padding cannot account for so many.
-    if kind == "text" and len(grid.distinct(index)) > 20 * MAX_CATEGORIES:
-        raise _too_many_categories(name)
-    return Column(name, kind)
+        return Rules(tuple(found), target, separator=file.separator)
 
+    def values(self, rules: Rules) -> dict[str, pl.Series]:
+        """Each column's values in all rows, by name."""
 
-def _holds_compact_dates(grid: Grid, index: int) -> bool:
-    """As a number, 20240101 would lie 8,870 after 20231231."""
-    if not dates.are_compact(columns.sample(grid.cells.to_series(index).head(100))):
-        return False
-    distinct = grid.distinct(index)
-    distinct = numbers.plain(distinct.filter(columns.is_filled(distinct)))
-    return len(distinct) > _FEW and dates.are_compact(distinct)
+        def first_reading(column: Column) -> pl.Series:
+            index = self.file.find(column.name)
+            # New categories wait until the rows are chosen: one counts only if a used row has it.
+            if column.kind == "text" and not column.categories:
+                return labels.filled_labels(self.grid, index)
+            return self.reader.read(self.grid, index, column)
 
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            read = pool.map(first_reading, rules.columns)
+            values = {c.name: series for c, series in zip(rules.columns, read, strict=True)}
+        check_total_value(self.grid, values[rules.target.name], rules.target.name)
+        for role, column in rules.roles.items():
+            problem = f"is a negative {role.removesuffix('s')}."
+            self._refuse(values[column.name] < 0, column, problem)
+        if rules.limit:
+            problem = "is no limit that a loss can stay under. Empty the cell if there is none."
+            self._refuse(values[rules.limit.name] == 0, rules.limit, problem)
+        if rules.deductible and rules.target.kind == "number":
+            problem = "is below its deductible. Give each loss in full, with the deductible in it."
+            is_below = values[rules.target.name] < values[rules.deductible.name]
+            self._refuse(is_below, rules.target, problem)
+        return values
 
-def _too_many_categories(name: str) -> TableError:
-    return TableError(
-        f"Column {quote(name)} has more categories than the limit of {MAX_CATEGORIES:,}. "
-        "Group them, or leave the column out of --features."
-    )
+    def _refuse(self, is_wrong: pl.Series, column: Column, problem: str) -> None:
+        for at in is_wrong.arg_true():
+            raise columns.cell_error(self.grid, self.file.find(column.name), at, column, problem)
 
+    def without_leaks(self, rules: Rules, values: dict[str, pl.Series], drops: bool) -> Rules:
+        """Point out, or drop, the features that are known only once the target is."""
+        y = values[rules.target.name]
+        events = {"the target is zero": y != 0} if y.dtype == pl.Float64 else {}
+        if rules.limit and events:
+            events["the loss is under its limit"] = (y >= values[rules.limit.name]).fill_null(False)
+        leaks = {
+            column.name: f"it is zero or empty just where {what}, so it gives the answer away"
+            for column in rules.features
+            for what, event in events.items()
+            if features.gives_away(values[column.name], event)
+        }
+        opening = "Left out column" if drops else "Take care with column"
+        self.notes += [f"{opening} {quote(name)}: {reason}." for name, reason in leaks.items()]
+        kept = tuple(column for column in rules.features if not (drops and column.name in leaks))
+        return replace(rules, features=kept)
 
-def _table(
-    grid: Grid,
-    indices: list[int],
-    rules: Rules,
-    reader: ColumnReader,
-    notes: list[str],
-    learn: bool,
-) -> Table:
-    """Type the columns and drop incomplete rows. With `learn`, fit the rules to what remains."""
-
-    def first_reading(index: int, column: Column) -> pl.Series:
-        # Labels wait until the rows are chosen: a category counts only if a complete row has it.
-        if column.kind == "text":
-            return columns.filled_labels(grid, index)
-        return reader.read(grid, index, column)
-
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        read = pool.map(first_reading, indices, rules.columns)
-        values = {column.name: series for column, series in zip(rules.columns, read, strict=True)}
-    check_total_value(grid, values[rules.target.name], rules.target.name)
-    if rules.weights:
-        for at in (values[rules.weights.name] < 0).arg_true():
-            raise columns.cell_error(grid, indices[-1], at, rules.weights, "is a negative weight.")
-    complete = columns.all_filled(values.values())
-    used = complete & (values[rules.weights.name] > 0) if rules.weights else complete
-    row_note = describe_rows(grid.rows, complete, used, values)
-    if not used.all():
-        grid = grid[used.arg_true()]
-        values = {name: series.filter(used) for name, series in values.items()}
-    final = []
-    for index, column in zip(indices, rules.columns, strict=True):
+    def table(
+        self, rules: Rules, values: dict[str, pl.Series], learn: bool, others: Sequence[str] = ()
+    ) -> Table:
+        """Keep the usable rows. With `learn`, fit the rules to them."""
+        used, row_note = self._usable(rules, values)
+        grid = self.grid if used.all() else self.grid[used.arg_true()]
+        values = {c.name: values[c.name].filter(used) for c in rules.columns}
         if learn:
-            column = _learn(grid, index, column, values[column.name], reader.spellings.get(index))
+            rules = rules.map(lambda column: self._learn(grid, column, values))
+        tally = notes.Tally()
+        tally.add(rules.features, values)
+        described = [notes.describe_column(c, values[c.name]) for c in rules.columns]
+        closing = (*sorted(self.reader.notes), *self.notes, row_note, *tally.lines())
+        return Table(
+            X=pl.DataFrame({column.name: values[column.name] for column in rules.features}),
+            y=values[rules.target.name].alias(rules.target.name),
+            rows=grid.rows.alias("row"),
+            rules=rules,
+            notes=(self.file.note, *described, *closing),
+            remarks=(self.file.note, *closing),
+            n_left_out=len(used) - len(grid),
+            others=pl.DataFrame(dict(self._other(grid, name, values) for name in others)),
+            **{role: values[c.name].alias(c.name) for role, c in rules.roles.items()},
+        )
+
+    def _usable(self, rules: Rules, values: dict[str, pl.Series]) -> tuple[pl.Series, str]:
+        sizes = {role: values[c.name] for role, c in rules.roles.items() if role in _SIZES}
+        needed = [rules.target, *(rules.roles[role] for role in sizes)]
+        needed += rules.features if rules.missing != "model" else ()
+        for column in needed if rules.missing == "error" else ():
+            index = self.file.find(column.name)
+            columns.refuse_unknown(self.grid, index, column, values[column.name])
+        return notes.usable_rows(self.grid.rows, {c.name: values[c.name] for c in needed}, sizes)
+
+    def _learn(self, grid: Grid, column: Column, values: dict[str, pl.Series]) -> Column:
+        """The column with its categories or spelling. Its `values` are brought into line."""
+        index, name = self.file.find(column.name), column.name
         if column.kind == "text":
-            values[column.name] = reader.read(grid, index, column)
-        elif column.kind == "date":
-            values[column.name] = values[column.name].cast(pl.Date)
-        final.append(column)
-    features, (target, *weights) = final[: len(rules.features)], final[len(rules.features) :]
-    described = [describe_column(column, values[column.name]) for column in final]
-    closing = (*sorted(reader.notes), *notes[1:], row_note)
-    return Table(
-        X=pl.DataFrame({column.name: values[column.name] for column in features}),
-        y=values[target.name].alias(target.name),
-        weights=values[weights[0].name].alias(weights[0].name) if weights else None,
-        rows=grid.rows.alias("row"),
-        rules=Rules(tuple(features), target, weights[0] if weights else None, rules.separator),
-        notes=(notes[0], *described, *closing),
-        remarks=(notes[0], *closing),
-        n_left_out=len(used) - len(grid),
-    )
+            column = replace(column, categories=labels.common_spellings(grid, index))
+            if len(column.categories) > MAX_CATEGORIES:
+                raise features.too_many_categories(name)
+            values[name] = self.reader.read(grid, index, column)
+            return column
+        if column.kind == "datetime":
+            column = replace(column, last_year=self.reader.last_year_around(values[name]))
+            if (values[name].dt.truncate("1d") == values[name]).all():
+                column, values[name] = replace(column, kind="date"), values[name].cast(pl.Date)
+        return replace(column, spelling=self.reader.spellings.get(index))
 
-
-def _learn(
-    grid: Grid, index: int, column: Column, values: pl.Series, spelling: str | None
-) -> Column:
-    if column.kind == "text":
-        categories = columns.common_spellings(grid, index)
-        if len(categories) > MAX_CATEGORIES:
-            raise _too_many_categories(column.name)
-        return replace(column, categories=categories)
-    if column.kind == "datetime" and (values.dt.truncate("1d") == values).all():
-        column = replace(column, kind="date")
-    return replace(column, spelling=spelling)
+    def _other(self, grid: Grid, name: str, known: dict[str, pl.Series]) -> tuple[str, pl.Series]:
+        index = self.file.find(name)
+        for own in known:
+            if self.file.find(own) == index:
+                return own, known[own]
+        name = self.file.names[index]
+        values: dict[str, pl.Series] = {}
+        column = features.rule_for(grid, index, name, is_text=False)
+        if column.kind != "text":
+            values[name] = self.reader.read(grid, index, column)
+        self._learn(grid, column, values)
+        return name, values[name]

@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,18 +20,31 @@ from tailsvm._io.tables.rules import Options
 
 _PIECE_CELLS = 500_000
 _FILLED_CELL = re.compile(rb"""\sr=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]{0,200}>""")
-_DAMAGED = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+_DAMAGED = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
+_DAMAGED_CELL = (OverflowError, UnicodeError)
+
+
+@contextmanager
+def _damage() -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        # A panic in calamine's Rust is no `Exception`, and its class cannot be imported.
+        if isinstance(error, _DAMAGED + _DAMAGED_CELL) or type(error).__name__ == "PanicException":
+            raise TableError(
+                f"The file cannot be opened as an Excel workbook: {str(error).rstrip('.')}. "
+                "Open it in a spreadsheet program, and save it anew."
+            ) from None
+        raise
 
 
 def open_workbook(path: Path, wanted: Sequence[str], options: Options) -> Source:
-    try:
+    with _damage():
         if zipfile.is_zipfile(path):
             _check_size(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             sheet, header_row, header = _choose_sheet(book, wanted, options.sheet)
             others = len(book.sheet_names) - 1
-    except _DAMAGED as error:
-        raise TableError(f"The file cannot be opened as an Excel workbook: {error}.") from None
 
     def read(_: Types) -> Iterator[Grid]:
         rows = (row for row in _filled_rows(sheet) if row[0] > header_row)
@@ -107,8 +121,10 @@ def _choose_sheet(
 
 
 def _filled_rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
-    rows = enumerate(sheet.iter_rows() if sheet.height else [], 1)
-    return ((number, values) for number, values in rows if values.count("") < len(values))
+    with _damage():
+        for number, values in enumerate(sheet.iter_rows() if sheet.height else [], 1):
+            if values.count("") < len(values):
+                yield number, values
 
 
 def _text(value: object) -> str:

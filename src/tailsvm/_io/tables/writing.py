@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, BinaryIO
 
+import numpy as np
 import polars as pl
 
 from tailsvm._errors import InputError
@@ -39,9 +40,9 @@ def _for_all_rows(piece: Piece, predictions: Mapping[str, Any]) -> list[pl.Serie
     places = (piece.complete.cum_sum().cast(pl.Int64) - 1).set(~piece.complete, None)
     columns = []
     for name, values in predictions.items():
-        if len(values) != len(piece.X):
-            raise InputError(f"{name!r} has {len(values)} values for {len(piece.X)} rows")
-        as_list = getattr(values, "dtype", None) == "object"  # polars keeps such arrays opaque
+        if len(values) != piece.complete.sum():
+            raise InputError(f"{name!r} has {len(values)} values for {piece.complete.sum()} rows")
+        as_list = np.asarray(values).dtype == object  # polars keeps such arrays opaque
         columns.append(pl.Series(name, list(values) if as_list else values).gather(places))
     return columns
 

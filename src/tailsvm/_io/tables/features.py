@@ -1,0 +1,176 @@
+"""What a training file's columns hold, and which of them are no features."""
+
+import re
+
+import polars as pl
+
+from tailsvm._io.tables import columns, dates, labels, numbers
+from tailsvm._io.tables.durations import parse_durations
+from tailsvm._io.tables.grid import Grid, Source
+from tailsvm._io.tables.limits import MAX_CATEGORIES, TableError, quote
+from tailsvm._io.tables.names import find_name, label_key, name_key
+from tailsvm._io.tables.rules import Column
+
+_ID_NAME = re.compile(
+    r"(?i:(?:^|[ _.-])(?:id|no|nr|ref|key)\.?$|(?:(?<!an)num|number|#)$"
+    r"|^(?:index|idx|row|rownames|level_[0-9]+|unnamed: [0-9]+)$)|[a-z](?:I[Dd]|No|Nr)$"
+)
+# Files are often sorted by a time or an amount, which then rises as a case number does.
+_MEASURE_NAME = re.compile(
+    "(?i)year|month|week|day|date|time|period|quarter|hour|age|duration|amount|sum|value|price"
+    "|premium|cost|loss|paid|income|salary|limit|size|area|length|weight|power|count|exposure|^[tx]$"
+)
+_FEW = 5  # So few values do not show what a column is for.
+_FEW_TO_RISE = 20  # Shorter tables are typed by hand, often in the order of a feature.
+_ID_SHARE, _PROSE_SHARE = 0.9, 0.5  # Of distinct values; above half, most occur only once.
+_PROSE_WORDS = 3  # Names of towns and brands have fewer, on average.
+_EMPTY = "it is empty"
+
+
+def default_features(
+    grid: Grid, file: Source, taken: list[int], texts: set[int], notes: list[str]
+) -> list[int]:
+    """The columns to predict from, sorted by name. `notes` gains a line for each of the others."""
+    names = file.names
+    reasons = {
+        index: "its type cannot be read"
+        if index in file.unreadable
+        else _why_left_out(grid, index, name, index in texts)
+        for index, name in enumerate(names)
+        if index not in taken
+    }
+    for index, reason in reasons.items():
+        name = names[index]
+        if reason is None and names.count(name) > 1:
+            find_name(name, names)  # raises, with both positions
+        elif reason and (name or reason != _EMPTY):  # a closing separator is not worth a note
+            notes.append(f"Left out column {quote(name) if name else index + 1}: {reason}.")
+    chosen = [index for index, reason in reasons.items() if reason is None]
+    counters = [i for i in chosen if i not in texts and _counts_rows(grid, i, names[i])]
+    if len(counters) < len(chosen):  # Alone, a counter is the time axis of a series.
+        reason = "it numbers the rows. To use it, name it in --features"
+        notes += [f"Left out column {quote(names[index])}: {reason}." for index in counters]
+        chosen = [index for index in chosen if index not in counters]
+    return sorted(chosen, key=lambda index: (name_key(names[index]), names[index]))
+
+
+def _why_left_out(grid: Grid, index: int, name: str, is_text: bool) -> str | None:
+    cells = grid.cells.to_series(index)
+    if name and cells.dtype.is_numeric() and not _ID_NAME.search(name):
+        return None
+    some = columns.sample(cells)
+    if not len(some):
+        return _EMPTY
+    if not name:
+        return "it has no name"
+    if is_text or len(some) <= _FEW:
+        return None
+    holds_text = _kind(some, is_target=False) == "text"
+    could_be_id = holds_text or (_ID_NAME.search(name) and _whole_numbers(some) is not None)
+    if could_be_id and _distinct_above(_ID_SHARE, grid, index, some):
+        return f"nearly every value is distinct, as in an ID ({quote(some[0])})"
+    if not holds_text:
+        return None
+    is_wordy = some.str.count_matches(r"\S+").sum() >= _PROSE_WORDS * len(some)
+    if is_wordy and _distinct_above(_PROSE_SHARE, grid, index, some):
+        return f"it is free text ({quote(some[0])})"
+    if some.n_unique() == 1 and len(labels.common_spellings(grid, index)) == 1:
+        has_gaps = labels.filled_labels(grid, index).has_nulls()
+        return None if has_gaps else f"its only value is {quote(some[0])}"
+    return None
+
+
+def _distinct_above(share: float, grid: Grid, index: int, some: pl.Series) -> bool:
+    """A sample alone would take 100,000 postcodes in a million rows for an ID."""
+    if len(some) <= _FEW or some.n_unique() <= share * len(some):
+        return False
+    return len(grid.distinct(index)) > share * columns.is_filled(grid.column(index)).sum()
+
+
+def _whole_numbers(cells: pl.Series) -> pl.Series | None:
+    if cells.dtype == pl.String:
+        cells = cells.str.strip_chars().str.strip_suffix(".0").cast(pl.Int128, strict=False)
+    return None if cells.has_nulls() or (cells != cells.floor()).any() else cells.cast(pl.Float64)
+
+
+def _counts_rows(grid: Grid, index: int, name: str) -> bool:
+    """Distinct whole numbers: 1 to n in any order, or running one way at an even pace."""
+    if len(grid) < _FEW_TO_RISE or _MEASURE_NAME.search(name) or _holds_compact_dates(grid, index):
+        return False
+    values = _whole_numbers(grid.cells.to_series(index))
+    if values is None or not values.head(1_000).is_unique().all() or not values.is_unique().all():
+        return False
+    ordered = values.sort()
+    low, span = ordered[0], ordered[-1] - ordered[0]
+    if span == len(values) - 1 and low in (0, 1):
+        return True
+    # Amounts are skewed, so their median lies far from the middle of their range.
+    is_even = abs((ordered[len(values) // 2] - low) / span - 0.5) < 0.2
+    return is_even and (values.is_sorted() or values.is_sorted(descending=True))
+
+
+def _kind(some: pl.Series, is_target: bool) -> str:
+    """Half of the cells decide, so that a stray word is an error and not a category."""
+    if columns.mostly(numbers.is_number, some):
+        return "number"
+    if columns.mostly(lambda cells: dates.find_layout(cells)[1], some):
+        return "datetime"
+    if not parse_durations(some.unique()).has_nulls():  # All, since "30 days" may be a label.
+        return "number"
+    # A target keeps its yes and no, to be predicted in the same words.
+    words = columns.TRUTH if is_target else columns.TRUTH | columns.ANSWERS
+    return "boolean" if all(label_key(text) in words for text in some.unique()) else "text"
+
+
+def rule_for(grid: Grid, index: int, name: str, is_text: bool, is_target: bool = False) -> Column:
+    """A column's kind, as its cells show it. Its categories and spelling are learnt later."""
+    cells = grid.cells.to_series(index)
+    if not (is_text or is_target) and _holds_compact_dates(grid, index):
+        return Column(name, "datetime")
+    if cells.dtype.is_numeric():
+        return Column(name, "number")
+    some = columns.sample(cells)
+    if not len(some):
+        raise TableError(f"Column {quote(name)} is empty.")
+    kind = "text" if is_text else _kind(some, is_target)
+    if kind == "datetime" and is_target:
+        raise TableError(f"The target {quote(name)} holds dates; it must hold numbers or classes.")
+    if kind == "boolean":  # the sample may have missed a third answer
+        known = [*columns.TRUTH, *columns.ANSWERS, *labels.MISSING]
+        kind = kind if all(label_key(t) in known for t in grid.distinct(index)) else "text"
+    if kind == "text" and not is_text and _distinct_above(_ID_SHARE, grid, index, some):
+        raise TableError(
+            f"Column {quote(name)} holds text such as {quote(some[0])}, with nearly every value "
+            "distinct, as in an ID. A model needs numbers, dates or categories."
+        )
+    # Refused before any work on the labels: case and padding cannot account for so many.
+    if kind == "text" and len(grid.distinct(index)) > 2 * MAX_CATEGORIES:
+        raise too_many_categories(name)
+    return Column(name, kind)
+
+
+def _holds_compact_dates(grid: Grid, index: int) -> bool:
+    """As a number, 20240101 would lie 8,870 after 20231231."""
+    if not dates.are_compact(columns.sample(grid.cells.to_series(index).head(100))):
+        return False
+    distinct = grid.distinct(index)
+    distinct = numbers.plain(distinct.filter(columns.is_filled(distinct)))
+    return len(distinct) > _FEW and dates.are_compact(distinct)
+
+
+def too_many_categories(name: str) -> TableError:
+    """The refusal of a column that is past the limit."""
+    return TableError(
+        f"Column {quote(name)} has more categories than the limit of {MAX_CATEGORIES:,}. "
+        "Group them, or leave the column out of --features."
+    )
+
+
+def gives_away(values: pl.Series, event: pl.Series) -> bool:
+    """Whether a column is zero or empty in just the rows without the event, such as a claim."""
+    is_set = values.is_not_null()
+    if values.dtype in (pl.Float64, pl.Boolean):
+        is_set &= values.cast(pl.Float64) != 0
+    rarer = min(event.sum(), (~event).sum())
+    # One row in a hundred may differ, as a claim that was closed without payment does.
+    return rarer >= _FEW_TO_RISE and (is_set != event).sum() <= rarer / 100
