@@ -218,10 +218,12 @@ def test_a_large_file_goes_in_pieces_and_a_late_error_writes_nothing(table, monk
     pieces = tailsvm("predict m.tsvm claims.csv").frame
     assert pieces[:, :-1].equals(whole[:, :-1])
     np.testing.assert_allclose(pieces["prediction"], whole["prediction"], rtol=1e-9)
-    pl.concat([table, table[:1].with_columns(region=pl.lit("West"))]).write_csv("late.csv")
+    pl.concat([table, table[:1].with_columns(age=pl.lit("old"))], how="vertical_relaxed").write_csv(
+        "late.csv"
+    )
     Path("p.csv").write_text("old")
     run = tailsvm("predict m.tsvm late.csv --output p.csv", code=1)
-    assert "Column 'region', row 62: 'West' was not seen in training" in run.err
+    assert "Column 'age', row 62: 'old' is not a number" in run.err
     assert Path("p.csv").read_text() == "old"
     assert tailsvm("predict m.tsvm late.csv", code=1).out == ""
 

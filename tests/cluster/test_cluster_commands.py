@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from command_line import claims, tailsvm
+from sklearn.base import clone
 
 from tailsvm import load
 from tailsvm._cluster import sample
@@ -54,6 +55,8 @@ def test_tuning_uses_a_sample_and_the_fit_all_rows(on_cluster, monkeypatch):
     assert "Rare isle" not in run.err
     search = load("m.tsvm")
     assert search.best_estimator_._fitted.total_weight == 891
+    again = clone(search.estimator).set_params(**search.best_params_)
+    assert again.get_params() == search.best_estimator_.get_params()
     tuned = search.cv_results_["params"][search.best_index_]["lam"]
     assert search.best_estimator_.lam_ == pytest.approx(tuned * (150 / 891) ** 0.75, rel=0.05)
     assert tailsvm("predict m.tsvm all.parquet").frame["prediction"][501] > 0

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 import tailsvm
+from tailsvm._cli.outputs import check_files
 from tailsvm._cli.requests import FitRequest, Reading, levels, names
 from tailsvm._cli.terminal import fail
 
@@ -163,6 +164,7 @@ def fit(
         max_time=max_time,
         jobs=jobs,
     )
+    check_files([data], {"--output": output, "--report": report})
     from tailsvm._cli.fit import run
 
     run(request, output, report, as_json, scheduler)
@@ -198,6 +200,7 @@ def predict(
     """
     reading = Reading(encoding, separator, decimal, date_order, sheet)
     tail_levels = levels("--tail", tail)
+    check_files([model, data], {"--output": output})
     from tailsvm._cli.predict import run
 
     run(model, data, reading, tail_levels, output, as_json, scheduler)
@@ -230,6 +233,7 @@ def report(
       tailsvm report claims.tsvm claims.csv --output claims.html
     """
     reading = Reading(encoding, separator, decimal, date_order, sheet)
+    check_files([model, data], {"--output": output})
     from tailsvm._cli.report import run
 
     run(model, data, reading, target, weights, output, as_json)

@@ -8,7 +8,7 @@ from typing import Any
 
 import tailsvm
 from tailsvm._cli import summary
-from tailsvm._cli.outputs import check_outputs, print_json
+from tailsvm._cli.outputs import print_json
 from tailsvm._cli.requests import FitRequest
 from tailsvm._cli.scheduler import connected
 from tailsvm._cli.terminal import say
@@ -71,7 +71,6 @@ def run(
     as_json: bool,
     scheduler: str | None,
 ) -> None:
-    check_outputs([request.data], {"--output": output, "--report": report})
     model, table, n_rows = _fitted(request, report is not None, scheduler)
     _forget_this_run(model)
     origin = Origin(table.rules, request.weight_kind, request.tail, request.command())

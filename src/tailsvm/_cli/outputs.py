@@ -14,10 +14,18 @@ from typing import Any, BinaryIO, cast
 
 from tailsvm._errors import InputError
 from tailsvm._io.atomic import replacing
+from tailsvm._io.text import visible
 
 
-def check_outputs(inputs: Sequence[str | Path], outputs: Mapping[str, Path | None]) -> None:
-    """Refuse at once what would fail, or do harm, after a long fit. `outputs` is by flag."""
+def check_files(inputs: Sequence[str | Path], outputs: Mapping[str, Path | None]) -> None:
+    """Refuse at once what would fail, or do harm, after a long wait. `outputs` is by flag."""
+    for source in inputs:
+        if source != "-" and os.stat(source).st_size == 0 and os.path.isfile(source):
+            raise InputError(f"The file {source} is empty.")
+    _check_outputs(inputs, outputs)
+
+
+def _check_outputs(inputs: Sequence[str | Path], outputs: Mapping[str, Path | None]) -> None:
     taken: dict[Path, str] = {}
     for flag, path in outputs.items():
         if path is None:
@@ -57,7 +65,10 @@ def whole_or_nothing(path: Path | None) -> Iterator[BinaryIO]:
     with tempfile.SpooledTemporaryFile(2**24) as spool:
         yield cast(BinaryIO, spool)
         spool.seek(0)
-        shutil.copyfileobj(spool, sys.stdout.buffer)
+        if sys.stdout.isatty():
+            sys.stdout.buffer.writelines(visible(line.decode()).encode() for line in spool)
+        else:
+            shutil.copyfileobj(spool, sys.stdout.buffer)
         sys.stdout.buffer.flush()
 
 

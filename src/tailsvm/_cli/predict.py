@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
-from tailsvm._cli.outputs import check_outputs, whole_or_nothing
+from tailsvm._cli.outputs import whole_or_nothing
 from tailsvm._cli.requests import Reading
 from tailsvm._cli.saved import open_model
 from tailsvm._cli.scheduler import connected
@@ -33,7 +33,6 @@ def run(
     as_json: bool,
     scheduler: str | None,
 ) -> None:
-    check_outputs([model_path, data], {"--output": output})
     model, origin = open_model(model_path)
     if tail and task_of(model) != "tail":
         raise InputError(f"--tail needs a tail model, and {model_path} was fitted without --tail.")

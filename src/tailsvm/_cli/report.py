@@ -3,13 +3,14 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from tailsvm._cli.outputs import check_outputs, print_json
+from tailsvm._cli.outputs import print_json
 from tailsvm._cli.requests import Reading
 from tailsvm._cli.saved import open_model
 from tailsvm._cli.terminal import say, working
 from tailsvm._errors import InputError
 from tailsvm._io.atomic import replacing
 from tailsvm._io.tables import Column, Options, Rules, reread_training
+from tailsvm._io.text import visible
 from tailsvm._report.case import Case, machine_of
 from tailsvm._report.page import Report
 
@@ -23,7 +24,6 @@ def run(
     output: Path,
     as_json: bool,
 ) -> None:
-    check_outputs([model_path, data], {"--output": output})
     model, origin = open_model(model_path)
     if machine_of(model)._fitted.is_distributed:
         raise InputError(f"A report cannot run on distributed rows, and {model_path} had those.")
@@ -41,7 +41,8 @@ def run(
     if as_json:
         print_json({"output": str(output), **report.facts()})
     else:
-        print(*(f"{t.word}: {section.finding}" for t, section in report.findings.items()), sep="\n")
+        for topic, section in report.findings.items():
+            print(visible(f"{topic.word}: {section.finding}"))
 
 
 def write_report(case: Case, data: str, path: Path) -> Report:

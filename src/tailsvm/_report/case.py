@@ -17,6 +17,7 @@ from tailsvm._preparation.statistics import response_spread
 from tailsvm._runtime.arrays import Array
 from tailsvm.losses import HardMargin
 
+_LARGEST = 1e150  # Its square can be summed over a hundred million rows.
 Task = Literal["regression", "quantiles", "tail", "classification"]
 
 
@@ -83,6 +84,14 @@ class Case:
     def spread(self) -> float:
         """A robust spread of the target, or of a classifier's scores. It is never zero."""
         return 1.0 if self.task == "classification" else response_spread(self.y, self.weights)
+
+    def check_range(self) -> None:
+        """Refuse a target so large that its squares, and so means and errors, overflow."""
+        if self.task != "classification" and np.abs(self.y).max() > _LARGEST:
+            raise InputError(
+                f"The target {self.target!r} runs from {self.y.min():.3g} to {self.y.max():.3g}, "
+                f"and sums of squares overflow beyond {_LARGEST:g}. Correct or remove those rows."
+            )
 
     def denoised(self, values: Array) -> Array:
         """With zero for what is only the solver's rounding."""

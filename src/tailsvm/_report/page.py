@@ -18,7 +18,7 @@ from tailsvm._report.sections import accuracy, contamination, curves, data, meth
 from tailsvm._report.study import Study
 
 # A number, unless it is part of a name like 'x2'.
-_FIGURE = re.compile(r"(?<![\w'“])-?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?")
+_FIGURE = re.compile(r"(?<![\w'“])-?[0-9]+(?:[.,][0-9]+)*(?:e[-+]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,10 @@ def _built(topic: Topic, study: Study) -> Section:
         except InputError as error:
             reason = f"This could not be measured. {error}"
             section = Section([Caution(reason)], reason, is_worrying=True)
-    # Folds and curves repeat a warning with other figures, so all but those tell it apart.
-    texts = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
-    distinct = {_FIGURE.sub("", text): Caution(text) for text in texts}
-    return replace(section, blocks=[*section.blocks, *distinct.values()])
+    # Folds and curves repeat a warning with other figures; the first two show what kind it is.
+    kinds: dict[str, list[str]] = {}
+    texts = (str(each.message) for each in caught if issubclass(each.category, UserWarning))
+    for text in dict.fromkeys(texts):
+        kinds.setdefault(_FIGURE.sub("", text), []).append(text)
+    cautions = [Caution(text) for alike in kinds.values() for text in alike[:2]]
+    return replace(section, blocks=[*section.blocks, *cautions])

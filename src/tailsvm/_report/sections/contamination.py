@@ -69,6 +69,7 @@ def _central_row(study: Study) -> Array:
 
 def _wild(study: Study, curve: Curve) -> float:
     """A round value far above all rows; for a level under one half, far below them."""
+    study.case.check_range()
     y = study.case.y
     centre = quantile(y, 0.5, study.case.weights)
     reach = _WILDNESS * (np.abs(y - centre).max() or abs(centre) or 1.0)
