@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, column_or_1d
 
 from tailsvm._errors import InputError
-from tailsvm._preparation.rows import checked_weights
+from tailsvm._preparation.response import checked_weights
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm.losses import Absolute, Loss, Pinball
 

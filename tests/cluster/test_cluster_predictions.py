@@ -45,7 +45,7 @@ def test_predictions_and_scores_equal_those_in_memory(model, target, methods, cl
 
 def test_predict_computes_nothing_and_keeps_the_model_of_its_time(spread):
     X = np.linspace(0, 1, 200)[:, None]
-    model = RobustSVR().fit(X, X[:, 0])
+    model = RobustSVR(missing="error").fit(X, X[:, 0])
     expected, lazy = model.predict(X), model.predict(*spread(X))
     broken = model.predict(*spread(np.where(X > 0.9, np.nan, X)))
     model.fit(X, -X[:, 0])

@@ -31,7 +31,11 @@ ROW = np.arange(400)
 @pytest.mark.parametrize(
     ("model", "data", "message"),
     [
-        (RobustSVR(), (np.where(ROW[:, None] == 30, np.nan, X), Y), "partition 3: Column 0 .* NaN"),
+        (
+            RobustSVR(missing="error"),
+            (np.where(ROW[:, None] == 30, np.nan, X), Y),
+            "partition 3: Column 0 .* NaN",
+        ),
         (RobustSVR(), (X, np.where(ROW == 399, np.inf, Y)), "partition 5: .*infinity"),
         (RobustSVR(), (X, Y.astype(str)), "y must hold numbers"),
         (RobustSVR(), (X, Y, 1.0 - 2 * (ROW == 0)), "sample_weight must not be negative"),

@@ -47,9 +47,9 @@ COLUMNS = {
 @pytest.mark.parametrize("column", COLUMNS.values(), ids=COLUMNS)
 def test_a_column_is_read_in_days_with_its_gap(column):
     np.testing.assert_array_equal(read_numbers(column, "v", allow_missing=True), [1, np.nan, 1.5])
-    with pytest.raises(InputError, match=r"^y holds .*missing value in 1 of 3 rows, .* row 1"):
+    with pytest.raises(InputError, match=r"^y contains .*missing value in 1 of 3 rows, .* row 1"):
         Response.read(column)
-    with pytest.raises(InputError, match=r"^sample_weight holds .*missing"):
+    with pytest.raises(InputError, match=r"^sample_weight contains .*missing"):
         Response.read([1, 2, 3], column)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from tailsvm import RobustSVC, RobustSVR
+from tailsvm import DataWarning, RobustSVC, RobustSVR
 from tailsvm.kernels import Gaussian, Linear
 
 rng = np.random.default_rng(0)
@@ -71,7 +71,7 @@ def test_every_kind_of_column(kind):
     frame, array = framed(column), np.column_stack([numbers, OTHER])
     model = RobustSVR("absolute", width=2.0, standardize=False)
     expected = model.fit(array, Y).predict(array)
-    assert np.array_equal(model.fit(frame, Y).predict(frame), expected)
+    assert model.fit(frame, Y).predict(frame) == pytest.approx(expected, abs=1e-9)
     assert model.feature_names_in_.tolist() == ["tested", "other"]
 
 
@@ -95,18 +95,18 @@ def test_every_kind_of_column(kind):
 )
 def test_a_column_that_cannot_be_used_is_named(column):
     with pytest.raises(ValueError, match="Column 'tested'"):
-        RobustSVR().fit(framed(column), Y[:2])
+        RobustSVR(missing="error").fit(framed(column), Y[:2])
 
 
 @either_library
 def test_frames_at_prediction(Frame):
-    model = RobustSVR().fit(Frame({"region": WORDS, "x": OTHER}), Y)
+    model = RobustSVR(missing="error").fit(Frame({"region": WORDS, "x": OTHER}), Y)
     everything = model.predict(pd.DataFrame({"region": WORDS, "x": OTHER}))
     alone = pd.DataFrame({"region": pd.Categorical(WORDS[5:6]), "x": OTHER[5:6]})
     assert model.predict(alone) == pytest.approx(everything[5], rel=1e-12)
     for columns, cause in [
         ({"x": OTHER, "region": WORDS}, "same order"),
-        ({"region": ["south"], "x": [0.0]}, "'region' holds 'south'"),
+        ({"region": ["south"], "x": [0.0]}, "'region' holds a category not seen .* 'south'"),
         ({"region": ["east"], "x": ["1.5"]}, "'x' was a number"),
     ]:
         with pytest.raises(ValueError, match=cause):
@@ -124,16 +124,16 @@ def test_widths_and_kernels_refer_to_the_callers_columns(Frame):
     ]:
         ours = RobustSVR(standardize=False, **on_frame).fit(frame, Y).predict(frame)
         expected = RobustSVR(standardize=False, **on_array).fit(array, Y).predict(array)
-        assert np.array_equal(ours, expected)
+        assert ours == pytest.approx(expected, abs=1e-9)
 
 
 def test_a_category_of_weight_zero_is_unseen_and_an_identifier_is_refused():
     frame = pd.DataFrame({"region": WORDS})
     model = RobustSVR().fit(frame, Y, COUNTS != 1)
-    with pytest.raises(ValueError, match="'north', a category not seen"):
+    with pytest.warns(DataWarning, match="a category not seen .* 'north'"):
         model.predict(frame)
-    with pytest.raises(ValueError, match="'policy' has 1500 distinct"):
-        model.fit(pd.DataFrame({"policy": [f"P{k}" for k in range(1500)]}), np.arange(1500))
+    with pytest.raises(ValueError, match="'policy' has 100,001 distinct"):
+        model.fit(pd.DataFrame({"policy": [f"P{k}" for k in range(100_001)]}), np.arange(100_001))
 
 
 @pytest.mark.parametrize(

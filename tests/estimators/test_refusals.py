@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from scipy.spatial.distance import cdist
 
-from tailsvm import KernelQuantileRegressor, RobustSVC, RobustSVR, losses
+from tailsvm import DataWarning, KernelQuantileRegressor, RobustSVC, RobustSVR, losses
 from tailsvm.kernels import Gaussian
 
 X, y, _ = convex.sample(20, 2)
@@ -60,9 +60,9 @@ def test_bad_levels_are_refused_before_the_data_are_read(levels):
 @pytest.mark.parametrize(
     ("model", "arguments", "cause"),
     [
-        (RobustSVR(), (changed(X, (4, 1), np.nan), y), "Column 1 .* row 4"),
+        (RobustSVR(missing="error"), (changed(X, (4, 1), np.nan), y), "Column 1 .* row 4"),
         (RobustSVR(), (changed(X, (4, 0), -np.inf), y), "Column 0 .* row 4"),
-        (RobustSVR(), (np.ma.masked_equal(X, X[4, 1]), y), "Column 1 .* row 4"),
+        (RobustSVR(missing="error"), (np.ma.masked_equal(X, X[4, 1]), y), "Column 1 .* row 4"),
         (RobustSVR(), (pl.DataFrame(X).lazy(), y), "collect"),
         (RobustSVR(), (X, changed(y, 2, np.nan)), "y contains NaN"),
         (RobustSVR(), (X, changed(y, 2, np.inf)), "y contains infinity"),
@@ -71,7 +71,11 @@ def test_bad_levels_are_refused_before_the_data_are_read(levels):
         (RobustSVR(), (X, y, changed(np.ones(20), 5, -1)), "sample_weight .* row 5"),
         (RobustSVR(), (X, y, np.zeros(20)), "sample_weight is zero"),
         (RobustSVR(), (X, y, changed(np.ones(20), 5, np.nan)), "sample_weight"),
-        (RobustSVR(kernel="exp_dot"), (changed(X, (4, 0), 1e9), y), "scaling of X"),
+        (
+            RobustSVR(kernel="exp_dot", missing="error"),
+            (changed(X, (4, 0), 1e9), y),
+            "scaling of X",
+        ),
         (RobustSVR(kernel="precomputed"), (X, y), "square"),
         (RobustSVR(kernel="precomputed"), (np.tri(20), y), "symmetric"),
         (RobustSVR(kernel="precomputed"), (cdist(X, X), y), "positive semidefinite"),
@@ -90,9 +94,9 @@ def test_bad_data(model, arguments, cause):
 
 
 def test_a_prediction_is_never_dropped_or_infinite():
-    model = RobustSVR(kernel="exp_dot").fit(X, y)
+    model = RobustSVR(kernel="exp_dot", missing="error").fit(X, y)
     with pytest.raises(ValueError, match=r"Column 1 .* row 4"):
         model.predict(changed(X, (4, 1), np.nan))
     many = changed(np.tile(X, (2000, 1)), 39_000, 1e9)
-    with pytest.raises(ValueError, match="Row 39000 of X"):
+    with pytest.raises(ValueError, match="Row 39000 of X"), pytest.warns(DataWarning):
         model.predict(many)

@@ -20,6 +20,8 @@ from threadpoolctl import threadpool_info
 
 import tailsvm
 from tailsvm import KernelQuantileRegressor, RobustSVC, RobustSVR
+from tailsvm._estimators.fitted import training_problem
+from tailsvm._estimators.protocol import describe, spec_of
 from tailsvm.kernels import Gaussian, Kernel, Matern32
 
 
@@ -55,7 +57,7 @@ def test_a_fit_keeps_to_the_memory_that_its_refusal_asks_for(model, shape):
     limited, peak = peak_memory(lambda: clone(model).set_params(max_memory=limit).fit(X, y))
     assert peak <= limit < 8 * len(X) ** 2
     # No gap may be smaller than its fit's excess over the other fit.
-    problem = free._pose_again(X, y, None)
+    problem = training_problem(spec_of(free), describe(free).fitted, X, y)[0]
     rows = problem.rows
     for j, goal in enumerate(problem.objectives):
         reached = []

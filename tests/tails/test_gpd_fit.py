@@ -223,7 +223,7 @@ def test_values_a_rounding_error_above_the_threshold_are_flagged():
         ([1, 2] + [50] * 10, {"threshold": 5}, "All 10 exceedances are tied at 50.*Lower"),
         ([1, 2, 3], {}, "one of threshold and n_extremes"),
         ([1, 2, 3], {"threshold": 0, "n_extremes": 3}, "one of threshold and n_extremes"),
-        ([1, 2, 3], {"threshold": np.nan}, "threshold holds NaN"),
+        ([1, 2, 3], {"threshold": np.nan}, "threshold contains NaN"),
         ([1, 2, 3], {"n_extremes": 3}, "only 2 values lie above"),
         ([1, 2, 3], {"n_extremes": 0.1}, "n_extremes must be an integer"),
         ([1, np.nan, np.inf], {"threshold": 0}, "2 of 3 rows, first in row 1"),

@@ -13,10 +13,11 @@ from sklearn.base import clone
 
 from tailsvm._cli.requests import FitRequest
 from tailsvm._cli.terminal import say
+from tailsvm._estimators.protocol import describe
 from tailsvm._io.tables import Column, Options, Rules, Table, TableError
 from tailsvm._io.tables.distributed import Folder
 from tailsvm._io.tables.limits import count
-from tailsvm._report.case import machine_of, sample_weight
+from tailsvm._report.case import sample_weight
 from tailsvm._selection.paths import LAM_POWER
 
 
@@ -53,7 +54,7 @@ def fit_folder(
 
 def _with_categories_of(model: Any, rules: Rules) -> Rules:
     """The sample may have missed some."""
-    known = machine_of(model)._fitted.units.encoder.columns
+    known = describe(model).columns
     pairs = zip(rules.features, known, strict=True)
     features = tuple(replace(column, categories=seen.categories) for column, seen in pairs)
     labels = tuple(model.classes_.tolist()) if rules.target.kind == "text" else ()

@@ -8,10 +8,11 @@ from tailsvm._cli.requests import Reading
 from tailsvm._cli.saved import open_model
 from tailsvm._cli.terminal import say, working
 from tailsvm._errors import InputError
+from tailsvm._estimators.protocol import describe
 from tailsvm._io.atomic import replacing
 from tailsvm._io.tables import Column, Options, Rules, reread_training
 from tailsvm._io.text import visible
-from tailsvm._report.case import Case, machine_of
+from tailsvm._report.case import Case
 from tailsvm._report.page import Report
 
 
@@ -25,7 +26,7 @@ def run(
     as_json: bool,
 ) -> None:
     model, origin = open_model(model_path)
-    if machine_of(model)._fitted.is_distributed:
+    if describe(model).fitted.is_distributed:
         raise InputError(f"A report cannot run on distributed rows, and {model_path} had those.")
     origin = replace(origin, rules=_renamed(origin.rules, target, weights))
     table = reread_training(data, origin.rules, Options(**asdict(reading)))

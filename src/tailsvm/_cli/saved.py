@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tailsvm._errors import InputError
+from tailsvm._estimators.protocol import describe
 from tailsvm._io.models import Origin, read_model
 from tailsvm._io.tables import Column, Rules
 from tailsvm._io.tables.names import label_key
@@ -24,7 +25,7 @@ def open_model(path: Path) -> tuple[Any, Origin]:
             f"The model in {path} has no column names to look for in a table. Use it from Python, "
             "or fit it to a data frame."
         )
-    columns = machine._fitted.units.encoder.columns
+    columns = describe(model).columns
     for column in columns:
         if len(set(map(label_key, column.categories))) < len(column.categories):
             raise InputError(

@@ -45,8 +45,8 @@ class Layout:
         spare = DEFAULT_MEMORY if memory == math.inf else memory - needed + 2e6
         return Resources(self.threads, spare)
 
-    def largest_rank(self, resources: Resources) -> int:
+    def largest_rank(self, resources: Resources, n_centers: int | None = None) -> int:
         """The client holds the pool's matrix, a few Hessians, and one from every shard."""
         memory = min(resources.memory, self.max_memory or DEFAULT_MEMORY)
         rank = int(math.sqrt(memory / (200 + 24 * self.n_shards)))
-        return rank if self.max_memory else min(rank, _RANK)
+        return rank if self.max_memory or n_centers else min(rank, _RANK)

@@ -37,9 +37,9 @@ def check_some(totals: list[float]) -> None:
         raise InputError("Every sample_weight is zero; at least one must be positive.")
 
 
-def heading(X: Any) -> Any:
-    """An empty table with the columns of X."""
-    return np.empty((0, X.shape[1])) if isinstance(X, da.Array) else X._meta
+def names(X: Any) -> list[str | int]:
+    """The names of the columns of X, which for an array are their positions."""
+    return list(range(X.shape[1]) if isinstance(X, da.Array) else X.columns)
 
 
 def map_rows(function: Callable[[Any, Any], Array], model: Any, X: Any, like: Array) -> Any:

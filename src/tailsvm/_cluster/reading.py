@@ -1,21 +1,15 @@
 """A partition as a worker reads it, the little that the client learns of it, and their joining."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import column_or_1d
 
-from tailsvm._errors import InputError
-from tailsvm._preparation import columns
-from tailsvm._preparation.columns import Encoder, Table
-from tailsvm._preparation.rows import checked_weights
+from tailsvm._preparation.dataset import read_response
+from tailsvm._preparation.encoder import Column, Encoder
+from tailsvm._preparation.response import Response, checked_weights
+from tailsvm._preparation.table import Table, read_table
 from tailsvm._runtime.arrays import Array
-
-#: Checks a partition's y. Returns it as numbers, or else each row's place among the distinct
-#: labels, and those labels.
-ReadY = Callable[[Array], tuple[Array, Array | None]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +25,12 @@ class Summary:
 @dataclass(frozen=True, eq=False)
 class Partition:
     table: Table
-    y: Array
-    weights: Array
+    response: Response
     summary: Summary
 
     def __sizeof__(self) -> int:
         """Dask decides by this what to move and to spill."""
-        return 8 * len(self.y) * (len(self.table.columns) + 2)
+        return 8 * len(self.table) * (len(self.table.columns) + 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,34 +46,36 @@ class Block:
     """Encoded rows of positive weight, in the caller's units, and their positions in the table."""
 
     X: Array
-    y: Array
-    weights: Array
+    response: Response
     positions: Array
 
     def take(self, rows: Array | slice) -> "Block":
-        return Block(*(values[rows] for values in vars(self).values()))
+        return Block(self.X[rows], self.response.take(rows), self.positions[rows])
 
     @classmethod
     def of(cls, blocks: list["Block"]) -> "Block":
-        fields = zip(*(vars(block).values() for block in blocks), strict=True)
-        return cls(*map(np.concatenate, fields))
+        X, responses, positions = zip(*(vars(block).values() for block in blocks), strict=True)
+        return cls(np.concatenate(X), Response.concatenate(responses), np.concatenate(positions))
 
 
-def read(read_y: ReadY, X: Any, y: Any, sample_weight: Any) -> Partition:
-    table = columns.read(X)
-    values, labels = read_y(column_or_1d(y))
+def read(missing: str, X: Any, y: Any, sample_weight: Any, has_classes: bool) -> Partition:
+    """A classifier's y becomes positions among this partition's own labels."""
+    table = read_table(X)
+    response, labels = read_response(
+        y if np.ndim(y) == 1 else np.ravel(y), None, len(table), has_classes
+    )
     weights = weights_of(sample_weight, len(table))
-    totals = weights.sum(keepdims=True) if labels is None else np.bincount(values, weights)
-    summary = Summary(len(table), Encoder.of(table, weights > 0), labels, totals)
-    return Partition(table, values, weights, summary)
+    totals = (
+        np.bincount(response.y.astype(int), weights) if has_classes else weights.sum(keepdims=True)
+    )
+    summary = Summary(len(table), Encoder.of(table, weights > 0, missing), labels, totals)
+    return Partition(table, replace(response, weights=weights), summary)
 
 
 def weights_of(sample_weight: Any, n_rows: int) -> Array:
-    """`checked_weights`, except that a partition may have no weight at all."""
-    if sample_weight is None:
-        return np.ones(n_rows)
-    given = np.broadcast_to(np.asarray(sample_weight, float).ravel(), n_rows)
-    return checked_weights(given, n_rows) if given.any() else np.zeros(n_rows)
+    """A partition may have no weight at all, and its weights may be a table of one column."""
+    given = np.ravel(sample_weight) if np.ndim(sample_weight) > 1 else sample_weight
+    return checked_weights(given, n_rows, allow_all_zero=True)
 
 
 def summary_of(partition: Partition | None) -> Summary | None:
@@ -89,17 +84,8 @@ def summary_of(partition: Partition | None) -> Summary | None:
 
 def common_encoder(summaries: list[Summary]) -> Encoder:
     """The encoder that knows the categories of every partition."""
-    common: list[Any] = []
-    for seen in zip(*(summary.encoder.columns for summary in summaries), strict=True):
-        kinds = sorted({column.kind for column in seen})
-        if len(kinds) > 1:
-            raise InputError(
-                f"Column {seen[0].name!r} of X is a {kinds[0]} in some partitions, but a "
-                f"{kinds[1]} in others; it must be all numbers, all dates or all text."
-            )
-        values = np.array([value for column in seen for value in column.categories], object)
-        common += Encoder.of(Table(seen[:1], None, (values,)), np.ones(len(values), bool)).columns
-    return Encoder(tuple(common))
+    by_column = zip(*(summary.encoder.columns for summary in summaries), strict=True)
+    return Encoder(tuple(map(Column.union, by_column)))
 
 
 def join(
@@ -108,12 +94,12 @@ def join(
     """Partitions, each with the position of its first row, as one block."""
     blocks = []
     for first, partition in partitions:
-        y, weights, labels = partition.y, partition.weights, partition.summary.labels
+        response, labels = partition.response, partition.summary.labels
         if classes is not None and labels is not None:
-            y = np.searchsorted(classes.labels, labels)[y]
-            weights = weights * classes.factors[y]
-        is_used = weights > 0
-        X = encoder.encode(partition.table, is_used=is_used)
-        block = Block(X, y.astype(float), weights, first + np.arange(len(y)))
+            y = np.searchsorted(classes.labels, labels)[response.y.astype(int)]
+            weights = response.weights * classes.factors[y]
+            response = replace(response, y=y.astype(float), weights=weights)
+        is_used = response.weights > 0
+        block = Block(encoder.encode(partition.table), response, first + np.arange(len(is_used)))
         blocks.append(block if is_used.all() else block.take(is_used))
     return Block.of(blocks)

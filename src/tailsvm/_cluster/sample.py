@@ -4,15 +4,14 @@ Row i of the table is drawn if its weight exceeds u_i · Σw / `SIZE`, where u_i
 number of a fixed stream. So the partitions do not matter, and heavy rows are sure to be drawn.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tailsvm._cluster.reading import Block
 from tailsvm._cluster.residents import Residents
-from tailsvm._preparation.columns import Encoder
+from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.rows import Rows, merge
-from tailsvm._runtime.arrays import Array
 
 SIZE = 20_000
 _EXCEPTIONS = 50
@@ -21,7 +20,7 @@ SEED = int.from_bytes(b"tailsvm sample")
 
 
 @dataclass(frozen=True, eq=False)
-class Sample(Rows):
+class WeightedSample(Rows):
     """Rows that stand for a table whose weights sum to `whole`, with the table's mean weight."""
 
     whole: float
@@ -30,41 +29,39 @@ class Sample(Rows):
     def total(self) -> float:
         return self.whole
 
-    @property
-    def p(self) -> Array:
-        return self.weights / self.weights.sum()
 
-
-def draw(blocks: Residents, encoder: Encoder, n_rows: int, total: float) -> Sample:
+def draw(blocks: Residents, encoder: Encoder, n_rows: int, total: float) -> WeightedSample:
     """A table of up to `SIZE` rows is its own sample."""
     threshold = total / SIZE if n_rows > SIZE else 0.0
     drawn = Block.of(blocks.run(_drawn, threshold))
-    weights = np.maximum(drawn.weights, threshold)
+    weights = np.maximum(drawn.response.weights, threshold)
     if threshold:
         rare = _rare_rows(blocks, drawn, encoder)
-        drawn, weights = Block.of([drawn, rare]), np.append(weights, rare.weights)
+        drawn, weights = Block.of([drawn, rare]), np.append(weights, rare.response.weights)
         weights *= total / n_rows / weights.mean()
-    return Sample(**vars(merge(drawn.X, drawn.y, weights)), whole=total)
+    rows = merge(drawn.X, replace(drawn.response, weights=weights), encoder.levels)
+    return WeightedSample(**vars(rows), whole=total)
 
 
 def _drawn(block: Block, threshold: float) -> Block:
     first, last = int(block.positions[0]), int(block.positions[-1])
     stream = np.random.Generator(np.random.PCG64(SEED).advance(first))
     uniform = stream.random(last + 1 - first)[block.positions - first]
-    return block.take(block.weights > threshold * uniform)
+    return block.take(block.response.weights > threshold * uniform)
 
 
 def _rare_rows(blocks: Residents, drawn: Block, encoder: Encoder) -> Block:
     """Rows that differ where the sample is constant. Such a column would get no scale."""
-    cells, found = np.column_stack([drawn.X, drawn.y]), [drawn.take(slice(0))]
-    is_constant = np.all(cells == cells[0], axis=0) & ~np.append(encoder.is_indicator, False)
+    cells, found = np.column_stack([drawn.X, drawn.response.y]), [drawn.take(slice(0))]
+    usual = np.fmax.reduce(cells)  # Gaps aside.
+    is_constant = ~np.any(cells < usual, axis=0) & np.equal([*encoder.levels, 0], 0)
     for column in np.flatnonzero(is_constant):
-        exceptions = Block.of(blocks.run(_exceptions, column, cells[0, column]))
+        exceptions = Block.of(blocks.run(_exceptions, column, usual[column]))
         found.append(exceptions.take(slice(_EXCEPTIONS)))
     return Block.of(found)
 
 
 def _exceptions(block: Block, column: int, usual: float) -> Block:
     """The first rows with another value in a column; the one after the last of X is y."""
-    values = block.X[:, column] if column < block.X.shape[1] else block.y
-    return block.take(np.flatnonzero(values != usual)[:_EXCEPTIONS])
+    values = block.X[:, column] if column < block.X.shape[1] else block.response.y
+    return block.take(np.flatnonzero((values != usual) & ~np.isnan(values))[:_EXCEPTIONS])

@@ -20,8 +20,8 @@ Result = TypeVar("Result")
 
 def shard_of(block: Block, units: Units, total: float, resources: Resources) -> Shard:
     """A block in the solver's units, with its repeats merged. `total` is Σw over all shards."""
-    rows = units.scaled(merge(block.X, block.y, block.weights))
-    return Shard(rows.X, rows.weights / total, resources, rows.y)
+    rows = units.scaled(merge(block.X, block.response, units.encoder.levels))
+    return Shard(rows.X, rows.weights / total, resources, rows.y, rows.response.offset)
 
 
 class ClusterShards(Shards):

@@ -12,7 +12,7 @@ import numpy as np
 from tailsvm._cluster import partitions, reading, sample
 from tailsvm._cluster.connection import Connection
 from tailsvm._cluster.layout import Layout
-from tailsvm._cluster.reading import Classes, ReadY
+from tailsvm._cluster.reading import Classes
 from tailsvm._cluster.residents import Residents
 from tailsvm._cluster.shard import ClusterShards, shard_of
 from tailsvm._preparation.units import Units
@@ -36,10 +36,9 @@ class ClusterTable:
         if self._residents is not None:
             self._residents.release()
 
-    def read(self, X: Any, y: Any, sample_weight: Any, read_y: ReadY) -> None:
-        """Check every partition where it is, and learn the `summaries` and the `encoder`."""
+    def read(self, tasks: list[Any]) -> None:
+        """Run `reading.read` on every partition, and learn the `summaries` and the `encoder`."""
         client = self._connection.client
-        tasks = partitions.tasks(reading.read, read_y, X, y, sample_weight)
         self._partitions = client.compute(tasks)
         found = self._connection.gather(client.map(reading.summary_of, self._partitions))
         self._lengths = np.array([summary.n_rows if summary else 0 for summary in found])
@@ -48,11 +47,12 @@ class ClusterTable:
         partitions.check_some([summary.totals.sum() for summary in self.summaries])
         self.encoder = reading.common_encoder(self.summaries)
 
-    def sample(self, classes: Classes | None, total: float) -> sample.Sample:
+    def sample(self, classes: Classes | None, total: float) -> sample.WeightedSample:
         """Deal the rows out to the workers, and draw from them. `total` is the sum of weights."""
         groups = self._groups()
         most = max(int(self._lengths[group].sum()) for group in groups)
-        self.resources = self._layout.resources(most, len(self.encoder.owners))
+        n_features = len(self.encoder.columns) + len(self.encoder.flagged)
+        self.resources = self._layout.resources(most, n_features)
         self._total = total
         firsts = (np.cumsum(self._lengths) - self._lengths).tolist()
         contents = [[(firsts[at], self._partitions[at]) for at in group] for group in groups]

@@ -10,7 +10,9 @@ from functools import partial
 
 import numpy as np
 
+from tailsvm._preparation.binding import bind
 from tailsvm._preparation.rows import Rows
+from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers import factor_engine
@@ -30,16 +32,17 @@ Goal = tuple[Array, Objective]
 
 
 class Widening:
-    """Widths are by input column. `owners` has that column for each of the sample's."""
+    """Widths are by input column."""
 
-    def __init__(self, sample: Rows, owners: Array, rank: int) -> None:
+    def __init__(self, sample: Rows, units: Units, rank: int) -> None:
         self._rows = np.random.default_rng(0).permutation(len(sample.y))[:_PILOT_ROWS]
         self._X, self._weights = sample.X[self._rows], sample.weights[self._rows]
-        self._total, self._owners, self._rank = sample.total, owners, rank
+        self._total, self._owners, self._rank = sample.total, units.owners, rank
+        self._columns = units.encoder.columns
 
     def widths(self, width: float, goals: list[Goal]) -> Array | None:
         """None if `width` will do."""
-        found = plain = np.full(self._owners[-1] + 1, width)
+        found = plain = np.full(len(self._columns), width)
         if self._is_resolved(plain, self._rank):
             return None
         rank = min(self._rank, _PILOT_RANK)
@@ -50,7 +53,9 @@ class Widening:
         return self._covering(found, self._rank)
 
     def _factor(self, widths: Array, rank: int) -> Factor:
-        return Factor.of(Gaussian(widths[self._owners]), self._X[:rank], 1e-12, rank, Resources())
+        return Factor.of(
+            bind(Gaussian(widths), self._columns), self._X[:rank], 1e-12, rank, Resources()
+        )
 
     def _is_resolved(self, widths: Array, rank: int) -> bool:
         others = self._X[rank : rank + _PROBES]
@@ -73,6 +78,6 @@ class Widening:
         workspace = Workspace(factor.kernel, self._X, self._weights / total, Resources(), on_factor)
         pilot = workspace.solve(y, thinned, 1e-3 * objective.spread, Budget(20)).function
         X = self._X[:_PROBES]
-        values, columns = pilot(X), range(self._owners[-1] + 1)
+        values, columns = pilot(X), range(len(self._columns))
         shuffled = (np.where(self._owners == column, X[::-1], X) for column in columns)
         return np.array([np.abs(pilot(each) - values).mean() for each in shuffled])

@@ -1,24 +1,23 @@
 """`predict` and `score` on Dask collections: a copy of the model visits each partition."""
 
-import copy
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tailsvm._cluster import partitions
 from tailsvm._cluster.reading import weights_of
+from tailsvm._estimators.protocol import describe, with_fit
+from tailsvm._preparation.series import read_numbers
 from tailsvm._runtime.arrays import Array
 
 
-def lazily(model: Any, X: Any, finish: str) -> Any:
-    """A Dask array of what the method named `finish` makes of the functions' values."""
+def lazily(model: Any, X: Any, evaluate: Callable[..., Array], like: Array) -> Any:
+    """A Dask array of `evaluate(model, partition)`, whose rows are `like` those given."""
     X, model = _prepared(model, X)
-    like = getattr(model, finish)(np.zeros((1, len(model.functions_))))
-    return partitions.map_rows(partial(_finished, finish), model, X, like)
+    return partitions.map_rows(evaluate, model, X, like)
 
 
 def mean_score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
@@ -36,16 +35,12 @@ def r_squared(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
 
 def _prepared(model: Any, X: Any) -> tuple[Any, Any]:
     """X with its columns checked, and the model without its arrays over the training rows."""
-    check_is_fitted(model)
-    X, light = partitions.checked(X), copy.copy(model)
-    validate_data(model, partitions.heading(X), reset=False, skip_check_array=True)
-    light._fitted = replace(model._fitted, multipliers=(), support=None)
+    fitted, X = describe(model).fitted, partitions.checked(X)
+    if fitted.reader is None:
+        fitted.units.encoder.check_names(partitions.names(X), type(model).__name__)
+    light = with_fit(model, replace(fitted, multipliers=(), support=None))
     light.n_jobs = model.n_jobs or 1  # Dask runs a task on each of a worker's threads.
     return X, light
-
-
-def _finished(finish: str, model: Any, X: Any) -> Array:
-    return model._evaluate(X, getattr(model, finish))
 
 
 def _by_partition(function: Any, model: Any, X: Any, y: Any, sample_weight: Any) -> Array:
@@ -59,7 +54,7 @@ def _by_partition(function: Any, model: Any, X: Any, y: Any, sample_weight: Any)
 
 def _weighted(function: Any, model: Any, X: Any, y: Any, sample_weight: Any) -> list[float]:
     weights = weights_of(sample_weight, len(X))
-    return [weights.sum(), *(function(model, X, column_or_1d(y), weights) if weights.any() else ())]
+    return [weights.sum(), *(function(model, X, np.ravel(y), weights) if weights.any() else ())]
 
 
 def _own_score(model: Any, X: Any, y: Array, weights: Array) -> list[float]:
@@ -67,6 +62,6 @@ def _own_score(model: Any, X: Any, y: Array, weights: Array) -> list[float]:
 
 
 def _squares(model: Any, X: Any, y: Array, weights: Array) -> list[float]:
-    y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+    y = read_numbers(y, "y")
     mean = y[0] + np.average(y - y[0], weights=weights)  # Exact for a constant y.
     return [mean, *(np.average((y - t) ** 2, weights=weights) for t in (mean, model.predict(X)))]

@@ -1,160 +1,192 @@
-"""A fit as data: the problem that an estimator poses, and its solution."""
+"""`solve`: from a prepared problem to a fitted model, with a solve for each function."""
 
 import math
+import time
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from tailsvm._errors import InputError
-from tailsvm._preparation.rows import Rows
-from tailsvm._preparation.units import Units
-from tailsvm._runtime.arrays import Array
+from tailsvm._estimators.fitted import FittedModel
+from tailsvm._estimators.problem import Problem, memory_held, range_of_y
+from tailsvm._estimators.settings import is_word
+from tailsvm._estimators.zeros import zero_ranges
+from tailsvm._preparation import statistics
 from tailsvm._runtime.progress import Update, progress
-from tailsvm._solvers.problem import TRUNCATED, Budget, Objective, Solution
-from tailsvm._solvers.workspace import Start, Workspace
-from tailsvm.kernels import Kernel
+from tailsvm._solvers.driver import Driver
+from tailsvm._solvers.problem import TRUNCATED, Budget, Solution, Start
+from tailsvm._solvers.workspace import Workspace
+from tailsvm.losses import EpsilonInsensitive
 
 # Problems this small are solved almost exactly, since that costs next to nothing.
 _SMALL, _POLISH = 500, 1e-10
-DISTRIBUTED = "distributed"  # The fingerprint of rows on a cluster, which have no common order.
+_WIDEST_TUBE = 0.49  # In median absolute residuals: just under half, whatever the rounding.
+_NARROWER_TUBES = (0.2, 0.0)
+_WIDE_RANGE = 1e15  # In spreads of y. Beyond it, a float cannot hold both ends' digits.
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
-    """Rows in the solver's units, and one objective for each function.
-
-    For a classifier, `positives` has the number of the class that each function calls +1.
-    """
-
-    rows: Rows
-    units: Units
-    kernel: Kernel
-    objectives: tuple[Objective, ...]
-    fingerprint: str
-    positives: tuple[int, ...] = ()
-    width: Any = None
-
-    @property
-    def is_distributed(self) -> bool:
-        return self.fingerprint == DISTRIBUTED
-
-    def responses(self, index: int, y: Array | None = None) -> Array:
-        """What function `index` is fitted to: the rows' y, or another y in the same units."""
-        y = self.rows.y if y is None else y
-        return np.where(y == self.positives[index], 1.0, -1.0) if self.positives else y
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """What a fitted estimator keeps beside its public attributes.
-
-    `multipliers` has one array a function, over the merged rows; it may be empty.
-    `support` is None for distributed rows.
-    """
-
-    units: Units
-    objectives: tuple[Objective, ...]
-    positives: tuple[int, ...]
-    fingerprint: str
-    total_weight: float
-    multipliers: tuple[Array, ...]
-    support: Array | None
-
-    @classmethod
-    def of(cls, problem: Problem, multipliers: tuple[Array, ...]) -> "Fitted":
-        rows, support = problem.rows, None
-        if not problem.is_distributed:
-            is_support = np.any([u != 0 for u in multipliers], axis=0)
-            support = np.flatnonzero(np.append(is_support, False)[rows.origin])
-        posed = problem.units, problem.objectives, problem.positives, problem.fingerprint
-        return cls(*posed, rows.total, multipliers, support)
-
-    @property
-    def is_distributed(self) -> bool:
-        return self.fingerprint == DISTRIBUTED
-
-
-@dataclass(frozen=True)
-class Limits:
-    tol: float
-    max_iter: float | None
-    deadline: float
-    is_verbose: bool
-
-    def budget(self, n_rows: int, target: float, update: Update) -> Budget:
-        """The share of work done is reported as the share of the gap's digits won."""
-        first, share = math.nan, 0.0
-
-        def report(n_iter: int, gap: float) -> None:
-            nonlocal first, share
-            gap = min(max(gap, target), 1e6 * target)
-            first = gap if math.isnan(first) else first
-            share = max(share, math.log(first / gap) / math.log(2 * first / target))
-            update(share, f"iteration {n_iter}, gap {gap:.1e}, target {target:.1e}")
-
-        most = self.max_iter or 10_000 + 2 * n_rows
-        return Budget(most, self.deadline, report if self.is_verbose else None)
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
+class _Outcome:
     solution: Solution
     n_iter: int
     target: float
     stopped_by: str
 
-    @property
-    def is_converged(self) -> bool:
-        return self.solution.gap <= self.target
+
+def solve(
+    problem: Problem,
+    start: FittedModel | None = None,
+    driver: Driver | None = None,
+    began: float | None = None,
+) -> FittedModel:
+    """Solve each function to `tol`, or warn. `max_time` counts from `began`, if that is given.
+
+    An earlier fit is used as a `start` if its shape suits. A `driver` may hold other rows.
+    """
+    spec, driver = problem.spec, driver or workspace_of(problem)
+    deadline = (began or time.monotonic()) + (spec.max_time or math.inf)
+    outcomes = _solve_all(problem, driver, deadline, start and _warm_starts(problem, start))
+    if is_word(spec.epsilon, "auto") and is_word(spec.loss, "epsilon_insensitive"):
+        problem, outcomes = _with_narrow_tube(problem, driver, deadline, outcomes)
+    _warn_if_short(problem, outcomes)
+    solutions = [outcome.solution for outcome in outcomes]
+    multipliers, support = tuple(each.multipliers for each in solutions), None
+    if not problem.is_distributed:
+        is_support = np.any([u != 0 for u in multipliers], axis=0)
+        support = np.flatnonzero(np.append(is_support, False)[problem.rows.origin])
+    counts = [len(each.function.coef) for each in solutions if each.is_restricted]
+    return replace(
+        FittedModel.of(problem, [each.function for each in solutions]),
+        gap=max(each.gap for each in solutions),
+        is_converged=all(each.solution.gap <= each.target for each in outcomes),
+        n_iter=max(each.n_iter for each in outcomes),
+        n_centers=max(counts, default=None),
+        jitter=max(each.jitter for each in solutions),
+        zero_ranges=zero_ranges(problem, solutions),
+        multipliers=multipliers,
+        support=support,
+    )
 
 
-def solve_all(
-    problem: Problem, workspace: Workspace, limits: Limits, starts: list[Start] | None
-) -> list[Outcome]:
+def workspace_of(problem: Problem) -> Workspace:
+    """The driver for a problem's own rows."""
+    rows, resources = problem.rows, problem.spec.resources
+    spare = resources.memory - memory_held(len(rows.y), len(problem.objectives))
+    resources = replace(resources, memory=spare)
+    return Workspace(problem.kernel, rows.X, rows.p, resources, n_centers=problem.spec.n_centers)
+
+
+def _warm_starts(problem: Problem, last: FittedModel) -> list[Start] | None:
+    """The last fit's functions, if it had as many of them, and rows and columns like these.
+
+    A cluster needs no multipliers, so there the rows may differ.
+    """
+    if len(last.multipliers) != len(problem.objectives):
+        return None
+    if len(last.multipliers[0]) != len(problem.rows.y) and not problem.is_distributed:
+        return None
+    if last.units.levels != problem.units.levels:
+        return None
+    if last.is_precomputed != problem.spec.is_precomputed:
+        return None
+    if last.is_precomputed and last.fingerprint != problem.fingerprint:
+        return None
+    parts = zip(last.functions, last.multipliers, last.objectives, strict=True)
+    return [Start(replace(f, kernel=problem.kernel), u, old.lam) for f, u, old in parts]
+
+
+def _solve_all(
+    problem: Problem, driver: Driver, deadline: float, starts: list[Start] | None
+) -> list[_Outcome]:
     """Solve each function. The smallest λ goes first, since its factor serves all the others."""
-    outcomes: dict[int, Outcome] = {}
-    count, n_rows = len(problem.objectives), len(problem.rows.y)
+    outcomes: dict[int, _Outcome] = {}
+    spec, count, n_rows = problem.spec, len(problem.objectives), len(problem.rows.y)
+    most = spec.max_iter or 10_000 + 2 * n_rows
     for index in sorted(range(count), key=lambda i: problem.objectives[i].lam):
-        objective = problem.objectives[index]
-        target = aim = limits.tol * objective.spread
-        if n_rows <= _SMALL and limits.tol <= 1e-5:
+        objective, start = problem.objectives[index], starts[index] if starts else None
+        target = aim = spec.tol * objective.spread
+        if n_rows <= _SMALL and spec.tol <= 1e-5:
             aim = min(target, _POLISH * objective.spread)
+        if problem.is_distributed:  # The workers have the responses, and need just the class.
+            y, offset = problem.positives[index] if problem.positives else None, None
+        else:
+            y, offset = problem.responses(index), problem.rows.response.offset
         title = "Fitting" + (f" {len(outcomes) + 1} of {count}" if count > 1 else "")
-        with progress(title, limits.is_verbose) as update:
-            budget = limits.budget(n_rows, aim, update)
-            start = starts[index] if starts else None
-            solution = workspace.solve(problem.responses(index), objective, aim, budget, start)
+        with progress(title, bool(spec.verbose)) as update:
+            budget = Budget(most, deadline, _Reporter(aim, update) if spec.verbose else None)
+            solution = driver.solve(y, objective, aim, budget, start, offset)
             status = f"gap {solution.gap:.1e} after {budget.n_iter} iterations"
-            update(1.0, f"{status} on the {solution.engine}")
+            update(1.0, f"{status} on the {solution.engine}{_with_jitter(solution)}")
         if not math.isfinite(solution.gap + solution.function.intercept):
             raise InputError(
-                f"The fit overflowed at λ = {objective.lam:.3g}. Check the scaling of X and y."
+                f"The fit overflowed at λ = {objective.lam:.3g}; {range_of_y(problem)}. "
+                "Check the scaling of X and y."
             )
-        outcomes[index] = Outcome(solution, max(budget.n_iter, 1), target, budget.limit_reached)
+        outcomes[index] = _Outcome(solution, max(budget.n_iter, 1), target, budget.limit_reached)
     return [outcomes[index] for index in range(count)]
 
 
-def warn_if_short(outcomes: list[Outcome], objectives: tuple[Objective, ...]) -> None:
-    outcome, objective = max(
-        zip(outcomes, objectives, strict=True), key=lambda pair: pair[0].solution.gap
-    )
-    if outcome.is_converged:
+@dataclass
+class _Reporter:
+    """The share of work done is shown as the share of the gap's digits won, of six at most."""
+
+    target: float
+    update: Update
+    first: float = math.nan
+    share: float = 0.0
+
+    def __call__(self, n_iter: int, gap: float) -> None:
+        gap = min(max(gap, self.target), 1e6 * self.target)
+        self.first = gap if math.isnan(self.first) else self.first
+        won = math.log(self.first / gap) / math.log(2 * self.first / self.target)
+        self.share = max(self.share, won)
+        self.update(self.share, f"iteration {n_iter}, gap {gap:.1e}, target {self.target:.1e}")
+
+
+def _with_narrow_tube(
+    problem: Problem, driver: Driver, deadline: float, outcomes: list[_Outcome]
+) -> tuple[Problem, list[_Outcome]]:
+    """Narrow an automatic tube until it is at most half the median absolute residual."""
+    rows, scale = problem.rows, problem.units.target.scale
+    y = rows.y if rows.response.offset is None else rows.y - rows.response.offset
+    for share in _NARROWER_TUBES:
+        (objective,), found = problem.objectives, outcomes[0].solution
+        residual = statistics.median(np.abs(y - found.fitted), rows.weights)
+        if problem.epsilon is None or problem.epsilon <= _WIDEST_TUBE * residual * scale:
+            break
+        narrower = replace(objective, loss=EpsilonInsensitive(share * residual))
+        problem = replace(problem, objectives=(narrower,), epsilon=share * residual * scale)
+        start = Start(found.function, found.multipliers, objective.lam)
+        outcomes = _solve_all(problem, driver, deadline, [start])
+    return problem, outcomes
+
+
+def _with_jitter(solution: Solution) -> str:
+    return f", with a jitter of {solution.jitter:.1g}" if solution.jitter else ""
+
+
+def _warn_if_short(problem: Problem, outcomes: list[_Outcome]) -> None:
+    pairs = zip(outcomes, problem.objectives, strict=True)
+    outcome, objective = max(pairs, key=lambda pair: pair[0].solution.gap)
+    solution, target, limit = outcome.solution, outcome.target, outcome.stopped_by
+    if solution.gap <= target:
         return
-    cause = f"reached {outcome.stopped_by}" if outcome.stopped_by else "was stopped by rounding"
-    remedy = f"Raise {outcome.stopped_by} or tol" if outcome.stopped_by else "Raise tol"
-    solution, target = outcome.solution, outcome.target
+    cause = f"reached {limit}" if limit else "was stopped by rounding"
+    remedy = f"Raise {limit} or tol" if limit else "Raise tol"
     message = (
-        f"The fit {cause} with a duality gap of {solution.gap:.3g}, short of {target:.3g}. "
-        f"{remedy}, use a larger lam (λ is {objective.lam:.3g}), or check the scaling of X."
+        f"The fit {cause} with a duality gap of {solution.gap:.3g}, short of {target:.3g}"
+        f"{_with_jitter(solution)}. {remedy}, use a larger lam (λ is {objective.lam:.3g}), or "
+        "check the scaling of X."
     )
-    if solution.engine == TRUNCATED and not outcome.stopped_by:
+    if np.abs(problem.rows.y).max() > _WIDE_RANGE * objective.spread:
+        message += f" Also, {range_of_y(problem)}: check its largest values, or fit its logarithm."
+    if solution.engine == TRUNCATED and not limit:
         message = (
             "The kernel's rank is too high for a factor of these distributed rows, so the fit is "
             f"the best on {len(solution.function.coef):,} centres. The duality gap that can be "
             f"proven is {solution.gap:.3g}, short of {target:.3g}. Judge the model on held-out "
-            "rows, raise max_memory for more centres, or use a larger width."
+            "rows, set n_centers, raise max_memory for more centres, or use a larger width."
         )
     warnings.warn(message, ConvergenceWarning, stacklevel=4)

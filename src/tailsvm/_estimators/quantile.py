@@ -3,26 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
-from tailsvm._preparation.rows import Rows
-from tailsvm._preparation.units import Units
-from tailsvm._runtime.arrays import Array
+from tailsvm._estimators.fitted import FittedModel
+from tailsvm._estimators.spec import Spec
 from tailsvm._runtime.dask_data import is_distributed
 from tailsvm.kernels import Kernel
-from tailsvm.losses import Loss
-from tailsvm.metrics import pinball_losses, shifted_risk
-
-
-def uncrossed(values: Array, levels: Array) -> Array:
-    """Each row's values sorted into the order of the levels. That never raises the summed loss."""
-    ordered = np.empty_like(values)
-    ordered[:, np.argsort(levels, kind="stable")] = np.sort(values, axis=1)
-    return ordered
+from tailsvm.metrics import shifted_risk
 
 
 class KernelQuantileRegressor(RegressorMixin, KernelMachine):
@@ -69,6 +58,8 @@ class KernelQuantileRegressor(RegressorMixin, KernelMachine):
         n_jobs: int | None = None,
         warm_start: bool = False,
         verbose: bool = False,
+        missing: str = "model",
+        n_centers: int | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -77,28 +68,26 @@ class KernelQuantileRegressor(RegressorMixin, KernelMachine):
         tags.regressor_tags.poor_score = True  # The score is not R².
         return tags
 
-    def _check_own(self) -> None:
-        levels = [loss.level for loss in pinball_losses(self.quantile)]
-        settings.check_transform("target_transform", self.target_transform)
-        self.quantile_: Any = np.array(levels) if np.ndim(self.quantile) else levels[0]
+    def __tailsvm_spec__(self) -> Spec:
+        return self._spec("quantiles")
 
-    def _losses(self, rows: Rows, units: Units, kernel: Kernel, spread: float) -> list[Loss]:
-        return list(pinball_losses(self.quantile))
-
-    def _per_function(self, values: list[Any]) -> Any:
-        return np.array(values) if np.ndim(self.quantile_) else values[0]
-
-    def predict(self, X: Any) -> Array:
-        return self._evaluate(X, self._predictions)
-
-    def _predictions(self, values: Array) -> Array:
-        values = uncrossed(values, np.atleast_1d(self.quantile_))
-        return self._fitted.units.target.inverse(
-            values if np.ndim(self.quantile_) else values[:, 0]
-        )
+    def __tailsvm_adopt__(self, fitted: FittedModel) -> None:
+        super().__tailsvm_adopt__(fitted)
+        self.quantile_ = fitted.quantile
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the shifted pinball risk, averaged over the levels. Higher is better."""
+        """Score the curves on some rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            Minus the shifted pinball risk, averaged over the levels. Higher is better.
+        """
         if is_distributed(X, y, sample_weight):
             from tailsvm._estimators.cluster_predict import mean_score
 

@@ -1,33 +1,17 @@
 """Robust regression."""
 
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
-from tailsvm._estimators.fitting import Limits, Outcome, Problem, solve_all
-from tailsvm._preparation import defaults, statistics
-from tailsvm._preparation.rows import Rows
-from tailsvm._preparation.units import Units
-from tailsvm._runtime.arrays import Array
+from tailsvm._estimators.fitted import FittedModel
+from tailsvm._estimators.spec import Spec
+from tailsvm._preparation.series import read_numbers
 from tailsvm._runtime.dask_data import is_distributed
-from tailsvm._solvers.workspace import Start, Workspace
 from tailsvm.kernels import Kernel
-from tailsvm.losses import Absolute, EpsilonInsensitive, Huber, Logistic, Loss, Squared
-from tailsvm.losses._base import positive
-
-# Each loss with an epsilon, and its automatic value in median absolute residuals.
-# Huber's is the usual 1.345 deviations of Gaussian noise.
-WITH_EPSILON: dict[str, tuple[Any, float]] = {
-    "epsilon_insensitive": (EpsilonInsensitive, 0.25),
-    "huber": (Huber, 2.0),
-    "logistic": (Logistic, 0.75),
-}
-_WITHOUT_EPSILON = {"absolute": Absolute, "squared": Squared}
+from tailsvm.losses import Loss
 
 
 class RobustSVR(RegressorMixin, KernelMachine):
@@ -79,58 +63,33 @@ class RobustSVR(RegressorMixin, KernelMachine):
         n_jobs: int | None = None,
         warm_start: bool = False,
         verbose: bool = False,
+        missing: str = "model",
+        n_centers: int | None = None,
     ) -> None:
         self._keep(locals())
 
-    def _check_own(self) -> None:
-        settings.check_loss(self.loss, [*WITH_EPSILON, *_WITHOUT_EPSILON], is_margin=False)
-        if not settings.is_word(self.epsilon, "auto"):
-            positive('epsilon, unless "auto",', self.epsilon, allow_zero=True)
+    def __tailsvm_spec__(self) -> Spec:
+        return self._spec("regression")
 
-    def _losses(self, rows: Rows, units: Units, kernel: Kernel, spread: float) -> list[Loss]:
-        self.epsilon_: float | None = None
-        if isinstance(self.loss, Loss):
-            return [self.loss]
-        if self.loss in _WITHOUT_EPSILON:
-            return [_WITHOUT_EPSILON[self.loss]()]
-        kind, share = WITH_EPSILON[self.loss]
-        if isinstance(self.epsilon, str):
-            noise = defaults.noise_level(rows, kernel, spread, settings.resources(self))
-            self.epsilon_ = share * noise * units.target.scale
-        else:
-            self.epsilon_ = float(self.epsilon)
-        return [kind(self.epsilon_ / units.target.scale)]
-
-    def _solve(
-        self, problem: Problem, workspace: Workspace, limits: Limits
-    ) -> tuple[Problem, list[Outcome]]:
-        """Narrow an automatic tube until it is at most half the median absolute residual."""
-        problem, outcomes = super()._solve(problem, workspace, limits)
-        if not (self.epsilon == "auto" and self.loss == "epsilon_insensitive"):
-            return problem, outcomes
-        rows, scale = problem.rows, problem.units.target.scale
-        for share in (0.2, 0.0):
-            (objective,), found = problem.objectives, outcomes[0].solution
-            residual = statistics.median(np.abs(rows.y - found.fitted), rows.weights)
-            if self.epsilon_ is None or self.epsilon_ <= 0.49 * residual * scale:
-                break
-            self.epsilon_ = share * residual * scale
-            narrower = replace(objective, loss=EpsilonInsensitive(self.epsilon_ / scale))
-            problem = replace(problem, objectives=(narrower,))
-            start = Start(found.function, found.multipliers, objective.lam)
-            outcomes = solve_all(problem, workspace, limits, [start])
-        return problem, outcomes
-
-    def _predictions(self, values: Array) -> Array:
-        return self._fitted.units.target.inverse(values[:, 0])
-
-    def predict(self, X: Any) -> Array:
-        return self._evaluate(X, self._predictions)
+    def __tailsvm_adopt__(self, fitted: FittedModel) -> None:
+        super().__tailsvm_adopt__(fitted)
+        self.epsilon_ = fitted.epsilon
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R²."""
+        """Score the predictions for some rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            R², as in scikit-learn.
+        """
         if is_distributed(X, y, sample_weight):
             from tailsvm._estimators.cluster_predict import r_squared
 
             return r_squared(self, X, y, sample_weight)
-        return super().score(X, y, sample_weight)
+        return super().score(X, read_numbers(y, "y"), sample_weight)

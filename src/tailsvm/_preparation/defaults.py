@@ -1,11 +1,14 @@
 """The automatic width, λ and noise level. Each scales with the data, so units do not matter."""
 
 import math
+from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 
 from tailsvm._preparation import statistics
 from tailsvm._preparation.rows import Rows
+from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array, slices, spread_rows
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.problem import Budget, Objective
@@ -16,16 +19,19 @@ from tailsvm.kernels._matrix import block
 from tailsvm.losses import Absolute, Loss
 
 _DEFAULT_C = 3.0  # Cherkassky and Ma's three deviations of y.
-_PILOT_ROWS = 800
+_PILOT_ROWS = 800  # A median of half as many is good to about 6%.
+_SPREAD_ROWS = 4000  # A column's spread from so many is good to about 2%.
 
 
-def diameter(rows: Rows) -> float:
+def diameter(rows: Rows, levels: Sequence[int] = ()) -> float:
     """The root of the summed robust variances: a typical row's distance from the centre."""
-    some = spread_rows(len(rows.y), 4000 / len(rows.y))
+    some = spread_rows(len(rows.y), _SPREAD_ROWS / len(rows.y))
     weights, spreads = rows.weights[some], []
-    for x in rows.X[some].T:
-        is_indicator = x.min() == 0 and x.max() == 1 and np.all((x == 0) | (x == 1))
-        if is_indicator:
+    for x, count in zip_longest(rows.X[some].T, levels):
+        if count:
+            shares = np.bincount(x.astype(int) + 1, weights)[1:] / weights.sum()
+            spreads.append(math.sqrt(max(shares @ (1 - shares), 0)))
+        elif x.min() == 0 and x.max() == 1 and np.all((x == 0) | (x == 1)):
             share = float(np.average(x, weights=weights))
             spreads.append(math.sqrt(share * (1 - share)))
         else:
@@ -33,18 +39,15 @@ def diameter(rows: Rows) -> float:
     return math.hypot(*spreads) or 1.0
 
 
-def automatic_width(name: str, rows: Rows, owners: Array) -> float:
-    """A radial kernel's width shrinks as rows accumulate, and the faster the fewer inputs vary.
-
-    `owners` has the input column that each column of the rows came from.
-    """
+def automatic_width(name: str, rows: Rows, units: Units) -> float:
+    """A radial kernel's width shrinks as rows accumulate, and the faster the fewer inputs vary."""
     if name == "linear":
         return 1.0
     if name in ("poly", "exp_dot"):
-        return diameter(rows) * (2 if name == "exp_dot" else 1)
-    d = max(len(np.unique(owners[np.ptp(rows.X, axis=0) > 0])), 1)
+        return diameter(rows, units.levels) * (2 if name == "exp_dot" else 1)
+    d = max(len(np.unique(units.owners[np.ptp(rows.X, axis=0) > 0])), 1)
     shrinkage = max(rows.total / (10 * d**2), 1) ** (-1 / (2 + 3 * d))
-    return diameter(rows) * shrinkage * (1 if name == "rbf" else 1.5)
+    return diameter(rows, units.levels) * shrinkage * (1 if name == "rbf" else 1.5)
 
 
 def automatic_lam(loss: Loss, spread: float, total: float, is_consistent: bool = False) -> float:

@@ -3,6 +3,8 @@
 import numpy as np
 
 from tailsvm._errors import InputError
+from tailsvm._preparation.encoder import Encoder
+from tailsvm._preparation.table import Table
 from tailsvm._runtime.arrays import Array, slices, spread_rows
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._standard import Lookup
@@ -24,3 +26,10 @@ def lookup_of(matrix: Array) -> Kernel:
             f"{least:.2g} or less. Give similarities, not distances."
         )
     return Lookup(matrix)
+
+
+def kernel_values(encoder: Encoder, table: Table) -> Array:
+    """The matrix of a table that holds a precomputed kernel."""
+    if table.matrix is None or np.isnan(table.matrix.min()):
+        table.refuse_gaps("A precomputed kernel needs every value")
+    return encoder.encode(table)

@@ -5,89 +5,82 @@ The order is lexicographic, which a change of units leaves as it is.
 """
 
 import hashlib
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.utils import check_array
 
-from tailsvm._errors import InputError
-from tailsvm._runtime.arrays import Array
+from tailsvm._preparation.encoder import Encoder
+from tailsvm._preparation.response import Response
+from tailsvm._runtime.arrays import Array, slices
+from tailsvm.kernels._codes import expand
+
+DISTRIBUTED = "distributed"  # The fingerprint of rows on a cluster, which have no common order.
+_OF_VALUES = "values:"  # Begins a fingerprint of format 2.
+_CELLS = 2**16  # Hashed at once.
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Distinct rows and their positive weights.
+    """Distinct rows with positive weights.
 
     `origin` gives each of the caller's rows its place here, or −1 if its weight was 0.
     """
 
     X: Array
-    y: Array
-    weights: Array
+    response: Response
     origin: Array
+
+    @property
+    def y(self) -> Array:
+        return self.response.y
+
+    @property
+    def weights(self) -> Array:
+        return self.response.weights
 
     @property
     def total(self) -> float:
         """Σw, which stands for the number of rows in every default."""
-        return float(self.weights.sum())
+        return self.response.total
 
     @property
     def p(self) -> Array:
-        return self.weights / self.total
+        return self.response.p
 
-    def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for part in (self.X, self.y, self.weights.astype(np.float32)):
-            digest.update(np.ascontiguousarray(part + 0.0).data)  # Adding 0 turns −0 into 0.
+    def fingerprint(self, encoder: Encoder) -> str:
+        """A hash of the caller's values, and of the labels that the codes stand for."""
+        labels = json.dumps([column.categories for column in encoder.columns]).encode()
+        return _OF_VALUES + self._digest(labels, ())
+
+    def has_fingerprint(self, fingerprint: str, encoder: Encoder) -> bool:
+        """Format 1 hashed an indicator for each category."""
+        if fingerprint.startswith(_OF_VALUES):
+            return fingerprint == self.fingerprint(encoder)
+        return fingerprint == self._digest(b"", encoder.levels)
+
+    def _digest(self, heading: bytes, levels: Sequence[int]) -> str:
+        digest = hashlib.sha256(heading)
+        for rows in slices(len(self.X), _CELLS / (self.X.shape[1] + sum(levels))):
+            digest.update(_canonical(expand(self.X[rows], levels) if any(levels) else self.X[rows]))
+        for column in (*self.response.keys, self.weights.astype(np.float32)):
+            digest.update(_canonical(column))
         return digest.hexdigest()
 
 
-def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
-    if weights.shape != (n_rows,):
-        raise InputError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
-    if weights.min() < 0:
-        row = int(np.argmin(weights))
-        raise InputError(f"sample_weight must not be negative; row {row} has {weights[row]:g}.")
-    if weights.max() == 0:
-        raise InputError("Every sample_weight is zero; at least one must be positive.")
-    if not 1e-100 < weights.max() < 1e100:
-        raise InputError(f"sample_weight counts repeats; {weights.max():g} is too extreme a count.")
-    return weights
+def _canonical(values: Array) -> bytes:
+    """One pattern of bits for both zeros, and one for every NaN."""
+    return np.fmin(values + 0.0, np.inf).tobytes()
 
 
-def merge(X: Array, y: Array, weights: Array) -> Rows:
-    kept = np.flatnonzero(weights > 1e-100 * weights.max())
-    order, is_new = _sorted(kept, [*X.T, y])
-    if not is_new.all():  # Sum each row's weights in a fixed order.
-        order = order[np.lexsort((weights[order], np.cumsum(is_new)))]
-    origin = np.full(len(y), -1)
-    origin[order] = np.cumsum(is_new) - 1
-    first = order[is_new]
-    totals = np.add.reduceat(weights[order], np.flatnonzero(is_new))
-    return Rows(X.take(first, axis=0), y[first], totals, origin)
-
-
-def _sorted(rows: Array, columns: list[Array]) -> tuple[Array, Array]:
-    """The rows in order, and where each new distinct row begins. Only ties meet later columns."""
-    is_new = np.zeros(len(rows), bool)
-    is_new[0] = True
-    tied = np.arange(len(rows))
-    for column in columns:
-        values, group = column[rows[tied]], np.cumsum(is_new[tied])
-        order = np.argsort(values)
-        if group[-1] > 1:
-            rank = np.empty(len(order), int)
-            rank[order] = np.arange(len(order))
-            order = np.argsort(group * len(order) + rank)
-        rows[tied], values = rows[tied[order]], values[order]
-        is_new[tied[1:]] |= values[1:] != values[:-1]
-        tied = np.flatnonzero(~(is_new & np.append(is_new[1:], True)))
-        if len(tied) == 0:
-            break
-    return rows, is_new
+def merge(X: Array, response: Response, levels: Sequence[int] = ()) -> Rows:
+    """Columns that have `levels` are codes. They sort downward, as their indicators would."""
+    codes = {at for at, count in enumerate(levels) if count}
+    merged, first, origin = response.grouped(-x if at in codes else x for at, x in enumerate(X.T))
+    if X.flags.c_contiguous:
+        return Rows(X.take(first, axis=0), merged, origin)
+    taken = np.empty((len(first), X.shape[1]), order="F")
+    for at, x in enumerate(X.T):
+        taken[:, at] = x.take(first)
+    return Rows(taken, merged, origin)

@@ -1,5 +1,6 @@
 """The maps from the caller's units to the solver's, for features and for the response."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from tailsvm._preparation import statistics
 from tailsvm._runtime.arrays import Array
 
 _LARGEST = 1e150  # Its square, and sums of squares, stay finite.
+_LARGEST_LOG = 600  # Its exponential leaves room for a factor of 1e47.
 _SKEWED = 1.5  # One side of the median is this much longer than the other.
 
 
@@ -20,44 +22,53 @@ def _affine(values: Array, centre: Array | float, scale: Array | float) -> Array
 
 @dataclass(frozen=True, eq=False)
 class FeatureScaling:
-    """x becomes asinh((x − anchor) / bend) where `bend` is positive; then (x − centre) / scale."""
+    """x becomes asinh((x − anchor) / asinh_scale) where that scale is positive, and then
+    (x − centre) / scale. A gap becomes `fill`, the median of the results. Codes are left alone."""
 
     anchor: Array
-    bend: Array
+    asinh_scale: Array
     centre: Array
     scale: Array
+    fill: Array
 
     @classmethod
     def of(
-        cls, X: Array, weights: Array, is_indicator: Array, standardize: bool, uses_asinh: bool
+        cls, X: Array, weights: Array, levels: Sequence[int], standardize: bool, uses_asinh: bool
     ) -> "FeatureScaling":
-        anchor, bend, centre = np.zeros((3, X.shape[1]))
+        anchor, asinh_scale, centre, fill = np.zeros((4, X.shape[1]))
         scale = np.ones(X.shape[1])
-        for j in np.flatnonzero(~is_indicator) if standardize or uses_asinh else ():
-            x = np.ascontiguousarray(X[:, j])
+        for j in np.flatnonzero(np.equal(levels, 0)):
+            x, w = np.ascontiguousarray(X[:, j]), weights
+            is_known = ~np.isnan(x)
+            if not is_known.all():
+                x, w = (x[is_known], w[is_known]) if is_known.any() else (np.zeros(1), np.ones(1))
             if uses_asinh:
-                anchor[j], bend[j] = _asinh_settings(x, weights)
-                x = np.arcsinh(_affine(x, anchor[j], bend[j])) if bend[j] else x
+                anchor[j], asinh_scale[j] = _asinh_settings(x, w)
+                x = np.arcsinh(_affine(x, anchor[j], asinh_scale[j])) if asinh_scale[j] else x
             if standardize:
-                centre[j] = statistics.median(x, weights)
+                centre[j] = statistics.median(x, w)
                 # A constant column tells nothing, so no later value in it should count either.
-                scale[j] = statistics.feature_spread(x, weights, centre[j]) or np.inf
-        return cls(anchor, bend, centre, scale)
+                scale[j] = statistics.feature_spread(x, w, centre[j]) or np.inf
+            else:
+                fill[j] = statistics.median(x, w)
+        return cls(anchor, asinh_scale, centre, scale, fill)
 
     @property
     def is_linear(self) -> bool:
-        return not self.bend.any()
+        return not self.asinh_scale.any()
 
     def __call__(self, X: Array) -> Array:
         if not self.is_linear:
-            bent, X = self.bend > 0, X.copy()
-            X[:, bent] = np.arcsinh(_affine(X[:, bent], self.anchor[bent], self.bend[bent]))
-        return np.ascontiguousarray(_affine(X, self.centre, self.scale))
+            some, X = self.asinh_scale > 0, X.copy()
+            X[:, some] = np.arcsinh(_affine(X[:, some], self.anchor[some], self.asinh_scale[some]))
+        scaled = _affine(X, self.centre, self.scale)
+        np.copyto(scaled, self.fill, where=np.isnan(scaled))
+        return scaled
 
 
 def _asinh_settings(x: Array, weights: Array) -> tuple[float, float]:
     """A skewed column is anchored on its short side, where asinh acts like a logarithm.
-    Any other keeps its middle as it is, and has only its far tails drawn in."""
+    Any other keeps its middle as it is, and has only its far tails shortened."""
     low, middle, high = map(float, statistics.quantiles(x, weights, [0.05, 0.5, 0.95]))
     spread = statistics.feature_spread(x, weights, middle)
     if high - middle > _SKEWED * (middle - low):
@@ -69,36 +80,36 @@ def _asinh_settings(x: Array, weights: Array) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class TargetScaling:
-    """y becomes asinh(y / bend) if `bend` is positive; then (y − centre) / scale."""
+    """y becomes asinh(y / asinh_scale) if that scale is positive, and then (y − centre) / scale."""
 
-    bend: float = 0.0
+    asinh_scale: float = 0.0
     centre: float = 0.0
     scale: float = 1.0
 
     @classmethod
     def of(cls, y: Array, weights: Array, standardize: bool, uses_asinh: bool) -> "TargetScaling":
-        """The bend is the lower quartile of the nonzero |y|, so most of y is on a log scale."""
-        bend = statistics.nonzero_quantile(np.abs(y), weights, 0.25) if uses_asinh else 0.0
+        """The lower quartile of the nonzero |y| as `asinh_scale` puts most of y on a log scale."""
+        s = statistics.nonzero_quantile(np.abs(y), weights, 0.25) if uses_asinh else 0.0
         if not standardize:
-            return cls(bend)
-        bent = cls(bend)._bent(y)
-        return cls(
-            bend, statistics.median(bent, weights), statistics.response_spread(bent, weights)
-        )
-
-    def _bent(self, y: Array) -> Array:
-        with np.errstate(over="ignore"):
-            return np.arcsinh(np.clip(y / self.bend, -1e308, 1e308)) if self.bend else y
+            return cls(s)
+        z = _asinh(y, s)
+        return cls(s, statistics.median(z, weights), statistics.response_spread(z, weights))
 
     def __call__(self, y: Array) -> Array:
-        return _affine(self._bent(y), self.centre, self.scale)
+        return _affine(_asinh(y, self.asinh_scale), self.centre, self.scale)
 
     def inverse(self, t: Array) -> Array:
-        unscaled = t * self.scale + self.centre
-        return self.bend * np.sinh(np.clip(unscaled, -600, 600)) if self.bend else unscaled
+        z, s = t * self.scale + self.centre, self.asinh_scale
+        return s * np.sinh(np.clip(z, -_LARGEST_LOG, _LARGEST_LOG)) if s else z
 
     def slope(self, t: Array) -> Array:
         """The derivative of `inverse` at t."""
-        if not self.bend:
+        if not self.asinh_scale:
             return np.full(np.shape(t), self.scale)
-        return self.scale * self.bend * np.cosh(np.clip(t * self.scale + self.centre, -600, 600))
+        z = np.clip(t * self.scale + self.centre, -_LARGEST_LOG, _LARGEST_LOG)
+        return self.scale * self.asinh_scale * np.cosh(z)
+
+
+def _asinh(y: Array, scale: float) -> Array:
+    with np.errstate(over="ignore"):
+        return np.arcsinh(np.clip(y / scale, -1e308, 1e308)) if scale else y

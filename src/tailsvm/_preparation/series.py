@@ -44,10 +44,10 @@ def read_numbers(values: Any, name: str, allow_missing: bool = False) -> Array:
         series = _from_array(name, _one_column(np.asarray(values), name))
     if series.kind == "category":
         raise InputError(f"{name} must hold numbers, not text like {series.labels[0]!r}.")
-    numbers = series.values
-    is_bad = np.isinf(numbers) if allow_missing else ~np.isfinite(numbers)
-    refuse_rows(name, is_bad, "infinity" if allow_missing else "NaN, infinity or a missing value")
-    return numbers
+    refuse_rows(name, np.isinf(series.values), "infinity")
+    if not allow_missing:
+        refuse_rows(name, series.is_missing, "NaN or a missing value")
+    return series.values
 
 
 def read_labels(values: Any, name: str) -> Array:
@@ -58,14 +58,14 @@ def read_labels(values: Any, name: str) -> Array:
         is_missing = np.fromiter(map(_is_missing, cells), bool, len(cells))
     else:
         is_missing = np.ma.getmaskarray(cells) | np.asarray(cells != cells)
-    refuse_rows(name, is_missing, "NaN or a missing label")
+    refuse_rows(name, is_missing, "NaN or a missing value", "Drop them: every row needs a label")
     return np.asarray(values).ravel()
 
 
 def refuse_rows(what: str, is_bad: Array, fault: str, remedy: str = "Fill or drop them") -> None:
     if is_bad.any():
         raise InputError(
-            f"{what} holds {fault} in {is_bad.sum():,} of {len(is_bad):,} rows, "
+            f"{what} contains {fault} in {is_bad.sum():,} of {len(is_bad):,} rows, "
             f"first in row {is_bad.argmax()}. {remedy}."
         )
 

@@ -4,55 +4,49 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tailsvm._preparation.columns import Encoder, Table
-from tailsvm._preparation.rows import Rows, merge
+from tailsvm._preparation.encoder import Encoder
+from tailsvm._preparation.rows import Rows
 from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
-from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.arrays import Array, slices
 
-
-@dataclass(frozen=True)
-class Recipe:
-    """An estimator's wishes for its data. A classifier's y holds class numbers, left unscaled."""
-
-    standardize: bool
-    asinh_features: bool = False
-    asinh_target: bool = False
-    is_classifier: bool = False
-    is_precomputed: bool = False
+_CELLS = 2**16  # Scaled at once, so that the temporaries stay in the processor's cache.
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """With a precomputed kernel, `features` is None and a row's point is its number."""
+    """A point is an encoded row, scaled and with its gaps filled, and then a flag for each number
+    or date that had gaps in training. Without `features`, it is the encoded row itself."""
 
     encoder: Encoder
     features: FeatureScaling | None
     target: TargetScaling
 
-    def points(self, table: Table, rows: slice = slice(None)) -> Array:
-        encoded = self.encoder.encode(table, rows)
-        return encoded if self.features is None else self.features(encoded)
+    @property
+    def flagged(self) -> tuple[int, ...]:
+        return () if self.features is None else self.encoder.flagged
+
+    @property
+    def owners(self) -> Array:
+        """For each column of the points, the position of the input column that it came from."""
+        return np.array([*range(len(self.encoder.columns)), *self.flagged])
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        """For each column of the points, its number of codes, or 0 if it holds numbers."""
+        return self.encoder.levels + (0,) * len(self.flagged)
+
+    def points(self, X: Array) -> Array:
+        if self.features is None:
+            return np.ascontiguousarray(X)
+        (n_rows, n_inputs), flagged = X.shape, list(self.flagged)
+        points = np.empty((n_rows, n_inputs + len(flagged)))
+        for rows in slices(n_rows, _CELLS / n_inputs):
+            points[rows, :n_inputs] = self.features(X[rows])
+            points[rows, n_inputs:] = np.isnan(X[rows, flagged])
+        return points
 
     def scaled(self, rows: Rows) -> Rows:
-        X = rows.X if self.features is None else self.features(rows.X)
-        return replace(rows, X=X, y=self.target(rows.y))
-
-
-def merged_rows(
-    table: Table, y: Array, weights: Array, encoder: Encoder, is_precomputed: bool
-) -> Rows:
-    """The distinct rows, encoded but still in the caller's units."""
-    if is_precomputed:
-        return merge(np.arange(len(y), dtype=float)[:, None], y, weights)
-    return merge(encoder.encode(table, is_used=weights > 0), y, weights)
-
-
-def units_of(rows: Rows, encoder: Encoder, recipe: Recipe) -> Units:
-    features, target = None, TargetScaling()
-    if not recipe.is_precomputed:
-        features = FeatureScaling.of(
-            rows.X, rows.weights, encoder.is_indicator, recipe.standardize, recipe.asinh_features
-        )
-    if not recipe.is_classifier:
-        target = TargetScaling.of(rows.y, rows.weights, recipe.standardize, recipe.asinh_target)
-    return Units(encoder, features, target)
+        offset = rows.response.offset
+        offset = None if offset is None else offset / self.target.scale
+        response = replace(rows.response, y=self.target(rows.y), offset=offset)
+        return replace(rows, X=self.points(rows.X), response=response)

@@ -11,6 +11,8 @@ import polars as pl
 from sklearn.base import clone
 
 from tailsvm._errors import InputError
+from tailsvm._estimators.fitted import training_problem
+from tailsvm._estimators.protocol import describe, spec_of
 from tailsvm._io.models import Origin
 from tailsvm._io.tables import Table
 from tailsvm._preparation.statistics import response_spread
@@ -124,14 +126,20 @@ class Case:
     @property
     def is_training_table(self) -> bool:
         try:
-            self.machine._pose_again(self.X, self.y, self.sample_weight)
+            training_problem(
+                spec_of(self.machine),
+                describe(self.machine).fitted,
+                self.X,
+                self.y,
+                self.sample_weight,
+            )
         except InputError:
             return False
         return True
 
     @property
     def loss(self) -> Any:
-        return self.machine._fitted.objectives[0].loss
+        return describe(self.machine).fitted.objectives[0].loss
 
     @property
     def is_robust(self) -> bool:

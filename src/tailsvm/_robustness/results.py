@@ -29,7 +29,7 @@ class Effect:
         points = subject.points(X)
         with serial_blas():
             change = subject.values(self._change, points)
-            if not target.bend:
+            if not target.asinh_scale:
                 return self._factor * target.scale * change
             base = subject.values(self._base, points)
         if self._is_rate:

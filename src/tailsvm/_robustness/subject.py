@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import column_or_1d
-from sklearn.utils.validation import check_is_fitted
 
 from tailsvm._errors import InputError
-from tailsvm._estimators import settings
-from tailsvm._estimators.base import KernelMachine
-from tailsvm._preparation.rows import checked_weights
+from tailsvm._estimators.fitted import training_problem
+from tailsvm._estimators.problem import class_weighted
+from tailsvm._estimators.protocol import describe, spec_of
+from tailsvm._preparation.dataset import read_response
+from tailsvm._preparation.response import checked_weights
 from tailsvm._robustness.sample import Fit, Function, Points, Sample
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
@@ -21,15 +21,7 @@ from tailsvm.kernels._matrix import apply
 
 def fitted_estimator(model: Any) -> Any:
     """The estimator itself, or the best one of a search."""
-    if hasattr(model, "fit") and not isinstance(model, type):
-        check_is_fitted(model)
-    estimator = getattr(model, "best_estimator_", model)
-    if not isinstance(estimator, KernelMachine):
-        raise TypeError(
-            "model must be a fitted RobustSVR, KernelQuantileRegressor or RobustSVC, or a search "
-            f"over one; got {type(estimator).__name__}."
-        )
-    return estimator
+    return describe(model).estimator
 
 
 def function_index(model: Any, quantile: float | None, label: Any) -> int:
@@ -72,12 +64,13 @@ class Subject:
         self, model: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, index: int
     ) -> None:
         self.model, self.index = model, index
-        self.problem = problem = model._pose_again(X, y, sample_weight)
-        self._table, self._y, weights = model._read(X, y, sample_weight, is_training=False)
+        self.fitted, spec = describe(model).fitted, spec_of(model)
+        problem, self._data = training_problem(spec, self.fitted, X, y, sample_weight)
+        self.problem, weights = problem, class_weighted(spec, self._data)
         self.origin, rows = problem.rows.origin, problem.rows
-        self.repeats = checked_weights(sample_weight, len(weights))
+        self.repeats = self._data.response.weights
         self.shares = np.where(self.origin >= 0, weights / rows.total, 0)
-        self.target, self.is_precomputed = problem.units.target, problem.units.features is None
+        self.target, self.is_precomputed = problem.units.target, self.fitted.is_precomputed
         self.reader = _Given() if self.is_precomputed else problem.kernel
         self.sample = Sample(
             rows.X,
@@ -85,15 +78,15 @@ class Subject:
             rows.p,
             problem.kernel,
             problem.objectives[index],
-            settings.resources(model),
+            spec.resources,
         )
-        f = model.functions_[index]
+        f = self.fitted.functions[index]
         self.function = Function(f.centers, f.coef, f.intercept)
 
     @cached_property
     def fit(self) -> Fit:
         """The model's own fit. One from a file has lost its multipliers, and is solved again."""
-        sample, kept = self.sample, self.model._fitted.multipliers
+        sample, kept = self.sample, self.fitted.multipliers
         t = sample.values(self.function, sample.X)
         if len(kept) > self.index and len(kept[self.index]) == len(t):
             return Fit(self.function, kept[self.index], t)
@@ -113,17 +106,15 @@ class Subject:
         """y less the prediction, in y's units; for a classifier, ±1 less the decision value."""
         t, is_used = self.unmerged(self.fit.t), self.origin >= 0
         if not is_used.all():
-            units = self.problem.units
-            unused = units.encoder.encode(self._table, is_used=is_used)[~is_used]
+            points = self.problem.units.points(self._data.X[~is_used])
             with np.errstate(over="ignore", invalid="ignore"):
-                points = unused if units.features is None else units.features(unused)
                 t[~is_used] = self.values(self.function, points)
-        return self.problem.responses(self.index, self._y) - self.target.inverse(t)
+        return self.problem.responses(self.index, self._data.response.y) - self.target.inverse(t)
 
     def points(self, X: Any) -> Array:
         """Rows at which to evaluate, as `reader` takes them."""
         refuse_distributed("Influence", X)
-        return self.problem.units.points(self.model._read_X(X))
+        return self.problem.units.points(self.fitted.encode(X)[0])
 
     def values(self, function: Function, points: Array) -> Array:
         centres, coef = function.centres, function.coef
@@ -141,10 +132,11 @@ class Subject:
     def distribution(self, X: Any, y: ArrayLike | None, weights: ArrayLike | None) -> Points:
         if X is None or y is None:
             raise InputError("Give both X_q and y_q.")
-        points, labels = self.new_points(X), column_or_1d(np.atleast_1d(y))
+        points, labels = self.new_points(X), np.atleast_1d(y)
         if len(labels) != len(points):
             raise InputError(f"X_q has {len(points)} rows, but y_q has {len(labels)}.")
-        responses = self.model._read_y(labels, np.ones(len(labels)), is_training=False)[0]
+        classes = self.fitted.classes
+        responses = read_response(labels, None, len(labels), classes is not None, classes)[0].y
         p = checked_weights(weights, len(labels))
         return Points(
             points, self.problem.responses(self.index, self.target(responses)), p / p.sum()

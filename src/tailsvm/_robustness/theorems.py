@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tailsvm._errors import InputError
+from tailsvm._estimators.protocol import describe
 from tailsvm._estimators.settings import is_word
 from tailsvm._robustness.bounds import Bounds
 from tailsvm._robustness.subject import Subject, fitted_estimator, function_index
@@ -85,14 +86,14 @@ def guarantees(
     functions, `quantile` or `label` picks one; otherwise it is the one with the weakest bounds.
     """
     estimator = fitted_estimator(model)
-    objectives, kernel = estimator._fitted.objectives, estimator.functions_[0].kernel
+    objectives, kernel = describe(model).fitted.objectives, describe(model).fitted.kernel
     index = int(np.argmax([objective.loss.lipschitz / objective.lam for objective in objectives]))
     if quantile is not None or label is not None:
         index = function_index(estimator, quantile, label)
     if (X is None) != (y is None):
         raise InputError("Give both X and y, or neither.")
     subject = None if y is None else Subject(estimator, X, y, sample_weight, index)
-    is_tuned = any(name in ("lam", "C") for name in getattr(model, "best_params_", ()))
+    is_tuned = any(name in ("lam", "C") for name in describe(model).tuned or ())
     account = _Account(estimator, index, Bounds(objectives[index], kernel), is_tuned)
     theorems = {
         "existence": account.existence(),
@@ -110,7 +111,7 @@ class _Account:
         self.model, self.index, self.bounds, self.is_tuned = model, index, bounds, is_tuned
         self.objective, self.kernel = bounds.objective, bounds.kernel
         self.loss, self.lam = self.objective.loss, self.objective.lam
-        self.n = model._fitted.total_weight
+        self.n = describe(model).fitted.total_weight
         self.basic = tuple(bounds.failures)
         self.free = (_FREE,) * self.objective.has_intercept
 

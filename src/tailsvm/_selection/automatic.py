@@ -73,7 +73,7 @@ def search(judge: Judge) -> Entry:
         contest.propose([(raw, firsts[0], False)], _MARGIN_OF_RAW)
     best = contest.leader
     variants = [best.stretched(factor) for factor in (0.5, 2.0) if names]
-    if is_free and np.any(np.asarray(getattr(model, "quantile_", 0.5)) != 0.5):
+    if is_free and np.any(np.asarray(getattr(model, "quantile", 0.5)) != 0.5):
         variants += filter(None, [with_spread(job, best)])
     contest.enter(variants, _MARGIN)
     return contest.finish()
@@ -115,7 +115,7 @@ class _Contest:
         repeats = max(tested[self.n_screening - 1] / np.count_nonzero(self.job.data.weights), 1)
         self._error_per_deviation = math.sqrt(repeats / max(self.n_screening - 1, 1))
         # What a row at level τ tells of its quantile, under Gaussian noise: φ² / τ(1 − τ).
-        levels = np.atleast_1d(getattr(self.job.model, "quantile_", 0.5))
+        levels = np.atleast_1d(getattr(self.job.model, "quantile", 0.5))
         worth = np.exp(-(ndtri(levels) ** 2)) / (2 * math.pi * levels * (1 - levels))
         self.worth = worth if self.job.scoring.is_by_level else worth.mean(keepdims=True)
 

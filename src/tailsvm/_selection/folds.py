@@ -10,12 +10,11 @@ from sklearn.model_selection import check_cv
 from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
-from tailsvm._estimators.fitting import Problem
-from tailsvm._preparation.columns import Encoder
-from tailsvm._preparation.precomputed import lookup_of
-from tailsvm._preparation.rows import checked_weights, merge
+from tailsvm._estimators.problem import Problem, class_weighted, prepare, read
+from tailsvm._estimators.protocol import spec_of
+from tailsvm._preparation.dataset import Dataset
+from tailsvm._preparation.encoder import Encoder
 from tailsvm._runtime.arrays import Array, spread_rows
-from tailsvm.kernels import Kernel
 
 _HOLDOUT_FOLDS = 4  # "holdout" validates on one of this many.
 
@@ -35,20 +34,15 @@ class Data:
     labels: Array
     counts: Array
     encoder: Encoder
-    lookup: Kernel | None
+    dataset: Dataset
 
     @classmethod
     def of(cls, model: KernelMachine, X: Any, y: Any, sample_weight: Any) -> "Data":
-        """Check the model and the data. The model learns its columns, levels and classes."""
-        model._check_own()
-        settings.check_shared(model)
-        table, responses, weights = model._read(X, y, sample_weight, is_training=True)
-        counts, encoder = checked_weights(sample_weight, len(table)), Encoder.of(table, weights > 0)
-        model._check_memory(len(table), 1 if model._is_precomputed else len(encoder.owners))
-        points, lookup = encoder.encode(table, is_used=weights > 0), None
-        if model._is_precomputed:
-            points, lookup = np.arange(len(table), dtype=float)[:, None], lookup_of(points)
-        return cls(points, responses, weights, np.ravel(np.asarray(y)), counts, encoder, lookup)
+        """Check the model and the data."""
+        spec = spec_of(model)
+        data, labels = read(spec, X, y, sample_weight), np.ravel(np.asarray(y))
+        response, weights = data.response, class_weighted(spec, data)
+        return cls(data.X, response.y, weights, labels, response.weights, data.encoder, data)
 
     @property
     def effective_rows(self) -> float:
@@ -68,11 +62,7 @@ class Data:
 
     def pose(self, model: KernelMachine, rows: Array) -> Problem:
         """The problem that `model` would solve, given these rows alone."""
-        weights = self.weights
-        if model._positives():  # A candidate may have class weights of its own.
-            weights = model._read_y(self.labels, self.counts, is_training=False)[1]
-        raw = merge(self.X[rows], self.y[rows], weights[rows])
-        return model._pose_on(raw, self.encoder, "", self.lookup)
+        return prepare(spec_of(model), self.dataset.take(rows))
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,15 +13,17 @@ import numpy as np
 
 from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
-from tailsvm._estimators.fitting import Outcome, Problem
-from tailsvm._estimators.quantile import uncrossed
+from tailsvm._estimators.fitted import FittedModel, uncrossed
+from tailsvm._estimators.problem import Problem
+from tailsvm._estimators.problem import lams as lams_of
+from tailsvm._estimators.protocol import spec_of, with_fit
 from tailsvm._preparation import statistics
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources, serial_blas
 from tailsvm._selection.folds import Data, Fold
 from tailsvm._selection.scoring import Scoring
 from tailsvm._selection.sketch import sketch
-from tailsvm._solvers.problem import Budget, Expansion, Objective, Solution
+from tailsvm._solvers.problem import Budget, Expansion, Objective
 from tailsvm._solvers.terms import typical_multiplier
 from tailsvm._solvers.workspace import Start, Workspace
 from tailsvm.kernels._matrix import apply
@@ -109,8 +111,8 @@ def run(job: Job, trial: Trial, fold: Fold, effort: Effort, threads: int) -> Arr
             models = (_fitted(configured(model, each), problem, found) for each, found in steps)
             return np.array([job.scoring.by_scorer(fitted, data, test) for fitted in models])
         values = _predictions(problem, path, data.X[test], resources)
-        if hasattr(model, "quantile_"):
-            values = np.array([uncrossed(each, np.atleast_1d(model.quantile_)) for each in values])
+        if problem.spec.kind == "quantiles":
+            values = np.array([uncrossed(each, problem.spec.levels) for each in values])
         return job.scoring.measure(values, data, test)
 
 
@@ -118,7 +120,7 @@ def _lams(model: KernelMachine, trial: Trial, problem: Problem, total: float) ->
     """λ for each candidate and function."""
     losses, spread = [each.loss for each in problem.objectives], problem.objectives[0].spread
     models = (configured(model, penalty) for penalty in trial.penalties)
-    return np.array([settings.lams(each, losses, spread, total) for each in models])
+    return np.array([lams_of(spec_of(each), losses, spread, total) for each in models])
 
 
 def _solved(
@@ -157,7 +159,7 @@ def _predictions(
 ) -> Array:
     """Values in y's units, by candidate, row and function."""
     units, functions = problem.units, [f for step in path for f in step]
-    points = X if units.features is None else units.features(X)
+    points = units.points(X)
     centres = functions[0].centers
     with np.errstate(over="ignore", invalid="ignore"):
         if all(f.centers is centres for f in functions):
@@ -171,7 +173,4 @@ def _predictions(
 
 def _fitted(model: KernelMachine, problem: Problem, functions: list[Expansion]) -> KernelMachine:
     """A model that predicts by these functions, for a caller's scorer."""
-    fitted, unknown = copy.copy(model), np.zeros(len(problem.rows.y))
-    solutions = (Solution(f, unknown, unknown, math.inf, 0.0, "search") for f in functions)
-    fitted._adopt(problem, [Outcome(solution, 0, 0.0, "") for solution in solutions])
-    return fitted
+    return with_fit(model, FittedModel.of(problem, functions))

@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 
 from tailsvm._estimators import settings
-from tailsvm._estimators.fitting import Problem
+from tailsvm._estimators.problem import Problem
 from tailsvm._preparation import defaults, statistics
 from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm._runtime.threads import serial_blas
 from tailsvm._selection import evidence
 from tailsvm._selection.evidence import Guess, Part, Sample
 from tailsvm._selection.paths import Job, Params, configured, typical_slope
+from tailsvm.kernels._codes import expand
 from tailsvm.kernels._standard import BY_NAME
 
 _BLOCK_ROWS, _BLOCKS, _POSED_ROWS = 500, 4, 20_000
@@ -122,12 +123,12 @@ def _posed(job: Job, transforms: Params) -> Problem:
 
 def _sample(job: Job, problem: Problem, transforms: Params, is_tied: bool) -> tuple[Sample, Array]:
     """Evenly spread rows in interleaved blocks, and the unit of each width."""
-    rows, encoder = problem.rows, job.data.encoder
+    rows, units = problem.rows, problem.units
     size = min(_BLOCK_ROWS, math.sqrt(settings.resources(job.model).memory / 200))
     some = spread_rows(len(rows.y), _BLOCKS * size / len(rows.y))
     count = min(math.ceil(len(some) / size), _BLOCKS)
-    X, weights = rows.X[some], rows.weights[some]
-    owners = np.zeros_like(encoder.owners) if is_tied else encoder.owners
+    X, weights = expand(rows.X[some], units.levels), rows.weights[some]
+    owners = np.repeat(units.owners, np.maximum(units.levels, 1)) * (not is_tied)
     scales = np.ones(owners.max() + 1)
     if not configured(job.model, transforms).standardize:
         centres = [statistics.median(x, weights) for x in X.T]
@@ -143,7 +144,7 @@ def _sample(job: Job, problem: Problem, transforms: Params, is_tied: bool) -> tu
         np.maximum(weights / weights.mean(), 1e-6),
         tuple(slice(k, None, count) for k in range(count)),
         owners,
-        defaults.diameter(replace(rows, X=X, y=y, weights=weights)),
+        defaults.diameter(replace(rows, X=X, response=rows.response.take(some))),
     )
     return sample, scales
 

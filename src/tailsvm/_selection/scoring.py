@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.base import KernelMachine
-from tailsvm._estimators.classification import _LOSSES
+from tailsvm._estimators.protocol import spec_of
 from tailsvm._preparation import statistics
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection.folds import Data
@@ -31,12 +31,13 @@ class Scoring:
     is_weighted: bool = False
 
     @classmethod
-    def of(cls, model: Any, scoring: Any, X: Any, is_weighted: bool) -> "Scoring":
-        positives = model._positives()
+    def of(
+        cls, model: Any, positives: tuple[int, ...], scoring: Any, X: Any, is_weighted: bool
+    ) -> "Scoring":
         if hasattr(model, "quantile"):
             losses: list[Loss] = list(pinball_losses(model.quantile))
         elif positives:
-            own = _LOSSES[model.loss]() if isinstance(model.loss, str) else model.loss
+            own = spec_of(model).fixed_loss or Hinge()
             losses = [Hinge() if isinstance(own, HardMargin) else own] * len(positives)
         else:
             losses = [Absolute()]

@@ -4,6 +4,7 @@ import copy
 import math
 import time
 import warnings
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -20,6 +21,8 @@ from sklearn.utils.validation import check_is_fitted
 from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
+from tailsvm._estimators.problem import positives_of
+from tailsvm._estimators.protocol import Description, describe
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm._runtime.progress import progress
@@ -101,6 +104,9 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         return copy.deepcopy(get_tags(self.estimator))
 
+    def __tailsvm_describe__(self) -> Description:
+        return replace(describe(self._best), tuned=tuple(self.best_params_))
+
     def fit(
         self,
         X: Any,
@@ -115,7 +121,16 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
         model, rng = clone(self.estimator), check_random_state(self.random_state)
         data = Data.of(model, X, y, sample_weight)
         job = Job(
-            model, data, Scoring.of(model, self.scoring, X, sample_weight is not None), deadline
+            model,
+            data,
+            Scoring.of(
+                model,
+                positives_of(data.dataset.classes),
+                self.scoring,
+                X,
+                sample_weight is not None,
+            ),
+            deadline,
         )
         least_tested = automatic.LEAST_TESTED if self._is_automatic else 0
         folds = folds_of(self.cv, data, X, groups, rng, least_tested)

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tailsvm._estimators.fitting import Problem
+from tailsvm._estimators.problem import Problem
 from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.factor import Factor

@@ -13,6 +13,7 @@ from sklearn.model_selection import ParameterGrid
 
 from tailsvm._errors import InputError
 from tailsvm._estimators import settings
+from tailsvm._estimators.protocol import spec_of
 from tailsvm._selection.paths import Job, Params, Trial, configured, key_of
 from tailsvm.kernels._standard import BY_NAME
 
@@ -89,10 +90,8 @@ def checked(model: Any, params: Params) -> Params:
         if name in params and rival not in params and is_set:
             params[rival] = unset
     candidate = configured(model, params)
-    if candidate._is_precomputed != model._is_precomputed:
+    if spec_of(candidate).is_precomputed != spec_of(model).is_precomputed:
         raise InputError("param_grid cannot mix a precomputed kernel with others.")
-    candidate._check_own()
-    settings.check_shared(candidate)
     return params
 
 

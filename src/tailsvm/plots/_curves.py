@@ -11,8 +11,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from tailsvm._errors import InputError
-from tailsvm._preparation import columns
-from tailsvm._preparation.columns import Table
+from tailsvm._preparation.table import Table, is_frame, read_table
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm.plots._style import GREY, axes_or_new, literal, percent, point_style
@@ -42,7 +41,7 @@ def plot_curves(
     if is_classifier(model):
         raise InputError("plot_curves draws a regressor's curves; this model is a classifier.")
     refuse_distributed("plot_curves", X, y)
-    table = columns.read(X)
+    table = read_table(X)
     position = _position(table, column)
     if y is not None and np.shape(y) != (len(table),):
         raise InputError(f"y must have a value for each of {len(table)} rows; got {np.shape(y)}.")
@@ -50,20 +49,22 @@ def plot_curves(
     curves = model.predict(rows).reshape(len(rows), -1)
     along, ax = table.columns[position], axes_or_new(ax)
     is_category = along.kind == "category"
-    x = _drawable(columns.read(rows), position)
+    x = _drawable(read_table(rows), position)
     style: dict[str, Any] = {"marker": "D", "linestyle": "none"} if is_category else {}
     levels = getattr(getattr(model, "best_estimator_", model), "quantile_", None)
     labels = ["Fit"] if levels is None else [percent(level) for level in np.atleast_1d(levels)]
     for k in [0] if levels is None else np.argsort(-np.atleast_1d(levels)):
         ax.plot(x, curves[:, k], label=labels[k], zorder=3, **style)
     if y is not None:
-        _draw_points(ax, _drawable(table, position), np.asarray(y, float), curves)
+        _draw_points(
+            ax, _drawable(table, position), np.asarray(y, float)[_known(table, position)[0]], curves
+        )
     if is_category:
         ax.set_xlim(-0.6, len(x) - 0.4)
     held = "as given" if at is not None else "typical"
     title = "Fitted curve" if levels is None else "Quantile curves"
     ax.set_title(title + f", other columns {held}" * (len(table.columns) > 1))
-    is_named = columns.is_frame(X)
+    is_named = is_frame(X)
     ax.set(xlabel=literal(along.name) if is_named else f"Column {position}", ylabel=literal(name))
     ax.legend(frameon=False)
     return ax
@@ -78,29 +79,44 @@ def _position(table: Table, column: int | str | None) -> int:
     return names.index(column)
 
 
+def _heading(table: Table) -> list[tuple[str | int, str]]:
+    return [(each.name, each.kind) for each in table.columns]
+
+
+def _known(table: Table, position: int) -> tuple[Array, Array]:
+    """The rows that have a value in this column, and their values or labels."""
+    series = table.columns[position]
+    rows = np.flatnonzero(~series.is_missing)
+    values = series.values[rows]
+    return rows, np.array(series.labels, object)[values] if series.kind == "category" else values
+
+
 def _typical(table: Table, position: int) -> int:
     """The number of a row that holds this column's median, or its most frequent category."""
-    values = table.column(position)
+    rows, values = _known(table, position)
+    if len(rows) == 0:
+        return 0
     if table.columns[position].kind == "category":
         _, firsts, counts = np.unique(values, return_index=True, return_counts=True)
-        return int(firsts[counts.argmax()])
-    return int(np.argsort(values)[(len(values) - 1) // 2])
+        return int(rows[firsts[counts.argmax()]])
+    return int(rows[np.argsort(values)[(len(values) - 1) // 2]])
 
 
 def _along(X: Any, table: Table, position: int, at: Any) -> Any:
     """Rows of X's own type, in which one column runs over its range and the others stand still."""
-    if at is not None and columns.read(at).columns != table.columns:
+    if at is not None and _heading(read_table(at)) != _heading(table):
         raise InputError("at must have the same columns as X.")
     if at is not None and len(at) != 1:
         raise InputError(f"at must be a table of one row; it has {len(at)}.")
     typical = [_typical(table, j) if at is None else 0 for j in range(len(table.columns))]
     source, along = X if at is None else at, table.columns[position]
-    values, firsts = np.unique(table.column(position), return_index=True)
+    known, values = _known(table, position)
+    values, firsts = np.unique(values, return_index=True)
     if along.kind == "number" and len(values) > 2:
         # Even steps serve the sparse stretches, and quantiles the crowded ones.
         shares = np.linspace(0, 1, _POINTS)
         values = np.union1d(np.quantile(values[[0, -1]], shares), np.quantile(values, shares))
-    if not columns.is_frame(X):
+    if not is_frame(X):
         rows = np.tile(np.asarray(source, float)[typical, range(len(typical))], (len(values), 1))
         rows[:, position] = values
         return rows
@@ -111,12 +127,12 @@ def _along(X: Any, table: Table, position: int, at: Any) -> Any:
     if along.kind == "number":
         held[position] = nw.new_series(held[position].name, values, backend=frame.implementation)
     else:
-        held[position] = nw.from_native(X, eager_only=True)[:, position][firsts]
+        held[position] = nw.from_native(X, eager_only=True)[:, position][known[firsts]]
     return frame[[0] * len(values)].with_columns(*held).to_native()
 
 
 def _drawable(table: Table, position: int) -> Any:
-    values, kind = table.column(position), table.columns[position].kind
+    values, kind = _known(table, position)[1], table.columns[position].kind
     if kind == "category":
         return [literal(label) for label in values]
     return np.round(values * 86_400).astype("datetime64[s]") if kind == "date" else values

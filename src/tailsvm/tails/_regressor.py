@@ -7,6 +7,7 @@ every answer along with it.
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from tailsvm._errors import InputError
+from tailsvm._estimators.protocol import Description, describe
 from tailsvm._estimators.quantile import KernelQuantileRegressor
 from tailsvm._preparation.response import WeightKind
 from tailsvm._runtime.arrays import Array
@@ -85,6 +87,12 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.regressor_tags.poor_score = True  # The score is not R².
         return tags
+
+    def __tailsvm_describe__(self) -> Description:
+        """A search's choices are not kept, but by default it chooses λ."""
+        check_is_fitted(self)
+        is_tuned = self.estimator is None or isinstance(self.estimator, SVMSearchCV)
+        return replace(describe(self.estimator_), kind="tail", tuned=("lam",) if is_tuned else None)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the curves to an array or a frame, and then the tail to the rows above them."""

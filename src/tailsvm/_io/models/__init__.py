@@ -65,6 +65,11 @@ def read_model(path: str | os.PathLike[str]) -> ModelFile:
         raise InputError(
             f"The model file {path} is damaged: {error}. Copy it anew, or fit the model again."
         ) from None
+    except archive.Unknown as error:
+        raise InputError(
+            f"In the model file {path}, {error}, which this version does not know and which may "
+            "change its predictions. Upgrade tailsvm."
+        ) from None
 
 
 def _unpack(document: dict[str, Any], members: dict[str, bytes]) -> ModelFile:
@@ -73,6 +78,8 @@ def _unpack(document: dict[str, Any], members: dict[str, bytes]) -> ModelFile:
         content = ModelFile(unpack(document.get("model")), unpack(document.get("origin")))
         if not _is_model(content.model) or not isinstance(content.origin, Origin | None):
             raise archive.Damaged("it holds no model")
+    except archive.Unknown:
+        raise
     except _MISFITS as error:
         raise archive.Damaged(str(error).rstrip(".")[:200]) from None
     return content

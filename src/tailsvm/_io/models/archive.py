@@ -17,7 +17,7 @@ from tailsvm._io.atomic import replacing
 from tailsvm._runtime.arrays import Array
 from tailsvm._version import __version__
 
-FORMAT, VERSION = "tailsvm", 1
+FORMAT, VERSION = "tailsvm", 2
 MAX_BYTES = 2_000_000_000  # unpacked
 MAX_DOCUMENT_BYTES = 50_000_000
 MAX_MEMBERS = 20_000
@@ -32,6 +32,10 @@ Path = str | os.PathLike[str]
 
 class Damaged(InputError):
     """The bytes are not those that `save` wrote. The message is a clause that says how."""
+
+
+class Unknown(InputError):
+    """The file holds something that a later version added. The message is a clause naming it."""
 
 
 def write(path: Path, content: Mapping[str, Any], arrays: Mapping[str, bytes]) -> None:

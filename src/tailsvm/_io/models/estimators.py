@@ -1,19 +1,19 @@
 """The records of fitted estimators and searches: what each keeps, and how it is put together."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 
 from tailsvm._estimators.base import KernelMachine
 from tailsvm._estimators.classification import RobustSVC
-from tailsvm._estimators.fitting import Fitted
+from tailsvm._estimators.fitted import FittedModel
+from tailsvm._estimators.protocol import describe, spec_of, with_fit
 from tailsvm._estimators.quantile import KernelQuantileRegressor
 from tailsvm._estimators.regression import RobustSVR
-from tailsvm._estimators.settings import check_shared
 from tailsvm._io.models.archive import Damaged
 from tailsvm._io.models.parts import is_kernel
 from tailsvm._io.models.values import (
@@ -31,15 +31,30 @@ from tailsvm._io.models.values import (
     list_of,
     optional,
 )
-from tailsvm._preparation.columns import Column, Encoder
+from tailsvm._preparation.binding import indicator_starts, on_codes
+from tailsvm._preparation.encoder import Column, Encoder, are_names
 from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection.search import SVMSearchCV
 from tailsvm._solvers.problem import Expansion, Objective
 from tailsvm.kernels import Kernel
+from tailsvm.kernels._codes import expand
 from tailsvm.kernels._standard import Lookup
 from tailsvm.losses import Loss
+
+# The fields that a `FittedModel` and its record share.
+_AS_THEY_ARE = (
+    "width",
+    "support",
+    "gap",
+    "n_iter",
+    "total_weight",
+    "fingerprint",
+    "n_centers",
+    "jitter",
+    "zero_ranges",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,108 +88,107 @@ class _Fit:
     n_iter: int
     total_weight: float
     fingerprint: str
+    has_codes: bool  # Format 1 has an indicator for each category instead.
+    n_centers: int | None
+    jitter: float
+    zero_ranges: Array | None
 
 
-def _fit_of(model: Any) -> _Fit | None:
-    if not hasattr(model, "_fitted"):
-        return None
-    fitted, units = model._fitted, model._fitted.units
+def _fit_of(fitted: FittedModel) -> _Fit:
+    units = fitted.units
     functions = [
         _Function(
             *(f.kernel, f.centers, f.coef, f.intercept, f.norm),
             *(goal.loss, goal.lam, goal.has_intercept, goal.spread),
         )
-        for f, goal in zip(model.functions_, fitted.objectives, strict=True)
+        for f, goal in zip(fitted.functions, fitted.objectives, strict=True)
     ]
     return _Fit(
         columns=list(units.encoder.columns),
-        has_names=hasattr(model, "feature_names_in_"),
+        has_names=are_names(units.encoder.names),
         feature_scaling=units.features,
         target_scaling=units.target,
         functions=functions,
-        width=model.width_,
-        support=fitted.support,
-        gap=model.duality_gap_,
-        converged=model.converged_,
-        n_iter=model.n_iter_,
-        total_weight=fitted.total_weight,
-        fingerprint=fitted.fingerprint,
+        converged=fitted.is_converged,
+        has_codes=True,
+        **{name: vars(fitted)[name] for name in _AS_THEY_ARE},
     )
 
 
-def _restore(model: Any, fit: _Fit, n_functions: int) -> None:
-    encoder, functions = Encoder(tuple(fit.columns)), fit.functions
-    if len(functions) != n_functions:
-        raise Damaged(f"it has {len(functions)} functions instead of {n_functions}")
-    _check_shapes(fit, len(encoder.owners))
-    model._fitted = Fitted(
-        units=Units(encoder, fit.feature_scaling, fit.target_scaling),
-        objectives=tuple(Objective(f.loss, f.lam, f.has_intercept, f.spread) for f in functions),
-        positives=model._positives(),
-        fingerprint=fit.fingerprint,
-        total_weight=fit.total_weight,
-        multipliers=(),
-        support=fit.support,
+def _fitted_of(fit: _Fit, kind: Any, **own: Any) -> FittedModel:
+    fit = fit if fit.has_codes else _with_codes(fit)
+    fitted = FittedModel(
+        kind,
+        Units(Encoder(tuple(fit.columns)), fit.feature_scaling, fit.target_scaling),
+        tuple(Expansion(f.kernel, f.centres, f.coef, f.intercept, f.norm) for f in fit.functions),
+        tuple(Objective(f.loss, f.lam, f.has_intercept, f.spread) for f in fit.functions),
+        is_converged=fit.converged,
+        **{name: vars(fit)[name] for name in _AS_THEY_ARE},
+        **own,
     )
-    model.functions_ = [
-        Expansion(f.kernel, f.centres, f.coef, f.intercept, f.norm) for f in functions
-    ]
-    model.n_features_in_ = len(fit.columns)
-    if fit.has_names:
-        model.feature_names_in_ = np.array([column.name for column in fit.columns], object)
-    model.lam_, model.width_ = model._per_function([f.lam for f in functions]), fit.width
-    model.duality_gap_, model.converged_, model.n_iter_ = fit.gap, fit.converged, fit.n_iter
+    _check_shapes(fitted)
+    return fitted
 
 
-def _check_shapes(fit: _Fit, n_encoded: int) -> None:
-    """The compiled loops trust their arrays' lengths."""
-    scaling = fit.feature_scaling
-    sizes = [] if scaling is None else [scaling.anchor, scaling.bend, scaling.centre, scaling.scale]
-    if any(len(each) != n_encoded for each in sizes):
+def _with_codes(fit: _Fit) -> _Fit:
+    """A fit of format 1, with each category's indicators read back as its code."""
+    scaling, levels = fit.feature_scaling, [column.n_levels for column in fit.columns]
+    if scaling is None:
+        return fit
+    starts, functions = indicator_starts(levels), []
+    if len(scaling.scale) != starts[-1]:
         raise Damaged("its scaling does not match its columns")
     for f in fit.functions:
-        if f.centres.shape != (len(f.coef), 1 if scaling is None else n_encoded):
+        parts = zip(np.split(f.centres, starts[1:-1], axis=1), levels, strict=True)
+        centres = np.column_stack([x.argmax(axis=1) if count else x[:, 0] for x, count in parts])
+        if not np.array_equal(expand(centres, levels), f.centres):
             raise Damaged("its centres do not match its columns and coefficients")
-        if scaling is not None:
-            f.kernel(np.zeros((1, n_encoded)))  # Raises if its widths or columns do not match.
-        elif not isinstance(f.kernel, Lookup) or np.any((f.centres < 0) | (f.centres >= n_encoded)):
-            raise Damaged("its centres are not rows of the precomputed kernel")
+        functions.append(replace(f, kernel=on_codes(f.kernel, levels), centres=centres * 1.0))
+    scaling = FeatureScaling(*(values[starts[:-1]] for values in vars(scaling).values()))
+    centres = np.vstack([f.centres for f in functions])
+    if len(centres) and np.all(scaling.scale == 1):  # No median was kept; the centres' stands in.
+        scaling = replace(scaling, fill=np.median(centres, axis=0))
+    return replace(fit, feature_scaling=scaling, functions=functions)
 
 
-def _finish_regressor(model: Any, fit: _Fit, epsilon: float | None) -> None:
-    model.epsilon_ = epsilon
-    _restore(model, fit, 1)
-
-
-def _finish_quantiles(model: Any, fit: _Fit, quantile: Any) -> None:
-    model.quantile_ = quantile
-    _restore(model, fit, np.size(quantile))
-
-
-def _finish_classifier(model: Any, fit: _Fit, classes: Array) -> None:
-    model.classes_ = classes
-    _restore(model, fit, len(model._positives()))
-    model.margin_ = model._per_function([1 / f.norm if f.norm else math.inf for f in fit.functions])
+def _check_shapes(fitted: FittedModel) -> None:
+    """The compiled loops trust their arrays' lengths."""
+    units, count = fitted.units, len(fitted.positives) or len(fitted.levels) or 1
+    scaling, levels = units.features, np.array(units.levels)
+    if len(fitted.functions) != count:
+        raise Damaged(f"it has {len(fitted.functions)} functions instead of {count}")
+    if fitted.zero_ranges is not None and fitted.zero_ranges.shape != (2, count):
+        raise Damaged("its ranges of zero do not match its functions")
+    if scaling and any(len(each) != len(units.encoder.columns) for each in vars(scaling).values()):
+        raise Damaged("its scaling does not match its columns")
+    for f in fitted.functions:
+        if f.centers.shape != (len(f.coef), 1 if scaling is None else len(levels)):
+            raise Damaged("its centres do not match its columns and coefficients")
+        if scaling is None:
+            is_row = (f.centers >= 0) & (f.centers < len(levels))
+            if not (isinstance(f.kernel, Lookup) and is_row.all()):
+                raise Damaged("its centres are not rows of the precomputed kernel")
+        elif np.any(((f.centers < -1) | (f.centers >= levels)) & (levels > 0)):
+            raise Damaged("its centres hold codes that its columns lack")
+        else:
+            f.kernel(np.zeros((1, len(levels))))  # Raises if its widths or columns do not match.
 
 
 def _split_machine(own: str, model: Any) -> dict[str, Any]:
-    settings = model.get_params(deep=False)
-    return {"settings": settings, "fit": _fit_of(model), own: getattr(model, f"{own}_", None)}
+    fitted = describe(model).fitted if is_fitted_machine(model) else None
+    parts = {"fit": _fit_of(fitted), own: vars(fitted)[own]} if fitted else {"fit": None, own: None}
+    return {"settings": model.get_params(deep=False), **parts}
 
 
-def _join_machine(kind: type, finish: Any, settings: Any, fit: _Fit | None, **own: Any) -> Any:
+def _join_machine(kind: type, settings: Any, fit: _Fit | None, **own: Any) -> Any:
     model = kind(**settings)
-    if fit is not None:
-        check_shared(model)
-        finish(model, fit, **own)
-    return model
+    return model if fit is None else with_fit(model, _fitted_of(fit, spec_of(model).kind, **own))
 
 
-def _machine(name: str, kind: type, own: str, check: Check, finish: Any) -> Record:
-    """`own` names the one fitted attribute that this estimator adds to the common ones."""
+def _machine(name: str, kind: type, own: str, check: Check) -> Record:
+    """`own` names the one field of the `FittedModel` that only this estimator has."""
     fields = {"settings": is_a(dict), "fit": optional(is_a(_Fit)), own: optional(check)}
-    split, join = partial(_split_machine, own), partial(_join_machine, kind, finish)
-    return Record(name, kind, fields, split, join)
+    return Record(name, kind, fields, partial(_split_machine, own), partial(_join_machine, kind))
 
 
 def with_attributes(
@@ -207,7 +221,10 @@ def with_attributes(
 
 
 def is_fitted_machine(model: Any) -> bool:
-    return isinstance(model, KernelMachine) and hasattr(model, "_fitted")
+    try:
+        return isinstance(model, KernelMachine) and describe(model).estimator is model
+    except NotFittedError:
+        return False
 
 
 def _is_levels(value: Any) -> bool:
@@ -250,17 +267,16 @@ RECORDS = (
             "n_iter": is_count,
             "total_weight": is_positive,
             "fingerprint": is_text,
+            "has_codes": is_flag,
+            "n_centers": optional(is_count),
+            "jitter": is_number,
+            "zero_ranges": optional(floats(2, allow_infinite=True)),
         },
+        added={"has_codes": False, "n_centers": None, "jitter": 0.0, "zero_ranges": None},
     ),
-    _machine("RobustSVR", RobustSVR, "epsilon", is_finite, _finish_regressor),
-    _machine(
-        "KernelQuantileRegressor",
-        KernelQuantileRegressor,
-        "quantile",
-        _is_levels,
-        _finish_quantiles,
-    ),
-    _machine("RobustSVC", RobustSVC, "classes", _is_classes, _finish_classifier),
+    _machine("RobustSVR", RobustSVR, "epsilon", is_finite),
+    _machine("KernelQuantileRegressor", KernelQuantileRegressor, "quantile", _is_levels),
+    _machine("RobustSVC", RobustSVC, "classes", _is_classes),
     with_attributes(
         "SVMSearchCV",
         SVMSearchCV,

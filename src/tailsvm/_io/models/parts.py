@@ -1,5 +1,8 @@
 """The records of kernels, losses, columns and scalings. Their names and fields never change."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from tailsvm import kernels, losses
@@ -10,14 +13,18 @@ from tailsvm._io.models.values import (
     is_a,
     is_count,
     is_finite,
+    is_flag,
+    is_number,
     is_positive,
     is_text,
     list_of,
     refuse,
+    tuple_of,
 )
-from tailsvm._preparation.columns import Column
+from tailsvm._preparation.encoder import Column
 from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
 from tailsvm.kernels._base import Composed, OnColumns, Product, Scaled, Sum
+from tailsvm.kernels._codes import OnCodes
 from tailsvm.kernels._standard import Lookup
 
 is_kernel, _is_name = is_a(kernels.Kernel), is_a(str, int)
@@ -36,6 +43,7 @@ _KERNELS = (
     Record("product", Product, _PAIR),
     Record("scaled", Scaled, {"kernel": is_kernel, "factor": is_positive}),
     Record("on_columns", OnColumns, {"kernel": is_kernel, "columns": is_a(tuple)}),
+    Record("on_codes", OnCodes, {"kernel": is_kernel, "levels": tuple_of(int)}),
     Record("precomputed", Lookup, {}, join=lambda: Lookup(np.empty((0, 0)))),
     # Never written. It is listed so that the refusal names the user's function.
     Record("composed", Composed, {}, split=lambda kernel: refuse(kernel.function)),
@@ -54,6 +62,12 @@ _LOSSES = (
     Record("hard_margin", losses.HardMargin, {}),
 )
 
+
+def _feature_scaling(bend: Any, fill: Any, **others: Any) -> FeatureScaling:
+    """Format 1 has no `fill`, which is 0 if the columns were standardised."""
+    return FeatureScaling(asinh_scale=bend, fill=0 * bend if fill is None else fill, **others)
+
+
 _UNITS = (
     Record(
         "column",
@@ -62,9 +76,14 @@ _UNITS = (
             "name": _is_name,
             "kind": ("number", "date", "category").__contains__,
             "categories": list_of(is_text),
+            "has_gaps": is_flag,
+            "low": is_number,
+            "high": is_number,
+            "mean": is_number,
         },
         split=lambda column: {"categories": list(column.categories)},
-        join=lambda name, kind, categories: Column(name, kind, tuple(categories)),
+        join=lambda categories, **others: Column(categories=tuple(categories), **others),
+        added={"has_gaps": False, "low": -math.inf, "high": math.inf, "mean": 0.0},
     ),
     Record(
         "feature_scaling",
@@ -74,12 +93,18 @@ _UNITS = (
             "bend": floats(1),
             "centre": floats(1),
             "scale": lambda scale: floats(1, allow_infinite=True)(scale) and all(scale > 0),
+            "fill": floats(1),
         },
+        split=lambda scaling: {"bend": scaling.asinh_scale},
+        join=_feature_scaling,
+        added={"fill": None},
     ),
     Record(
         "target_scaling",
         TargetScaling,
         {"bend": is_finite, "centre": is_finite, "scale": is_positive},
+        split=lambda scaling: {"bend": scaling.asinh_scale},
+        join=lambda bend, centre, scale: TargetScaling(bend, centre, scale),
     ),
 )
 

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
 
 from tailsvm._errors import InputError
-from tailsvm._io.models.archive import Damaged, array_from_bytes, array_to_bytes
+from tailsvm._io.models.archive import Damaged, Unknown, array_from_bytes, array_to_bytes
 
 Check = Callable[[Any], bool]
 
@@ -20,6 +20,7 @@ class Record:
     By default the fields are the class's attributes and its constructor's arguments. When a class
     changes, `split` and `join` translate, and the file stays as it is. What a `lenient` field
     holds is not needed to predict, so a foreign object in it is left out instead of refused.
+    `added` has the fields that older files lack, with the value that each then takes.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Record:
     split: Callable[[Any], Mapping[str, Any]] | None = None
     join: Callable[..., Any] | None = None
     lenient: tuple[str, ...] = ()
+    added: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -134,8 +136,12 @@ class Unpacker:
         return data
 
     def _unpack_record(self, record: Record, data: dict[Any, Any]) -> Any:
-        fields = {}
+        for name in data.keys() - record.fields.keys():
+            raise Unknown(f"a {record.name} has the field {name[:40]!r}")
+        fields = {name: value for name, value in record.added.items() if name not in data}
         for name, is_valid in record.fields.items():
+            if name in fields:
+                continue
             fields[name] = self.unpack(data.get(name))
             if name not in data or not is_valid(fields[name]):
                 raise Damaged(f"the field {name!r} of a {record.name} is missing or wrong")
@@ -164,6 +170,10 @@ def optional(check: Check) -> Check:
 
 def list_of(check: Check, least: int = 0) -> Check:
     return lambda value: isinstance(value, list) and len(value) >= least and all(map(check, value))
+
+
+def tuple_of(kind: type) -> Check:
+    return lambda value: isinstance(value, tuple) and all(isinstance(v, kind) for v in value)
 
 
 def floats(ndim: int, allow_infinite: bool = False) -> Check:

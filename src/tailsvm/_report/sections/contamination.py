@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 from sklearn.linear_model import LinearRegression
 
+from tailsvm._estimators.protocol import describe
 from tailsvm._report import words
 from tailsvm._report.averages import quantile
 from tailsvm._report.blocks import Block, Caution, Cell, Remarked, Section, Table
@@ -99,8 +100,8 @@ def _sizes(study: Study, moves: Array) -> tuple[float, float]:
 
 
 def _failures(curve: Curve) -> list[str]:
-    machine = curve.case.machine
-    return Bounds(machine._fitted.objectives[curve.index], machine.functions_[0].kernel).failures
+    fitted = describe(curve.case.machine).fitted
+    return Bounds(fitted.objectives[curve.index], fitted.kernel).failures
 
 
 def _trial(study: Study, curve: Curve, placing: str, rows: Array) -> Trial:

@@ -1,0 +1,234 @@
+"""From a caller's data to the problem that the settings define on it: `read`, then `prepare`."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tailsvm._errors import InputError
+from tailsvm._estimators.settings import is_word
+from tailsvm._estimators.spec import WITH_EPSILON, Spec
+from tailsvm._preparation import defaults, labels, statistics
+from tailsvm._preparation.binding import bind
+from tailsvm._preparation.dataset import Dataset, read_response, row_numbers
+from tailsvm._preparation.encoder import Encoder
+from tailsvm._preparation.precomputed import kernel_values, lookup_of
+from tailsvm._preparation.rows import DISTRIBUTED, Rows, merge
+from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
+from tailsvm._preparation.table import read_table
+from tailsvm._preparation.units import Units
+from tailsvm._runtime.arrays import Array
+from tailsvm._solvers.problem import Objective
+from tailsvm._solvers.responses import check_size
+from tailsvm._solvers.workspace import memory_needed
+from tailsvm.kernels import Kernel, Polynomial
+from tailsvm.kernels._matrix import starts_a_site
+from tailsvm.kernels._standard import BY_NAME
+from tailsvm.losses import Loss
+from tailsvm.metrics import pinball_losses
+
+_EXTREME = 1e100  # A product of three such numbers is still finite.
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Rows in the solver's units, and one objective for each function.
+
+    `width`, `epsilon` and `y_range` are in the caller's terms.
+    """
+
+    spec: Spec
+    rows: Rows
+    units: Units
+    kernel: Kernel
+    objectives: tuple[Objective, ...]
+    fingerprint: str
+    classes: Array | None = None
+    width: Any = None
+    epsilon: float | None = None
+    y_range: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def is_distributed(self) -> bool:
+        """If so, `rows` are only a sample."""
+        return self.fingerprint == DISTRIBUTED
+
+    @property
+    def positives(self) -> tuple[int, ...]:
+        return positives_of(self.classes)
+
+    def responses(self, index: int, y: Array | None = None) -> Array:
+        """What function `index` is fitted to: the rows' y, or another y in the same units."""
+        y = self.rows.y if y is None else y
+        return np.where(y == self.positives[index], 1.0, -1.0) if self.positives else y
+
+
+def positives_of(classes: Array | None) -> tuple[int, ...]:
+    """The number of the class that each function calls +1; empty if there are no classes."""
+    if classes is None:
+        return ()
+    return (1,) if len(classes) == 2 else tuple(range(len(classes)))
+
+
+def read(spec: Spec, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Dataset:
+    """Check training data and encode it. What the memory cannot hold is refused first."""
+    table, has_classes = read_table(X), spec.kind == "classification"
+    response, classes = read_response(y, sample_weight, len(table), has_classes, offset=offset)
+    data = Dataset(row_numbers(len(table)), response, Encoder(()), classes)
+    weights = class_weighted(spec, data)
+    if classes is not None:
+        labels.check_classes(classes, np.bincount(response.y.astype(int), weights, len(classes)))
+    data = replace(data, encoder=Encoder.of(table, weights > 0, spec.missing))
+    _check_memory(spec, data)
+    if spec.is_precomputed:
+        return replace(data, lookup=lookup_of(kernel_values(data.encoder, table)))
+    return replace(data, X=data.encoder.encode(table))
+
+
+def class_weighted(spec: Spec, data: Dataset) -> Array:
+    """The rows' weights, times a classifier's `class_weight`."""
+    weights = data.response.weights
+    if data.classes is None:
+        return weights
+    numbers = data.response.y.astype(int)
+    totals = np.bincount(numbers, weights, len(data.classes))
+    return weights * labels.class_factors(spec.class_weight, data.classes, totals)[numbers]
+
+
+def merged(spec: Spec, data: Dataset) -> Rows:
+    """The distinct rows, still in the caller's units."""
+    response = replace(data.response, weights=class_weighted(spec, data), weight_kind="repeats")
+    return merge(data.X, response, data.encoder.levels)
+
+
+def prepare(spec: Spec, data: Dataset) -> Problem:
+    """Merge and scale the rows, and settle every automatic setting on them alone."""
+    rows = merged(spec, data)
+    return prepare_rows(
+        spec, rows, data.encoder, rows.fingerprint(data.encoder), data.classes, data.lookup
+    )
+
+
+def prepare_rows(
+    spec: Spec,
+    raw: Rows,
+    encoder: Encoder,
+    fingerprint: str,
+    classes: Array | None = None,
+    lookup: Kernel | None = None,
+) -> Problem:
+    """`prepare` on rows that are merged already."""
+    units = _units(spec, raw, encoder)
+    rows, y_range = units.scaled(raw), (float(raw.y.min()), float(raw.y.max()))
+    kernel, width = (lookup, None) if lookup else _kernel(spec, rows, units)
+    problem = Problem(spec, rows, units, kernel, (), fingerprint, classes, width, None, y_range)
+    is_scaled = spec.kind in ("regression", "quantiles")
+    spread = statistics.response_spread(rows.y, rows.weights) if is_scaled else 1.0
+    if not 1 / _EXTREME < spread < _EXTREME:
+        raise InputError(
+            f"y's spread of {spread:.3g} is too extreme: {range_of_y(problem)}. "
+            "Use standardize=True."
+        )
+    losses, epsilon = _losses(problem, spread)
+    check_size(losses[0], rows.y)
+    objectives = tuple(
+        Objective(loss, float(lam), bool(spec.fit_intercept), spread)
+        for loss, lam in zip(losses, lams(spec, losses, spread, rows.total), strict=True)
+    )
+    return replace(problem, objectives=objectives, epsilon=epsilon)
+
+
+def range_of_y(problem: Problem) -> str:
+    return "y runs from {:.3g} to {:.3g}".format(*problem.y_range)
+
+
+def _units(spec: Spec, rows: Rows, encoder: Encoder) -> Units:
+    features, target = None, TargetScaling()
+    if not (spec.is_precomputed or spec.is_additive):
+        uses_asinh = spec.feature_transform is not None
+        features = FeatureScaling.of(
+            rows.X, rows.weights, encoder.levels, spec.standardize, uses_asinh
+        )
+    if spec.kind in ("regression", "quantiles"):
+        uses_asinh = spec.target_transform is not None
+        target = TargetScaling.of(rows.y, rows.weights, spec.standardize, uses_asinh)
+    return Units(encoder, features, target)
+
+
+def _kernel(spec: Spec, rows: Rows, units: Units) -> tuple[Kernel, Any]:
+    """The kernel on the points, and its width by input column (None for an object)."""
+    if isinstance(spec.kernel, Kernel):
+        return bind(spec.kernel, units.encoder.columns), None
+    if spec.has_auto_width:
+        width = np.asarray(defaults.automatic_width(spec.kernel, rows, units))
+    else:
+        width = (
+            np.array(spec.width, float)
+            if spec.gamma is None
+            else np.asarray(spec.gamma, float) ** -0.5
+        )
+    kind = BY_NAME[spec.kernel]
+    kernel = Polynomial(width, spec.degree, spec.coef0) if kind is Polynomial else kind(width)
+    return bind(kernel, units.encoder.columns), width if width.ndim else float(width)
+
+
+def _losses(problem: Problem, spread: float) -> tuple[list[Loss], float | None]:
+    """One loss for each function, in the solver's units, and their epsilon in the caller's."""
+    spec, rows, scale = problem.spec, problem.rows, problem.units.target.scale
+    if spec.kind == "quantiles":
+        return list(pinball_losses(spec.quantile)), None
+    # Rows are distinct and sorted, so neighbours with the same x differ in their class.
+    if spec.is_hard_margin and not starts_a_site(np.fmin(rows.X, np.inf)).all():
+        raise InputError(
+            "The classes cannot be separated: identical rows of X have different labels. "
+            'Use loss="hinge", which allows overlap.'
+        )
+    if spec.fixed_loss is not None:
+        return [spec.fixed_loss] * (len(problem.positives) or 1), None
+    (kind, share), epsilon = WITH_EPSILON[spec.loss], spec.epsilon
+    if is_word(epsilon, "auto"):
+        epsilon = share * defaults.noise_level(rows, problem.kernel, spread, spec.resources) * scale
+    return [kind(float(epsilon) / scale)], float(epsilon)
+
+
+def lams(spec: Spec, losses: list[Loss], spread: float, total: float) -> Array:
+    """λ for each function, on rows whose weights sum to `total`."""
+    if spec.C is None and isinstance(spec.lam, str):
+        is_consistent = spec.lam == "consistent"
+        return np.array([defaults.automatic_lam(L, spread, total, is_consistent) for L in losses])
+    name, given = ("lam", spec.lam) if spec.C is None else ("C", spec.C)
+    values = np.asarray(given, float)
+    if values.ndim and len(values) != len(losses):
+        raise InputError(
+            f"{name} has {len(values)} values, but {len(losses)} function(s) are fitted; "
+            "give one number, or one for each level."
+        )
+    values = np.broadcast_to(values if spec.C is None else 1 / (2 * values * total), len(losses))
+    if not np.all((values > 1 / _EXTREME) & (values < _EXTREME)):
+        raise InputError(f"{name}={given!r} puts λ outside 1e-100 to 1e100.")
+    return values.copy()
+
+
+def memory_held(n_rows: int, n_functions: int) -> int:
+    """The bytes that finished functions keep while the last is solved: two floats and two flags."""
+    return 18 * n_rows * (n_functions - 1)
+
+
+def _check_memory(spec: Spec, data: Dataset) -> None:
+    """Preparation holds the encoded rows, the merged ones, the points and a sort's vectors."""
+    n_rows, n_inputs = len(data), 1 if spec.is_precomputed else len(data.encoder.columns)
+    n_features = n_inputs + (0 if spec.is_additive else len(data.encoder.flagged))
+    n_functions = len(positives_of(data.classes)) or len(spec.levels) or 1
+    is_restricted = spec.is_additive or spec.n_centers is not None
+    solving = memory_needed(n_rows, n_features, is_restricted) + memory_held(n_rows, n_functions)
+    needed, allowed = (
+        max(8 * n_rows * (2 * n_inputs + n_features + 16), solving),
+        spec.resources.memory,
+    )
+    if needed > allowed:
+        raise InputError(
+            f"{n_rows:,} rows of {n_inputs} features need max_memory of at least "
+            f"{needed} bytes ({needed / 1e6:,.0f} MB), but it is {allowed:.0f}."
+            + ' Fewer will do with n_centers, or with kernel="additive".'
+            * (not is_restricted)
+        )

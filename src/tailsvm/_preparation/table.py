@@ -1,0 +1,74 @@
+"""A caller's X, read column by column but not yet encoded."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import check_array
+
+from tailsvm._errors import InputError
+from tailsvm._preparation.series import Series, read_series, refuse_rows
+from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.dask_data import refuse_distributed
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """An array's columns are named by position. Those of a plain one are views of `matrix`."""
+
+    columns: tuple[Series, ...]
+    matrix: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.columns[0].values)
+
+    def refuse_gaps(self, remedy: str) -> None:
+        for each in self.columns:
+            refuse_rows(
+                f"Column {each.name!r} of X", each.is_missing, "NaN or a missing value", remedy
+            )
+
+
+def is_frame(X: Any) -> bool:
+    return nw.dependencies.is_into_dataframe(X)
+
+
+def read_table(X: Any) -> Table:
+    """Gaps are kept, and infinity is refused."""
+    refuse_distributed("Anything but an estimator's fit, predict and score", X)
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise InputError("X is a lazy frame; pass X.collect().")
+    table = _from_frame(X) if is_frame(X) else _from_array(X)
+    with np.errstate(over="ignore", invalid="ignore"):
+        is_suspect = table.matrix is None or not np.isfinite(table.matrix.sum())
+    for each in table.columns if is_suspect else ():
+        refuse_rows(f"Column {each.name!r} of X", np.isinf(each.values), "infinity")
+    return table
+
+
+def _from_frame(X: Any) -> Table:
+    frame = nw.from_native(X, eager_only=True)
+    if 0 in frame.shape:
+        raise InputError(f"X has shape {frame.shape}; it needs at least one row and one column.")
+    return Table(tuple(read_series(each, each.name) for each in frame.iter_columns()))
+
+
+def _from_array(X: Any) -> Table:
+    """A cast to float would read times as ticks, and the values under a mask as data."""
+    try:
+        array = np.asanyarray(X)
+        if array.ndim == 2 and array.size and (np.ma.isMaskedArray(array) or _has_times(array)):
+            return Table(tuple(read_series(cells, at) for at, cells in enumerate(array.T)))
+        matrix = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    return Table(tuple(Series(at, "number", x) for at, x in enumerate(matrix.T)), matrix)
+
+
+def _has_times(array: Array) -> bool:
+    """Whether any cell is a date, a duration or pandas' NA."""
+    if array.dtype != object:
+        return array.dtype.kind in "mM"
+    modules = {kind.__module__.partition(".")[0] for kind in set(map(type, array.flat))}
+    return bool(modules & {"datetime", "numpy", "pandas"})
