@@ -14,6 +14,7 @@ from tailsvm._cluster.reading import Classes, Summary
 from tailsvm._cluster.table import ClusterTable
 from tailsvm._cluster.widening import Widening
 from tailsvm._errors import InputError
+from tailsvm._estimators.additive import engine_of
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.fitting import solve
 from tailsvm._estimators.problem import Problem, prepare_rows
@@ -48,7 +49,8 @@ def fit_on_cluster(
             rank = layout.largest_rank(table.resources, spec.n_centers)
             problem = _widened(problem, rank)
             shards = table.shards(problem.units, problem.kernel, problem.rows.X)
-            driver = Driver(problem.kernel, shards, rank, n_centers=spec.n_centers)
+            engine = engine_of(problem.kernel, spec.n_centers)
+            driver = Driver(problem.kernel, shards, rank, engine, spec.n_centers)
             return solve(problem, start, driver, began)
 
     return connection.persevere(attempt)

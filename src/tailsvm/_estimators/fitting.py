@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from tailsvm._errors import InputError
+from tailsvm._estimators.additive import engine_of
 from tailsvm._estimators.fitted import FittedModel
-from tailsvm._estimators.problem import Problem, memory_held, range_of_y
+from tailsvm._estimators.problem import Problem, memory_held, range_in_words
 from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.zeros import zero_ranges
 from tailsvm._preparation import statistics
@@ -18,6 +19,7 @@ from tailsvm._runtime.progress import Update, progress
 from tailsvm._solvers.driver import Driver
 from tailsvm._solvers.problem import TRUNCATED, Budget, Solution, Start
 from tailsvm._solvers.workspace import Workspace
+from tailsvm.kernels._additive import Additive
 from tailsvm.losses import EpsilonInsensitive
 
 # Problems this small are solved almost exactly, since that costs next to nothing.
@@ -47,7 +49,7 @@ def solve(
     """
     spec, driver = problem.spec, driver or workspace_of(problem)
     deadline = (began or time.monotonic()) + (spec.max_time or math.inf)
-    outcomes = _solve_all(problem, driver, deadline, start and _warm_starts(problem, start))
+    outcomes = _solve_all(problem, driver, deadline, _starts(problem, start))
     if is_word(spec.epsilon, "auto") and is_word(spec.loss, "epsilon_insensitive"):
         problem, outcomes = _with_narrow_tube(problem, driver, deadline, outcomes)
     _warn_if_short(problem, outcomes)
@@ -75,14 +77,21 @@ def workspace_of(problem: Problem) -> Workspace:
     rows, resources = problem.rows, problem.spec.resources
     spare = resources.memory - memory_held(len(rows.y), len(problem.objectives))
     resources = replace(resources, memory=spare)
-    return Workspace(problem.kernel, rows.X, rows.p, resources, n_centers=problem.spec.n_centers)
+    kernel, n_centers = problem.kernel, problem.spec.n_centers
+    return Workspace(kernel, rows.X, rows.p, resources, engine_of(kernel, n_centers), n_centers)
 
 
-def _warm_starts(problem: Problem, last: FittedModel) -> list[Start] | None:
+def _starts(problem: Problem, last: FittedModel | None) -> list[Start] | None:
     """The last fit's functions, if it had as many of them, and rows and columns like these.
 
-    A cluster needs no multipliers, so there the rows may differ.
+    A cluster needs no multipliers, so there the rows may differ. The additive kernel differs from
+    fit to fit, but learning it leaves rough fits.
     """
+    if problem.proposal and problem.spec.n_centers is None:
+        pairs = zip(problem.proposal.starts, problem.objectives, strict=True)
+        return [Start(f, np.zeros(len(problem.rows.y)), each.lam) for f, each in pairs]
+    if last is None or problem.spec.is_additive or isinstance(last.kernel, Additive):
+        return None
     if len(last.multipliers) != len(problem.objectives):
         return None
     if len(last.multipliers[0]) != len(problem.rows.y) and not problem.is_distributed:
@@ -121,8 +130,8 @@ def _solve_all(
             update(1.0, f"{status} on the {solution.engine}{_with_jitter(solution)}")
         if not math.isfinite(solution.gap + solution.function.intercept):
             raise InputError(
-                f"The fit overflowed at λ = {objective.lam:.3g}; {range_of_y(problem)}. "
-                "Check the scaling of X and y."
+                f"The fit overflowed at λ = {objective.lam:.3g}; "
+                f"{range_in_words(problem.y_range)}. Check the scaling of X and y."
             )
         outcomes[index] = _Outcome(solution, max(budget.n_iter, 1), target, budget.limit_reached)
     return [outcomes[index] for index in range(count)]
@@ -181,7 +190,8 @@ def _warn_if_short(problem: Problem, outcomes: list[_Outcome]) -> None:
         "check the scaling of X."
     )
     if np.abs(problem.rows.y).max() > _WIDE_RANGE * objective.spread:
-        message += f" Also, {range_of_y(problem)}: check its largest values, or fit its logarithm."
+        span = range_in_words(problem.y_range)
+        message += f" Also, {span}: check its largest values, or fit its logarithm."
     if solution.engine == TRUNCATED and not limit:
         message = (
             "The kernel's rank is too high for a factor of these distributed rows, so the fit is "

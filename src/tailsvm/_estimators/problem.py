@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tailsvm._errors import InputError
+from tailsvm._estimators import additive
 from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import WITH_EPSILON, Spec
 from tailsvm._preparation import defaults, labels, statistics
@@ -18,23 +19,28 @@ from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
 from tailsvm._preparation.table import read_table
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array
+from tailsvm._solvers.additive.proposal import Proposal
 from tailsvm._solvers.problem import Objective
 from tailsvm._solvers.responses import check_size
+from tailsvm._solvers.terms import typical_multiplier
 from tailsvm._solvers.workspace import memory_needed
 from tailsvm.kernels import Kernel, Polynomial
+from tailsvm.kernels._additive import Additive
 from tailsvm.kernels._matrix import starts_a_site
 from tailsvm.kernels._standard import BY_NAME
-from tailsvm.losses import Loss
+from tailsvm.losses import Absolute, Loss
 from tailsvm.metrics import pinball_losses
 
 _EXTREME = 1e100  # A product of three such numbers is still finite.
+_LEAST_NOISE = 1e-3  # In spreads of y. A narrower epsilon makes a fit slow, and changes little.
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Rows in the solver's units, and one objective for each function.
 
-    `width`, `epsilon` and `y_range` are in the caller's terms.
+    `width`, `epsilon` and `y_range` are in the caller's terms. `proposal` is what was learnt
+    for kernel="additive".
     """
 
     spec: Spec
@@ -47,6 +53,7 @@ class Problem:
     width: Any = None
     epsilon: float | None = None
     y_range: tuple[float, float] = (0.0, 0.0)
+    proposal: Proposal | None = None
 
     @property
     def is_distributed(self) -> bool:
@@ -120,26 +127,48 @@ def prepare_rows(
     """`prepare` on rows that are merged already."""
     units = _units(spec, raw, encoder)
     rows, y_range = units.scaled(raw), (float(raw.y.min()), float(raw.y.max()))
-    kernel, width = (lookup, None) if lookup else _kernel(spec, rows, units)
-    problem = Problem(spec, rows, units, kernel, (), fingerprint, classes, width, None, y_range)
     is_scaled = spec.kind in ("regression", "quantiles")
     spread = statistics.response_spread(rows.y, rows.weights) if is_scaled else 1.0
     if not 1 / _EXTREME < spread < _EXTREME:
         raise InputError(
-            f"y's spread of {spread:.3g} is too extreme: {range_of_y(problem)}. "
+            f"y's spread of {spread:.3g} is too extreme: {range_in_words(y_range)}. "
             "Use standardize=True."
         )
-    losses, epsilon = _losses(problem, spread)
+    losses, epsilon, proposal = _losses(spec, rows, classes), None, None
     check_size(losses[0], rows.y)
+    if is_word(spec.kernel, "additive"):
+        responses = [np.where(rows.y == k, 1.0, -1.0) for k in positives_of(classes)]
+        responses = responses or [rows.y] * len(losses)
+        proposal = additive.learnt(spec, rows, units.levels, responses, losses)
+    kernel, width = (proposal.kernel, None) if proposal else _kernel(spec, rows, units, lookup)
+    penalties = proposal.lams if proposal and spec.has_auto_lam else None
+    if spec.has_epsilon:
+        epsilon = _epsilon(spec, rows, units, kernel, proposal, spread)
+        losses = [WITH_EPSILON[spec.loss][0](epsilon / units.target.scale)]
+        penalties = penalties and (penalties[0] * typical_multiplier(losses[0], spread),)
     objectives = tuple(
         Objective(loss, float(lam), bool(spec.fit_intercept), spread)
-        for loss, lam in zip(losses, lams(spec, losses, spread, rows.total), strict=True)
+        for loss, lam in zip(
+            losses, penalties or lams(spec, losses, spread, rows.total), strict=True
+        )
     )
-    return replace(problem, objectives=objectives, epsilon=epsilon)
+    return Problem(
+        spec,
+        rows,
+        units,
+        kernel,
+        objectives,
+        fingerprint,
+        classes,
+        width,
+        epsilon,
+        y_range,
+        proposal,
+    )
 
 
-def range_of_y(problem: Problem) -> str:
-    return "y runs from {:.3g} to {:.3g}".format(*problem.y_range)
+def range_in_words(y_range: tuple[float, float]) -> str:
+    return "y runs from {:.3g} to {:.3g}".format(*y_range)
 
 
 def _units(spec: Spec, rows: Rows, encoder: Encoder) -> Units:
@@ -155,8 +184,12 @@ def _units(spec: Spec, rows: Rows, encoder: Encoder) -> Units:
     return Units(encoder, features, target)
 
 
-def _kernel(spec: Spec, rows: Rows, units: Units) -> tuple[Kernel, Any]:
+def _kernel(spec: Spec, rows: Rows, units: Units, lookup: Kernel | None) -> tuple[Kernel, Any]:
     """The kernel on the points, and its width by input column (None for an object)."""
+    if lookup is not None:
+        return lookup, None
+    if isinstance(spec.kernel, Additive):
+        return spec.kernel.bind(rows.X, rows.weights, units.levels), None
     if isinstance(spec.kernel, Kernel):
         return bind(spec.kernel, units.encoder.columns), None
     if spec.has_auto_width:
@@ -172,23 +205,30 @@ def _kernel(spec: Spec, rows: Rows, units: Units) -> tuple[Kernel, Any]:
     return bind(kernel, units.encoder.columns), width if width.ndim else float(width)
 
 
-def _losses(problem: Problem, spread: float) -> tuple[list[Loss], float | None]:
-    """One loss for each function, in the solver's units, and their epsilon in the caller's."""
-    spec, rows, scale = problem.spec, problem.rows, problem.units.target.scale
+def _losses(spec: Spec, rows: Rows, classes: Array | None) -> list[Loss]:
+    """One loss for each function. The absolute loss stands in for one whose epsilon is to come."""
     if spec.kind == "quantiles":
-        return list(pinball_losses(spec.quantile)), None
+        return list(pinball_losses(spec.quantile))
     # Rows are distinct and sorted, so neighbours with the same x differ in their class.
     if spec.is_hard_margin and not starts_a_site(np.fmin(rows.X, np.inf)).all():
         raise InputError(
             "The classes cannot be separated: identical rows of X have different labels. "
             'Use loss="hinge", which allows overlap.'
         )
-    if spec.fixed_loss is not None:
-        return [spec.fixed_loss] * (len(problem.positives) or 1), None
-    (kind, share), epsilon = WITH_EPSILON[spec.loss], spec.epsilon
-    if is_word(epsilon, "auto"):
-        epsilon = share * defaults.noise_level(rows, problem.kernel, spread, spec.resources) * scale
-    return [kind(float(epsilon) / scale)], float(epsilon)
+    return [spec.fixed_loss or Absolute()] * (len(positives_of(classes)) or 1)
+
+
+def _epsilon(
+    spec: Spec, rows: Rows, units: Units, kernel: Kernel, proposal: Proposal | None, spread: float
+) -> float:
+    """In the caller's units."""
+    if not is_word(spec.epsilon, "auto"):
+        return float(spec.epsilon)
+    if proposal is None:
+        noise = defaults.noise_level(rows, kernel, spread, spec.resources)
+    else:
+        noise = additive.noise_level(proposal, rows)
+    return WITH_EPSILON[spec.loss][1] * max(noise, _LEAST_NOISE * spread) * units.target.scale
 
 
 def lams(spec: Spec, losses: list[Loss], spread: float, total: float) -> Array:

@@ -13,6 +13,7 @@ from tailsvm._estimators.settings import check_choice, check_positive, is_word
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm.kernels import Kernel
+from tailsvm.kernels._additive import Additive
 from tailsvm.kernels._standard import BY_NAME
 from tailsvm.losses import Loss
 from tailsvm.losses._base import positive
@@ -59,6 +60,7 @@ class Spec:
     feature_transform: str | None = None
     missing: str = "model"
     n_centers: int | None = None
+    interactions: bool = True
     tol: float = 1e-5
     max_iter: int | None = None
     max_time: float | None = None
@@ -96,7 +98,7 @@ class Spec:
 
     def _check_kernel(self) -> None:
         if not isinstance(self.kernel, Kernel):
-            names = [*BY_NAME, "precomputed"]
+            names = [*BY_NAME, "additive", "precomputed"]
             check_choice("kernel", self.kernel, names, " or an object from tailsvm.kernels")
         check_positive("width", self.width, ("auto",))
         check_positive("lam", self.lam, ("auto", "consistent"))
@@ -106,10 +108,12 @@ class Spec:
                 if not is_word(vars(self)[ours], "auto"):
                     raise InputError(f"Give either {ours} or {theirs}, not both.")
         if not self.has_auto_width and not is_word(self.kernel, *BY_NAME):
-            raise InputError("A kernel object or a precomputed kernel takes no width or gamma.")
+            raise InputError(
+                "An additive or precomputed kernel, or an object, takes no width or gamma."
+            )
         settings.check_transform("feature_transform", self.feature_transform)
-        if self.feature_transform and self.is_precomputed:
-            raise InputError("A precomputed kernel takes no feature_transform.")
+        if self.feature_transform and (self.is_precomputed or self.is_additive):
+            raise InputError("An additive or precomputed kernel takes no feature_transform.")
         count = self.n_centers
         is_count = isinstance(count, Integral) and not isinstance(count, bool) and count > 0
         if count is not None and not is_count:
@@ -125,7 +129,7 @@ class Spec:
 
     @property
     def is_additive(self) -> bool:
-        return is_word(self.kernel, "additive")
+        return is_word(self.kernel, "additive") or isinstance(self.kernel, Additive)
 
     @property
     def has_auto_width(self) -> bool:
@@ -140,6 +144,10 @@ class Spec:
         """The quantiles' levels in the caller's order; empty for any other kind."""
         given = pinball_losses(self.quantile) if self.kind == "quantiles" else ()
         return np.array([loss.level for loss in given])
+
+    @property
+    def has_epsilon(self) -> bool:
+        return self.kind != "classification" and is_word(self.loss, *WITH_EPSILON)
 
     @property
     def fixed_loss(self) -> Loss | None:

@@ -78,8 +78,7 @@ def noise_level(rows: Rows, kernel: Kernel, spread: float, resources: Resources)
     pilot = workspace.solve(y[train], objective, 1e-9 * spread, Budget(max_iter=300)).function
     errors = np.abs(y[test] - pilot(X[test], resources))
     differences = np.abs(y - y[_nearest(kernel, X, resources)]) / math.sqrt(2)
-    level = min(statistics.median(errors, weights[test]), statistics.median(differences, weights))
-    return max(level, 1e-3 * spread)
+    return min(statistics.median(errors, weights[test]), statistics.median(differences, weights))
 
 
 def _nearest(kernel: Kernel, X: Array, resources: Resources) -> Array:

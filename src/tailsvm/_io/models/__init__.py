@@ -2,21 +2,24 @@
 format's definition, and tests/io/format_1 holds files that every later version must open."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from tailsvm._errors import InputError
-from tailsvm._io.models import archive, estimators, origin, parts, tails
+from tailsvm._estimators.protocol import describe
+from tailsvm._io.models import additive, archive, estimators, origin, parts, tails
 from tailsvm._io.models.origin import Origin
 from tailsvm._io.models.values import Packer, Unpacker, refuse
+from tailsvm._io.tables import conform
 from tailsvm.tails import GPDFit
 
 __all__ = ["ModelFile", "Origin", "load", "read_model", "save", "write_model"]
 
-RECORDS = (*parts.RECORDS, *estimators.RECORDS, *tails.RECORDS, *origin.RECORDS)
+RECORDS = (*parts.RECORDS, *additive.RECORDS, *estimators.RECORDS, *tails.RECORDS, *origin.RECORDS)
 # What constructors raise for values that pass a field's check, but do not go together.
 _MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, RecursionError)
 
@@ -41,7 +44,11 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Raises `ValueError` for a file that is cut, altered, too large or of a newer format.
     """
-    return read_model(path).model
+    content = read_model(path)
+    if content.origin is not None:  # Frames are then read as the command line reads its tables.
+        found, reader = describe(content.model), partial(conform, rules=content.origin.rules)
+        found.estimator.__tailsvm_adopt__(replace(found.fitted, reader=reader))
+    return content.model
 
 
 def write_model(content: ModelFile, path: str | os.PathLike[str]) -> None:

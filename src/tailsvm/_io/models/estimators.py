@@ -25,6 +25,7 @@ from tailsvm._io.models.values import (
     is_count,
     is_finite,
     is_flag,
+    is_matrix,
     is_number,
     is_positive,
     is_text,
@@ -37,8 +38,10 @@ from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection.search import SVMSearchCV
+from tailsvm._solvers.additive.design import AdditiveFunction
 from tailsvm._solvers.problem import Expansion, Objective
 from tailsvm.kernels import Kernel
+from tailsvm.kernels._additive import Additive
 from tailsvm.kernels._codes import expand
 from tailsvm.kernels._standard import Lookup
 from tailsvm.losses import Loss
@@ -59,10 +62,13 @@ _AS_THEY_ARE = (
 
 @dataclass(frozen=True, eq=False)
 class _Function:
-    """A kernel expansion, with the objective that it minimises."""
+    """A function, with the objective that it minimises.
+
+    Without `centres`, `coef` holds its coordinates in an additive kernel's features.
+    """
 
     kernel: Kernel
-    centres: Array
+    centres: Array | None
     coef: Array
     intercept: float
     norm: float
@@ -98,7 +104,13 @@ def _fit_of(fitted: FittedModel) -> _Fit:
     units = fitted.units
     functions = [
         _Function(
-            *(f.kernel, f.centers, f.coef, f.intercept, f.norm),
+            *(
+                f.kernel,
+                f.centers if isinstance(f, Expansion) else None,
+                f.coef,
+                f.intercept,
+                f.norm,
+            ),
             *(goal.loss, goal.lam, goal.has_intercept, goal.spread),
         )
         for f, goal in zip(fitted.functions, fitted.objectives, strict=True)
@@ -120,7 +132,7 @@ def _fitted_of(fit: _Fit, kind: Any, **own: Any) -> FittedModel:
     fitted = FittedModel(
         kind,
         Units(Encoder(tuple(fit.columns)), fit.feature_scaling, fit.target_scaling),
-        tuple(Expansion(f.kernel, f.centres, f.coef, f.intercept, f.norm) for f in fit.functions),
+        tuple(map(_function_of, fit.functions)),
         tuple(Objective(f.loss, f.lam, f.has_intercept, f.spread) for f in fit.functions),
         is_converged=fit.converged,
         **{name: vars(fit)[name] for name in _AS_THEY_ARE},
@@ -128,6 +140,14 @@ def _fitted_of(fit: _Fit, kind: Any, **own: Any) -> FittedModel:
     )
     _check_shapes(fitted)
     return fitted
+
+
+def _function_of(f: _Function) -> Expansion | AdditiveFunction:
+    if f.centres is not None:
+        return Expansion(f.kernel, f.centres, f.coef, f.intercept, f.norm)
+    if not isinstance(f.kernel, Additive) or len(f.coef) != sum(g.rank for g in f.kernel.grids):
+        raise Damaged("its coefficients do not match its kernel")
+    return AdditiveFunction(f.kernel, f.coef, f.intercept)
 
 
 def _with_codes(fit: _Fit) -> _Fit:
@@ -139,6 +159,8 @@ def _with_codes(fit: _Fit) -> _Fit:
     if len(scaling.scale) != starts[-1]:
         raise Damaged("its scaling does not match its columns")
     for f in fit.functions:
+        if f.centres is None:
+            raise Damaged("its centres are missing")
         parts = zip(np.split(f.centres, starts[1:-1], axis=1), levels, strict=True)
         centres = np.column_stack([x.argmax(axis=1) if count else x[:, 0] for x, count in parts])
         if not np.array_equal(expand(centres, levels), f.centres):
@@ -162,16 +184,25 @@ def _check_shapes(fitted: FittedModel) -> None:
     if scaling and any(len(each) != len(units.encoder.columns) for each in vars(scaling).values()):
         raise Damaged("its scaling does not match its columns")
     for f in fitted.functions:
-        if f.centers.shape != (len(f.coef), 1 if scaling is None else len(levels)):
-            raise Damaged("its centres do not match its columns and coefficients")
-        if scaling is None:
-            is_row = (f.centers >= 0) & (f.centers < len(levels))
-            if not (isinstance(f.kernel, Lookup) and is_row.all()):
-                raise Damaged("its centres are not rows of the precomputed kernel")
-        elif np.any(((f.centers < -1) | (f.centers >= levels)) & (levels > 0)):
-            raise Damaged("its centres hold codes that its columns lack")
-        else:
+        if isinstance(f, Expansion):
+            _check_centres(f, levels)
+        if (scaling is None) != isinstance(f.kernel, Lookup | Additive):
+            raise Damaged("its scaling does not match its kernel")
+        if not isinstance(f.kernel, Lookup):
             f.kernel(np.zeros((1, len(levels))))  # Raises if its widths or columns do not match.
+
+
+def _check_centres(f: Expansion, levels: Array) -> None:
+    centres, is_precomputed = f.centers, isinstance(f.kernel, Lookup)
+    if centres.shape != (len(f.coef), 1 if is_precomputed else len(levels)):
+        raise Damaged("its centres do not match its columns and coefficients")
+    if is_precomputed:
+        is_valid = (centres >= 0) & (centres < len(levels))
+    else:
+        is_number = ~np.isinf(centres) if isinstance(f.kernel, Additive) else np.isfinite(centres)
+        is_valid = np.where(levels > 0, (centres >= -1) & (centres < levels), is_number)
+    if not is_valid.all():
+        raise Damaged("its centres are not rows that its columns could hold")
 
 
 def _split_machine(own: str, model: Any) -> dict[str, Any]:
@@ -241,7 +272,7 @@ RECORDS = (
         _Function,
         {
             "kernel": is_kernel,
-            "centres": floats(2),
+            "centres": optional(is_matrix),
             "coef": floats(1),
             "intercept": is_finite,
             "norm": is_number,

@@ -176,6 +176,10 @@ def tuple_of(kind: type) -> Check:
     return lambda value: isinstance(value, tuple) and all(isinstance(v, kind) for v in value)
 
 
+def is_matrix(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == float and value.ndim == 2
+
+
 def floats(ndim: int, allow_infinite: bool = False) -> Check:
     def check(value: Any) -> bool:
         if not (isinstance(value, np.ndarray) and value.dtype == float and value.ndim == ndim):

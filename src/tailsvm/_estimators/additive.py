@@ -1,0 +1,37 @@
+"""The additive kernel's own steps in a fit: it is learnt from the rows, and has its own engine."""
+
+from functools import partial
+
+import numpy as np
+
+from tailsvm._estimators.spec import Spec
+from tailsvm._preparation import statistics
+from tailsvm._preparation.rows import Rows
+from tailsvm._runtime.arrays import Array
+from tailsvm._solvers.additive import engine, evidence
+from tailsvm._solvers.additive.proposal import Proposal, propose
+from tailsvm._solvers.driver import Rounds
+from tailsvm.kernels import Kernel
+from tailsvm.kernels._additive import Additive
+from tailsvm.losses import Loss
+
+
+def learnt(
+    spec: Spec, rows: Rows, levels: tuple[int, ...], responses: list[Array], losses: list[Loss]
+) -> Proposal:
+    """The kernel's parts and weights, and a λ for each loss. A weight counts as repeats."""
+    offset = 0.0 if rows.response.offset is None else rows.response.offset
+    given = evidence.Rows(rows.X, levels, rows.weights, rows.weights, offset)
+    return propose(given, responses, losses, spec.resources, rows.total, spec.interactions)
+
+
+def noise_level(proposal: Proposal, rows: Rows) -> float:
+    """The median absolute residual of rows left out of the learnt centre."""
+    y = rows.y if rows.response.offset is None else rows.y - rows.response.offset
+    return statistics.median(np.abs(y - proposal.fits[0].left_out()), rows.weights)
+
+
+def engine_of(kernel: Kernel, n_centers: int | None) -> str | Rounds:
+    """A driver's engine. With centres, the additive kernel is one like any other."""
+    is_own = isinstance(kernel, Additive) and n_centers is None
+    return partial(engine.rounds, kernel) if is_own else "auto"
