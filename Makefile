@@ -2,16 +2,32 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+OLDEST := .venv-oldest
 
-.PHONY: test demo bench accuracy clean
+.PHONY: test quick lint test-oldest demo bench accuracy clean
 .DELETE_ON_ERROR:
 
-test: $(VENV)/has-test
+test: lint
+	$(BIN)/pytest -n 2
+
+quick: lint
+	$(BIN)/pytest -n 2 -m "not slow"
+
+lint: $(VENV)/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2
+
+# Every `name>=version` of pyproject.toml at exactly that version. With no precompiled code and a
+# cache of its own, the oldest Numba has to compile every loop.
+test-oldest:
+	$(PYTHON) -m venv --clear $(OLDEST)
+	sed -nE 's/.*"([a-z0-9-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml > $(OLDEST)/pins.txt
+	$(OLDEST)/bin/python -m pip install --quiet uv
+	HATCH_BUILD_NO_HOOKS=1 $(OLDEST)/bin/uv pip install --quiet --no-cache --python $(OLDEST) \
+		--constraint $(OLDEST)/pins.txt ".[dev,examples,dask]"
+	NUMBA_CACHE_DIR=$(CURDIR)/$(OLDEST) $(OLDEST)/bin/pytest -n 2
 
 demo: $(VENV)/has-demo
 	$(BIN)/tailsvm demo danish
@@ -24,10 +40,10 @@ bench: $(VENV)/has-bench
 accuracy: $(VENV)/has-bench
 	$(BIN)/python benchmarks/accuracy.py
 
-# Numba keeps its compiled code in __pycache__.
 clean:
 	find src tests benchmarks -name __pycache__ -prune -exec rm -r {} +
-	rm -rf .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache .grimp_cache dist
+	rm -rf .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache .grimp_cache
+	rm -rf dist $(OLDEST)
 
 $(VENV)/has-test: EXTRAS := dev,examples,dask
 $(VENV)/has-demo: EXTRAS := examples

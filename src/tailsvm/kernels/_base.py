@@ -20,12 +20,38 @@ class Kernel(ABC):
     """A symmetric, positive semidefinite function k(x, x′).
 
     A subclass writes `block`, and sets `bound` if it has one. `a + b`, `a * b` and `2.5 * a` are
-    kernels too.
+    kernels too. In a fit, a kernel sees each category as one indicator for each of its values.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm.kernels import Kernel, Linear
+    >>> class Cosine(Kernel):
+    ...     bound = 1.0
+    ...
+    ...     def block(self, X, Y):
+    ...         return np.cos(X[:, :1] - Y[:, 0])
+    >>> (2 * Cosine() + Linear())([[0.0], [1.0]]).round(2)
+    array([[2.  , 1.08],
+           [1.08, 3.  ]])
     """
 
     @abstractmethod
     def block(self, X: Array, Y: Array) -> Array:
-        """The matrix of k(x, y), with a row for each row of X and a column for each row of Y."""
+        """Evaluate the kernel on all pairs of rows.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n, n_features)
+            The first points.
+        Y : ndarray of shape (m, n_features)
+            The second points.
+
+        Returns
+        -------
+        ndarray of shape (n, m)
+            k(x, y) for each row x of X and each row y of Y.
+        """
 
     @property
     def bound(self) -> float:
@@ -38,23 +64,82 @@ class Kernel(ABC):
         return False
 
     def diagonal(self, X: Array) -> Array:
-        """k(x, x) for each row of X."""
+        """Evaluate the kernel on each row with itself.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n, n_features)
+            The points.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            k(x, x) for each row x.
+        """
         out = np.empty(len(X))
         for rows in slices(len(X), _DIAGONAL_ROWS):
             out[rows] = np.diagonal(self.block(X[rows], X[rows]))
         return out
 
     def __call__(self, X: ArrayLike, Y: ArrayLike | None = None) -> Array:
-        """`block` for any two tables of numbers; Y is X if left out."""
+        """Evaluate the kernel on all pairs of rows of any two tables of numbers.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+            The first points.
+        Y : array-like of shape (m, n_features), optional
+            The second points; X if left out.
+
+        Returns
+        -------
+        ndarray of shape (n, m)
+            k(x, y) for each row x of X and each row y of Y.
+        """
         left = np.atleast_2d(np.asarray(X, float))
         return self.block(left, left if Y is None else np.atleast_2d(np.asarray(Y, float)))
 
     def on(self, columns: int | str | Sequence[int] | Sequence[str]) -> "Kernel":
-        """This kernel on some columns only: positions, or names when fitting a frame."""
+        """Restrict the kernel to some columns.
+
+        Parameters
+        ----------
+        columns : int, str, or a sequence of either
+            Positions, or names when fitting a frame.
+
+        Returns
+        -------
+        Kernel
+            A kernel that ignores the other columns.
+
+        Examples
+        --------
+        >>> from tailsvm.kernels import Linear
+        >>> Linear().on(1)([[5.0, 2.0]], [[7.0, 3.0]])
+        array([[6.]])
+        """
         return OnColumns(self, tuple(np.atleast_1d(np.asarray(columns, object))))
 
     def compose(self, function: Callable[[Array], Array]) -> "Kernel":
-        """k(A(x), A(x′)), where `function` is A and maps a table of rows to another."""
+        """Apply a function to the rows before the kernel sees them.
+
+        Parameters
+        ----------
+        function : callable
+            Maps a table of n rows to another, or to n numbers, each row by itself.
+
+        Returns
+        -------
+        Kernel
+            k(function(x), function(x′)).
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from tailsvm.kernels import Linear
+        >>> Linear().compose(np.sqrt)([[4.0]], [[9.0]])
+        array([[6.]])
+        """
         return Composed(self, function)
 
     def __add__(self, other: "Kernel") -> "Kernel":
@@ -141,7 +226,8 @@ class Mapped(Kernel):
     kernel: Kernel
 
     @abstractmethod
-    def map(self, X: Array) -> Array: ...
+    def map(self, X: Array) -> Array:
+        """The images of the rows of X."""
 
     def block(self, X: Array, Y: Array) -> Array:
         return self.kernel.block(self.map(X), self.map(Y))

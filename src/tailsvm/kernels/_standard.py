@@ -62,19 +62,75 @@ class _Radial(WithWidth):
 
 
 class Gaussian(_Radial):
-    """exp(−d²), with d = ‖x − x′‖ / width. scikit-learn's `gamma` is 1 / width²."""
+    """The Gaussian kernel exp(−d²), with d = ‖x − x′‖ / width.
+
+    Its functions are infinitely smooth. scikit-learn's `gamma` is 1 / width².
+
+    Parameters
+    ----------
+    width : float or sequence of float, default=1.0
+        What the inputs are divided by: one positive number, or one for each column.
+
+    Examples
+    --------
+    >>> from tailsvm.kernels import Gaussian
+    >>> Gaussian(width=2.0)([[1.0]], [[1.0], [3.0]]).round(3)
+    array([[1.   , 0.368]])
+    """
 
 
 class Matern12(_Radial):
-    """exp(−d), with d = ‖x − x′‖ / width. Its functions are continuous, and may have corners."""
+    """The Matérn ½ kernel exp(−d), with d = ‖x − x′‖ / width.
+
+    Its functions are continuous, and may have corners.
+
+    Parameters
+    ----------
+    width : float or sequence of float, default=1.0
+        What the inputs are divided by: one positive number, or one for each column.
+
+    Examples
+    --------
+    >>> from tailsvm.kernels import Matern12
+    >>> Matern12(width=2.0)([[1.0]], [[1.0], [3.0]]).round(3)
+    array([[1.   , 0.368]])
+    """
 
 
 class Matern32(_Radial):
-    """(1 + a) exp(−a), with a = √3 ‖x − x′‖ / width."""
+    """The Matérn 3/2 kernel (1 + a) exp(−a), with a = √3 ‖x − x′‖ / width.
+
+    Its functions have a continuous slope.
+
+    Parameters
+    ----------
+    width : float or sequence of float, default=1.0
+        What the inputs are divided by: one positive number, or one for each column.
+
+    Examples
+    --------
+    >>> from tailsvm.kernels import Matern32
+    >>> Matern32(width=2.0)([[1.0]], [[1.0], [3.0]]).round(3)
+    array([[1.   , 0.483]])
+    """
 
 
 class Matern52(_Radial):
-    """(1 + a + a²/3) exp(−a), with a = √5 ‖x − x′‖ / width."""
+    """The Matérn 5/2 kernel (1 + a + a²/3) exp(−a), with a = √5 ‖x − x′‖ / width.
+
+    Its functions have a continuous curvature.
+
+    Parameters
+    ----------
+    width : float or sequence of float, default=1.0
+        What the inputs are divided by: one positive number, or one for each column.
+
+    Examples
+    --------
+    >>> from tailsvm.kernels import Matern52
+    >>> Matern52(width=2.0)([[1.0]], [[1.0], [3.0]]).round(3)
+    array([[1.   , 0.524]])
+    """
 
 
 class _OfDotProduct(WithWidth):
@@ -89,12 +145,44 @@ class _OfDotProduct(WithWidth):
 
 
 class Linear(_OfDotProduct):
-    """⟨x, x′⟩ / width². Unbounded."""
+    """The linear kernel ⟨x, x′⟩ / width².
+
+    It is unbounded, so one far row can move a fit without limit.
+
+    Parameters
+    ----------
+    width : float or sequence of float, default=1.0
+        What the inputs are divided by: one positive number, or one for each column.
+
+    Examples
+    --------
+    >>> from tailsvm.kernels import Linear
+    >>> Linear(width=2.0)([[1.0]], [[1.0], [3.0]]).round(3)
+    array([[0.25, 0.75]])
+    """
 
 
 @dataclass(frozen=True)
 class Polynomial(_OfDotProduct):
-    """(⟨x, x′⟩ / width² + coef0)^degree. Unbounded."""
+    """The polynomial kernel (⟨x, x′⟩ / width² + coef0)^degree.
+
+    It is unbounded, so one far row can move a fit without limit.
+
+    Parameters
+    ----------
+    width : float or sequence of float, default=1.0
+        What the inputs are divided by: one positive number, or one for each column.
+    degree : int, default=3
+        The power, from 1 up.
+    coef0 : float, default=1.0
+        The constant, 0 or more. At 0 only the terms of the full degree remain.
+
+    Examples
+    --------
+    >>> from tailsvm.kernels import Polynomial
+    >>> Polynomial(width=2.0)([[1.0]], [[1.0], [3.0]]).round(3)
+    array([[1.953, 5.359]])
+    """
 
     degree: int = 3
     coef0: float = 1.0
@@ -110,7 +198,21 @@ class Polynomial(_OfDotProduct):
 
 
 class ExpDot(_OfDotProduct):
-    """exp(⟨x, x′⟩ / width²). Unbounded."""
+    """The exponential kernel exp(⟨x, x′⟩ / width²).
+
+    It is unbounded, and overflows for rows far from the origin.
+
+    Parameters
+    ----------
+    width : float or sequence of float, default=1.0
+        What the inputs are divided by: one positive number, or one for each column.
+
+    Examples
+    --------
+    >>> from tailsvm.kernels import ExpDot
+    >>> ExpDot(width=2.0)([[1.0]], [[1.0], [3.0]]).round(3)
+    array([[1.284, 2.117]])
+    """
 
 
 # Shortcuts are for these very types, since a user's subclass may have changed the formula.
