@@ -1,0 +1,189 @@
+"""A forecast summed over all rows, deciles and groups, with a flag on what chance does not explain.
+
+A group's residuals are summed, and the sum is divided by its standard error. Two things keep that
+honest for heavy-tailed costs. The variance is at least the group's own sum of squares, so a few
+large claims cannot raise a flag. It is also at least what all rows, and the training rows, suggest
+for such a group, so neither can their absence. It is then widened for the error of the fit itself.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from tailsvm._evaluation import profiles
+from tailsvm._evaluation.chance import ALPHA, Weights, binomial_p, critical, normal_p
+from tailsvm._evaluation.forecasts import Forecast
+from tailsvm._evaluation.results import Coverage, Evaluation, Group, Sizes
+from tailsvm._io.models.origin import Profile
+from tailsvm._io.tables import Table
+from tailsvm._runtime.arrays import Array
+
+_BANDS = 10
+_MOST_VALUES = 25  # A number or date with more is cut into bands.
+_FEWEST_SIZES = 30  # For the mean of their logarithms to be about normal.
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def assess(
+    found: Forecast, table: Table, weight_kind: str, profile: Profile | None = None
+) -> Evaluation:
+    """Sum and test a forecast.
+
+    Parameters
+    ----------
+    found : Forecast
+    table : Table
+        The same rows. They are also grouped by each column of `table.others`.
+    weight_kind : {"sampling", "repeats"}
+    profile : Profile, optional
+        Without it, drift is not checked, and the training rows are taken to be as many as these.
+
+    Returns
+    -------
+    Evaluation
+    """
+    weights = Weights.of(table, weight_kind)
+    exposure = np.ones(len(table.y)) if table.exposure is None else table.exposure.to_numpy()
+    sums = _Sums(found, weights, exposure, profile)
+    (total,) = sums.groups(np.zeros(len(exposure), int), ["all rows"], is_whole=True)
+    rate = found.expected / exposure
+    codes = _bands(rate, weights.values * exposure)
+    deciles = sums.groups(codes, [str(band + 1) for band in range(codes.max() + 1)])
+    excess, variance = weights.mean(found.loss - found.constant_loss)
+    can_rank = found.actual.min() >= 0 and total.actual > 0 and len(deciles) > 1
+    return Evaluation(
+        task=found.task,
+        target=table.rules.target.name,
+        rows=len(table.y),
+        loss_name=found.loss_name,
+        loss=weights.mean(found.loss)[0],
+        constant_loss=weights.mean(found.constant_loss)[0],
+        is_worse_than_constant=excess > 0 and normal_p(excess, variance * sums.widening) < ALPHA,
+        measure=found.measure,
+        total=total,
+        deciles=deciles,
+        by={
+            column.name: sums.groups(*_values_of(column.alias(""), weights.values * exposure))
+            for column in table.others
+        },
+        lift=_rate(deciles[-1]) / _rate(total) if can_rank else None,
+        gini=_gini(found.actual, rate, exposure, weights.values) if can_rank else None,
+        coverage=sums.coverage(),
+        sizes=_sizes(found, weights, profile),
+        drift=None if profile is None else profiles.drift(profile, table),
+        has_training_rows=profile is not None and profiles.has_training_rows(profile, table),
+    )
+
+
+def _rate(group: Group) -> float:
+    return group.actual / group.exposure
+
+
+def _gini(actual: Array, rate: Array, exposure: Array, weights: Array) -> float:
+    """Twice the area between the diagonal and the Lorenz curve of the predictions' order."""
+    codes = np.unique(rate, return_inverse=True)[1]
+    x, y = (np.append(0, np.cumsum(np.bincount(codes, weights * v))) for v in (exposure, actual))
+    return float(1 - 2 * np.trapezoid(y / y[-1], x / x[-1]))
+
+
+def _bands(values: Array, weights: Array) -> Array:
+    """Each value's band, of about equal weight and from 0 up. Equal values stay together."""
+    codes = np.unique(values, return_inverse=True)[1]
+    shares = np.bincount(codes, weights) / weights.sum()
+    bands = np.floor(_BANDS * (np.cumsum(shares) - shares / 2))
+    return np.unique(bands, return_inverse=True)[1][codes]
+
+
+def _values_of(column: pl.Series, weights: Array) -> tuple[Array, list[str]]:
+    """Each row's group and the groups' labels: a column's values or bands, and then its gaps."""
+    is_known, known = column.is_not_null().to_numpy(), column.drop_nulls()
+    own = known.rank("dense").to_numpy().astype(int) - 1
+    if column.dtype != pl.String and known.n_unique() > _MOST_VALUES:
+        own = _bands(own, weights[is_known])
+    ends = pl.DataFrame({"code": own, "value": known}).group_by("code")
+    ends = ends.agg(low=pl.min("value"), high=pl.max("value")).sort("code").select("low", "high")
+    labels = [" to ".join(dict.fromkeys(map(_label, pair))) for pair in ends.iter_rows()]
+    codes = np.full(len(column), len(labels))
+    codes[is_known] = own
+    return codes, labels + ["(empty)"] * column.has_nulls()
+
+
+def _label(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+@dataclass(frozen=True, eq=False)
+class _Sums:
+    found: Forecast
+    weights: Weights
+    exposure: Array
+    profile: Profile | None
+
+    @property
+    def widening(self) -> float:
+        """A fit to n rows adds about 1/n to the variance 1/m of a mean over m new rows."""
+        return 2.0 if self.profile is None else 1 + self.weights.count / self.profile.count
+
+    def groups(self, codes: Array, labels: list[str], is_whole: bool = False) -> tuple[Group, ...]:
+        """One family of tests. Row i is in the group with the label `labels[codes[i]]`."""
+        found, profile = self.found, self.profile
+        w, squares = self.weights.values, self.weights.squares
+        residual, factor, is_tested = found.residual, 1.0, found.basis != "nothing"
+        if found.basis == "totals":
+            factor = max(profiles.dispersion(found, self.weights), profile.dispersion if profile else 0)
+        elif found.basis == "ranks as in training":  # That share need not hold in every group.
+            is_tested = is_whole and profile is not None
+            residual = residual - (profile.bias if profile else 0)
+
+        def total(values: Array | None) -> Array:
+            return np.bincount(codes, values, len(labels))
+
+        excess = np.clip(0, total(w * residual), total(w * (residual + found.slack)))
+        variance = total(squares * found.variance) * factor
+        variance = np.maximum(variance, total(squares * residual**2)) * self.widening
+        rows, actual, expected = total(None), total(w * found.actual), total(w * found.expected)
+        reach = critical(len(labels)) * np.sqrt(variance) / np.maximum(expected, 1e-300)
+        above = None if found.central is None else total(w * found.central) / total(w)
+        exposure, has_range = total(w * self.exposure), found.basis == "totals"
+        p_values = map(normal_p, excess, variance)
+        return tuple(
+            Group(
+                *(label, int(rows[at]), float(exposure[at]), float(actual[at]), float(expected[at])),
+                lower=float(max(1 - reach[at], 0)) if has_range else None,
+                upper=float(1 + reach[at]) if has_range else None,
+                share_above=None if above is None else float(above[at]),
+                p_value=p_value if is_tested else None,
+                is_flagged=is_tested and p_value < ALPHA / len(labels),
+            )
+            for at, (label, p_value) in enumerate(zip(labels, p_values, strict=True))
+        )
+
+    def coverage(self) -> tuple[Coverage, ...]:
+        """Exact binomial tests, on as many rows as these are worth beside the fit's own error."""
+        found, w, results = self.found, self.weights.values, []
+        if found.above is None or found.tied is None:
+            return ()
+        n, worth = float(w.sum()), self.weights.count / self.widening / w.sum()
+        counts = zip(found.levels, (w @ found.above).tolist(), (w @ found.tied).tolist(), strict=True)
+        for level, above, tied in counts:
+            p_value = binomial_p(above * worth, (above + tied) * worth, n * worth, 1 - level)
+            is_flagged = p_value < ALPHA / len(found.levels)
+            results.append(
+                Coverage(level, above, tied, n * (1 - level), 1 - above / n, p_value, is_flagged)
+            )
+        return tuple(results)
+
+
+def _sizes(found: Forecast, weights: Weights, profile: Profile | None) -> Sizes | None:
+    if found.log_size is None or profile is None or profile.log_size is None:
+        return None
+    if np.count_nonzero(~np.isnan(found.log_size)) < _FEWEST_SIZES:
+        return None
+    (now, now_variance), (then, then_variance) = weights.mean(found.log_size), profile.log_size
+    variance = now_variance + then_variance
+    ratios = np.exp(now - then + critical(1) * np.sqrt(variance) * np.array([0, -1, 1])).tolist()
+    p_value = normal_p(now - then, variance)
+    return Sizes(ratios[0], ratios[1], ratios[2], p_value, is_flagged=p_value < ALPHA)
