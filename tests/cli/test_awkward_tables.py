@@ -93,14 +93,14 @@ def test_a_faulty_row_stops_with_its_column_row_and_value(line, column, value, t
     assert not Path("m.tsvm").exists()
 
 
-def test_empty_cells_and_ids_are_left_out_of_the_fit_but_kept_in_the_predictions(table):
+def test_dropped_rows_and_ids_are_left_out_of_the_fit_but_kept_in_the_predictions(table):
     ids = [f"P-{i}" for i in range(len(table))]
     table.with_columns(table["age"].scatter([3, 7], None), policy=pl.Series(ids)).write_csv("t.csv")
-    notes = tailsvm(f"fit t.csv {FIT}").err
+    notes = tailsvm(f"fit t.csv {FIT} --missing drop").err
     assert "Left out 2 rows with an empty or NA cell (2 in 'age'): row 5, 9." in notes
     assert "Left out column 'policy'" in notes
     assert "'policy'" in tailsvm(f"fit t.csv {FIT} --features age,policy", code=1).err
-    run = tailsvm("predict m.tsvm t.csv")
+    run = tailsvm("predict m.tsvm t.csv --missing drop")
     assert run.frame["policy"].to_list() == ids
     assert run.frame["prediction"].is_null().arg_true().to_list() == [3, 7]
     assert "No prediction for 2 of 60 rows" in run.err

@@ -232,11 +232,11 @@ def test_help_has_examples_and_loads_no_numerical_library():
     code = """if True:
         import contextlib, json, sys
         from tailsvm._cli import main
-        for command in ([], ["fit"], ["predict"], ["report"], ["demo"]):
+        for command in ([], ["fit"], ["predict"], ["evaluate"], ["report"], ["demo"]):
             with contextlib.suppress(SystemExit):
                 main([*command, "--help"])
         print(json.dumps(list(sys.modules)), file=sys.stderr)
     """
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert run.stdout.count("  Example") == 4
+    assert run.stdout.count("  Example") == 5
     assert not {"numpy", "polars", "numba", "sklearn", "matplotlib"} & set(json.loads(run.stderr))

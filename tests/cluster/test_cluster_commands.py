@@ -35,12 +35,12 @@ def test_a_folder_on_a_cluster_gives_the_model_and_the_output_of_the_file(on_clu
     one = tailsvm(f"fit all.parquet {FIT} --no-tune -o one.tsvm").json
     many = tailsvm(f"fit folder {FIT} --no-tune -o many.tsvm {on_cluster}").json
     assert many["converged"]
-    assert many["rows"] == one["rows"] == 890
+    assert many["rows"] == one["rows"] == 899
     assert [many["width"], *many["lam"]] == pytest.approx([one["width"], *one["lam"]])
 
-    expected = tailsvm("predict many.tsvm all.parquet")
+    expected = tailsvm("predict many.tsvm all.parquet --missing drop")
     for flag in ("", on_cluster):
-        found = tailsvm(f"predict many.tsvm folder {flag}")
+        found = tailsvm(f"predict many.tsvm folder --missing drop {flag}")
         assert found.frame.drop("age", "day").equals(expected.frame.drop("age", "day"))
         assert "row 8, 108, 208" in found.err
     ours, theirs = expected.frame, tailsvm("predict one.tsvm all.parquet").frame
@@ -54,11 +54,11 @@ def test_tuning_uses_a_sample_and_the_fit_all_rows(on_cluster, monkeypatch):
     assert "tuned on the sample" in run.err
     assert "Rare isle" not in run.err
     search = load("m.tsvm")
-    assert search.best_estimator_._fitted.total_weight == 891
+    assert search.best_estimator_._fitted.total_weight == 900
     again = clone(search.estimator).set_params(**search.best_params_)
     assert again.get_params() == search.best_estimator_.get_params()
     tuned = search.cv_results_["params"][search.best_index_]["lam"]
-    assert search.best_estimator_.lam_ == pytest.approx(tuned * (150 / 891) ** 0.75, rel=0.05)
+    assert search.best_estimator_.lam_ == pytest.approx(tuned * (150 / 900) ** 0.75, rel=0.05)
     assert tailsvm("predict m.tsvm all.parquet").frame["prediction"][501] > 0
 
 

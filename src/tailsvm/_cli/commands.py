@@ -1,14 +1,15 @@
 """The commands and their flags. The work is imported on use, so that --help answers at once."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 import tailsvm
+from tailsvm._cli import flags, requests
 from tailsvm._cli.outputs import check_files
-from tailsvm._cli.requests import FitRequest, Reading, levels, names
+from tailsvm._cli.requests import Figures, FitRequest, Reading, levels, names
 from tailsvm._cli.terminal import fail
 
 app = typer.Typer(
@@ -18,37 +19,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-
-Loss = Literal[
-    "epsilon_insensitive", "huber", "logistic", "absolute", "squared",
-    "hinge", "squared_hinge", "hard_margin",
-]  # fmt: skip
-Kernel = Literal["rbf", "matern12", "matern32", "matern52", "linear", "poly", "exp_dot"]
-
-
-def _option(metavar: str, text: str, *flags: str) -> Any:
-    return Option(*flags, metavar=metavar, help=text, show_default=False)
-
-
-Data = Annotated[
-    str,
-    Argument(
-        metavar="TABLE",
-        help="A CSV, TSV, Excel or Parquet file, a Parquet folder, or - for standard input.",
-    ),
-]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A file that `tailsvm fit --output` wrote.")]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Scheduler = Annotated[
-    str | None, _option("ADDRESS", "A Dask scheduler. A folder's rows are read by its workers.")
-]
-Encoding = Annotated[
-    str | None, _option("NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252.")
-]
-Separator = Annotated[str | None, _option("MARK", "What separates the cells, such as ';' or tab.")]
-Decimal = Annotated[str | None, _option("MARK", "The decimal mark: point or comma.")]
-DateOrder = Annotated[str | None, _option("ORDER", "How dates are written: dmy, mdy or ymd.")]
-Sheet = Annotated[str | None, _option("NAME", "The workbook's sheet, by name or position.")]
 
 
 def _print_version(is_asked: bool) -> None:
@@ -63,11 +33,12 @@ def overview(
         bool, Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Curves, quantiles, classes and tails that heavy-tailed data do not lead astray.
+    """Tariffs, distributions, quantiles and classes that heavy-tailed data do not lead astray.
 
     \b
-    From a table to a report, and on to predictions:
+    From a table to a report, a check on other rows, and predictions:
       tailsvm fit claims.csv --target loss --output claims.tsvm --report claims.html
+      tailsvm evaluate claims.tsvm next_year.csv
       tailsvm predict claims.tsvm new.csv
 
     `tailsvm COMMAND --help` shows a command's flags, with examples.
@@ -76,153 +47,208 @@ def overview(
 
 @app.command()
 def fit(
-    data: Data,
-    target: Annotated[str, _option("COLUMN", "The column to predict.", "--target", "-t")],
-    features: Annotated[
-        list[str] | None, _option("A,B,...", "The columns to predict from. Default: all but IDs.")
-    ] = None,
-    categorical: Annotated[
-        list[str] | None, _option("A,B,...", "Columns that are categories, like postcodes.")
-    ] = None,
-    weights: Annotated[str | None, _option("COLUMN", "A column of row weights.")] = None,
-    weight_kind: Annotated[
-        Literal["sampling", "repeats"],
-        _option("KIND", "sampling (default): importance in any unit. repeats: counts of rows."),
-    ] = "sampling",
-    quantiles: Annotated[
-        list[str] | None, _option("LEVELS", "Fit a curve at each level, such as 0.5,0.9.")
-    ] = None,
-    tail: Annotated[
-        list[str] | None,
-        _option("LEVELS", "Fit a Pareto tail, for value at risk and expected shortfall there."),
-    ] = None,
-    threshold_quantile: Annotated[
-        float | None, _option("LEVEL", "The curve where the tail starts. Default: 0.9.")
-    ] = None,
-    loss: Annotated[
-        Loss | None,
-        _option(
-            "NAME",
-            "For numbers: epsilon_insensitive (default), huber, logistic, absolute, squared. For "
-            "classes: hinge (default), logistic (with probabilities), squared_hinge, hard_margin.",
-        ),
-    ] = None,
-    output: Annotated[Path | None, _option("FILE", "Save the model.", "--output", "-o")] = None,
-    report: Annotated[Path | None, _option("FILE", "Write a report, as one HTML page.")] = None,
-    as_json: AsJson = False,
-    tune: Annotated[
-        bool, Option(help="Choose the settings by cross-validation, or by quick default rules.")
-    ] = True,
-    kernel: Annotated[
-        Kernel | None,
-        _option(
-            "NAME",
-            "matern12, matern32, matern52, linear, poly, exp_dot or rbf (tuning may replace rbf).",
-        ),
-    ] = None,
-    width: Annotated[float | None, _option("NUMBER", "Fix the kernel's width.")] = None,
-    lam: Annotated[float | None, _option("NUMBER", "Fix the penalty; more is smoother.")] = None,
-    max_time: Annotated[
-        float | None, _option("SECONDS", "Stop tuning (with --no-tune, fitting) after this long.")
-    ] = None,
-    jobs: Annotated[int | None, _option("NUMBER", "Threads. Default: all cores.")] = None,
-    scheduler: Scheduler = None,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-    sheet: Sheet = None,
+    data: flags.Data,
+    target: flags.Target,
+    features: flags.Features = None,
+    no_features: flags.NoFeatures = False,
+    categorical: flags.Categorical = None,
+    missing: flags.Missing = None,
+    weights: flags.Weights = None,
+    weight_kind: flags.WeightKind = "sampling",
+    family: flags.Family = None,
+    power: flags.Power = None,
+    exposure: flags.Exposure = None,
+    cap: flags.Cap = None,
+    no_interactions: flags.NoInteractions = False,
+    distribution: flags.Distribution = False,
+    limit: flags.Limit = None,
+    deductible: flags.Deductible = None,
+    layer: flags.Layers = None,
+    quantiles: flags.Quantiles = None,
+    tail: flags.Tail = None,
+    threshold_quantile: flags.ThresholdQuantile = None,
+    loss: flags.Loss = None,
+    output: flags.SavedModel = None,
+    report: flags.Report = None,
+    relativities: flags.Relativities = None,
+    as_json: flags.AsJson = False,
+    tune: flags.Tune = True,
+    kernel: flags.Kernel = None,
+    width: flags.Width = None,
+    lam: flags.Lam = None,
+    max_time: flags.MaxTime = None,
+    jobs: flags.Jobs = None,
+    scheduler: flags.Scheduler = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
+    sheet: flags.Sheet = None,
+    last_year: flags.LastYear = None,
 ) -> None:
     """Fit a model to a table, and save it or report on it.
 
-    A target of numbers gets a robust curve, and a target of text gets a classifier.
+    --family fits expected counts or costs, and --distribution all of a loss's distribution.
+    Otherwise numbers get a robust curve through the typical row, and text gets a classifier.
 
     \b
     Examples:
-      tailsvm fit claims.csv --target loss --report claims.html
-      tailsvm fit claims.csv --target loss --quantiles 0.5,0.9,0.99 --output claims.tsvm
-      tailsvm fit claims.csv --target loss --tail 0.99,0.999 --report tail.html
-      tailsvm fit claims.xlsx --target loss --features age,region --weights exposure
-      tailsvm fit claims.csv --target fraud --loss logistic --output fraud.tsvm
+      tailsvm fit policies.csv -t claims --family poisson --exposure years --relativities t.xlsx
+      tailsvm fit policies.csv -t cost --family tweedie --exposure years --cap auto -o costs.tsvm
+      tailsvm fit claims.csv -t loss --distribution --limit limit --layer 500000xs250000
+      tailsvm fit claims.csv -t loss --quantiles 0.5,0.9,0.99 --report claims.html
+      tailsvm fit claims.xlsx -t loss --features age,region --tail 0.99,0.999
+      tailsvm fit claims.csv -t fraud --loss logistic --output fraud.tsvm
     """
     request = FitRequest(
         data=data,
         target=target,
         features=names(features),
+        no_features=no_features,
         categorical=names(categorical),
+        missing=missing or "model",
         weights=weights,
         weight_kind=weight_kind,
-        reading=Reading(encoding, separator, decimal, date_order, sheet),
         quantiles=levels("--quantiles", quantiles),
         loss=loss,
         tail=levels("--tail", tail),
         threshold_quantile=threshold_quantile,
+        family=family,
+        power=power,
+        exposure=exposure,
+        cap=requests.cap(cap),
+        no_interactions=no_interactions,
+        distribution=distribution,
+        limit=limit,
+        deductible=deductible,
+        layer=requests.layers(layer),
         kernel=kernel,
         width=width,
         lam=lam,
-        tune=tune,
         max_time=max_time,
+        no_tune=not tune,
         jobs=jobs,
+        reading=Reading(encoding, separator, decimal, date_order, sheet, last_year),
     )
-    check_files([data], {"--output": output, "--report": report})
+    requests.check_relativities(request, relativities)
+    check_files([data], {"--output": output, "--report": report, "--relativities": relativities})
     from tailsvm._cli.fit import run
 
-    run(request, output, report, as_json, scheduler)
+    run(request, output, report, relativities, as_json, scheduler)
 
 
 @app.command()
 def predict(
-    model: Model,
-    data: Data,
-    output: Annotated[
-        Path | None, _option("FILE", "Write here, not to standard output.", "--output", "-o")
-    ] = None,
-    tail: Annotated[
-        list[str] | None, _option("LEVELS", "For a tail model: other levels than it was given.")
-    ] = None,
-    scheduler: Scheduler = None,
-    as_json: AsJson = False,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-    sheet: Sheet = None,
+    model: flags.Model,
+    data: flags.OptionalData = None,
+    output: flags.Predictions = None,
+    quantiles: flags.Quantiles = None,
+    mean: flags.Mean = False,
+    layer: flags.Layers = None,
+    tail: flags.Tail = None,
+    confidence: flags.Confidence = None,
+    pooled: flags.Pooled = False,
+    exposure: flags.Exposure = None,
+    missing: flags.Missing = None,
+    scheduler: flags.Scheduler = None,
+    as_json: flags.AsJson = False,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
+    sheet: flags.Sheet = None,
+    last_year: flags.LastYear = None,
 ) -> None:
     """Add a model's predictions to a table, as CSV.
 
-    Columns are found by name. A row with an empty cell keeps its place, without a prediction.
+    Columns are found by name. Empty cells and new categories are predicted too, and counted.
 
     \b
     Examples:
-      tailsvm predict claims.tsvm new.csv
-      tailsvm predict claims.tsvm new.xlsx --output predicted.csv
+      tailsvm predict counts.tsvm new.xlsx --confidence 0.9 --output predicted.csv
+      tailsvm predict counts.tsvm quotes.csv --exposure 1
+      tailsvm predict sizes.tsvm new.csv --quantiles 0.5,0.99 --mean --layer 500000xs250000
       tailsvm predict tail.tsvm new.csv --tail 0.995
     """
-    reading = Reading(encoding, separator, decimal, date_order, sheet)
-    tail_levels = levels("--tail", tail)
-    check_files([model, data], {"--output": output})
+    reading = Reading(encoding, separator, decimal, date_order, sheet, last_year)
+    figures = Figures(
+        levels("--tail", tail),
+        levels("--quantiles", quantiles),
+        mean,
+        requests.layers(layer),
+        None if confidence is None else requests.level("--confidence", confidence),
+        pooled,
+    )
+    check_files([model] if data is None else [model, data], {"--output": output})
     from tailsvm._cli.predict import run
+    from tailsvm._cli.saved import open_model
 
-    run(model, data, reading, tail_levels, output, as_json, scheduler)
+    saved = open_model(model, missing, exposure=exposure)
+    run(saved, data, reading, figures, output, as_json, scheduler)
+
+
+@app.command()
+def evaluate(
+    model: flags.Model,
+    data: flags.Data,
+    by: flags.By = None,
+    output: flags.OptionalPage = None,
+    as_json: flags.AsJson = False,
+    target: flags.OtherTarget = None,
+    weights: flags.Weights = None,
+    exposure: flags.Exposure = None,
+    limit: flags.Limit = None,
+    deductible: flags.Deductible = None,
+    missing: flags.Missing = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
+    sheet: flags.Sheet = None,
+    last_year: flags.LastYear = None,
+) -> None:
+    """Check a saved model on other rows, and flag what chance does not explain.
+
+    It gives the loss against a constant, actual against expected, lift, coverage, and the columns
+    that have drifted from training.
+
+    \b
+    Example:
+      tailsvm evaluate counts.tsvm next_year.csv --by region --output check.html
+    """
+    reading = Reading(encoding, separator, decimal, date_order, sheet, last_year)
+    check_files([model, data], {"--output": output})
+    from tailsvm._cli.evaluate import run
+    from tailsvm._cli.saved import open_model
+
+    roles = {"weights": weights, "exposure": exposure, "limit": limit, "deductible": deductible}
+    run(
+        open_model(model, missing, target=target, **roles),
+        data,
+        reading,
+        names(by),
+        output,
+        as_json,
+    )
 
 
 @app.command()
 def report(
-    model: Model,
-    data: Data,
-    output: Annotated[Path, _option("FILE", "The page to write.", "--output", "-o")],
-    target: Annotated[
-        str | None, _option("COLUMN", "The target, for a model from Python.", "--target", "-t")
-    ] = None,
-    weights: Annotated[
-        str | None, _option("COLUMN", "The row weights, for a model from Python.")
-    ] = None,
-    as_json: AsJson = False,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-    sheet: Sheet = None,
+    model: flags.Model,
+    data: flags.Data,
+    output: flags.Page,
+    target: flags.OtherTarget = None,
+    weights: flags.Weights = None,
+    exposure: flags.Exposure = None,
+    limit: flags.Limit = None,
+    deductible: flags.Deductible = None,
+    as_json: flags.AsJson = False,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
+    sheet: flags.Sheet = None,
+    last_year: flags.LastYear = None,
 ) -> None:
     """Describe a saved model in one HTML page, and print its summary.
 
@@ -232,11 +258,13 @@ def report(
     Example:
       tailsvm report claims.tsvm claims.csv --output claims.html
     """
-    reading = Reading(encoding, separator, decimal, date_order, sheet)
+    reading = Reading(encoding, separator, decimal, date_order, sheet, last_year)
     check_files([model, data], {"--output": output})
     from tailsvm._cli.report import run
+    from tailsvm._cli.saved import open_model
 
-    run(model, data, reading, target, weights, output, as_json)
+    roles = {"weights": weights, "exposure": exposure, "limit": limit, "deductible": deductible}
+    run(open_model(model, "as fitted", target=target, **roles), data, reading, output, as_json)
 
 
 @app.command()

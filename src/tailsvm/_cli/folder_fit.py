@@ -3,7 +3,6 @@
 A search cannot run on them, so it runs on a sample, and its choice is then fitted to all rows.
 """
 
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,37 +10,38 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from tailsvm._cli.models import read_table, unfitted_model
 from tailsvm._cli.requests import FitRequest
 from tailsvm._cli.terminal import say
 from tailsvm._estimators.protocol import describe
-from tailsvm._io.tables import Column, Options, Rules, Table, TableError
+from tailsvm._io.tables import Options, Rules, Table, TableError
 from tailsvm._io.tables.distributed import Folder
 from tailsvm._io.tables.limits import count
 from tailsvm._report.case import sample_weight
 from tailsvm._selection.paths import LAM_POWER
 
 
-def fit_folder(
-    request: FitRequest, read: Callable[[Any], Table], unfitted: Callable[[Column], Any]
-) -> tuple[Any, Table, int]:
+def fit_folder(request: FitRequest) -> tuple[Any, Table, int]:
     """The fitted model, the sample as a table, and the number of rows used."""
     folder = Folder(Path(request.data), Options(**asdict(request.reading)))
     drawn = folder.sample()
     say(f"The folder has {count(folder.n_rows, 'row')} in {count(len(folder.parts), 'file')}.")
     say("Its columns, and the figures on the fit, are described from a sample:")
     try:
-        table = read(drawn)
+        table = read_table(request, drawn)
     except TableError as error:
         raise TableError(f"In the sample: {error}") from None
-    rules, rows = table.rules, folder.rows(table.rules)
-    say(f"The fit uses {count(rows.count, 'row')}: all that are complete and have weight.")
-    model = machine = unfitted(rules.target)
-    if request.tune:
+    rows = folder.rows(table.rules)
+    rules = rows.rules
+    say(f"The fit uses {count(rows.count, 'row')}: all that can be used.")
+    model = machine = unfitted_model(request, table)
+    if not request.no_tune:
         say("A search cannot run on distributed rows, so the settings are tuned on the sample.")
         model.fit(table.X, table.y.to_numpy(), sample_weight(table, request.weight_kind))
         if request.lam is None:
             lam = model.best_estimator_.lam_ * (len(table.y) / rows.count) ** LAM_POWER
-            model.best_params_["lam"] = np.asarray(lam).tolist()
+            model.best_params_ = model.best_params_ | {"lam": np.asarray(lam).tolist()}
+            say("More rows need less smoothing, so the penalty is lowered from the sample's.")
         machine = model.best_estimator_ = clone(model.estimator).set_params(**model.best_params_)
         machine.set_params(verbose=model.verbose)
     X, weights = rows.frame[[column.name for column in rules.features]], None

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
+from tailsvm._cli.terminal import say
 from tailsvm._errors import InputError
 from tailsvm._io.atomic import replacing
 from tailsvm._io.text import visible
@@ -72,13 +73,28 @@ def whole_or_nothing(path: Path | None) -> Iterator[BinaryIO]:
         sys.stdout.buffer.flush()
 
 
+def write_page(html: str, path: Path) -> None:
+    """Write a page whole, and say so."""
+    with replacing(path) as file:
+        file.write(html.encode(errors="replace"))
+    say(f"Wrote the report to {path}.")
+
+
+def table_name(data: str) -> str:
+    """What a page calls its table. Folders are left out, since a page travels."""
+    return "standard input" if data == "-" else Path(data).name
+
+
 def print_json(facts: Mapping[str, Any]) -> None:
+    """Print one object, in ASCII."""
     print(json.dumps(_plain(facts), indent=2, allow_nan=False))
 
 
 def _plain(value: Any) -> Any:
     """JSON has no infinity and no NaN; they become null."""
-    if hasattr(value, "tolist"):
+    import numpy as np
+
+    if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}

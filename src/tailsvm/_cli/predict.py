@@ -1,6 +1,6 @@
 """`tailsvm predict`: a table's rows with predictions added, worked through in pieces."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -9,95 +9,109 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
+from tailsvm._cli.figures import Predictions, predictions, settled
 from tailsvm._cli.outputs import whole_or_nothing
-from tailsvm._cli.requests import Reading
-from tailsvm._cli.saved import open_model
+from tailsvm._cli.requests import Figures, Reading
+from tailsvm._cli.saved import Novelties, Saved
 from tailsvm._cli.scheduler import connected
-from tailsvm._cli.terminal import say, working
+from tailsvm._cli.terminal import ignoring_column_warnings, say, working
 from tailsvm._errors import InputError
-from tailsvm._io.tables import Options, Piece, read_pieces, write_json, write_predictions
+from tailsvm._io.tables import (
+    Options,
+    Piece,
+    Rules,
+    read_pieces,
+    write_csv,
+    write_json,
+    write_predictions,
+)
 from tailsvm._io.tables.limits import count, listing
-from tailsvm._report import words
-from tailsvm._report.case import machine_of, task_of
+from tailsvm._io.tables.notes import Tally
 
-Predictions = dict[str, Any]
-Results = Iterator[tuple[Piece, Predictions]]
+Results = Iterable[tuple[Piece, Predictions]]
 
 
 def run(
-    model_path: Path,
-    data: str,
+    saved: Saved,
+    data: str | None,
     reading: Reading,
-    tail: tuple[float, ...],
+    asked: Figures,
     output: Path | None,
     as_json: bool,
     scheduler: str | None,
 ) -> None:
-    model, origin = open_model(model_path)
-    if tail and task_of(model) != "tail":
-        raise InputError(f"--tail needs a tail model, and {model_path} was fitted without --tail.")
-    levels = list(tail or origin.tail_levels)
-    if scheduler is not None and not Path(data).is_dir():
-        raise InputError(f"--scheduler needs a folder of Parquet files, and {data} is no folder.")
-    options, work = Options(**asdict(reading)), partial(_predictions_for, model, levels)
-    with connected(scheduler), whole_or_nothing(output) as out:
-        results: Results
-        if scheduler is None:
-            results = ((piece, work(piece)) for piece in read_pieces(data, origin.rules, options))
+    """Write the predictions for a table; or one row, if there is no table or it is pooled."""
+    asked, rules, options = settled(saved, asked), saved.origin.rules, Options(**asdict(reading))
+    if data is None and rules.features:
+        raise InputError(f"The model has features, so give a table: predict {saved.path} TABLE.")
+    if scheduler is not None and (asked.pooled or not Path(data or "-").is_dir()):
+        raise InputError("--scheduler needs a folder of Parquet files, and no --pooled.")
+    work = partial(_predictions_for, saved.model, rules, asked)
+    with connected(scheduler), whole_or_nothing(output) as out, ignoring_column_warnings():
+        if data is None or asked.pooled:
+            X = _all_rows(saved, data, options) if data and rules.features else None
+            _write_row(out, pl.DataFrame(predictions(saved.model, asked, X, None)), as_json)
+        elif scheduler is None:
+            results = ((piece, work(piece)) for piece in read_pieces(data, rules, options))
+            _write_table(out, _watched(saved, results), as_json)
         else:
             from tailsvm._io.tables.distributed import Folder
 
-            results = Folder(Path(data), options).visit(origin.rules, work)
-        (write_json if as_json else _write_csv)(out, _watched(results))
+            _write_table(
+                out, _watched(saved, Folder(Path(data), options).visit(rules, work)), as_json
+            )
     if output is not None:
         say(f"Wrote the predictions to {output}.")
 
 
-def _write_csv(out: BinaryIO, results: Results) -> None:
-    for piece, values in results:
-        write_predictions(out, piece, values)
+def _all_rows(saved: Saved, data: str, options: Options) -> pl.DataFrame:
+    pieces = ((piece, {}) for piece in read_pieces(data, saved.origin.rules, options))
+    X = pl.concat(piece.X for piece, _ in _watched(saved, pieces))
+    if X.is_empty():
+        raise InputError("The table has no rows to pool.")
+    return X
 
 
-def _predictions_for(model: Any, levels: list[float], piece: Piece) -> Predictions:
-    return predictions(model, piece.X, levels)
+def _write_row(out: BinaryIO, row: pl.DataFrame, as_json: bool) -> None:
+    if as_json:
+        out.write(f"{row.write_json()}\n".encode())
+    else:
+        write_csv(out, row)
 
 
-def _watched(results: Results) -> Results:
-    n_rows, incomplete = 0, []
+def _write_table(out: BinaryIO, results: Results, as_json: bool) -> None:
+    if as_json:
+        write_json(out, results)
+    else:
+        for piece, values in results:
+            write_predictions(out, piece, values)
+
+
+def _predictions_for(model: Any, rules: Rules, asked: Figures, piece: Piece) -> Predictions:
+    n_rows = int(piece.complete.sum())
+    if not rules.features:
+        found = predictions(model, asked, None, None)
+        return {name: np.repeat(values, n_rows) for name, values in found.items()}
+    if not n_rows:  # A row of which nothing is known gives the names of the columns.
+        return {name: [] for name in predictions(model, asked, piece.X.clear(1), None)}
+    return predictions(model, asked, piece.X, piece.exposure)
+
+
+def _watched(saved: Saved, results: Results) -> Iterator[tuple[Piece, Predictions]]:
+    """Pass the pieces on, and say at the end what was missing or new in them."""
+    n_rows, incomplete, tally, novelties = 0, [], Tally(), Novelties(saved.model)
     with working() as show:
         for piece, values in results:
             say(*piece.notes)
             n_rows += len(piece.rows)
             incomplete.append(piece.rows.filter(~piece.complete))
+            tally.add(saved.origin.rules.features, piece.X.to_dict())
+            novelties.add(piece.X)
             yield piece, values
             show(f"Predicted {n_rows:,} rows")
+    say(*tally.lines(), *novelties.lines())
     if len(lost := pl.concat(incomplete)):
         say(
             f"No prediction for {len(lost):,} of {count(n_rows, 'row')}, which lack a value that "
             f"the model needs: row {listing(lost.cast(pl.String).to_list())}."
         )
-
-
-def predictions(model: Any, X: pl.DataFrame, levels: list[float]) -> Predictions:
-    """The output's columns by name. `levels` are those of a tail model's risk measures."""
-
-    def columns(method: str, names: list[str], *arguments: Any) -> Predictions:
-        if X.is_empty():
-            return {name: [] for name in names}
-        values = getattr(model, method)(X, *arguments)
-        return dict(zip(names, values.reshape(len(X), -1).T, strict=True))
-
-    task = task_of(model)
-    if task == "quantiles":
-        own = np.atleast_1d(machine_of(model).quantile_).tolist()
-        return columns("predict", [f"quantile_{level}" for level in own])
-    if task == "tail":
-        names = ["median", *(f"value_at_risk_{level}" for level in levels)]
-        found = columns("predict_quantiles", names, [0.5, *levels])
-        names = [f"expected_shortfall_{level}" for level in levels]
-        return found | columns("expected_shortfall", names, levels)
-    found = columns("predict", ["prediction"])
-    if hasattr(model, "predict_proba"):
-        names = [f"probability_{words.label(each)}" for each in model.classes_.tolist()]
-        found |= columns("predict_proba", names)
-    return found

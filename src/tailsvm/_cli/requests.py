@@ -1,13 +1,27 @@
-"""What `fit` was asked for, checked before any file is read."""
+"""What a command was asked for, checked before any file is read."""
 
 import csv
 import math
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from typer import BadParameter
+
+_POWERS = {"poisson": 1.0, "gamma": 2.0, "tweedie": 1.5}
+_FAMILIES = "--family poisson (counts), gamma (sizes) or tweedie (costs with zeros)"
+
+
+class Layer(NamedTuple):
+    """The part of a loss above `attachment`, up to `limit`."""
+
+    limit: float
+    attachment: float
+
+    def __str__(self) -> str:
+        return f"{self.limit:.15g}xs{self.attachment:.15g}"
 
 
 @dataclass(frozen=True)
@@ -19,61 +33,111 @@ class Reading:
     decimal: str | None = None
     date_order: str | None = None
     sheet: str | None = None
+    last_year: int | None = None
+
+
+@dataclass(frozen=True)
+class Figures:
+    """The flags of `predict` that ask for more than a model's usual columns."""
+
+    tail: tuple[float, ...] = ()
+    quantiles: tuple[float, ...] = ()
+    mean: bool = False
+    layer: tuple[Layer, ...] = ()
+    confidence: float | None = None
+    pooled: bool = False
 
 
 @dataclass(frozen=True)
 class FitRequest:
+    """The flags of `fit` that decide the model. A field has its flag's name and default."""
+
     data: str
     target: str
-    features: tuple[str, ...]
-    categorical: tuple[str, ...]
-    weights: str | None
-    weight_kind: Literal["repeats", "sampling"]
-    reading: Reading
-    quantiles: tuple[float, ...]
-    loss: str | None
-    tail: tuple[float, ...]
-    threshold_quantile: float | None
-    kernel: str | None
-    width: float | None
-    lam: float | None
-    tune: bool
-    max_time: float | None
-    jobs: int | None
+    features: tuple[str, ...] = ()
+    no_features: bool = False
+    categorical: tuple[str, ...] = ()
+    missing: str = "model"
+    weights: str | None = None
+    weight_kind: Literal["repeats", "sampling"] = "sampling"
+    quantiles: tuple[float, ...] = ()
+    loss: str | None = None
+    tail: tuple[float, ...] = ()
+    threshold_quantile: float | None = None
+    family: str | None = None
+    power: float | None = None
+    exposure: str | None = None
+    cap: float | str | None = None
+    no_interactions: bool = False
+    distribution: bool = False
+    limit: str | None = None
+    deductible: str | None = None
+    layer: tuple[Layer, ...] = ()
+    kernel: str | None = None
+    width: float | None = None
+    lam: float | None = None
+    max_time: float | None = None
+    no_tune: bool = False
+    jobs: int | None = None
+    reading: Reading = field(default_factory=Reading)
 
     def __post_init__(self) -> None:
-        given = [f"--{name}" for name in ("quantiles", "loss", "tail") if getattr(self, name)]
-        if len(given) > 1:
+        levels = () if self.distribution else ("quantiles", "tail")
+        if len(given := self.given("family", "distribution", *levels, "loss")) > 1:
             raise BadParameter(f"{' and '.join(given)} ask for different models; give one of them.")
-        if self.threshold_quantile is not None:
-            if not self.tail:
-                raise BadParameter("--threshold-quantile needs --tail.")
-            if not 0.5 < self.threshold_quantile < 1:
-                raise BadParameter("--threshold-quantile must lie between 0.5 and 1, like 0.9.")
+        if len(given := self.given("features", "no_features")) > 1:
+            raise BadParameter(f"Give {' or '.join(given)}, not both.")
+        needs = [
+            (["power"], self.family == "tweedie", "--family tweedie"),
+            (["exposure", "cap", "no_interactions"], self.family, _FAMILIES),
+            (["limit", "deductible", "layer", "no_features"], self.distribution, "--distribution"),
+            (["threshold_quantile"], self.tail or self.distribution, "--tail or --distribution"),
+        ]
+        for names, is_met, needed in needs:
+            for name in () if is_met else self.given(*names):
+                raise BadParameter(f"{name} needs {needed}.")
+        if self.threshold_quantile is not None and not 0.5 < self.threshold_quantile < 1:
+            raise BadParameter("--threshold-quantile must lie between 0.5 and 1, like 0.9.")
+        if self.power is not None and not 1 <= self.power <= 2:
+            raise BadParameter(f"--power must lie between 1 and 2, like 1.5, not {self.power:g}.")
         for name in ("width", "lam", "max_time", "jobs"):
-            value = getattr(self, name)
+            value = vars(self)[name]
             if value is not None and not 0 < value < math.inf:
-                raise BadParameter(f"{_flag(name)} must be a positive number, not {value:g}.")
+                raise BadParameter(f"{flag(name)} must be a positive number, not {value:g}.")
+
+    def given(self, *names: str) -> list[str]:
+        """The flags of those of these fields that are not at their defaults."""
+        defaults = {each.name: each.default for each in fields(self)}
+        return [flag(name) for name in names if vars(self)[name] != defaults[name]]
+
+    @property
+    def tweedie_power(self) -> float:
+        """The power that `--family` stands for."""
+        return self.power or _POWERS[self.family or "tweedie"]
 
     def command(self) -> tuple[str, ...]:
         """The words that give the same model again. Folders are left out: a report travels."""
-        values = {name: getattr(self, name) for name in _REPRODUCING} | vars(self.reading)
-        if self.weight_kind == "sampling":
-            del values["weight_kind"]
+        names = [name for name in vars(self) if name not in ("data", "jobs", "reading")]
+        values = {name: vars(self)[name] for name in names if self.given(name)}
         words = ["fit", Path(self.data).name]
-        for name, value in values.items():
-            if value is not None and value != ():
-                words += [_flag(name), _listed(value) if isinstance(value, tuple) else str(value)]
-        return (*words, *([] if self.tune else ["--no-tune"]))
+        for name, value in (values | vars(self.reading)).items():
+            if value is True:
+                words.append(flag(name))
+            elif value is not None:
+                words += [flag(name), _listed(value) if isinstance(value, tuple) else str(value)]
+        return tuple(words)
 
 
-_REPRODUCING = (
-    *("target", "features", "categorical", "weights", "weight_kind", "quantiles", "loss"),
-    *("tail", "threshold_quantile", "kernel", "width", "lam", "max_time"),
-)
+def check_relativities(request: FitRequest, path: Path | None) -> None:
+    """Refuse `--relativities` for a model that has none, or in a format that is not written."""
+    if path is not None and not request.family:
+        raise BadParameter(f"--relativities needs {_FAMILIES}.")
+    if path is not None and path.suffix.lower() not in (".csv", ".xlsx"):
+        raise BadParameter(f"--relativities needs a name that ends in .xlsx or .csv, not {path}.")
 
 
-def _flag(name: str) -> str:
+def flag(name: str) -> str:
+    """A field's flag."""
     return "--" + name.replace("_", "-")
 
 
@@ -89,17 +153,47 @@ def names(lists: Sequence[str] | None) -> tuple[str, ...]:
     return tuple(name.strip() for row in rows for name in row if name.strip())
 
 
+def _number(text: str) -> float:
+    """NaN for what is no number. 99% is 0.99, 250k is 250,000 and 1.5m is 1,500,000."""
+    exponent = {"%": "e-2", "k": "e3", "m": "e6"}.get(text[-1:].lower())
+    try:
+        return float(text[:-1] + exponent if exponent else text)
+    except ValueError:
+        return math.nan
+
+
+def level(flag: str, text: str) -> float:
+    """A probability, as a number or a percentage."""
+    if not 0 < (value := _number(text)) < 1:
+        raise BadParameter(
+            f"{flag} takes levels strictly between 0 and 1, like 0.9 or 90%; got {text!r}."
+        )
+    return value
+
+
 def levels(flag: str, lists: Sequence[str] | None) -> tuple[float, ...]:
+    """Distinct levels between commas."""
+    return tuple(dict.fromkeys(level(flag, text) for text in names(lists) or lists or ()))
+
+
+def layers(lists: Sequence[str] | None) -> tuple[Layer, ...]:
+    """Distinct layers between commas."""
     found = []
     for text in names(lists) or lists or ():
-        try:
-            level = float(text[:-1] + "e-2" if text.endswith("%") else text)
-        except ValueError:
-            level = math.nan
-        if not 0 < level < 1:
+        amounts = list(map(_number, re.split(r"(?i)\s*xs\s*", text)))
+        if len(amounts) != 2 or not (amounts[0] > 0 and 0 <= amounts[1] < math.inf):
             raise BadParameter(
-                f"{flag} takes levels strictly between 0 and 1, like 0.5,0.99 or 50%,99%; "
-                f"got {text!r}."
+                "--layer takes a limit and an attachment without commas, like 500000xs250000, "
+                f"500kxs250k or infxs1m; got {text!r}."
             )
-        found.append(level)
+        found.append(Layer(*amounts))
     return tuple(dict.fromkeys(found))
+
+
+def cap(text: str | None) -> float | str | None:
+    """An amount, or "auto"."""
+    if text is None or text == "auto":
+        return text
+    if not 0 < (amount := _number(text)) < math.inf:
+        raise BadParameter(f"--cap takes a positive amount or auto, like 50000; got {text!r}.")
+    return amount

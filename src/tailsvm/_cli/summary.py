@@ -1,109 +1,224 @@
 """What `fit` prints about a model: lines for a person, or the same facts for a script."""
 
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from tailsvm._cli.figures import distribution_columns
+from tailsvm._cli.requests import Figures, Layer
+from tailsvm._estimators.protocol import describe
 from tailsvm._report import words
+from tailsvm._report.averages import quantile
 from tailsvm._report.case import Case
 from tailsvm.plots._style import percent
 
+_CAUTION = (
+    "Caution",
+    "figures on training rows flatter a model; `tailsvm evaluate` and --report use other rows",
+)
+_LOW_TOTAL = 0.75  # Of the observed total. A lognormal median is this low at a spread of 0.76.
+_CONFIDENCE = 0.9
 
-def facts(case: Case) -> dict[str, Any]:
-    machine, rules = case.machine, case.table.rules
-    found = {
-        "task": case.task,
+
+@dataclass(frozen=True)
+class Summary:
+    """`lines` pair a name with a value, and `notes` go to standard error."""
+
+    title: str
+    lines: list[tuple[str, str]]
+    facts: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        """The title, and the lines in two columns."""
+        width = max(len(name) for name, _ in self.lines)
+        return "\n".join([self.title, *(f"  {name:{width}}  {text}" for name, text in self.lines)])
+
+
+def of(case: Case) -> Summary:
+    """Describe a model that has just been fitted."""
+    kind, rules = describe(case.model).kind, case.table.rules
+    own = _BY_KIND[kind](case)
+    facts = {
+        "task": kind,
         "target": case.target,
         "features": [{"name": column.name, "kind": column.kind} for column in rules.features],
         "weights": rules.weights and rules.weights.name,
+        **{role: column.name for role, column in rules.roles.items()},
         "rows": len(case.y),
-        "tuned": case.is_tuned,
-        "loss": getattr(machine, "loss", "pinball"),
-        "kernel": words.kernel_name(machine.functions_[0].kernel),
+        "measured_on": "training rows",
+    }
+    features = words.joined([column.name for column in rules.features] or ["none"])
+    lines, notes = [("Features", features), *own.lines], own.notes
+    if len(np.unique(case.y)) == 1:
+        notes = [*notes, "Warning: The target has one value only, so there is nothing to learn."]
+    return replace(own, lines=lines, facts=facts | own.facts, notes=notes)
+
+
+def _of_curves(case: Case, lines: list[tuple[str, str]], **facts: Any) -> Summary:
+    about = describe(case.model)
+    machine, settings = about.estimator, about.estimator.get_params()
+    common = {
+        "tuned": about.is_tuned,
+        "loss": settings.get("loss", "pinball"),
+        "kernel": words.kernel_name(about.fitted.kernel),
         "width": machine.width_,
         "lam": np.atleast_1d(machine.lam_),
         "feature_transform": machine.feature_transform,
-        "target_transform": getattr(machine, "target_transform", None),
-        "support_vectors": len(machine.support_) if hasattr(machine, "support_") else None,
+        "target_transform": settings.get("target_transform"),
+        "support_vectors": None if about.fitted.support is None else len(about.fitted.support),
         "duality_gap": machine.duality_gap_,
         "converged": machine.converged_,
     }
-    return found | _OWN_FACTS[case.task](case)
+    return Summary(words.title(case), [*words.settings(case), *lines], common | facts)
 
 
-def _regression(case: Case) -> dict[str, Any]:
-    errors = np.abs(case.y - case.model.predict(case.X))
-    typical = np.quantile(errors, 0.5, weights=case.weights, method="inverted_cdf")
-    return {"epsilon": case.machine.epsilon_, "median_absolute_error": typical}
+def _regression(case: Case) -> Summary:
+    predicted = case.model.predict(case.X)
+    with np.errstate(over="ignore"):
+        error = quantile(np.abs(case.y - predicted), 0.5, case.weights)
+    lines = [("Training error", f"{words.number(error)} at the median row"), _CAUTION]
+    epsilon = describe(case.model).fitted.epsilon
+    found = _of_curves(case, lines, epsilon=epsilon, median_absolute_error=error)
+    return replace(found, notes=_not_a_mean(case, predicted))
 
 
-def _classification(case: Case) -> dict[str, Any]:
-    is_right = case.model.predict(case.X) == case.y
-    return {"classes": case.model.classes_, "accuracy": np.average(is_right, weights=case.weights)}
+def _not_a_mean(case: Case, predicted: Any) -> list[str]:
+    y = case.y
+    with np.errstate(over="ignore"):
+        actual, total = case.weights @ y, case.weights @ predicted
+    if y.min() < 0 or (total >= _LOW_TOTAL * actual and np.mean(y == 0) < 0.5) or not actual:
+        return []
+    is_count = (y == y.round()).all() and np.median(y[y > 0]) < 10
+    family = "poisson" if is_count else "gamma" if y.min() > 0 else "tweedie"
+    return [
+        f"This curve follows the typical row, as a median does: its predictions total "
+        f"{words.number(total)}, against {words.number(actual)} observed. For expected values, "
+        f"which add up, give --family {family}."
+    ]
 
 
-def _quantiles(case: Case) -> dict[str, Any]:
-    is_below = case.y[:, None] <= case.machine.predict(case.X)
-    shares = np.average(is_below, axis=0, weights=case.weights)
-    return {"quantiles": case.machine.quantile_, "share_below": shares}
+def _classification(case: Case) -> Summary:
+    classes = case.model.classes_
+    right = np.average(case.model.predict(case.X) == case.y, weights=case.weights)
+    lines = [
+        ("Classes", words.joined(list(map(words.label, classes)))),
+        ("Training error", f"{words.share(1 - right)} of the rows get another class"),
+    ]
+    return _of_curves(case, [*lines, _CAUTION], classes=classes, accuracy=right)
 
 
-def _tail(case: Case) -> dict[str, Any]:
-    gpd, levels = case.model.gpd_, list(case.origin.tail_levels)
+def _quantiles(case: Case) -> Summary:
+    levels, curves = describe(case.model).levels, case.model.predict(case.X)
+    shares = np.average(case.y[:, None] <= curves, axis=0, weights=case.weights)
+    lines = [
+        (f"{percent(level)} curve", f"{words.share(below)} of the training rows are at or below it")
+        for level, below in zip(levels, shares, strict=True)
+    ]
+    found = _of_curves(case, [*lines, _CAUTION], quantiles=levels, share_below=shares)
+    is_mostly_zero = 0.5 in levels and np.mean(case.y == 0) >= 0.5
+    notes = _not_a_mean(case, curves[:, levels == 0.5][:, 0]) if is_mostly_zero else []
+    return replace(found, notes=notes)
 
-    def typical(values: Any) -> Any:
-        return np.quantile(values, 0.5, axis=0, weights=case.weights, method="inverted_cdf")
 
-    return {
-        "threshold_quantile": case.model.threshold_quantile,
-        "exceedances": gpd.n_exceedances,
-        "shape": gpd.shape,
-        "shape_se": gpd.shape_se,
-        "levels": levels,
-        "median_value_at_risk": typical(case.model.predict_quantiles(case.X, levels)),
-        "median_expected_shortfall": typical(case.model.expected_shortfall(case.X, levels)),
+def _tail(case: Case) -> Summary:
+    model, gpd, levels = case.model, case.model.gpd_, list(case.origin.tail_levels)
+    at_risk, shortfall = (
+        quantile(measure(case.X, levels), 0.5, case.weights)
+        for measure in (model.predict_quantiles, model.expected_shortfall)
+    )
+    shape = f"{gpd.shape:.3f} (standard error {words.number(gpd.shape_se, 2)})"
+    lines = [("Tail shape", f"{shape}, from {words.number(gpd.n_exceedances, 9)} exceedances")]
+    lines += [
+        (
+            f"At {percent(level)}",
+            f"value at risk {words.number(var)}, expected shortfall {words.number(es)} "
+            "(medians over these rows)",
+        )
+        for level, var, es in zip(levels, at_risk, shortfall, strict=True)
+    ]
+    return _of_curves(
+        case,
+        lines,
+        threshold_quantile=model.threshold_quantile,
+        exceedances=gpd.n_exceedances,
+        shape=gpd.shape,
+        shape_se=gpd.shape_se,
+        levels=levels,
+        median_value_at_risk=at_risk,
+        median_expected_shortfall=shortfall,
+    )
+
+
+def _mean(case: Case) -> Summary:
+    model, fitted, options = case.model, describe(case.model).fitted, case.table.fit_options
+    exposure = case.weights @ options.get("exposure", np.ones(len(case.y)))
+    actual, expected = case.weights @ case.y, case.weights @ model.predict(case.X, **options)
+    unit = "row" if case.table.exposure is None else f"unit of {case.table.exposure.name}"
+    ranked = sorted(model.importances_.items(), key=lambda item: -item[1])
+    family = {1: "Poisson", 2: "gamma"}.get(model.power, f"Tweedie, power {model.power:g}")
+    lines = [
+        ("Family", family),
+        ("Average", f"{words.number(actual / exposure)} a {unit}"),
+        ("Total", f"{words.number(actual, 6)} observed, {words.number(expected, 6)} fitted"),
+        (
+            "Most important",
+            words.joined([str(name) for name, size in ranked[:5] if size] or ["none"]),
+        ),
+    ]
+    if model.cap_ is not None:
+        loading = f"what exceeds it comes back as a factor of {model.loading_:.4f}"
+        lines.append(("Cap", f"{words.number(model.cap_, 6)}; {loading}"))
+    verdict = "within" if fitted.is_converged else "short of"
+    lines.append(("Duality gap", f"{fitted.gap:.1e}, {verdict} the tolerance"))
+    facts = {
+        "power": model.power,
+        "actual": actual,
+        "expected": expected,
+        "importances": dict(ranked),
+        "cap": model.cap_,
+        "loading": model.loading_,
+        "duality_gap": fitted.gap,
+        "converged": fitted.is_converged,
     }
+    return Summary(f"Expected {case.target}", lines, facts)
 
 
-_OWN_FACTS = {
+def _distribution(case: Case) -> Summary:
+    table, origin = case.table, case.origin
+    claim = case.model.predict_distribution(table.features)
+    claim = claim if table.features is None else claim.pooled(case.sample_weight)
+    layers = tuple(Layer(*each) for each in origin.layers)
+    asked = Figures(origin.tail_levels, origin.levels or (0.5, 0.99), True, layers, _CONFIDENCE)
+    figures = {name: float(value[0]) for name, value in distribution_columns(claim, asked).items()}
+    lines = [("Figures", f"for a claim drawn from these rows, with {_CONFIDENCE:.0%} intervals")]
+    for name in list(figures)[::3]:
+        value, low, high = (words.number(figures[name + end]) for end in ("", "_lower", "_upper"))
+        lines.append((words.capital(name.replace("_", " ")), f"{value} ({low} to {high})"))
+    n_censored = int(np.sum(table.fit_options.get("censored", 0)))
+    if table.limit is not None:
+        lines.append(("Censored", f"{n_censored:,} of {len(case.y):,} rows reach their limit"))
+    suspects = table.rows.gather(np.asarray(case.model.suspects()["row"], int)).to_list()
+    if suspects:
+        lines.append(
+            ("Suspects", f"too large for the model: row {words.joined(list(map(str, suspects)))}")
+        )
+    facts = {
+        "pooled": figures,
+        "confidence": _CONFIDENCE,
+        "censored": n_censored,
+        "suspects": suspects,
+    }
+    return Summary(f"Distribution of {case.target}", lines, facts)
+
+
+_BY_KIND = {
     "regression": _regression,
     "classification": _classification,
     "quantiles": _quantiles,
     "tail": _tail,
+    "mean": _mean,
+    "distribution": _distribution,
 }
-
-
-def text(case: Case) -> str:
-    features = words.joined([column.name for column in case.table.rules.features])
-    lines = [("Features", features), *words.settings(case), *_results(case)]
-    width = max(len(name) for name, _ in lines)
-    return "\n".join([words.title(case), *(f"  {name:{width}}  {value}" for name, value in lines)])
-
-
-def _results(case: Case) -> list[tuple[str, str]]:
-    own = _OWN_FACTS[case.task](case)
-    if case.task == "regression":
-        return [("Median error", f"{words.number(own['median_absolute_error'])} on these rows")]
-    if case.task == "classification":
-        return [
-            ("Classes", words.joined(list(map(words.label, own["classes"])))),
-            ("Accuracy", f"{words.share(own['accuracy'])} on these rows"),
-        ]
-    if case.task == "quantiles":
-        return [
-            (f"{percent(level)} curve", f"{words.share(below)} of these rows are at or below it")
-            for level, below in zip(own["quantiles"], own["share_below"], strict=True)
-        ]
-    shape = f"{own['shape']:.3f} (standard error {words.number(own['shape_se'], 2)})"
-    measures = zip(own["median_value_at_risk"], own["median_expected_shortfall"], strict=True)
-    return [
-        ("Tail shape", f"{shape}, from {words.number(own['exceedances'], 9)} exceedances"),
-        *(
-            (
-                f"At {percent(level)}",
-                f"value at risk {words.number(var)}, expected shortfall {words.number(es)} "
-                "(medians over these rows)",
-            )
-            for level, (var, es) in zip(own["levels"], measures, strict=True)
-        ),
-    ]

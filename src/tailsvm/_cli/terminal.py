@@ -11,12 +11,19 @@ from tailsvm._errors import InputError
 from tailsvm._io.text import visible
 
 
+def show(result: str) -> None:
+    """Print a result for a person."""
+    print(visible(result))
+
+
 def say(*lines: str) -> None:
+    """Print messages."""
     for line in lines:
         print(visible(line), file=sys.stderr, flush=True)
 
 
 def fail(message: str) -> NoReturn:
+    """Print an error, and exit."""
     say(f"Error: {message}")
     raise SystemExit(1)
 
@@ -50,6 +57,13 @@ def plain_messages() -> Iterator[None]:
             fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
         except MemoryError:
             fail("There is not enough memory. Use fewer rows, features or categories.")
+
+
+def ignoring_column_warnings() -> warnings.catch_warnings:
+    """A model warns at each call; the commands sum the same facts over a file and say them once."""
+    from tailsvm._preparation.encoder import ColumnWarning
+
+    return warnings.catch_warnings(action="ignore", category=ColumnWarning)
 
 
 def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:

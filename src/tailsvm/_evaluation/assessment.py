@@ -133,7 +133,9 @@ class _Sums:
         w, squares = self.weights.values, self.weights.squares
         residual, factor, is_tested = found.residual, 1.0, found.basis != "nothing"
         if found.basis == "totals":
-            factor = max(profiles.dispersion(found, self.weights), profile.dispersion if profile else 0)
+            factor = max(
+                profiles.dispersion(found, self.weights), profile.dispersion if profile else 0
+            )
         elif found.basis == "ranks as in training":  # That share need not hold in every group.
             is_tested = is_whole and profile is not None
             residual = residual - (profile.bias if profile else 0)
@@ -151,7 +153,13 @@ class _Sums:
         p_values = map(normal_p, excess, variance)
         return tuple(
             Group(
-                *(label, int(rows[at]), float(exposure[at]), float(actual[at]), float(expected[at])),
+                *(
+                    label,
+                    int(rows[at]),
+                    float(exposure[at]),
+                    float(actual[at]),
+                    float(expected[at]),
+                ),
                 lower=float(max(1 - reach[at], 0)) if has_range else None,
                 upper=float(1 + reach[at]) if has_range else None,
                 share_above=None if above is None else float(above[at]),
@@ -167,7 +175,9 @@ class _Sums:
         if found.above is None or found.tied is None:
             return ()
         n, worth = float(w.sum()), self.weights.count / self.widening / w.sum()
-        counts = zip(found.levels, (w @ found.above).tolist(), (w @ found.tied).tolist(), strict=True)
+        counts = zip(
+            found.levels, (w @ found.above).tolist(), (w @ found.tied).tolist(), strict=True
+        )
         for level, above, tied in counts:
             p_value = binomial_p(above * worth, (above + tied) * worth, n * worth, 1 - level)
             is_flagged = p_value < ALPHA / len(found.levels)

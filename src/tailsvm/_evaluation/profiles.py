@@ -55,7 +55,7 @@ def profile_of(model: Any, table: Table, weight_kind: str) -> Profile:
     if describe(model).kind in ("mean", "regression"):
         with np.errstate(over="ignore", invalid="ignore"):
             figures = _figures(forecast(model, table), weights)
-    marks = tuple(f"{each:x}" for each in hashes[times == 1][:_MARKED].tolist())
+    marks = tuple(hashes[times == 1][:_MARKED].tolist())
     repeated = float(np.mean(times > 1))
     return Profile(len(table.y), weights.count, tuple(columns), marks, repeated, **figures)
 
@@ -85,7 +85,9 @@ def _as_numbers(values: pl.Series) -> Array:
 
 def _edges(numbers: Array) -> tuple[float, ...]:
     known = numbers[~np.isnan(numbers)]
-    return tuple(np.unique(np.quantile(known, _CUTS, method="lower")).tolist()) if len(known) else ()
+    return (
+        tuple(np.unique(np.quantile(known, _CUTS, method="lower")).tolist()) if len(known) else ()
+    )
 
 
 def _name_hashes(values: pl.Series) -> pl.Series:
@@ -165,8 +167,10 @@ def has_training_rows(profile: Profile, table: Table) -> bool:
     """Whether far more of the marked training rows recur than equal rows would by chance."""
     if not profile.marks:
         return False
-    marks = np.array([int(mark, 16) for mark in profile.marks], np.uint64)
+    marks = np.array(profile.marks, np.uint64)
     recurring = np.isin(marks, _hashes(table)[0]).mean()
     # A row that came once in n rows comes again in m with about this chance (Good and Turing).
     by_chance = 2 * profile.repeated * len(table.y) / profile.rows
-    return bool(recurring > 0.1 + 2 * by_chance or (recurring == 1 and len(table.y) == profile.rows))
+    return bool(
+        recurring > 0.1 + 2 * by_chance or (recurring == 1 and len(table.y) == profile.rows)
+    )

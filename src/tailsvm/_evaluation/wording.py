@@ -132,14 +132,20 @@ def tables(result: Evaluation) -> list[TextTable]:
             "Coverage",
             ["Quantile", "At or below", "Above", "Expected above", "Tied"],
             [
-                [f"{100 * c.level:.10g}%", f"{c.share_below:.2%}", *map(_amount, (c.above, c.expected, c.tied))]
+                [
+                    f"{100 * c.level:.10g}%",
+                    f"{c.share_below:.2%}",
+                    *map(_amount, (c.above, c.expected, c.tied)),
+                ]
                 for c in result.coverage
             ],
             [each.is_flagged for each in result.coverage],
         ),
     ]
     drifted = [each for each in result.drift or () if each.is_flagged][:_MOST_GROUPS]
-    rows = [[f"{d.column}: {d.values}", f"{d.share_in_training:.1%}", f"{d.share:.1%}"] for d in drifted]
+    rows = [
+        [f"{d.column}: {d.values}", f"{d.share_in_training:.1%}", f"{d.share:.1%}"] for d in drifted
+    ]
     found.append(TextTable("Drift", ["Rows with", "In training", "Here"], rows, [True] * len(rows)))
     return [table for table in found[len(result.deciles) == 1 :] if table.rows]
 

@@ -83,5 +83,6 @@ class Tally:
         gaps = _by_column(self._gaps)
         return [
             *[f"Empty cells, which the model takes as missing: {gaps}."] * bool(gaps),
-            *[f"Categories not seen in training, taken as unknown: {listing(new)}."] * bool(new),
+            *[f"Warning: Categories not seen in training count as unknown: {listing(new)}."]
+            * bool(new),
         ]

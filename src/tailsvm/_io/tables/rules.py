@@ -101,8 +101,9 @@ class Rules:
         feature = " The model needs it: rename it in the table, or add it with empty cells."
         flags = {"target": self.target} | self.roles
         found = {c.name: f" If it has another name, give --{f} NAME." for f, c in flags.items()}
-        if self.exposure:
-            found[self.exposure.name] += " For one unit in every row, give --exposure 1."
+        for role, column in self.roles.items():
+            lack = "1 for one unit" if role == "exposure" else "none for no such column"
+            found[column.name] += f" Or give --{role} {lack}."
         return {column.name: feature for column in self.features} | found
 
     def map(self, change: Callable[[Column], Column]) -> "Rules":

@@ -1,0 +1,150 @@
+"""The commands' arguments and flags, with their help."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+
+def _option(metavar: str, text: str, *flags: str) -> Any:
+    return Option(*flags, metavar=metavar, help=text, show_default=False)
+
+
+_TABLE = "A CSV, TSV, Excel or Parquet file, a Parquet folder, or - for standard input."
+Data = Annotated[str, Argument(metavar="TABLE", help=_TABLE)]
+OptionalData = Annotated[
+    str | None, Argument(metavar="TABLE", help=f"{_TABLE} A model without features needs none.")
+]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A file that `tailsvm fit --output` wrote.")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Scheduler = Annotated[
+    str | None, _option("ADDRESS", "A Dask scheduler. A folder's rows are read by its workers.")
+]
+
+# How a table was saved.
+Encoding = Annotated[
+    str | None, _option("NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252.")
+]
+Separator = Annotated[str | None, _option("MARK", "What separates the cells, such as ';' or tab.")]
+Decimal = Annotated[str | None, _option("MARK", "The decimal mark: point or comma.")]
+DateOrder = Annotated[str | None, _option("ORDER", "How dates are written: dmy, mdy or ymd.")]
+Sheet = Annotated[str | None, _option("NAME", "The workbook's sheet, by name or position.")]
+LastYear = Annotated[
+    int | None, _option("YEAR", "The latest year that two digits can stand for, such as 2025.")
+]
+Missing = Annotated[
+    Literal["model", "drop", "error"] | None,
+    _option(
+        "MODE",
+        "A row with an empty feature. model (default): use it. drop: leave it out. error: stop, "
+        "as at a new category.",
+    ),
+]
+
+# Columns.
+Target = Annotated[str, _option("COLUMN", "The column to predict.", "--target", "-t")]
+OtherTarget = Annotated[
+    str | None,
+    _option("COLUMN", "The target, if renamed or for a model from Python.", "--target", "-t"),
+]
+Features = Annotated[
+    list[str] | None, _option("A,B,...", "The columns to predict from. Default: all but IDs.")
+]
+NoFeatures = Annotated[
+    bool, Option("--no-features", help="With --distribution: one distribution for all rows.")
+]
+Categorical = Annotated[
+    list[str] | None, _option("A,B,...", "Columns that are categories, like postcodes.")
+]
+Weights = Annotated[str | None, _option("COLUMN", "A column of row weights.")]
+WeightKind = Annotated[
+    Literal["sampling", "repeats"],
+    _option("KIND", "sampling (default): importance in any unit. repeats: counts of rows."),
+]
+Exposure = Annotated[
+    str | None, _option("COLUMN", "For --family: each row's years at risk, or another measure.")
+]
+Limit = Annotated[
+    str | None, _option("COLUMN", "For --distribution: a loss that reaches this is censored.")
+]
+Deductible = Annotated[
+    str | None, _option("COLUMN", "For --distribution: losses under this were not recorded.")
+]
+By = Annotated[
+    list[str] | None, _option("A,B,...", "Compare actual with expected by these columns too.")
+]
+
+# Models.
+Family = Annotated[
+    Literal["poisson", "gamma", "tweedie"] | None,
+    _option("NAME", "Fit the mean: poisson (counts), gamma (sizes) or tweedie (costs with zeros)."),
+]
+Power = Annotated[float | None, _option("NUMBER", "The Tweedie power, 1 to 2. Default: 1.5.")]
+Cap = Annotated[
+    str | None, _option("AMOUNT", "For --family: spread what exceeds this, or auto, over all rows.")
+]
+NoInteractions = Annotated[
+    bool, Option("--no-interactions", help="For --family: a plain multiplicative tariff.")
+]
+Distribution = Annotated[
+    bool, Option("--distribution", help="Fit the whole distribution: quantiles, mean and layers.")
+]
+Quantiles = Annotated[list[str] | None, _option("LEVELS", "Quantiles, such as 0.5,0.9.")]
+Tail = Annotated[
+    list[str] | None,
+    _option("LEVELS", "Value at risk and expected shortfall there, from a Pareto tail."),
+]
+ThresholdQuantile = Annotated[
+    float | None, _option("LEVEL", "The curve where the tail starts. Default with --tail: 0.9.")
+]
+Loss = Annotated[
+    Literal[
+        "epsilon_insensitive", "huber", "logistic", "absolute", "squared",
+        "hinge", "squared_hinge", "hard_margin",
+    ] | None,
+    _option(
+        "NAME",
+        "For numbers: epsilon_insensitive (default), huber, logistic, absolute, squared. For "
+        "classes: hinge (default), logistic (with probabilities), squared_hinge, hard_margin.",
+    ),
+]  # fmt: skip
+Tune = Annotated[
+    bool, Option(help="Choose the settings by cross-validation, or by quick default rules.")
+]
+Kernel = Annotated[
+    Literal["rbf", "additive", "matern12", "matern32", "matern52", "linear", "poly", "exp_dot"]
+    | None,
+    _option(
+        "NAME",
+        "additive, matern12, matern32, matern52, linear, poly, exp_dot or rbf (tuning may "
+        "replace rbf).",
+    ),
+]
+Width = Annotated[float | None, _option("NUMBER", "Fix the kernel's width.")]
+Lam = Annotated[float | None, _option("NUMBER", "Fix the penalty; more is smoother.")]
+MaxTime = Annotated[
+    float | None, _option("SECONDS", "Stop tuning (with --no-tune, fitting) after this long.")
+]
+Jobs = Annotated[int | None, _option("NUMBER", "Threads. Default: all cores.")]
+
+# Figures.
+Mean = Annotated[bool, Option("--mean", help="A distribution's mean.")]
+Layers = Annotated[
+    list[str] | None, _option("LIMITxsATTACHMENT", "A layer's expected cost, like 500000xs250000.")
+]
+Confidence = Annotated[str | None, _option("LEVEL", "Add an interval to each figure, such as 0.9.")]
+Pooled = Annotated[
+    bool, Option("--pooled", help="One row of figures, for a claim drawn from the table's rows.")
+]
+
+# Files to write.
+SavedModel = Annotated[Path | None, _option("FILE", "Save the model.", "--output", "-o")]
+Report = Annotated[Path | None, _option("FILE", "Write a report, as one HTML page.")]
+Relativities = Annotated[
+    Path | None, _option("FILE", "For --family: write the tariff, as .xlsx or .csv.")
+]
+Predictions = Annotated[
+    Path | None, _option("FILE", "Write here, not to standard output.", "--output", "-o")
+]
+Page = Annotated[Path, _option("FILE", "The page to write.", "--output", "-o")]
+OptionalPage = Annotated[Path | None, _option("FILE", "Write an HTML page too.", "--output", "-o")]

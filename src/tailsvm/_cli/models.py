@@ -1,0 +1,133 @@
+"""From the flags of `fit` to its table, and to the model that is to be fitted."""
+
+import sys
+from dataclasses import asdict
+from typing import Any
+
+import tailsvm
+from tailsvm._cli.requests import FitRequest, flag
+from tailsvm._cli.terminal import say
+from tailsvm._errors import InputError
+from tailsvm._io.tables import Options, Table, read_training
+from tailsvm._io.tables.limits import quote
+
+_CLASS_LOSSES = ("hinge", "squared_hinge", "hard_margin")
+_SETTINGS = ("kernel", "width", "lam")
+
+
+def read_table(request: FitRequest, source: Any) -> Table:
+    """Read the training table, and say how."""
+    # A classifier's loss makes classes of the target, even if they are written as numbers.
+    labels = (request.target,) if request.loss in _CLASS_LOSSES else ()
+    is_pricing = bool(request.family or request.distribution)
+    table = read_training(
+        source,
+        request.target,
+        () if request.no_features else request.features or None,
+        request.weights,
+        request.categorical + labels,
+        Options(**asdict(request.reading)),
+        missing=request.missing,
+        is_pricing=is_pricing,
+        exposure=request.exposure,
+        limit=request.limit,
+        deductible=request.deductible,
+    )
+    say(*table.notes)
+    if table.rules.target.kind == "number" and table.y.alias("").n_unique() == 2 and not is_pricing:
+        say(
+            "The target has only two values, but is fitted as a number. To classify, name it in "
+            "--categorical too."
+        )
+    return table
+
+
+def unfitted_model(request: FitRequest, table: Table) -> Any:
+    """The model that the flags and the target ask for."""
+    _check_target(request, table)
+    if request.family:
+        model = _tweedie(request)
+    elif request.distribution or not table.rules.features:
+        model = _distribution(request, table)
+    else:
+        model = _curves(request, table)
+    return set_everywhere(model, n_jobs=request.jobs)
+
+
+def set_everywhere(model: Any, **settings: Any) -> Any:
+    """Set parameters wherever the model, or an estimator inside it, has them."""
+    names = {name: name.rpartition("__")[2] for name in model.get_params()}
+    return model.set_params(**{n: settings[last] for n, last in names.items() if last in settings})
+
+
+def _check_target(request: FitRequest, table: Table) -> None:
+    name, is_number = quote(table.y.name), table.rules.target.kind == "number"
+    if not table.rules.features and (not is_number or request.family or request.loss):
+        raise InputError(
+            "No column is left to predict from. Name some in --features; a target of numbers "
+            "alone can be fitted with --distribution."
+        )
+    given = request.given("quantiles", "tail", "family", "distribution")
+    if request.loss not in (None, "logistic", *_CLASS_LOSSES):
+        given.append(f"--loss {request.loss}")
+    if given and not is_number:
+        raise InputError(
+            f"{given[0]} needs a target of numbers, but column {name} holds classes. Leave it out "
+            "to classify."
+        )
+    if request.family:
+        y = table.y.to_numpy()
+        for at in ((y < 0) | (y == 0) & (request.tweedie_power == 2)).nonzero()[0].tolist():
+            remedy = "Correct it" if y[at] < 0 else "Give --family tweedie, or remove such rows"
+            raise InputError(
+                f"Column {name}, row {table.rows[at]}: --family {request.family} cannot fit "
+                f"{y[at]:.15g}. {remedy}."
+            )
+
+
+def _settings(request: FitRequest, *names: str) -> dict[str, Any]:
+    return {name: vars(request)[name] for name in names if request.given(name)}
+
+
+def _with_settings(model: Any, request: FitRequest, model_flag: str) -> Any:
+    settings = _settings(request, *_SETTINGS, "max_time", "threshold_quantile")
+    for name in settings.keys() - model.get_params().keys():
+        raise InputError(
+            f"{flag(name)} does not fit {model_flag}, which tunes itself. Leave it out."
+        )
+    model.set_params(**settings)
+    return set_everywhere(model, weight_kind=request.weight_kind, verbose=sys.stderr.isatty())
+
+
+def _tweedie(request: FitRequest) -> Any:
+    model = tailsvm.KernelTweedieRegressor(power=request.tweedie_power, cap=request.cap)
+    if request.no_interactions:
+        model.set_params(interactions=False)
+    return _with_settings(model, request, "--family")
+
+
+def _distribution(request: FitRequest, table: Table) -> Any:
+    if not request.distribution:
+        say("There is no column to predict from, so one distribution is fitted to all rows.")
+    return _with_settings(tailsvm.DistributionRegressor(), request, "a distribution")
+
+
+def _curves(request: FitRequest, table: Table) -> Any:
+    model: Any
+    if table.rules.target.kind != "number":
+        model = tailsvm.RobustSVC(request.loss or "hinge")
+    elif request.quantiles or request.tail:
+        model = tailsvm.KernelQuantileRegressor(list(request.quantiles) or 0.5)
+    else:
+        model = tailsvm.RobustSVR(request.loss or "epsilon_insensitive")
+    model.set_params(**_settings(request, *_SETTINGS))
+    if not request.no_tune:
+        model = tailsvm.SVMSearchCV(model)
+    model.set_params(max_time=request.max_time, verbose=sys.stderr.isatty())
+    if not request.tail:
+        return model
+    tail = tailsvm.ParetoTailRegressor(model, weight_kind=request.weight_kind)
+    tail.set_params(**_settings(request, "threshold_quantile"))
+    if min(request.tail) < min(tail.body_quantiles):
+        tail.set_params(body_quantiles=(min(request.tail), *tail.body_quantiles))
+    return tail
