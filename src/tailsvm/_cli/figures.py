@@ -33,8 +33,8 @@ def settled(saved: Saved, asked: Figures) -> Figures:
         own = tuple(describe(saved.model).levels.tolist())
         for level in sorted(set(asked.quantiles) - set(own)):
             raise InputError(
-                f"{saved.path} has no curve at {level}. Give --quantiles {','.join(map(str, own))}, "
-                "or fit the model with that level, or with --distribution."
+                f"{saved.path} has no curve at {level}. Give --quantiles "
+                f"{','.join(map(str, own))}, or fit the model with that level or --distribution."
             )
         return replace(asked, quantiles=asked.quantiles or own)
     if asked.tail or asked.quantiles or asked.mean or asked.layer:

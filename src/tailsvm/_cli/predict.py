@@ -65,7 +65,7 @@ def run(
 
 
 def _all_rows(saved: Saved, data: str, options: Options) -> pl.DataFrame:
-    pieces = ((piece, {}) for piece in read_pieces(data, saved.origin.rules, options))
+    pieces: Results = ((piece, {}) for piece in read_pieces(data, saved.origin.rules, options))
     X = pl.concat(piece.X for piece, _ in _watched(saved, pieces))
     if X.is_empty():
         raise InputError("The table has no rows to pool.")

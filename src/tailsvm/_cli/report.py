@@ -24,9 +24,9 @@ def run(saved: Saved, data: str, reading: Reading, output: Path, as_json: bool) 
     case = Case(saved.model, table, saved.origin)
     if not case.is_training_table:
         raise InputError(
-            f"{table_name(data)} is not the table that {saved.path} was fitted to: its rows, values "
-            "or weights differ. A report refits the model, so it needs that table. For other rows, "
-            "use `tailsvm evaluate`."
+            f"{table_name(data)} is not the table that {saved.path} was fitted to: its rows, "
+            "values or weights differ. A report refits the model, so it needs that table. For "
+            "other rows, use `tailsvm evaluate`."
         )
     report = write_report(case, data, output)
     if as_json:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from tailsvm._cli.requests import flag
@@ -107,7 +108,8 @@ def _origin_of(about: Description, path: Path) -> Origin:
                 "or padding, which a table does not tell apart. Use it from Python."
             )
     features = tuple(Column(str(c.name), _KINDS[c.kind], c.categories) for c in about.columns)
-    classes = about.classes.tolist() if about.kind == "classification" else [0.0]
+    is_classifier = about.kind == "classification"
+    classes: list[Any] = np.asarray(about.classes).tolist() if is_classifier else [0.0]
     if isinstance(classes[0], str):
         target = Column("", "text", tuple(classes))
     else:

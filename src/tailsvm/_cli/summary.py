@@ -88,7 +88,7 @@ def _regression(case: Case) -> Summary:
 def _not_a_mean(case: Case, predicted: Any) -> list[str]:
     y = case.y
     with np.errstate(over="ignore"):
-        actual, total = case.weights @ y, case.weights @ predicted
+        actual, total = float(case.weights @ y), float(case.weights @ predicted)
     if y.min() < 0 or (total >= _LOW_TOTAL * actual and np.mean(y == 0) < 0.5) or not actual:
         return []
     is_count = (y == y.round()).all() and np.median(y[y > 0]) < 10
@@ -155,7 +155,8 @@ def _tail(case: Case) -> Summary:
 def _mean(case: Case) -> Summary:
     model, fitted, options = case.model, describe(case.model).fitted, case.table.fit_options
     exposure = case.weights @ options.get("exposure", np.ones(len(case.y)))
-    actual, expected = case.weights @ case.y, case.weights @ model.predict(case.X, **options)
+    actual = float(case.weights @ case.y)
+    expected = float(case.weights @ model.predict(case.X, **options))
     unit = "row" if case.table.exposure is None else f"unit of {case.table.exposure.name}"
     ranked = sorted(model.importances_.items(), key=lambda item: -item[1])
     family = {1: "Poisson", 2: "gamma"}.get(model.power, f"Tweedie, power {model.power:g}")

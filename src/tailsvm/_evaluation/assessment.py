@@ -101,8 +101,8 @@ def _values_of(column: pl.Series, weights: Array) -> tuple[Array, list[str]]:
     own = known.rank("dense").to_numpy().astype(int) - 1
     if column.dtype != pl.String and known.n_unique() > _MOST_VALUES:
         own = _bands(own, weights[is_known])
-    ends = pl.DataFrame({"code": own, "value": known}).group_by("code")
-    ends = ends.agg(low=pl.min("value"), high=pl.max("value")).sort("code").select("low", "high")
+    groups = pl.DataFrame({"code": own, "value": known}).group_by("code")
+    ends = groups.agg(low=pl.min("value"), high=pl.max("value")).sort("code").select("low", "high")
     labels = [" to ".join(dict.fromkeys(map(_label, pair))) for pair in ends.iter_rows()]
     codes = np.full(len(column), len(labels))
     codes[is_known] = own

@@ -84,7 +84,7 @@ def _distinct_above(share: float, grid: Grid, index: int, some: pl.Series) -> bo
     """A sample alone would take 100,000 postcodes in a million rows for an ID."""
     if len(some) <= _FEW or some.n_unique() <= share * len(some):
         return False
-    return len(grid.distinct(index)) > share * columns.is_filled(grid.column(index)).sum()
+    return len(grid.distinct(index)) > share * int(columns.is_filled(grid.column(index)).sum())
 
 
 def _whole_numbers(cells: pl.Series) -> pl.Series | None:
