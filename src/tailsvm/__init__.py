@@ -18,10 +18,12 @@ if TYPE_CHECKING:
     from tailsvm._robustness.influence import Influence
     from tailsvm._robustness.theorems import guarantees
     from tailsvm._selection.search import SVMSearchCV
+    from tailsvm.tails._distribution_regressor import DistributionRegressor
     from tailsvm.tails._regressor import ParetoTailRegressor
 
 __all__ = [
     "DataWarning",
+    "DistributionRegressor",
     "Influence",
     "InputError",
     "KernelQuantileRegressor",
@@ -40,6 +42,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "DistributionRegressor": "tails._distribution_regressor",
     "Influence": "_robustness.influence",
     "KernelQuantileRegressor": "_estimators.quantile",
     "ParetoTailRegressor": "tails._regressor",

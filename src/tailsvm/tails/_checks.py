@@ -108,3 +108,14 @@ def check_confidence(confidence: float) -> None:
     """Refuse a confidence that is no probability, such as 95."""
     if not (isinstance(confidence, Real) and 0 < confidence < 1):
         raise InputError(f"confidence must lie strictly between 0 and 1; got {confidence}.")
+
+
+def by_row(amounts: Array, name: str, n_rows: int) -> Array:
+    """Return a matrix with one row or `n_rows`. For a single row, a vector gives the columns."""
+    matrix = amounts if amounts.ndim > 1 else amounts.reshape((1, -1) if n_rows == 1 else (-1, 1))
+    if matrix.ndim > 2 or len(matrix) not in (1, n_rows) or matrix.size == 0:
+        raise InputError(
+            f"{name} must be a number, or have an entry for each of X's {n_rows} rows; got "
+            f"shape {amounts.shape}. For several values at every row, pass [[a, b, ...]]."
+        )
+    return matrix

@@ -72,11 +72,6 @@ class Conditional:
         lowest = np.minimum(self.curves[:, :1], 0)
         return lowest + self.layers(np.array(np.inf), lowest)
 
-    def shortfalls(self, levels: Array) -> Array:
-        """Return the mean of the quantiles above each level."""
-        quantiles = self.quantiles(levels)
-        return quantiles + self.layers(np.array(np.inf), quantiles) / (1 - levels)
-
     def _exceeded_by(self, shares: Array) -> Array:
         """Return the value above which each share lies, before any atom at zero."""
         shares = np.clip(shares, np.finfo(float).tiny, 1)

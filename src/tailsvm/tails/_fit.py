@@ -85,9 +85,10 @@ def fit_gpd(
     --------
     >>> import numpy as np
     >>> losses = 5 * np.random.default_rng(0).pareto(2.5, size=5000)  # The true shape is 0.4.
-    >>> gpd = fit_gpd(np.minimum(losses, 40), threshold=5, censored=losses >= 40)
-    >>> round(gpd.shape, 1)
-    0.4
+    >>> gpd = fit_gpd(np.minimum(losses, 40), threshold=2, censored=losses >= 40)
+    >>> lower, upper = gpd.shape_interval()
+    >>> lower < 0.4 < upper
+    True
     """
     check_choice("method", method, METHODS)
     least = checked_min_shape(min_shape)

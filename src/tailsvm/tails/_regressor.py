@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from tailsvm._errors import InputError
@@ -34,7 +34,9 @@ from tailsvm.tails._checks import (
     read_response,
 )
 from tailsvm.tails._conditional import Conditional
+from tailsvm.tails._curves import at_levels
 from tailsvm.tails._doubts import warn_of
+from tailsvm.tails._measures import shortfalls
 from tailsvm.tails._result import GPDFit, TailWarning, warn_of_no_mean
 from tailsvm.tails._standardised import fit_standard_tail, scale_floor
 
@@ -98,14 +100,14 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         """Fit the curves to an array or a frame, and then the tail to the rows above them."""
         refuse_distributed("ParetoTailRegressor", X, y, sample_weight)
         levels = self._curve_levels()
-        fitter = self._fitter(levels)
+        fitter = at_levels(self.estimator, levels)
         least = checked_min_shape(self.min_shape)
         response = read_response(y, sample_weight, self.weight_kind)
         sample, weights = response.take(response.weights > 0), response.weights
         if self.weight_kind == "sampling":
             weights = weights / sample.weights.mean()
         fitter.fit(X, y, None if sample_weight is None else weights)
-        model = getattr(fitter, "best_estimator_", fitter)
+        model = fitter.best_estimator_ if isinstance(fitter, SVMSearchCV) else fitter
 
         curves = model.predict(X)[weights > 0]
         threshold, distance = curves[:, -1], curves[:, -1] - curves[:, levels.index(0.5)]
@@ -127,18 +129,6 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
             )
         body = checked_levels(np.append(self.body_quantiles, 0.5), "body_quantiles")
         return [*np.unique(body[body < top]).tolist(), float(top)]
-
-    def _fitter(self, levels: list[float]) -> Any:
-        given = SVMSearchCV(KernelQuantileRegressor()) if self.estimator is None else self.estimator
-        is_search = isinstance(given, SVMSearchCV)
-        if not isinstance(getattr(given, "estimator", given), KernelQuantileRegressor):
-            raise InputError(
-                "estimator must be a KernelQuantileRegressor, an SVMSearchCV of one, or None; "
-                f"got {given!r}."
-            )
-        return clone(given).set_params(
-            **{"estimator__quantile" if is_search else "quantile": levels}
-        )
 
     @property
     def n_exceedances_(self) -> float:
@@ -163,7 +153,7 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
 
     def expected_shortfall(self, X: Any, levels: ArrayLike) -> Array:
         """Return the mean beyond each quantile; infinite, with a warning, from shape 1 up."""
-        found = self._at(X).shortfalls(self._covered(levels))
+        (found,) = shortfalls([self._at(X)], self._covered(levels))
         if self.gpd_.shape >= 1:
             warn_of_no_mean("expected shortfall", self.gpd_.shape)
         return like_levels(levels, found)

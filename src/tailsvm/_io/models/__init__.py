@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import describe
-from tailsvm._io.models import additive, archive, estimators, origin, parts, tails
+from tailsvm._io.models import additive, archive, distribution, estimators, origin, parts, tails
 from tailsvm._io.models.origin import Origin
 from tailsvm._io.models.values import Packer, Unpacker, refuse
 from tailsvm._io.tables import conform
@@ -19,7 +19,14 @@ from tailsvm.tails import GPDFit
 
 __all__ = ["ModelFile", "Origin", "load", "read_model", "save", "write_model"]
 
-RECORDS = (*parts.RECORDS, *additive.RECORDS, *estimators.RECORDS, *tails.RECORDS, *origin.RECORDS)
+RECORDS = (
+    *parts.RECORDS,
+    *additive.RECORDS,
+    *estimators.RECORDS,
+    *tails.RECORDS,
+    *distribution.RECORDS,
+    *origin.RECORDS,
+)
 # What constructors raise for values that pass a field's check, but do not go together.
 _MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, RecursionError)
 

@@ -1,5 +1,6 @@
 """The records of tail models."""
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from tailsvm._io.models.estimators import is_fitted_machine, with_attributes
@@ -16,6 +17,7 @@ from tailsvm._io.models.values import (
 )
 from tailsvm.tails import GPDFit
 from tailsvm.tails._regressor import ParetoTailRegressor
+from tailsvm.tails._result import METHODS
 
 RECORDS = (
     Record(
@@ -36,7 +38,14 @@ RECORDS = (
             "weight_kind": is_weight_kind,
             "excesses": floats(1),
             "weights": floats(1),
+            "censored": optional(
+                lambda flags: isinstance(flags, np.ndarray) and flags.dtype == bool
+            ),
+            "entries": optional(floats(1)),
+            "method": METHODS.__contains__,
+            "min_shape": is_finite,
         },
+        added={"censored": None, "entries": None, "method": "likelihood", "min_shape": -1.0},
     ),
     with_attributes(
         "ParetoTailRegressor",

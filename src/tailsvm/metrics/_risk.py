@@ -17,8 +17,6 @@ from tailsvm._preparation.response import checked_weights
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm.losses import Absolute, Loss, Pinball
 
-__all__ = ["shifted_risk", "shifted_risk_scorer"]
-
 
 def shifted_risk(
     y_true: ArrayLike,

@@ -1,0 +1,166 @@
+"""The records of `DistributionRegressor`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from tailsvm._io.models.archive import Damaged
+from tailsvm._io.models.estimators import is_fitted_machine, with_attributes
+from tailsvm._io.models.values import (
+    Record,
+    floats,
+    is_a,
+    is_count,
+    is_finite,
+    is_positive,
+    optional,
+    tuple_of,
+)
+from tailsvm._preparation.encoder import Column, Encoder
+from tailsvm._preparation.scaling import TargetScaling
+from tailsvm._runtime.threads import Resources
+from tailsvm._solvers.additive.design import AdditiveFunction
+from tailsvm._solvers.additive.hessian import Covariance
+from tailsvm.kernels._additive import Additive
+from tailsvm.tails import DistributionRegressor, GPDFit
+from tailsvm.tails._body import Body
+from tailsvm.tails._law import Law
+from tailsvm.tails._location_scale import LEVELS, Curve, LocationScale
+from tailsvm.tails._model import Atom, DistributionModel
+from tailsvm.tails._residuals import Residuals
+from tailsvm.tails._suspects import Suspects
+from tailsvm.tails._tail import Tail, Trend
+from tailsvm.tails._training import Trained
+
+_VECTOR = floats(1)
+
+
+def _is_integers(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "i"
+
+
+def _split_curve(curve: Curve) -> dict[str, Any]:
+    function, errors = curve.function, curve.covariance
+    matrices = dict.fromkeys(["chosen", "dense", "variances"]) if errors is None else vars(errors)
+    return {
+        "kernel": function.kernel,
+        "coef": function.coef,
+        "intercept": function.intercept,
+    } | matrices
+
+
+def _join_curve(
+    kernel: Additive, coef: Any, intercept: float, absorbed: Any, **errors: Any
+) -> Curve:
+    if len(coef) != sum(grid.rank for grid in kernel.grids):
+        raise Damaged("a curve does not match its kernel")
+    covariance = None if errors["dense"] is None else Covariance(**errors)
+    return Curve(AdditiveFunction(kernel, coef, intercept), covariance, absorbed)
+
+
+def _join_model(columns: tuple[Column, ...], **parts: Any) -> DistributionModel:
+    """Arrays that do not fit together fail here, on one row, and not at the first prediction."""
+    model, row = DistributionModel(Encoder(columns), **parts), np.zeros((1, len(columns)))
+    positions = model.positions(row, np.zeros((1, len(LEVELS))), Resources(1))
+    model.law.at(positions).means()
+    return model
+
+
+RECORDS = (
+    Record(
+        "additive_curve",
+        Curve,
+        {
+            "kernel": is_a(Additive),
+            "coef": _VECTOR,
+            "intercept": is_finite,
+            "chosen": optional(_is_integers),
+            "dense": optional(floats(2)),
+            "variances": optional(_VECTOR),
+            "absorbed": optional(_VECTOR),
+        },
+        _split_curve,
+        _join_curve,
+    ),
+    Record(
+        "location_scale",
+        LocationScale,
+        {
+            "target": is_a(TargetScaling),
+            "centre": is_a(Curve),
+            "log_scale": is_a(Curve),
+            "bounds": _VECTOR,
+            "heights": _VECTOR,
+        },
+    ),
+    Record("body", Body, {"models": tuple_of(LocationScale), "shares": floats(2)}),
+    Record(
+        "atom", Atom, {"curve": optional(is_a(Curve)), "constant": is_finite, "error": is_finite}
+    ),
+    Record(
+        "residuals",
+        Residuals,
+        dict.fromkeys(["odds", "knots", "variances"], _VECTOR)
+        | {"first": is_count, "rate": is_positive, "step": is_positive},
+    ),
+    Record(
+        "tail_trend",
+        Trend,
+        {"index": is_count, "bounds": _VECTOR, "slopes": _VECTOR, "covariance": floats(2)},
+    ),
+    Record(
+        "tail",
+        Tail,
+        {
+            "gpd": is_a(GPDFit),
+            "shape": is_finite,
+            "scale": is_positive,
+            "trend": optional(is_a(Trend)),
+        },
+    ),
+    Record(
+        "law",
+        Law,
+        {
+            "target": is_a(TargetScaling),
+            "residuals": is_a(Residuals),
+            "tail": is_a(Tail),
+            "least": optional(is_positive),
+        },
+    ),
+    Record(
+        "distribution",
+        DistributionModel,
+        {
+            "columns": tuple_of(Column),
+            "origin": is_finite,
+            "body": optional(is_a(Body)),
+            "atom": optional(is_a(Atom)),
+            "law": is_a(Law),
+        },
+        lambda model: {"columns": model.encoder.columns},
+        _join_model,
+    ),
+    Record(
+        "suspects",
+        Suspects,
+        {
+            "row": _is_integers,
+            "value": _VECTOR,
+            "probability": _VECTOR,
+            "effect": floats(1, allow_infinite=True),
+        },
+    ),
+    Record(
+        "trained_distribution",
+        Trained,
+        {"model": is_a(DistributionModel), "suspects": is_a(Suspects), "clean_tail": is_a(Tail)},
+    ),
+    with_attributes(
+        "DistributionRegressor",
+        DistributionRegressor,
+        optional(is_a(BaseEstimator)),
+        {"estimator": optional(is_fitted_machine), "model": is_a(Trained)},
+    ),
+)

@@ -1,0 +1,7 @@
+"""Scores and checks of predictions. Each stays finite under heavy tails."""
+
+from tailsvm.metrics._distributions import crps, pit
+from tailsvm.metrics._risk import pinball_losses as pinball_losses
+from tailsvm.metrics._risk import shifted_risk, shifted_risk_scorer
+
+__all__ = ["crps", "pit", "shifted_risk", "shifted_risk_scorer"]

@@ -1,0 +1,106 @@
+"""Fit the residuals and the tail to rows with held-out positions, and weigh up the suspects."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tailsvm._preparation.response import Response
+from tailsvm._preparation.scaling import TargetScaling
+from tailsvm._runtime.arrays import Array
+from tailsvm.tails import _doubts
+from tailsvm.tails._body import Body, Positions
+from tailsvm.tails._law import (
+    Law,
+    excesses_over,
+    implied_shape,
+    standardised,
+    tail_frame,
+    traits_of,
+)
+from tailsvm.tails._mixture import representatives
+from tailsvm.tails._residuals import fit_residuals
+from tailsvm.tails._survival import censored_rows
+from tailsvm.tails._suspects import find_suspects
+from tailsvm.tails._tail import Tail, TailSettings, find_trend, fit_shared_tail, without_trend
+
+# With fewer, the shape's standard error is above a quarter.
+_FEW_EXCEEDANCES = 20
+# So many suspects get a refit each, and the effects of the others are interpolated.
+_MOST_REFITS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class TailRows:
+    """The `excesses` of some `rows`; the `suspects` among them, and the `chances` of those."""
+
+    rows: Array
+    excesses: Response
+    suspects: Array
+    chances: Array
+    settings: TailSettings
+
+
+def fit_law(
+    sample: Response,
+    positions: Positions,
+    body: Body | None,
+    level: float | None,
+    settings: TailSettings,
+) -> tuple[Law, TailRows, list[str]]:
+    """Return the law, the rows of its tail, and every reason to doubt it."""
+    target = TargetScaling() if body is None else body.target
+    residuals, estimated = fit_residuals(standardised(sample, positions, target), level)
+    excesses, rows = excesses_over(sample, positions, residuals, target)
+    if body is not None:
+        settings = replace(settings, prior=implied_shape(positions, residuals, target))
+    # An end must not rule out the largest y for any row whose threshold is above that y's median.
+    top, (threshold, unit) = sample.y.argmax(), tail_frame(positions, residuals, target)
+    is_alike = threshold >= min(target.inverse(positions.centre[top]), threshold[top])
+    with np.errstate(over="ignore"):
+        reach = float(((sample.y[top] - threshold) / unit)[is_alike].max())
+    settings = replace(settings, reach=reach)
+
+    tail, doubts = fit_shared_tail(excesses, settings)
+    suspects, chances = find_suspects(excesses)
+    trusted, traits = np.setdiff1d(np.arange(len(rows)), suspects), traits_of(positions.take(rows))
+    plain = fit_shared_tail(excesses.take(trusted), settings)[0] if len(suspects) else tail
+    if (trend := find_trend(plain, traits[:, trusted])) is not None:
+        excesses = without_trend(excesses, replace(plain, trend=trend), traits)
+        tail, doubts = fit_shared_tail(excesses, settings)
+        tail, (suspects, chances) = replace(tail, trend=trend), find_suspects(excesses)
+
+    exact = excesses.take(~censored_rows(excesses))
+    if exact.count < _FEW_EXCEEDANCES:
+        doubts.append(
+            f"The tail rests on only {exact.count:.3g} uncensored rows, so far quantiles, layers "
+            "and the mean are rough. Read them with their intervals."
+        )
+    law = Law(target, residuals, tail, float(sample.y.min()) if sample.y.min() > 0 else None)
+    found = TailRows(rows, excesses, suspects, residuals.rate * chances, settings)
+    return law, found, doubts + _doubts.of_truncation(estimated)
+
+
+def without_rows(
+    law: Law, found: TailRows, positions: Positions, weights: Array
+) -> tuple[Tail, Array]:
+    """Return the tail without the suspects, and how much each one raises the rows' mean."""
+    if len(found.suspects) == 0:
+        return law.tail, np.empty(0)
+    rows, shares = representatives(positions.centre + positions.upper, weights)
+
+    def refit(left_out: Array) -> Tail:
+        kept = np.setdiff1d(np.arange(len(found.rows)), left_out)
+        tail, _ = fit_shared_tail(found.excesses.take(kept), found.settings)
+        return replace(tail, trend=law.tail.trend)
+
+    def mean(tail: Tail) -> float:
+        return float(shares @ replace(law, tail=tail).at(positions.take(rows)).means()[:, 0])
+
+    clean, whole = refit(found.suspects), mean(law.tail)
+    if np.isinf(whole):
+        return clean, np.full(len(found.suspects), np.inf)
+    sizes = np.log(found.excesses.y[found.suspects])
+    steps = np.linspace(0, len(sizes) - 1, min(len(sizes), _MOST_REFITS)).round().astype(int)
+    chosen = np.argsort(sizes)[steps]
+    effects = [whole - mean(refit(found.suspects[[at]])) for at in chosen]
+    return clean, np.interp(sizes, sizes[chosen], effects)

@@ -1,0 +1,157 @@
+"""Quantile curves that share their rows: a robust centre, plus a scale times a constant.
+
+Every row informs every level, so these beat curves fitted level by level wherever few rows lie
+beyond a level. Both parts are additive fits, tuned by their evidence, on a transformed y.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tailsvm._preparation import statistics
+from tailsvm._preparation.response import Response
+from tailsvm._preparation.scaling import TargetScaling
+from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.threads import Resources
+from tailsvm._solvers.additive.design import AdditiveFunction, Design
+from tailsvm._solvers.additive.evidence import Fit, Grids, Rows
+from tailsvm._solvers.additive.families import Location
+from tailsvm._solvers.additive.hessian import Covariance
+from tailsvm._solvers.additive.learning import learn
+from tailsvm._solvers.additive.proposal import learn_scale
+from tailsvm.tails._exceedances import counts
+
+LEVELS = (0.1, 0.5, 0.9)
+# Under this quantile of positive amounts asinh is a line, so tiny ones cannot dominate a log scale.
+_LINEAR_BELOW = 0.02
+# In spreads. Far beyond any fitted value, and its square is finite.
+_FARTHEST = 1e100
+# Residuals count up to this quantile when transforms are compared, so that no wild row decides.
+_LARGEST_RESIDUAL = 0.99
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """An additive function, with the posterior covariance of its coordinates if that is kept.
+
+    `absorbed` holds the rows' mean features where an error that all rows share is made good by the
+    residuals' distribution, and so is counted there.
+    """
+
+    function: AdditiveFunction
+    covariance: Covariance | None = None
+    absorbed: Array | None = None
+
+    @classmethod
+    def with_errors(cls, fit: Fit, is_relative: bool) -> "Curve":
+        weights = fit.rows.weights
+        absorbed = fit.design.pull(weights / weights.sum()) if is_relative else None
+        return cls(fit.function, fit.covariance(), absorbed)
+
+    def errors(self, X: Array, count: int, seed: int, resources: Resources) -> Array:
+        """Return draws of the function's error, a row for each, in pairs of opposite sign."""
+        assert self.covariance is not None
+        draws = self.covariance.draws(count // 2, np.random.default_rng(seed))
+        design = Design.of(self.function.kernel, X, True, resources)
+        errors = np.array([design.values(draw) for draw in draws])
+        if self.absorbed is not None:
+            errors -= (draws @ self.absorbed)[:, None]
+        return np.concatenate([errors, -errors])
+
+
+@dataclass(frozen=True, eq=False)
+class LocationScale:
+    """At `LEVELS`, the quantiles of `target(y)` are centre + exp(log_scale) · heights.
+
+    `log_scale` sees the centre as one more column, and is held within `bounds`.
+    """
+
+    target: TargetScaling
+    centre: Curve
+    log_scale: Curve
+    bounds: Array
+    heights: Array
+
+    def predict(self, X: Array, resources: Resources) -> Array:
+        """Return the curves in y's units."""
+        centres = self.centre.function(X, resources)
+        return self.curves(centres, self.log_scale.function(_beside(X, centres), resources))
+
+    def curves(self, centres: Array, log_scales: Array) -> Array:
+        scales = np.exp(np.clip(log_scales, *self.bounds))
+        return self.target.inverse(centres[:, None] + scales[:, None] * self.heights)
+
+    def errors(self, X: Array, count: int, resources: Resources) -> tuple[Array, Array]:
+        """Return draws of the centre's error and the log scale's, a row for each draw."""
+        wider = _beside(X, self.centre.function(X, resources))
+        log_scales = np.clip(self.log_scale.function(wider, resources), *self.bounds)
+        # The centre's covariance takes the noise as equal everywhere, and it is not.
+        noise = np.exp(log_scales - self.log_scale.function.intercept)
+        return (
+            noise * self.centre.errors(X, count, 0, resources),
+            self.log_scale.errors(wider, count, 1, resources),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Centre:
+    """A fitted centre, with each row's value when left out, and a cost to rank transforms by."""
+
+    target: TargetScaling
+    fit: Fit
+    left_out: Array
+    residuals: Array
+    cost: float
+
+
+def targets_for(sample: Response) -> list[TargetScaling]:
+    """Return a transform that is like a logarithm, and one that only standardises."""
+    y, weights = sample.y, sample.weights
+    bend = statistics.nonzero_quantile(np.abs(y), weights, _LINEAR_BELOW if y.min() >= 0 else 0.5)
+    bent = TargetScaling(bend)(y)
+    centre, spread = statistics.median(bent, weights), statistics.response_spread(bent, weights)
+    return [TargetScaling(bend, centre, spread), TargetScaling.of(y, weights, True, False)]
+
+
+def grids_of(X: Array, levels: tuple[int, ...], sample: Response, resources: Resources) -> Grids:
+    return Grids(Rows(X, levels, sample.weights, counts(sample)), resources)
+
+
+def fit_centre(grids: Grids, y: Array, target: TargetScaling, interactions: bool = True) -> Centre:
+    """The cost is minus the log-likelihood of y under Laplace noise on the transformed scale."""
+    weights, scaled = grids.rows.weights, np.clip(target(y), -_FARTHEST, _FARTHEST)
+    fit = learn(grids, Location(scaled), interactions)
+    centres = left_out(fit)
+    sizes = np.abs(scaled - centres)
+    cap = statistics.nonzero_quantile(sizes, weights, _LARGEST_RESIDUAL) or 1.0
+    size = np.average(np.minimum(sizes, cap), weights=weights) or 1.0
+    cost = np.log(size) + np.average(np.log(target.slope(scaled)), weights=weights)
+    return Centre(target, fit, centres, scaled - centres, float(cost))
+
+
+def fit_location_scale(
+    centre: Centre, interactions: bool = True, keeps_errors: bool = False
+) -> tuple[LocationScale, Array]:
+    """Return the model, and the curves that each row would have had if left out."""
+    rows, resources = centre.fit.rows, centre.fit.grids.resources
+    # The left-out centre would betray each row's own y, so the scale sees the fitted one.
+    wider = replace(rows, X=_beside(rows.X, centre.fit.t), levels=(*rows.levels, 0))
+    scale = learn_scale(Grids(wider, resources), centre.residuals, interactions)
+    bounds = statistics.quantiles(scale.t, rows.weights, [0.005, 0.995])
+    log_scales = np.clip(left_out(scale), *bounds)
+    heights = statistics.quantiles(centre.residuals / np.exp(log_scales), rows.weights, [*LEVELS])
+    curves = (
+        Curve.with_errors(fit, is_relative=True) if keeps_errors else Curve(fit.function)
+        for fit in (centre.fit, scale)
+    )
+    model = LocationScale(centre.target, next(curves), next(curves), bounds, heights)
+    return model, model.curves(centre.left_out, log_scales)
+
+
+def left_out(fit: Fit) -> Array:
+    """A constant stays as it is, so that tied responses keep tied residuals."""
+    return fit.left_out() if fit.weights else fit.t
+
+
+def _beside(X: Array, column: Array) -> Array:
+    return np.column_stack([X, column])

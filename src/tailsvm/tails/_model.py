@@ -1,0 +1,82 @@
+"""A fitted conditional distribution as one value, and the versions of it that the data allow."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from tailsvm._preparation.encoder import Encoder
+from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.threads import Resources
+from tailsvm.tails._body import Body, Positions
+from tailsvm.tails._conditional import Conditional
+from tailsvm.tails._law import Law
+from tailsvm.tails._location_scale import Curve
+
+# The ends of a 90% interval then err by about a twelfth of its half-width.
+N_DRAWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Atom:
+    """The log odds of a y other than 0: a `curve`, or without X a `constant` with its error."""
+
+    curve: Curve | None
+    constant: float = 0.0
+    error: float = 0.0
+
+    def log_odds(self, X: Array, resources: Resources) -> Array:
+        if self.curve is None:
+            return np.full(len(X), self.constant)
+        return self.curve.function(X, resources)
+
+    def errors(self, X: Array, resources: Resources) -> Array:
+        if self.curve is None:
+            return self.error * _normal_scores(np.random.default_rng(2))[:, None]
+        return self.curve.errors(X, N_DRAWS, 2, resources)
+
+
+@dataclass(frozen=True, eq=False)
+class DistributionModel:
+    """The distribution of y − `origin`. Without X there is no `body`, and every row is alike."""
+
+    encoder: Encoder
+    origin: float
+    body: Body | None
+    atom: Atom | None
+    law: Law
+
+    def positions(self, X: Array, curves: Array, resources: Resources) -> Positions:
+        """Place encoded rows, for which the quantile estimator predicts `curves`."""
+        found = plain_positions(len(X))
+        if self.body is not None:
+            found = self.body.positions(X, curves - self.origin, resources)
+        log_odds = None if self.atom is None else self.atom.log_odds(X, resources)
+        return Positions(found.centre, found.lower, found.upper, log_odds)
+
+    def draws(self, X: Array, at: Positions, resources: Resources) -> Iterator[Conditional]:
+        """Yield the rows' distributions under each draw of the errors, which never change."""
+        by_centre = by_scale = by_odds = np.zeros((N_DRAWS, 1))
+        if self.body is not None:
+            by_centre, by_scale = self.body.models[0].errors(X, N_DRAWS, resources)
+        if self.atom is not None:
+            by_odds = self.atom.errors(X, resources)
+        rng = np.random.default_rng(3)
+        deviates = np.column_stack([_normal_scores(rng) for _ in range(4)])
+        for k in range(N_DRAWS):
+            factor = np.exp(by_scale[k])
+            log_odds = None if at.log_odds is None else at.log_odds + by_odds[k]
+            moved = Positions(
+                at.centre + by_centre[k], at.lower * factor, at.upper * factor, log_odds
+            )
+            yield self.law.redrawn(deviates[k], rng).at(moved)
+
+
+def plain_positions(n_rows: int) -> Positions:
+    """Return positions under which a residual is y itself."""
+    return Positions(np.zeros(n_rows), np.ones(n_rows), np.ones(n_rows))
+
+
+def _normal_scores(rng: np.random.Generator) -> Array:
+    return ndtri((rng.permutation(N_DRAWS) + 0.5) / N_DRAWS)
