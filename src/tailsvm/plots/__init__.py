@@ -1,6 +1,7 @@
 """Plots. A single plot draws on the `ax` that it is given, or on a new figure, and returns it."""
 
 from tailsvm.plots._curves import plot_curves
+from tailsvm.plots._distributions import plot_layer_prices, plot_pit, plot_quantile_fan
 from tailsvm.plots._robustness import (
     plot_bias,
     plot_confidence_band,
@@ -25,7 +26,10 @@ __all__ = [
     "plot_gpd_diagnostics",
     "plot_influence_surface",
     "plot_influential_rows",
+    "plot_layer_prices",
     "plot_mean_excess",
+    "plot_pit",
+    "plot_quantile_fan",
     "plot_shape_by_threshold",
     "plot_tail",
     "plot_tail_qq",
