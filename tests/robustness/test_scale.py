@@ -34,7 +34,7 @@ def stored(monkeypatch, model, X, y):
     with monkeypatch.context() as patch:
         patch.setattr(hessian, "_ALWAYS_DENSE", 10**6)
         influence = Influence(model, X, y)
-        assert isinstance(influence._readings.smoothed.hessian, hessian.Dense)
+        assert isinstance(influence._linearisations.smoothed.hessian, hessian.Dense)
     return influence
 
 
@@ -48,7 +48,7 @@ def test_each_form_of_the_system(monkeypatch, form, n_features, model, has_inter
     points = 1.2 * draw(10, n_features, seed=1)[0]
     expected = answers(stored(monkeypatch, model, X, y), points, [1, -1])
     influence = Influence(model.set_params(max_memory=8e6), X, y)
-    assert type(influence._readings.smoothed.hessian).__name__ == form
+    assert type(influence._linearisations.smoothed.hessian).__name__ == form
     for name, found in answers(influence, points, [1, -1]).items():
         assert found == pytest.approx(expected[name], abs=2e-3 * np.abs(found).max()), name
     assert not influence.rows()["is_estimate"].any()

@@ -13,6 +13,7 @@ from tailsvm._estimators.additive import engine_of
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.problem import Problem, memory_held, range_in_words
 from tailsvm._estimators.settings import is_word
+from tailsvm._estimators.spec import Spec
 from tailsvm._estimators.zeros import zero_ranges
 from tailsvm._preparation import statistics
 from tailsvm._runtime.progress import Update, progress
@@ -72,6 +73,16 @@ def solve(
     )
 
 
+def most_iterations(n_rows: int) -> int:
+    """The default limit, which only a fit that has stalled comes near."""
+    return 10_000 + 2 * n_rows
+
+
+def tol_aimed_at(tol: float, n_rows: int) -> float:
+    """A `tol` looser than the default is taken at its word."""
+    return min(tol, _POLISH) if n_rows <= _SMALL and tol <= Spec.tol else tol
+
+
 def workspace_of(problem: Problem) -> Workspace:
     """The driver for a problem's own rows."""
     rows, resources = problem.rows, problem.spec.resources
@@ -112,12 +123,10 @@ def _solve_all(
     """Solve each function. The smallest λ goes first, since its factor serves all the others."""
     outcomes: dict[int, _Outcome] = {}
     spec, count, n_rows = problem.spec, len(problem.objectives), len(problem.rows.y)
-    most = spec.max_iter or 10_000 + 2 * n_rows
+    most = spec.max_iter or most_iterations(n_rows)
     for index in sorted(range(count), key=lambda i: problem.objectives[i].lam):
         objective, start = problem.objectives[index], starts[index] if starts else None
-        target = aim = spec.tol * objective.spread
-        if n_rows <= _SMALL and spec.tol <= 1e-5:
-            aim = min(target, _POLISH * objective.spread)
+        target, aim = spec.tol * objective.spread, tol_aimed_at(spec.tol, n_rows) * objective.spread
         if problem.is_distributed:  # The workers have the responses, and need just the class.
             y, offset = problem.positives[index] if problem.positives else None, None
         else:

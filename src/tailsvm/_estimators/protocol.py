@@ -5,12 +5,16 @@ no attributes that are not meant for them.
 """
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.spec import Spec
 from tailsvm._preparation.encoder import Column
+from tailsvm._preparation.response import WeightKind
 from tailsvm._runtime.arrays import Array
 from tailsvm.losses import LogisticMargin
 
@@ -21,13 +25,15 @@ ModelKind = Literal["regression", "quantiles", "classification", "mean", "tail",
 class Description:
     """`estimator` is the one that holds the curves, `fitted`: the model itself, or one inside it.
 
-    `tuned` names the parameters that a search chose, and is None without a search.
+    `tuned` names the parameters that a search chose, and is None without a search. If
+    `weight_kind` is "sampling", the curves were fitted to weights scaled to a mean of 1.
     """
 
     kind: ModelKind
     estimator: Any
     fitted: FittedModel
     tuned: tuple[str, ...] | None = None
+    weight_kind: WeightKind = "repeats"
 
     @property
     def is_tuned(self) -> bool:
@@ -73,10 +79,15 @@ AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)
 
 
 def describe(model: Any) -> Description:
+    """scikit-learn's own searches are known by their `best_estimator_`."""
+    if isinstance(model, BaseEstimator) and not isinstance(model, Model):
+        check_is_fitted(model)
+        if "best_estimator_" in vars(model):
+            return replace(describe(model.best_estimator_), tuned=tuple(model.best_params_))
     if isinstance(model, type) or not isinstance(model, Model):
         raise TypeError(
-            "model must be a fitted estimator of tailsvm's, or a search over one; "
-            f"got {type(model).__name__}."
+            "model must be a fitted RobustSVR, KernelQuantileRegressor, RobustSVC or other model "
+            f"of tailsvm's, or a search over one; got {type(model).__name__}."
         )
     return model.__tailsvm_describe__()
 

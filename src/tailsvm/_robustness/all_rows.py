@@ -1,7 +1,7 @@
-"""The influence of all training rows at once, at the price of one solve a reading.
+"""The influence of all training rows at once, at the price of one solve a functional.
 
-A reading is a weighted sum of the fit's values, such as its value at one point. The Hessian is
-symmetric, so if g is the answer to a push by the reading itself, row i's influence on it is
+A functional is a weighted sum of the fit's values, such as its value at one point. The Hessian is
+symmetric, so if g is the change under a push by the functional itself, row i's influence on it is
 
     IF_i = (u_i g(x_i) − Σ_j p_j u_j g(x_j)) / 2λ.
 """
@@ -14,12 +14,13 @@ from tailsvm._runtime.arrays import Array, slices
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._matrix import block
 
-_EXACT_ROWS = 2000  # Up to here every row is a reading; the cost is cubic.
-_PROBES, _REFINED = 64, 32
+_EXACT_ROWS = 2000  # Up to here every row is a functional; the cost is cubic.
+_PROBES = 64  # The root of a sum of so many squares is good to 9%.
+_REFINED = 32  # Leading rows: more than a plot or a table shows.
 
 
 def column_groups(state: Linearised, count: int) -> list[slice]:
-    """Readings that are worked together; a dozen arrays of their size must fit in memory."""
+    """Functionals that are worked together; a dozen arrays of their size must fit in memory."""
     cells = min(state.sample.resources.memory / 200, 2**22)
     return slices(count, min(cells // len(state.sample.y), 256))
 
@@ -35,7 +36,7 @@ def _at_points(state: Linearised, kernel: Kernel, X: Array) -> Blocks:
     sample = state.sample
     for some in column_groups(state, len(X)):
         pushes = np.ascontiguousarray(block(kernel, X[some], sample.X, sample.resources).T)
-        yield some, state.hessian.answer_at_rows(pushes, np.ones(pushes.shape[1]))
+        yield some, state.hessian.change_at_rows(pushes, np.ones(pushes.shape[1]))
 
 
 def _pulls(state: Linearised, hessian: OnFactor) -> Blocks:
@@ -86,23 +87,23 @@ def squares_overall(state: Linearised, weights: Array) -> tuple[Array, Array]:
 
 
 def _by_probes(state: Linearised, weights: Array) -> tuple[Array, Array]:
-    """Readings with random signs estimate each sum without bias. The leading rows are then
+    """Functionals with random signs estimate each sum without bias. The leading rows are then
     worked out exactly, where solves are cheap."""
     sample, hessian, rng = state.sample, state.hessian, np.random.default_rng(0)
     X, u, n = sample.X, state.fit.u, len(weights)
     squares = np.zeros(n)
     for some in column_groups(state, _PROBES):
         signs = rng.choice([-1.0, 1.0], (some.stop - some.start, n)).T
-        readings = np.ascontiguousarray(signs * np.sqrt(weights / _PROBES)[:, None])
-        pushes = sample.products(X, X, readings, hessian.precision)
-        g = _influences(state, hessian.answer_at_rows(pushes, readings.sum(axis=0)))
+        functionals = np.ascontiguousarray(signs * np.sqrt(weights / _PROBES)[:, None])
+        pushes = sample.products(X, X, functionals, hessian.precision)
+        g = _influences(state, hessian.change_at_rows(pushes, functionals.sum(axis=0)))
         squares += np.einsum("ij,ij->i", g, g)
     is_estimate = np.ones(n, bool)
     if hessian.is_rough:
         return squares, is_estimate
     leading = np.argsort(-squares * sample.p**2)[:_REFINED]
     unpushed = state.fit.t - state.fit.function.intercept
-    mean = hessian.answer_at_rows(unpushed[:, None], np.zeros(1))
+    mean = hessian.change_at_rows(unpushed[:, None], np.zeros(1))
     for some, g in _at_points(state, sample.kernel, X[leading]):
         g *= u[leading[some]] / (2 * sample.objective.lam)
         squares[leading[some]] = weights @ (g - mean) ** 2
@@ -115,8 +116,8 @@ def single_points(state: Linearised, X: Array, u: Array) -> tuple[Array, Array]:
     sample, hessian = state.sample, state.firm_hessian()
     kernel, resources = sample.kernel, sample.resources
     sites, site = np.unique(X, axis=0, return_inverse=True)
-    # The IF is a·g + base, where g answers a unit push at x and base answers −f.
-    base = state.answer(*state.push(sample, np.zeros(len(sample.y)))).merged()
+    # The IF is a·g + base, where g is the change under a unit push at x, and base that under −f.
+    base = state.change(*state.push(sample, np.zeros(len(sample.y)))).merged()
     base_at_sites = sample.values(base, sites)
     base_at_centres = sample.values(base, hessian.centres) - base.intercept
     own, square, inner = np.empty((3, len(sites)))

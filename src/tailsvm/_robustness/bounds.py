@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tailsvm._solvers.problem import Objective
 from tailsvm.kernels import Kernel
+from tailsvm.kernels._codes import OnCodes
 from tailsvm.kernels._standard import Lookup
 
 
@@ -22,7 +23,8 @@ class Bounds:
         if isinstance(self.kernel, Lookup):
             failures.append("a precomputed kernel is not known to be bounded")
         elif self.kernel.bound == math.inf:
-            failures.append(f"the kernel {type(self.kernel).__name__} is unbounded")
+            named = self.kernel.kernel if isinstance(self.kernel, OnCodes) else self.kernel
+            failures.append(f"the kernel {type(named).__name__} is unbounded")
         return failures
 
     @property

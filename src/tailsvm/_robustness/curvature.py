@@ -46,7 +46,7 @@ def exact(sample: Sample, fit: Optimum) -> Curvature:
     if not isinstance(loss, BoxLoss):
         return of_loss(sample, fit)
     pieces, ridge = Pieces.of(loss, sample.y, fit.t, u), loss.delta / sample.cost
-    size = float(np.abs(u).max()) if sample.is_hard_margin else sample.size
+    size = float(np.abs(u).max()) if sample.objective.loss.is_hard_margin else sample.size
     is_free = pieces.is_free(u, _AT_END * size)
     at_edge = ~is_free & ((np.abs(pieces.excess) <= fit.tie) | pieces.is_free(u))
     at_edge &= pieces.lower < pieces.upper
@@ -66,7 +66,7 @@ def smoothed(sample: Sample, fit: Fit, variance_weights: Array) -> Curvature:
     loss = sample.objective.loss
     if not isinstance(loss, BoxLoss) or loss.delta > 0:
         return of_loss(sample, fit)
-    p = _not_drawn(sample, loss, fit, sample.p**2 / variance_weights)
+    p = _not_interpolated(sample, loss, fit, sample.p**2 / variance_weights)
     others = np.flatnonzero(p)
     if len(others) < 3:
         doubt = "the fit passes through nearly every row, so the noise cannot be estimated"
@@ -90,17 +90,17 @@ def smoothed(sample: Sample, fit: Fit, variance_weights: Array) -> Curvature:
     return _of_weights(p * curvature / (2 * sample.objective.lam))
 
 
-def _not_drawn(sample: Sample, loss: BoxLoss, fit: Fit, counts: Array) -> Array:
-    """p, less the rows that the fit has drawn onto a kink, where they would overstate the density.
+def _not_interpolated(sample: Sample, loss: BoxLoss, fit: Fit, counts: Array) -> Array:
+    """p, less the rows that the fit has put on a kink, where they would overstate the density.
 
-    A fit with m centres draws at most m + 1 rows. Further rows on the kink are real ties, and so
-    are a row's repeats beyond the usual number.
+    A fit with m centres interpolates at most m + 1 rows. Further rows on the kink are real ties,
+    and so are a row's repeats beyond the usual number.
     """
     pieces, p = Pieces.of(loss, sample.y, fit.t, fit.u), sample.p.copy()
-    drawn = np.flatnonzero(pieces.is_free(fit.u))
-    drawn = drawn[np.argsort(np.abs(pieces.excess[drawn]))[: len(fit.function.coef) + 1]]
-    tied = 1 - np.median(counts) / counts[drawn]
-    p[drawn] *= np.where(tied > 1e-9, tied, 0)
+    met = np.flatnonzero(pieces.is_free(fit.u))
+    met = met[np.argsort(np.abs(pieces.excess[met]))[: fit.function.n_terms + 1]]
+    tied = 1 - np.median(counts) / counts[met]
+    p[met] *= np.where(tied > 1e-9, tied, 0)
     return p
 
 

@@ -5,7 +5,7 @@ touch a kink, and points of Q that lie on one. Their coefficients solve a small 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from tailsvm._robustness.sample import Fit, Function, Points, Sample
 from tailsvm._runtime.arrays import Array
 from tailsvm.kernels._matrix import block
 
-_EDGES_A_ROUND = 100
+_EDGES_A_ROUND = 100  # Few enough for the active-set method, and mostly all there are.
 
 
 class NoDerivativeError(InputError):
@@ -34,7 +34,7 @@ def no_row_holds_the_intercept() -> NoDerivativeError:
 
 @dataclass(frozen=True, eq=False)
 class Linearised:
-    """A fit and its Hessian under one reading of the curvature."""
+    """A fit and its Hessian under one choice of the curvature."""
 
     sample: Sample
     fit: Fit
@@ -67,9 +67,9 @@ class Linearised:
                 'amount however small its weight. Measure that with bias(), or use loss="hinge".'
             )
         alpha, f = points.p * u / (2 * self.sample.objective.lam), self.fit.function
-        return Function(f.centres, -f.coef) + Function(points.X, alpha), float(alpha.sum())
+        return replace(-f, intercept=0.0) + Function(points.X, alpha), float(alpha.sum())
 
-    def answer(self, push: Function, mass: float) -> Function:
+    def change(self, push: Function, mass: float) -> Function:
         hessian = self.hessian
         at_rows = self.sample.values(push, hessian.X)
         scale = float(np.abs(at_rows).max(initial=abs(mass))) or 1.0  # Keeps squares finite.
@@ -88,13 +88,13 @@ class Linearised:
         if self.is_loose:
             return self._on_edges_alone(push, mass, edges)
         if len(edges.X) == 0:
-            return self.answer(push, mass), ""
+            return self.change(push, mass), ""
         return self._one_sided(push, mass, edges)
 
     def _one_sided(self, push: Function, mass: float, edges: Edges) -> tuple[Function, str]:
         """Take in the edges that object to the derivative so far, until none does."""
         sample, tolerance = self.sample, self._tolerance(push)
-        derivative = self.answer(push, mass)
+        derivative = self.change(push, mass)
         first = moves = sample.values(derivative, edges.X)
         chosen = np.empty(0, int)
         while len(chosen) <= sample.dense_rows / 4:
@@ -106,7 +106,7 @@ class Linearised:
             chosen = np.append(chosen, worst[objection[worst] > tolerance])
             some = Edges(*(part[chosen] for part in vars(edges).values()))
             found = _minimum(self._green(some.X), first[chosen], some, None, tolerance)
-            derivative = self.answer(push + Function(some.X, found.s), mass + found.s.sum())
+            derivative = self.change(push + Function(some.X, found.s), mass + found.s.sum())
             moves = sample.values(derivative, edges.X)
             if not found.is_found:
                 break
@@ -126,7 +126,7 @@ class Linearised:
     def _tolerance(self, push: Function) -> float:
         roots = np.sqrt(self.sample.kernel.diagonal(push.centres))
         typical = math.sqrt(self.sample.p @ self.sample.diagonal)
-        return 1e-12 * float(np.abs(push.coef) @ roots) * typical
+        return 1e-12 * float(np.abs(push.coef) @ roots + np.linalg.norm(push.coordinates)) * typical
 
     def _green(self, X: Array) -> Array:
         """How each of these points moves under a unit push at each other."""

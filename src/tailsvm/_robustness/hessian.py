@@ -1,6 +1,6 @@
 """The inverse Hessian, applied through whichever form of the Newton system suits the size.
 
-Push the fit by a function v, with a force `mass` on the intercept. It answers with
+Push the fit by a function v, with a force `mass` on the intercept. It then changes by
 v + Σ_J s_j k(x_j, ·) + b, where s and b solve the system for rhs = −v(x_J) and total = −mass.
 A `Hessian` returns the added part, for many pushes at once: one a column.
 """
@@ -25,11 +25,11 @@ from tailsvm.kernels._matrix import block
 # Relative residuals at which conjugate gradients stop: for a derivative, for sums of squares over
 # all rows, and for those when products are dear. The sums' own errors are several times smaller.
 _EXACT, _FAIR, _ROUGH = 1e-7, 1e-3, 0.25
-_MOST_EXACT = 5000
-_ALWAYS_DENSE = 400
+_MOST_EXACT = 5000  # Rows of J beyond which products count as dear.
+_ALWAYS_DENSE = 400  # Rows of J whose dense system costs less than looking for a factor.
 _FACTOR_GAP = 1e-6  # The factor's error in the inverse Hessian is at most of this relative size.
 _LEAST_RIDGE = 1e-10  # Stands for 0 on a kink, where a form needs 1 / D.
-_MOST_PRODUCTS = 500
+_MOST_PRODUCTS = 500  # Preconditioned steps; tens are usual.
 
 Blocks = Iterator[tuple[slice, Array]]
 
@@ -37,7 +37,7 @@ Blocks = Iterator[tuple[slice, Array]]
 class Hessian(ABC):
     """`centres` are those of the added part. `doubt` is set when a solve falls short.
 
-    If it `is_rough`, `answer_at_rows` is an estimate, good to a few per cent.
+    If it `is_rough`, `change_at_rows` is an estimate, good to a few per cent.
     """
 
     centres: Array
@@ -57,8 +57,8 @@ class Hessian(ABC):
         values += intercept
         return values
 
-    def answer_at_rows(self, pushes: Array, mass: Array) -> Array:
-        """The whole answer at all training rows, in place of the pushes' values there."""
+    def change_at_rows(self, pushes: Array, mass: Array) -> Array:
+        """The whole change at all training rows, in place of the pushes' values there."""
         coef, intercept = self.solve(pushes[self.rows], mass, _ROUGH if self.is_rough else _FAIR)
         others = np.delete(np.arange(len(pushes)), self.rows)
         pushes[others] += self.added(self.sample.X[others], coef, intercept, self.precision)
@@ -160,7 +160,7 @@ class Iterative(Hessian):
         self._dtype, self.doubt = self.precision if accuracy >= _ROUGH else float, ""
 
         def is_done(s: Array, b: Array, residual: Array) -> bool:
-            """The answer at row j is −D_j s_j, and the residual bounds its error."""
+            """The change at row j is −D_j s_j, and the residual bounds its error."""
             if np.all((1 / ridge) @ residual**2 <= accuracy**2 * (ridge @ s**2) + 1e-300):
                 return True
             if next(tries, None) is None:

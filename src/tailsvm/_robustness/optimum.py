@@ -16,8 +16,8 @@ from tailsvm._runtime.arrays import EPS
 from tailsvm.losses import BoxLoss
 
 _TIGHT, _TIGHT_SMOOTH = 1e-11, 1e-14  # At 1e-6 the rows on a kink are often misread.
-_MOST_ROUNDS = 8
-_MANY = 1000
+_MOST_ROUNDS = 8  # Of polishing. From a tight gap, one or two are usual.
+_MANY = 1000  # Rows from which a function is shorter on a factor's pivots.
 
 
 def optimum(sample: Sample, start: Fit) -> Optimum:
@@ -26,7 +26,7 @@ def optimum(sample: Sample, start: Fit) -> Optimum:
     reach = sample.size * float(sample.cost @ np.sqrt(sample.diagonal))
     # A factor's rounding sets a floor some tens of times that of the full kernel.
     gap = max((_TIGHT if is_box else _TIGHT_SMOOTH) * scale, 64 * objective.lam * EPS * reach**2)
-    if sample.is_hard_margin:
+    if sample.objective.loss.is_hard_margin:
         gap = _TIGHT * objective.lam
     fit, reached = sample.solve(min(gap, 1e-6 * scale), start)
     roots = np.sqrt(sample.diagonal)
@@ -58,7 +58,7 @@ def _by_newton(sample: Sample, fit: Fit, gap: float) -> Fit | None:
     fit = fit_of(fit.function)
     for _ in range(2):
         descent = (_of_multipliers(sample, fit, gap) + -fit.function).merged()
-        fit = fit_of((fit.function + state.answer(descent, float(sample.cost @ fit.u))).merged())
+        fit = fit_of((fit.function + state.change(descent, float(sample.cost @ fit.u))).merged())
     return fit
 
 

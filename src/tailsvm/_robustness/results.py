@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from tailsvm._robustness.curve import FittedCurve
 from tailsvm._robustness.sample import Function
-from tailsvm._robustness.subject import Subject
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import serial_blas
 
@@ -18,28 +18,40 @@ class Effect:
     in the solver's units; it leaves out the change of the intercept.
     """
 
-    _subject: Subject
+    _curve: FittedCurve
     _base: Function
     _change: Function
     _is_rate: bool
     _factor: float = 1.0
 
     def __call__(self, X: Any) -> Array:
-        subject, target = self._subject, self._subject.target
-        points = subject.points(X)
+        """Evaluate the change.
+
+        Parameters
+        ----------
+        X : rows like those of training
+
+        Returns
+        -------
+        array
+            One value for each row.
+        """
+        curve, target = self._curve, self._curve.target
+        points = curve.points(X)
         with serial_blas():
-            change = subject.values(self._change, points)
+            change = curve.values(self._change, points)
             if not target.asinh_scale:
                 return self._factor * target.scale * change
-            base = subject.values(self._base, points)
+            base = curve.values(self._base, points)
         if self._is_rate:
             return self._factor * target.slope(base) * change
         return self._factor * (target.inverse(base + change) - target.inverse(base))
 
     @cached_property
     def norm(self) -> float:
+        """The size of the change in the kernel's space."""
         with serial_blas():
-            return self._factor * self._subject.sample.norm(self._change)
+            return self._factor * self._curve.sample.norm(self._change)
 
     def __repr__(self) -> str:
         return f"Effect(norm={self.norm:.6g})"
@@ -57,14 +69,17 @@ class Band(tuple[Array, Array]):
 
     @property
     def lower(self) -> Array:
+        """The lower limit at each point."""
         return self[0]
 
     @property
     def upper(self) -> Array:
+        """The upper limit at each point."""
         return self[1]
 
     @property
     def covers(self) -> str:
+        """What the band means, in words."""
         return (
             f"At each point separately, with about {100 * self.confidence:.10g}% confidence, the "
             "band covers the curve that the whole population would give at this λ and kernel. "

@@ -3,20 +3,24 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from tailsvm._estimators.fitting import most_iterations
+from tailsvm._robustness.features import FiniteRank, Nystroem
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.factor import Factor
-from tailsvm._solvers.problem import Budget, Expansion, Objective
+from tailsvm._solvers.problem import Budget, Expansion, Objective, raised
 from tailsvm._solvers.terms import typical_multiplier
 from tailsvm._solvers.workspace import Start, Workspace
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._evaluation import fill
 from tailsvm.kernels._matrix import apply, starts_a_site
 
-_TILE = 768
+_TILE = 768  # Rows of a square tile that a product takes at once: 5 MB.
+_MOST_DENSE = 5000  # Rows whose Cholesky factor takes about a second.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,24 +34,48 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """Σ_j coef_j k(·, centres_j) + intercept."""
+    """Σ_j coef_j k(·, centres_j) + intercept, and for a `FiniteRank` kernel + zᵀ coordinates."""
 
     centres: Array
     coef: Array
     intercept: float = 0.0
+    coordinates: Any = 0.0
 
     def __add__(self, other: "Function") -> "Function":
-        centres = np.vstack([self.centres, other.centres])
-        return Function(centres, np.append(self.coef, other.coef), self.intercept + other.intercept)
+        return Function(
+            np.vstack([self.centres, other.centres]),
+            np.append(self.coef, other.coef),
+            self.intercept + other.intercept,
+            self.coordinates + other.coordinates,
+        )
 
     def __neg__(self) -> "Function":
-        return Function(self.centres, -self.coef, -self.intercept)
+        return Function(self.centres, -self.coef, -self.intercept, -self.coordinates)
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.coef) + (len(self.coordinates) if np.ndim(self.coordinates) else 0)
 
     def merged(self) -> "Function":
         """One term a centre, so that terms which cancel do so before the kernel rounds them."""
         centres, inverse = np.unique(self.centres, axis=0, return_inverse=True)
         coef = np.bincount(inverse.ravel(), self.coef, len(centres))
-        return Function(centres[coef != 0], coef[coef != 0], self.intercept)
+        return replace(self, centres=centres[coef != 0], coef=coef[coef != 0])
+
+    def all_coordinates(self, kernel: FiniteRank, resources: Resources) -> Array:
+        if len(self.coef) == 0 and np.ndim(self.coordinates):
+            return self.coordinates
+        centres = self.centres if len(self.coef) else np.zeros((1, self.centres.shape[1]))
+        coef = self.coef if len(self.coef) else np.zeros(1)
+        return self.coordinates + kernel.pull(centres, coef, resources)
+
+    def values(self, kernel: Kernel, X: Array, resources: Resources) -> Array:
+        if len(X) == 0:
+            return np.empty(0)
+        if isinstance(kernel, FiniteRank):
+            coordinates = self.all_coordinates(kernel, resources)
+            return kernel.values(X, coordinates, resources) + self.intercept
+        return apply(kernel, X, self.centres, self.coef, resources) + self.intercept
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +103,8 @@ class Sample(Points):
 
     @cached_property
     def workspace(self) -> Workspace:
-        return Workspace(self.kernel, self.X, self.p, self.resources)
+        engine = self.kernel.engine if isinstance(self.kernel, FiniteRank) else "auto"
+        return Workspace(self.kernel, self.X, self.p, self.resources, engine)
 
     @cached_property
     def cost(self) -> Array:
@@ -92,25 +121,24 @@ class Sample(Points):
         return size if size < math.inf else 1.0
 
     @property
-    def is_hard_margin(self) -> bool:
-        loss = self.objective.loss
-        return loss.lipschitz == math.inf and loss.max_curvature == 0
-
-    @property
     def dense_rows(self) -> int:
         """The most rows whose block is stored; it takes a few copies, and cubic time."""
-        return min(int(math.sqrt(self.resources.memory / 48)), 5000)
+        return min(int(math.sqrt(self.resources.memory / 48)), _MOST_DENSE)
 
     def factor(self, gap: float) -> Factor | None:
         """The factor that a fit to this gap would use, if any."""
+        if isinstance(self.kernel, Nystroem):
+            return self.kernel.factor
         return self.workspace.factor(math.sqrt(2 * self.objective.lam * gap) / self.size)
 
     def values(self, function: Function, X: Array) -> Array:
-        values = apply(self.kernel, X, function.centres, function.coef, self.resources)
-        return values + function.intercept
+        return function.values(self.kernel, X, self.resources)
 
     def products(self, X: Array, centres: Array, coef: Array, dtype: type = float) -> Array:
         """k(X, centres) @ coef for many columns, in tiles large enough for BLAS's full speed."""
+        if isinstance(self.kernel, FiniteRank) and len(X) and len(centres):
+            coordinates = self.kernel.pull(centres, coef, self.resources)
+            return self.kernel.values(X, coordinates, self.resources)
         if coef.shape[1] == 1:
             return apply(self.kernel, X, centres, coef[:, 0], self.resources, dtype)[:, None]
         is_new, firsts = starts_a_site(X), np.flatnonzero(starts_a_site(centres))
@@ -133,23 +161,41 @@ class Sample(Points):
     def norm(self, function: Function) -> float:
         """The norm in the kernel's space, which leaves out the intercept."""
         f = function.merged()
+        if isinstance(self.kernel, FiniteRank):
+            return math.hypot(*f.all_coordinates(self.kernel, self.resources))
         if len(f.coef) == 0:
             return 0.0
         largest = float(np.abs(f.coef).max())  # Squares of a far outlier's pull would overflow.
         unit = Function(f.centres, f.coef / largest)
         return largest * math.sqrt(max(float(unit.coef @ self.values(unit, f.centres)), 0))
 
+    def function_of(self, found: Any) -> Function:
+        """One of the solvers' functions as one that can be added to others."""
+        if not isinstance(self.kernel, FiniteRank):
+            return Function(found.centers, found.coef, found.intercept)
+        coordinates = self.kernel.coordinates(found, self.resources)
+        return Function(self.X[:0], np.empty(0), found.intercept, coordinates)
+
     def solve(self, gap: float, start: Fit) -> tuple[Fit, float]:
-        """A fit that aims at this gap, and the part of its gap that is not rounding."""
-        f = start.function
-        first = Expansion(self.kernel, f.centres, f.coef, f.intercept, 0.0)
-        budget = Budget(10_000 + 2 * len(self.y))
-        found = self.workspace.solve(
-            self.y, self.objective, gap, budget, Start(first, start.u, self.objective.lam)
+        """A fit that aims at this gap, and the part of its gap that is not rounding.
+
+        If the objective has no intercept, that of the start is held, as an offset.
+        """
+        f, objective = start.function, self.objective
+        held = 0.0 if objective.has_intercept else f.intercept
+        if isinstance(self.kernel, FiniteRank):
+            coordinates = f.all_coordinates(self.kernel, self.resources)
+            first = self.kernel.function(coordinates, f.intercept - held)
+        else:
+            first = Expansion(self.kernel, f.centres, f.coef, f.intercept - held, 0.0)
+        budget, offset = (
+            Budget(most_iterations(len(self.y))),
+            np.full(len(self.y), held) if held else None,
         )
-        g = found.function
-        fit = Fit(Function(g.centers, g.coef, g.intercept), found.multipliers, found.fitted)
-        return fit, found.gap - found.floor
+        begin = Start(first, start.u, objective.lam)
+        found = self.workspace.solve(self.y, objective, gap, budget, begin, offset)
+        function = self.function_of(raised(found.function, held))
+        return Fit(function, found.multipliers, found.fitted + held), found.gap - found.floor
 
     def with_points(self, points: Points) -> "Sample":
         return replace(self, X=points.X, y=points.y, p=points.p)

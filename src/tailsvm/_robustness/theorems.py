@@ -14,13 +14,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tailsvm._errors import InputError
-from tailsvm._estimators.protocol import describe
+from tailsvm._estimators.protocol import Description, describe, spec_of
 from tailsvm._estimators.settings import is_word
 from tailsvm._robustness.bounds import Bounds
-from tailsvm._robustness.subject import Subject, fitted_estimator, function_index
+from tailsvm._robustness.curve import FittedCurve, function_index
 from tailsvm.losses import Pinball, SmoothLoss
 
 _FREE = "the intercept is free (fit_intercept=False gives the theorem's problem)"
+_CHOSEN = "the centres or the additive kernel came from the data, and the theorem needs them fixed"
 _TUNED = "λ was tuned on the data, and the theorem needs one fixed beforehand"
 
 
@@ -37,6 +38,7 @@ class Guarantee:
 
     @property
     def holds(self) -> bool:
+        """Whether the fit meets every condition."""
         return not self.failures
 
     @property
@@ -80,24 +82,39 @@ def guarantees(
     quantile: float | None = None,
     label: Any = None,
 ) -> Guarantees:
-    """Say which theorems cover a fitted estimator or search. Constants are in the solver's units.
+    """Say which theorems cover a fit. Constants are in the solver's units.
 
-    The training data are optional, and add the bounds on ‖f‖ that depend on them. Of several
-    functions, `quantile` or `label` picks one; otherwise it is the one with the weakest bounds.
+    Parameters
+    ----------
+    model : a fitted estimator, search or tail model
+    X, y, sample_weight : optional
+        Its training data, which add the bounds on ‖f‖ that depend on them.
+    quantile, label : optional
+        The level or class whose function is meant; by default, that with the weakest bounds.
+
+    Returns
+    -------
+    Guarantees
+        Print it, or look up a theorem for its `holds`, `failures` and `constants`.
+
+    Examples
+    --------
+    >>> from tailsvm import RobustSVR, guarantees
+    >>> model = RobustSVR("squared").fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 2.0])
+    >>> guarantees(model)["norm"].failures
+    ('the loss Squared is not Lipschitz',)
     """
-    estimator = fitted_estimator(model)
-    objectives, kernel = describe(model).fitted.objectives, describe(model).fitted.kernel
-    index = int(np.argmax([objective.loss.lipschitz / objective.lam for objective in objectives]))
+    found = describe(model)
+    index = int(np.argmax([each.loss.lipschitz / each.lam for each in found.fitted.objectives]))
     if quantile is not None or label is not None:
-        index = function_index(estimator, quantile, label)
+        index = function_index(found, quantile, label)
     if (X is None) != (y is None):
         raise InputError("Give both X and y, or neither.")
-    subject = None if y is None else Subject(estimator, X, y, sample_weight, index)
-    is_tuned = any(name in ("lam", "C") for name in describe(model).tuned or ())
-    account = _Account(estimator, index, Bounds(objectives[index], kernel), is_tuned)
+    curve = None if y is None else FittedCurve(found, X, y, sample_weight, index)
+    account = _Account(found, index)
     theorems = {
         "existence": account.existence(),
-        "norm": account.norm(subject),
+        "norm": account.norm(curve),
         "consistency": account.consistency(),
         "finite_sample": account.finite_sample(),
         "influence": account.influence(),
@@ -107,22 +124,28 @@ def guarantees(
 
 
 class _Account:
-    def __init__(self, model: Any, index: int, bounds: Bounds, is_tuned: bool) -> None:
-        self.model, self.index, self.bounds, self.is_tuned = model, index, bounds, is_tuned
-        self.objective, self.kernel = bounds.objective, bounds.kernel
+    def __init__(self, model: Description, index: int) -> None:
+        self.model, self.index, self.fitted = model, index, model.fitted
+        self.spec = spec = spec_of(model.estimator)
+        self.objective, self.kernel = model.fitted.objectives[index], model.fitted.kernel
+        self.bounds = bounds = Bounds(self.objective, self.kernel)
+        is_learnt = is_word(spec.kernel, "additive") and spec.has_auto_lam
+        self.is_tuned = is_learnt or any(name in ("lam", "C") for name in model.tuned or ())
+        is_chosen = spec.is_additive or model.fitted.n_centers is not None
+        self.chosen = (_CHOSEN,) * is_chosen
         self.loss, self.lam = self.objective.loss, self.objective.lam
-        self.n = describe(model).fitted.total_weight
+        self.n = model.fitted.total_weight
         self.basic = tuple(bounds.failures)
         self.free = (_FREE,) * self.objective.has_intercept
 
     def setting(self) -> str:
         model, which = self.model, ""
-        if len(model.functions_) > 1:
-            names = model.quantile_ if hasattr(model, "quantile_") else model.classes_
+        if len(self.fitted.functions) > 1:
+            names = model.levels if model.classes is None else model.classes
             which = f", function {names.tolist()[self.index]!r} of {names.tolist()}"
         return (
-            f"{type(model).__name__}{which}: loss {type(self.loss).__name__} with |L|₁ = "
-            f"{self.loss.lipschitz:.4g}, kernel with ‖k‖∞ = {self.kernel.bound:.4g}, "
+            f"{type(model.estimator).__name__}{which}: loss {type(self.loss).__name__} "
+            f"with |L|₁ = {self.loss.lipschitz:.4g}, kernel with ‖k‖∞ = {self.kernel.bound:.4g}, "
             f"{'tuned ' * self.is_tuned}λ = {self.lam:.4g}, n = {self.n:,.10g}. Constants are in "
             "the solver's units, and treat the scaling, kernel and loss as fixed."
         )
@@ -135,11 +158,11 @@ class _Account:
         title = "Existence and uniqueness"
         return Guarantee(title, "Theorems 1.7.5 and 1.7.7", claim, self.basic, note.strip())
 
-    def norm(self, subject: Subject | None) -> Guarantee:
-        constants = {"norm": self.model.functions_[self.index].norm}
+    def norm(self, curve: FittedCurve | None) -> Guarantee:
+        constants = {"norm": self.fitted.functions[self.index].norm}
         note = f"Here ‖f‖ = {constants['norm']:.4g}{', without the intercept' * len(self.free)}."
-        if subject is not None:
-            constants["data_bound"] = limit = _norm_bound_from_data(subject)
+        if curve is not None:
+            constants["data_bound"] = limit = _norm_bound_from_data(curve)
             note += f" On these data λ‖f‖² ≤ min(|L|₁ E|f|, risk of f = 0) gives ‖f‖ ≤ {limit:.4g}."
         norm, largest = self.bounds.norm, self.bounds.norm * self.kernel.bound
         if not self.basic:
@@ -148,15 +171,15 @@ class _Account:
         return Guarantee("Norm bounds", "1.41 and 1.42", claim, self.basic, note, constants)
 
     def consistency(self) -> Guarantee:
-        model, failures, note = self.model, [*self.basic, *self.free], ""
+        spec, failures, note = self.spec, [*self.basic, *self.free, *self.chosen], ""
         if self.kernel.bound < math.inf and not self.kernel.is_dense:
             failures.append("the kernel's space is not known to be dense in L₁")
-        if model.width_ is not None and model.gamma is None and is_word(model.width, "auto"):
+        if self.fitted.width is not None and spec.has_auto_width:
             failures.append('the kernel must be fixed, and width="auto" changes with n')
         if self.is_tuned:
             failures.append(_TUNED)
             note = "Choosing λ on validation data is consistent too, by a different theorem."
-        elif model.C is not None or not is_word(model.lam, "consistent"):
+        elif spec.C is not None or not is_word(spec.lam, "consistent"):
             failures.append('λ follows no schedule with λ → 0 and λ²n → ∞ (lam="consistent" does)')
         claim = "As n grows, the shifted risk tends almost surely to the least possible"
         if isinstance(self.loss, Pinball):
@@ -165,7 +188,7 @@ class _Account:
         return Guarantee("Consistency", source, claim + ".", tuple(failures), note, constants)
 
     def finite_sample(self) -> Guarantee:
-        failures = (*self.basic, *self.free, *(_TUNED,) * self.is_tuned)
+        failures = (*self.basic, *self.free, *self.chosen, *(_TUNED,) * self.is_tuned)
         distance = self.bounds.deviation(self.n, 0.95)
         risk = distance * self.loss.lipschitz * self.kernel.bound
         claim = (
@@ -208,12 +231,12 @@ class _Account:
         return Guarantee("Bias bound", "Theorem 3.4.3", claim, failures, note.strip(), constants)
 
 
-def _norm_bound_from_data(subject: Subject) -> float:
+def _norm_bound_from_data(curve: FittedCurve) -> float:
     """Compare the fit with f = 0 at the same intercept, allowing for the duality gap."""
-    sample, b = subject.sample, subject.function.intercept
-    loss, gap = sample.objective.loss, subject.model.duality_gap_
+    sample, b = curve.sample, curve.function.intercept
+    loss, gap = sample.objective.loss, curve.fitted.gap
     risk = float(sample.p @ loss.value(sample.y, np.full(len(sample.y), b)))
     if loss.lipschitz < math.inf:
-        sizes = np.abs(sample.values(subject.function, sample.X) - b)
+        sizes = np.abs(sample.values(curve.function, sample.X) - b)
         risk = min(risk, loss.lipschitz * float(sample.p @ sizes))
     return math.sqrt((risk + gap) / sample.objective.lam)

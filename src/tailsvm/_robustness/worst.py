@@ -6,12 +6,12 @@ import numpy as np
 
 from tailsvm._robustness import all_rows, refits
 from tailsvm._robustness.derivative import Linearised
-from tailsvm._robustness.readings import Readings
+from tailsvm._robustness.linearisations import Linearisations
 from tailsvm._robustness.sample import Function, Points, Sample
 from tailsvm._runtime.arrays import Array, spread_rows
 
-_SITES = 100
-_FAR = 1e100
+_SITES = 100  # Of each sort; each costs one solve of the Newton system.
+_FAR = 1e100  # In spreads of y. It stands for infinity, and its square is finite.
 
 
 def default_sites(sample: Sample) -> Array:
@@ -39,14 +39,16 @@ def is_unbounded(sample: Sample) -> bool:
     return loss.lipschitz == math.inf and not loss.is_margin
 
 
-def largest_harms(readings: Readings, fractions: Array, sites: Array, hold: bool) -> Array:
+def largest_harms(
+    linearisations: Linearisations, fractions: Array, sites: Array, hold: bool
+) -> Array:
     """For each fraction, the largest change found: in norm, and in y's units."""
     harms = np.zeros((2, len(fractions)))
-    if is_unbounded(readings.sample):
+    if is_unbounded(linearisations.sample):
         return np.where(fractions > 0, math.inf, harms)
-    for point in _suspects(readings.smoothed, sites):
+    for point in _suspects(linearisations.smoothed, sites):
         for i in np.flatnonzero(fractions):
-            harms[:, i] = np.maximum(harms[:, i], _harm(readings, fractions[i], point, hold))
+            harms[:, i] = np.maximum(harms[:, i], _harm(linearisations, fractions[i], point, hold))
     return harms
 
 
@@ -64,8 +66,10 @@ def _suspects(state: Linearised, sites: Array) -> list[Points]:
     return [Points(points.X[[i]], points.y[[i]], np.ones(1)) for i in chosen]
 
 
-def _harm(readings: Readings, fraction: float, point: Points, hold: bool) -> tuple[float, float]:
-    sample, fit, target = readings.sample, readings.optimum, readings.subject.target
+def _harm(
+    linearisations: Linearisations, fraction: float, point: Points, hold: bool
+) -> tuple[float, float]:
+    sample, fit, target = linearisations.sample, linearisations.optimum, linearisations.curve.target
     found = refits.contaminated(sample, fit, fraction, point, hold).function
     X = np.vstack([sample.X, point.X])
     before, after = sample.values(fit.function, X), sample.values(found, X)

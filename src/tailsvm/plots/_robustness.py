@@ -75,11 +75,9 @@ def plot_influence_surface(
     either side. A classifier gets a line for each class.
     """
     X, x, x_name = _in_order(X, column)
-    subject = influence._subject
-    is_classifier = hasattr(subject.model, "classes_")
-    curve = subject.target.inverse(subject.values(subject.function, subject.points(X)))
+    is_classifier, curve = influence.classes is not None, influence.curve(X)
     if y is None:
-        y = subject.model.classes_ if is_classifier else _responses_around(influence, curve)
+        y = influence.classes if is_classifier else _responses_around(influence, curve)
     responses = np.unique(np.asarray(y))
     pairs = _take(X, np.tile(np.arange(len(x)), len(responses))), responses.repeat(len(x))
     effects = influence.points(*pairs, curvature)["effect"].reshape(-1, len(x)) / 100
@@ -153,7 +151,7 @@ def plot_bias(
     """
     from matplotlib.ticker import FuncFormatter
 
-    shares, failures = np.unique(np.asarray(fractions, float)), influence._bound_failures(True)
+    shares, failures = np.unique(np.asarray(fractions, float)), influence.bound_failures(True)
     if len(shares) == 0 or shares[0] <= 0:
         raise InputError(f"fractions must be positive, for a logarithmic axis; got {fractions!r}.")
     hold = not failures
@@ -172,7 +170,7 @@ def plot_bias(
         ax.plot(shares, sharp, color=VERMILION, label="Bound for this contamination")
     measured = "Largest bias found" if y_q is None else "Measured bias"
     ax.plot(shares, biases, "o-", color=BLUE, markersize=4, label=measured)
-    is_held = hold and influence._sample.objective.has_intercept
+    is_held = hold and bool(influence.bound_failures(hold_intercept=False))
     ax.set_title("Bias under contamination" + ", intercept held" * is_held)
     ax.set(xscale="log", xlabel="Share of the data", ylabel="Norm of the change in the fit")
     if biases.min() > 0:
@@ -185,12 +183,12 @@ def plot_bias(
 
 
 def _value_name(influence: Influence, name: str) -> str:
-    return "decision value" if hasattr(influence._subject.model, "classes_") else literal(name)
+    return literal(name) if influence.classes is None else "decision value"
 
 
 def _responses_around(influence: Influence, curve: Array) -> Array:
-    typical = np.quantile(np.abs(influence._subject.residuals()), 0.75, method="lower")
-    reach = 3 * float(typical) or influence._subject.target.scale
+    typical = np.quantile(np.abs(influence.residuals()), 0.75, method="lower")
+    reach = 3 * float(typical) or float(np.ptp(curve)) or float(np.abs(curve).max()) or 1.0
     return np.linspace(curve.min() - reach, curve.max() + reach, _SURFACE_ROWS)
 
 

@@ -94,7 +94,8 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         """A search's choices are not kept, but by default it chooses λ."""
         check_is_fitted(self)
         is_tuned = self.estimator is None or isinstance(self.estimator, SVMSearchCV)
-        return replace(describe(self.estimator_), kind="tail", tuned=("lam",) if is_tuned else None)
+        curves, tuned = describe(self.estimator_), ("lam",) if is_tuned else None
+        return replace(curves, kind="tail", tuned=tuned, weight_kind=self.weight_kind)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the curves to an array or a frame, and then the tail to the rows above them."""

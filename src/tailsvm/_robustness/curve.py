@@ -1,5 +1,6 @@
 """One function of a fitted model with its data, and the way to and from the caller's units."""
 
+import warnings
 from functools import cached_property
 from typing import Any
 
@@ -8,32 +9,37 @@ from numpy.typing import ArrayLike
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.fitted import training_problem
+from tailsvm._estimators.fitting import tol_aimed_at
 from tailsvm._estimators.problem import class_weighted
-from tailsvm._estimators.protocol import describe, spec_of
+from tailsvm._estimators.protocol import Description, spec_of
 from tailsvm._preparation.dataset import read_response
 from tailsvm._preparation.response import checked_weights
+from tailsvm._robustness.features import AdditiveFeatures, Nystroem
 from tailsvm._robustness.sample import Fit, Function, Points, Sample
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
+from tailsvm._solvers.centers import restricted_factor
 from tailsvm.kernels import Kernel
-from tailsvm.kernels._matrix import apply
+from tailsvm.kernels._additive import Additive
+
+_SECOND_TOL = 1e-7  # Of a solve for lost multipliers: tight enough to tell the free rows.
 
 
-def fitted_estimator(model: Any) -> Any:
-    """The estimator itself, or the best one of a search."""
-    return describe(model).estimator
+def function_index(model: Description, quantile: float | None, label: Any) -> int:
+    """The position among the functions of the level or class asked for.
 
-
-def function_index(model: Any, quantile: float | None, label: Any) -> int:
-    """The position in `functions_` of the level or class asked for."""
-    own = "quantile" if hasattr(model, "quantile_") else "label" * hasattr(model, "classes_")
+    A tail model's threshold is its last curve, and the one meant by default.
+    """
+    own = "quantile" if len(model.levels) else "label" * (model.classes is not None)
     for name, value in (("quantile", quantile), ("label", label)):
         if value is not None and name != own:
-            raise InputError(f"{name}={value!r} does not apply to {type(model).__name__}.")
-    wanted = quantile if label is None else label
-    if wanted is None and len(model.functions_) == 1:
-        return 0
-    choices = np.atleast_1d(model.quantile_ if own == "quantile" else model.classes_).tolist()
+            raise InputError(
+                f"{name}={value!r} does not apply to {type(model.estimator).__name__}."
+            )
+    wanted, count = quantile if label is None else label, len(model.fitted.functions)
+    if wanted is None and (count == 1 or model.kind == "tail"):
+        return count - 1
+    choices = (model.levels if model.classes is None else model.classes).tolist()
     if wanted is None:
         raise InputError(f"The model has a function for each of {choices}; pick one with {own}=.")
     if own == "quantile" and isinstance(wanted, float):
@@ -57,31 +63,40 @@ class _Given(Kernel):
         return X[:, Y[:, 0].astype(np.intp)]
 
 
-class Subject:
-    """Per-row arrays of the caller's go by `origin`, each row's place among the merged rows."""
+class FittedCurve:
+    """Per-row arrays of the caller's go by `origin`, each row's place among the merged rows.
+
+    `reader` is the kernel between points to evaluate at and those of the `sample`.
+    """
 
     def __init__(
-        self, model: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, index: int
+        self, model: Description, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, index: int
     ) -> None:
-        self.model, self.index = model, index
-        self.fitted, spec = describe(model).fitted, spec_of(model)
-        problem, self._data = training_problem(spec, self.fitted, X, y, sample_weight)
-        self.problem, weights = problem, class_weighted(spec, self._data)
-        self.origin, rows = problem.rows.origin, problem.rows
-        self.repeats = self._data.response.weights
+        if model.kind in ("mean", "distribution"):
+            raise InputError(
+                f"Influence does not cover a model of the {model.kind}, which has intervals of its "
+                "own. Give it a RobustSVR, RobustSVC, KernelQuantileRegressor or tail model."
+            )
+        if model.weight_kind == "sampling" and sample_weight is not None:
+            given = checked_weights(sample_weight, len(X))
+            sample_weight = given / given[given > 0].mean()
+        self.fitted, self.spec, self.index = model.fitted, spec_of(model.estimator), index
+        self.problem, self._data = training_problem(self.spec, self.fitted, X, y, sample_weight)
+        rows, resources = self.problem.rows, self.spec.resources
+        self.origin, self.repeats = rows.origin, self._data.response.weights
+        weights, self.target = class_weighted(self.spec, self._data), self.problem.units.target
         self.shares = np.where(self.origin >= 0, weights / rows.total, 0)
-        self.target, self.is_precomputed = problem.units.target, self.fitted.is_precomputed
-        self.reader = _Given() if self.is_precomputed else problem.kernel
-        self.sample = Sample(
-            rows.X,
-            problem.responses(index),
-            rows.p,
-            problem.kernel,
-            problem.objectives[index],
-            spec.resources,
-        )
-        f = self.fitted.functions[index]
-        self.function = Function(f.centers, f.coef, f.intercept)
+        kernel, found = self.problem.kernel, self.fitted.functions[index]
+        self.reader = _Given() if self.fitted.is_precomputed else kernel
+        if self.fitted.n_centers is not None:
+            factor = restricted_factor(kernel, found.centers, resources)
+            kernel = Nystroem(factor, kernel)
+            self.reader = Nystroem(factor, self.reader) if self.fitted.is_precomputed else kernel
+        elif isinstance(kernel, Additive):
+            self.reader = kernel = AdditiveFeatures(kernel)
+        y, objective = self.problem.responses(index), self.problem.objectives[index]
+        self.sample = Sample(rows.X, y, rows.p, kernel, objective, resources)
+        self.function = self.sample.function_of(found)
 
     @cached_property
     def fit(self) -> Fit:
@@ -91,7 +106,7 @@ class Subject:
         if len(kept) > self.index and len(kept[self.index]) == len(t):
             return Fit(self.function, kept[self.index], t)
         u = np.nan_to_num(-sample.objective.loss.slopes(sample.y, t)[1], posinf=0, neginf=0)
-        gap = min(self.model.tol, 1e-7) * sample.objective.spread
+        gap = tol_aimed_at(min(self.spec.tol, _SECOND_TOL), len(t)) * sample.objective.spread
         return sample.solve(gap, Fit(self.function, u, t))[0]
 
     def merged(self, values: Array) -> Array:
@@ -114,15 +129,18 @@ class Subject:
     def points(self, X: Any) -> Array:
         """Rows at which to evaluate, as `reader` takes them."""
         refuse_distributed("Influence", X)
-        return self.problem.units.points(self.fitted.encode(X)[0])
+        encoded, remarks = self.fitted.encode(X, self.spec.missing)
+        for remark in remarks:
+            if remark.counts.keys() != {"range"}:  # Far points are what is asked about here.
+                warnings.warn(remark, stacklevel=3)
+        return self.problem.units.points(encoded)
 
     def values(self, function: Function, points: Array) -> Array:
-        centres, coef = function.centres, function.coef
-        return apply(self.reader, points, centres, coef, self.sample.resources) + function.intercept
+        return function.values(self.reader, points, self.sample.resources)
 
     def new_points(self, X: Any) -> Array:
         """Rows that are to join the training data."""
-        if self.is_precomputed:
+        if self.fitted.is_precomputed:
             raise InputError(
                 "A precomputed kernel gives no values between new points, so they cannot "
                 "contaminate the fit. rows(), without() and confidence_band() still apply."

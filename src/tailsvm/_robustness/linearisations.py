@@ -1,4 +1,4 @@
-"""The three readings of a fit's curvature, each worked out when first asked for."""
+"""A fit linearised under each choice of its curvature, each worked out when first asked for."""
 
 import warnings
 from dataclasses import replace
@@ -9,11 +9,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from tailsvm._estimators.settings import check_choice
 from tailsvm._robustness import all_rows, curvature
+from tailsvm._robustness.curve import FittedCurve
 from tailsvm._robustness.derivative import Linearised
 from tailsvm._robustness.optimum import optimum
 from tailsvm._robustness.pieces import TIE, Pieces
 from tailsvm._robustness.sample import Function, Optimum, Points
-from tailsvm._robustness.subject import Subject
 from tailsvm._runtime.arrays import Array
 from tailsvm.losses import BoxLoss
 
@@ -27,26 +27,31 @@ def warn_of(*doubts: str) -> None:
         )
 
 
-class Readings:
+def _key(points: Points, row: int) -> tuple[float, ...]:
+    """A row's values, with gaps that equal each other."""
+    return (*np.fmin(points.X[row], np.inf), points.y[row])
+
+
+class Linearisations:
     """`variance_weights` are those of the merged rows' squared influences in a variance."""
 
-    def __init__(self, subject: Subject, variance_weights: Array) -> None:
-        self.subject, self.sample = subject, subject.sample
+    def __init__(self, curve: FittedCurve, variance_weights: Array) -> None:
+        self.curve, self.sample = curve, curve.sample
         self.variance_weights = variance_weights
 
     @cached_property
     def optimum(self) -> Optimum:
-        return optimum(self.sample, self.subject.fit)
+        return optimum(self.sample, self.curve.fit)
 
     @cached_property
     def exact(self) -> Linearised:
-        reading = replace(curvature.exact(self.sample, self.optimum), doubt=self.optimum.doubt)
-        return Linearised.of(self.sample, self.optimum, reading)
+        found = replace(curvature.exact(self.sample, self.optimum), doubt=self.optimum.doubt)
+        return Linearised.of(self.sample, self.optimum, found)
 
     @cached_property
     def smoothed(self) -> Linearised:
-        """Smoothing forgives a loose gap, so this reading needs no second solve."""
-        sample, fit = self.sample, self.subject.fit
+        """Smoothing forgives a loose gap, so this one needs no second solve."""
+        sample, fit = self.sample, self.curve.fit
         return Linearised.of(sample, fit, curvature.smoothed(sample, fit, self.variance_weights))
 
     @cached_property
@@ -62,7 +67,9 @@ class Readings:
 
     def named(self, name: str) -> Linearised:
         check_choice("curvature", name, ("exact", "smoothed", "zero"))
-        return getattr(self, name)
+        if name == "exact":
+            return self.exact
+        return self.smoothed if name == "smoothed" else self.zero
 
     def derivative(self, state: Linearised, points: Points) -> Function:
         function, doubt = state.derivative(points, *self.multipliers(state, points))
@@ -94,18 +101,18 @@ class Readings:
         low, high = -loss.slopes(points.y, t + tie)[1], -loss.slopes(points.y, t - tie)[0]
         if state is vars(self).get("exact"):
             # A point that the caller put on the model's own curve is meant to be on the kink.
-            t = sample.values(self.subject.function, points.X)
+            t = sample.values(self.curve.function, points.X)
             ends = -loss.slopes(points.y, t + tie)[1], -loss.slopes(points.y, t - tie)[0]
             low, high = np.where(ends[0] < ends[1], ends, (low, high))
             return low, high
         # A training row on a kink pulls as it does in the fit; another point, as little as it can.
         u, rows = np.clip(0, low, high), self._on_kink(state)
         for i in range(len(u)) if rows else ():
-            u[i] = rows.get((*points.X[i], points.y[i]), u[i])
+            u[i] = rows.get(_key(points, i), u[i])
         return u, u
 
     def _on_kink(self, state: Linearised) -> dict[tuple[float, ...], float]:
         sample, fit, loss = self.sample, state.fit, self.sample.objective.loss
         assert isinstance(loss, BoxLoss)
         rows = np.flatnonzero(Pieces.of(loss, sample.y, fit.t, fit.u).is_free(fit.u))
-        return {(*sample.X[i], sample.y[i]): fit.u[i] for i in rows}
+        return {_key(sample, i): fit.u[i] for i in rows}
