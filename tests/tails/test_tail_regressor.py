@@ -59,6 +59,7 @@ def test_the_default_estimator_tunes_itself():
     assert np.abs(np.log(far / (scale(POINTS) * noise.ppf(0.99)))).mean() < 0.25
 
 
+@pytest.mark.filterwarnings("ignore:Column 0 holds a value far outside")
 def test_quantiles_are_continuous_and_ordered_across_the_threshold(model):
     X = np.linspace(-3, 4, 50)[:, None]
     quantiles = model.predict_quantiles(X, np.linspace(0.1, 0.9999, 500))
@@ -190,3 +191,19 @@ def test_an_end_below_a_seen_claim_is_announced_and_min_shape_lifts_it():
     assert ended.exceedance_probability(X, y.max()).min() == 0
     endless = ParetoTailRegressor(curves, min_shape=0).fit(X, y)
     assert endless.exceedance_probability(X, y.max()).min() > 0
+
+
+@pytest.mark.slow
+def test_intervals_with_the_training_data_include_the_curves_error():
+    points, covered = np.array([[0.02], [0.5], [0.98]]), []
+    truth = (1 + points[:, 0]) * stats.expon.ppf(0.95)
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(size=(500, 1))
+        y = (1 + X[:, 0]) * rng.exponential(size=500)
+        curves = KernelQuantileRegressor(width=0.3, lam=1e-4)
+        model = ParetoTailRegressor(curves, body_quantiles=[], min_shape=0).fit(X, y)
+        ends = [model.quantile_interval(points, 0.95, 0.9, training=t) for t in (None, (X, y))]
+        covered.append([(lower < truth) & (truth < upper) for lower, upper in ends])
+    without, with_curves = np.mean(covered, axis=(0, 2))
+    assert without < 0.6 < 0.8 < with_curves

@@ -21,12 +21,14 @@ from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import Description, describe
 from tailsvm._estimators.quantile import KernelQuantileRegressor
 from tailsvm._preparation.response import WeightKind
+from tailsvm._robustness.influence import Influence
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm._selection.search import SVMSearchCV
 from tailsvm.metrics import shifted_risk
 from tailsvm.tails._backtest import Backtest, count_exceedances
 from tailsvm.tails._checks import (
+    by_row,
     checked_amounts,
     checked_levels,
     checked_min_shape,
@@ -38,7 +40,7 @@ from tailsvm.tails._curves import at_levels
 from tailsvm.tails._doubts import warn_of
 from tailsvm.tails._measures import shortfalls
 from tailsvm.tails._result import GPDFit, TailWarning, warn_of_no_mean
-from tailsvm.tails._standardised import fit_standard_tail, scale_floor
+from tailsvm.tails._standardised import fit_standard_tail, scale_floor, with_curve_errors
 
 
 class ParetoTailRegressor(RegressorMixin, BaseEstimator):
@@ -68,6 +70,17 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         The tail of the standardised excesses, with its errors; its threshold is 0.
     n_exceedances_ : float
         How many observations the tail rests on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(1000, 1))
+    >>> y = (1 + 3 * X[:, 0]) * rng.pareto(2.5, size=1000)
+    >>> model = ParetoTailRegressor(KernelQuantileRegressor(kernel="linear")).fit(X, y)
+    >>> small, large = model.predict_quantiles([[0.1], [0.9]], 0.999)
+    >>> bool(small < large)
+    True
     """
 
     def __init__(
@@ -98,7 +111,17 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         return replace(curves, kind="tail", tuned=tuned, weight_kind=self.weight_kind)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the curves to an array or a frame, and then the tail to the rows above them."""
+        """Fit the curves, and then the tail to the rows above them.
+
+        Parameters
+        ----------
+        X : array or frame
+        y, sample_weight : array of shape (n_rows,)
+
+        Returns
+        -------
+        self
+        """
         refuse_distributed("ParetoTailRegressor", X, y, sample_weight)
         levels = self._curve_levels()
         fitter = at_levels(self.estimator, levels)
@@ -145,32 +168,66 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         return self.estimator_.feature_names_in_
 
     def predict(self, X: Any) -> Array:
-        """Return the median."""
+        """Predict the median.
+
+        Parameters
+        ----------
+        X : array or frame
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         return self.predict_quantiles(X, 0.5)
 
     def predict_quantiles(self, X: Any, levels: ArrayLike) -> Array:
-        """Return the value at risk: a column for each of a list of levels, or a vector for one."""
+        """Predict the value at risk.
+
+        Parameters
+        ----------
+        X : array or frame
+        levels : float or list of floats
+            From the lowest curve's level up.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or (n_rows, n_levels) for a list
+        """
         return like_levels(levels, self._at(X).quantiles(self._covered(levels)))
 
     def expected_shortfall(self, X: Any, levels: ArrayLike) -> Array:
-        """Return the mean beyond each quantile; infinite, with a warning, from shape 1 up."""
+        """Predict the mean beyond each quantile; infinite, with a warning, from shape 1 up.
+
+        Parameters
+        ----------
+        X : array or frame
+        levels : float or list of floats
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or (n_rows, n_levels) for a list
+        """
         (found,) = shortfalls([self._at(X)], self._covered(levels))
         if self.gpd_.shape >= 1:
             warn_of_no_mean("expected shortfall", self.gpd_.shape)
         return like_levels(levels, found)
 
     def exceedance_probability(self, X: Any, value: ArrayLike) -> Array:
-        """Return P(Y > value), for a number, one value for each row, or a matrix of such columns.
+        """Predict P(Y > value).
 
-        Below the lowest curve only a lower bound is known, and a `TailWarning` says so.
+        Parameters
+        ----------
+        X : array or frame
+        value : float or array
+            A number, one value for each row, or a matrix of such columns. Below the lowest curve
+            only a lower bound is known, and a `TailWarning` says so.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or (n_rows, n_values) for a matrix
         """
         rows, values = self._at(X), checked_amounts(value, "value")
-        columns, n_rows = values if values.ndim > 1 else values.reshape(-1, 1), len(rows.curves)
-        if columns.ndim > 2 or len(columns) not in (1, n_rows):
-            raise InputError(
-                f"value must be a number, or have an entry for each of X's {n_rows} rows; got "
-                f"shape {values.shape}. For several values at every row, pass [[a, b, ...]]."
-            )
+        columns = by_row(values, "value", len(rows.curves))
         lowest = self.estimator_.quantile_[0]
         if n_below := np.count_nonzero(columns < rows.curves[:, :1]):
             warnings.warn(
@@ -180,22 +237,63 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
                 stacklevel=2,
             )
         found = np.minimum(rows.survival(columns), 1 - lowest)
-        return found if values.ndim == 2 else found[:, 0]
+        return found if values.ndim == 2 else found.ravel()
 
     def quantile_interval(
-        self, X: Any, levels: ArrayLike, confidence: float = 0.95
+        self,
+        X: Any,
+        levels: ArrayLike,
+        confidence: float = 0.95,
+        *,
+        training: tuple[Any, ...] | None = None,
     ) -> tuple[Array, Array]:
-        """Return the profile-likelihood interval (lower, upper) of quantiles in the tail.
+        """Compute the confidence interval of quantiles in the tail.
 
-        It allows for error in the tail's shape, scale and rate, and takes the curves as known.
+        Parameters
+        ----------
+        X : array or frame
+        levels : float or list of floats
+            From the threshold's level up.
+        confidence : float
+        training : (X, y) or (X, y, sample_weight), optional
+            The training data, from which the curves' error is added. Without them the curves count
+            as known, and the interval is too narrow wherever they rest on few rows.
+
+        Returns
+        -------
+        lower, upper : ndarray
         """
-        return self._interval(GPDFit.quantile_interval, X, levels, confidence)
+        return self._interval(
+            GPDFit.quantile, GPDFit.quantile_interval, X, levels, confidence, training
+        )
 
     def expected_shortfall_interval(
-        self, X: Any, levels: ArrayLike, confidence: float = 0.95
+        self,
+        X: Any,
+        levels: ArrayLike,
+        confidence: float = 0.95,
+        *,
+        training: tuple[Any, ...] | None = None,
     ) -> tuple[Array, Array]:
-        """Return the interval of `expected_shortfall`, as `quantile_interval` does."""
-        return self._interval(GPDFit.expected_shortfall_interval, X, levels, confidence)
+        """Compute the confidence interval of `expected_shortfall`.
+
+        Parameters
+        ----------
+        X, levels, confidence, training
+            As for `quantile_interval`.
+
+        Returns
+        -------
+        lower, upper : ndarray
+        """
+        return self._interval(
+            GPDFit.expected_shortfall,
+            GPDFit.expected_shortfall_interval,
+            X,
+            levels,
+            confidence,
+            training,
+        )
 
     def backtest(
         self,
@@ -204,7 +302,18 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         levels: ArrayLike = (0.95, 0.99, 0.999),
         sample_weight: ArrayLike | None = None,
     ) -> Backtest:
-        """Count the new rows that exceed each quantile, beside the number expected."""
+        """Count the new rows that exceed each quantile, beside the number expected.
+
+        Parameters
+        ----------
+        X : array or frame
+        y, sample_weight : array of shape (n_rows,)
+        levels : float or list of floats
+
+        Returns
+        -------
+        Backtest
+        """
         response = read_response(y, sample_weight, self.weight_kind)
         sample, weights = response.take(response.weights > 0), response.weights
         rows, covered = self._at(X), self._covered(levels)
@@ -213,7 +322,17 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         return count_exceedances(sample, rows.quantiles(covered)[weights > 0], covered)
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return minus the median's shifted pinball risk; `backtest` judges the tail."""
+        """Score the median by minus its shifted pinball risk; `backtest` judges the tail.
+
+        Parameters
+        ----------
+        X : array or frame
+        y, sample_weight : array of shape (n_rows,)
+
+        Returns
+        -------
+        float
+        """
         return -shifted_risk(y, self.predict(X), quantile=0.5, sample_weight=sample_weight)
 
     def _at(self, X: Any) -> Conditional:
@@ -234,7 +353,13 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         return checked
 
     def _interval(
-        self, of_tail: Callable[..., Any], X: Any, levels: ArrayLike, confidence: float
+        self,
+        estimate: Callable[..., Any],
+        interval: Callable[..., Any],
+        X: Any,
+        levels: ArrayLike,
+        confidence: float,
+        training: tuple[Any, ...] | None,
     ) -> tuple[Array, Array]:
         rows, checked = self._at(X), checked_levels(levels, "levels")
         if checked.min() < (top := self.estimator_.quantile_[-1]):
@@ -242,6 +367,19 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
                 f"Intervals are for the tail, from level {top:g} up; got "
                 f"{checked.min():g}. Influence.confidence_band gives a band for a curve."
             )
-        ends = of_tail(self.gpd_, checked, confidence)
-        lower, upper = (rows.threshold + rows.scale / self.gpd_.scale * end for end in ends)
+        ends, scale = (
+            np.array(interval(self.gpd_, checked, confidence)),
+            rows.scale / self.gpd_.scale,
+        )
+        if training is None:
+            lower, upper = rows.threshold + scale * ends[:, None]
+        else:
+            bands = [
+                Influence(
+                    self.estimator_, *training, quantile=level, weight_kind=self.weight_kind
+                ).confidence_band(X, confidence)
+                for level in (0.5, top)
+            ]
+            middle = estimate(self.gpd_, checked)
+            lower, upper = with_curve_errors(rows.threshold, scale, middle, ends, bands, top)
         return like_levels(levels, lower), like_levels(levels, upper)

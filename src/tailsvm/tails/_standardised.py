@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tailsvm._errors import InputError
 from tailsvm._preparation import statistics
 from tailsvm._preparation.response import Response
+from tailsvm._robustness.results import Band
 from tailsvm._runtime.arrays import Array
 from tailsvm.tails._doubts import of_limits, ruled_out
 from tailsvm.tails._exceedances import FEWEST_EXCEEDANCES, above, counts
@@ -59,6 +60,27 @@ def fit_standard_tail(
     growth = math.sqrt(rate * (1 - rate) / (fit.exceedance_rate * (1 - fit.exceedance_rate)))
     error = growth * fit.exceedance_rate_se
     return replace(fit, exceedance_rate=rate, exceedance_rate_se=error), doubts
+
+
+def with_curve_errors(
+    threshold: Array, scale: Array, middle: Array, ends: Array, bands: list[Band], level: float
+) -> tuple[Array, Array]:
+    """Return the interval of t + s·z, from the `ends` of z and the bands of the median and of t.
+
+    With s = t − median, that figure is (1 + z) t − z · median. On each side the distances to the
+    three intervals' ends add as errors do (Zou and Donner's recovered variances).
+    """
+    correlation = math.sqrt((1 - level) / level)  # Of a sample's median with its quantile.
+    if np.isinf(middle).any():
+        middle = ends[0]
+    found = []
+    for side, sign in enumerate((-1, 1)):
+        by_median = middle * np.abs(bands[0][1 - side] - bands[0].prediction)[:, None]
+        by_top = (1 + middle) * np.abs(bands[1][side] - bands[1].prediction)[:, None]
+        curves = by_median**2 + by_top**2 - 2 * correlation * by_median * by_top
+        reach = np.hypot(np.sqrt(curves), scale * (ends[side] - middle))
+        found.append(threshold + scale * middle + sign * reach)
+    return np.maximum(found[0], np.minimum(bands[1][0][:, None], threshold)), found[1]
 
 
 def _of_endpoints(fit: GPDFit, threshold: Array, scale: Array, y: Array) -> list[str]:
