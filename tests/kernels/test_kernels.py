@@ -9,6 +9,7 @@ from sklearn.metrics import pairwise
 
 from tailsvm._runtime.threads import Resources
 from tailsvm.kernels import ExpDot, Gaussian, Linear, Matern12, Matern32, Matern52, Polynomial
+from tailsvm.kernels._evaluation import multiply_both
 from tailsvm.kernels._matrix import KernelMatrix, apply, block
 
 RADIAL = [Gaussian, Matern12, Matern32, Matern52]
@@ -75,6 +76,26 @@ def test_compiled_loops_at_every_distance(kind):
     values = block(kind(), X, X[:1], Resources())
     np.testing.assert_allclose(values, kind().block(X, X[:1]), rtol=1e-13, atol=1e-17)
     assert values[0] == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_the_compiled_exponential_errs_by_a_few_roundings(dtype):
+    X = np.linspace(0, 3, 5001)[:, None]
+    values = block(Gaussian(), X, X[:1], Resources(), np.empty((len(X), 1), dtype))
+    assert np.abs(values - np.exp(-X * X)).max() < 3 * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_far_centres_among_near_ones(dtype):
+    X, coef = np.round(points(100, 8) * 64) / 64, points(100)
+    X[[0, 8, 9, 17, 99]] += 64
+    K = Gaussian(4.0).block(X, X)
+    error = 200 * np.finfo(dtype).eps
+    assert (
+        np.abs(block(Gaussian(4.0), X, X, Resources(), np.empty_like(K, dtype)) - K).max() < error
+    )
+    for product in multiply_both(Gaussian(4.0), X, X, coef, coef, dtype):
+        assert np.abs(product - K @ coef).max() < 10 * error
 
 
 @pytest.mark.parametrize("kind", RADIAL)

@@ -12,6 +12,7 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
+from numpy.polynomial import Chebyshev, Polynomial
 
 from tailsvm._runtime.machine_code import VECTOR_BYTES
 
@@ -19,13 +20,13 @@ intrinsic: Callable[..., Any] = numba.extending.intrinsic
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, n_bytes: int = VECTOR_BYTES) -> None:
         self.dtype = dtype
-        self.lanes = 8 * VECTOR_BYTES // dtype.bitwidth
+        self.lanes = 8 * n_bytes // dtype.bitwidth
         self.scalar = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
         self.llvm = ir.VectorType(self.scalar, self.lanes)
         self.suffix = f"v{self.lanes}f{dtype.bitwidth}"
-        super().__init__(name=f"Vector({dtype})")
+        super().__init__(name=f"Vector({dtype}, {self.lanes})")
 
     def constant(self, value: float) -> Any:
         return ir.Constant(self.llvm, [value] * self.lanes)
@@ -97,14 +98,29 @@ def filled(_: Any, array: Any, value: Any) -> Any:
     return vector(array, value), lambda c, b, _, args: _widen(c, b, args[1], value, vector)
 
 
+def _loaded(kind: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        llvm = context.get_value_type(kind)
+        return builder.load(_address(context, builder, signature, args, llvm), align=4)
+
+    return kind(array, types.intp), generate
+
+
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
-    vector = Vector(array.dtype)
+    return _loaded(Vector(array.dtype), array)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args, vector.llvm), align=4)
 
-    return vector(array, types.intp), generate
+@intrinsic
+def load_half(_: Any, array: Any, offset: Any) -> Any:
+    """A vector of half the length, for a loop with more sums than whole ones have room for."""
+    return _loaded(Vector(array.dtype, VECTOR_BYTES // 2), array)
+
+
+@intrinsic
+def item(_: Any, array: Any, offset: Any) -> Any:
+    """One element, without the test for a negative index that `array[offset]` makes."""
+    return _loaded(array.dtype, array)
 
 
 @intrinsic
@@ -181,34 +197,37 @@ def sqrt(_: Any, a: Any) -> Any:
     return a(a), _lanewise(lambda builder, v, x: _call(builder, f"llvm.sqrt.{v.suffix}", v.llvm, x))
 
 
+def _power_series(degree: int) -> list[float]:
+    """Coefficients for 2^f on |f| ≤ ½, nearly minimax, and exactly 1 at 0."""
+    taylor = Polynomial([math.log(2) ** k / math.factorial(k) for k in range(1, 20)])
+    economised = taylor.convert([-0.5, 0.5], Chebyshev).truncate(degree)
+    return [1.0, *map(float, economised.convert(kind=Polynomial).coef)]
+
+
 @intrinsic
-def exp_minus(_: Any, a: Any) -> Any:
-    """exp(−a) to the last digit or two, for 0 ≤ a ≤ `exp_limit`."""
+def half_to_the(_: Any, a: Any) -> Any:
+    """2^−a to within about two roundings, for 0 ≤ a ≤ `most_halvings`."""
 
     def emit(builder: Any, vector: Vector, x: Any) -> Any:
-        def fma(p: Any, q: Any, r: Any) -> Any:
-            return _call(builder, f"llvm.fmuladd.{vector.suffix}", vector.llvm, p, q, r)
-
         bits = vector.dtype.bitwidth
-        mantissa, degree, bias = (23, 6, 127) if bits == 32 else (52, 13, 1023)
-        # Adding this rounds −x / ln 2 to a whole number, left in the low bits as an exponent.
-        magic = vector.constant(1.5 * 2.0**mantissa + bias)
-        slope = vector.constant(-1 / math.log(2))
-        rounded = fma(x, slope, magic)
-        fraction = fma(x, slope, builder.fsub(magic, rounded))
-        taylor = [vector.constant(math.log(2) ** k / math.factorial(k)) for k in range(degree + 1)]
-        series = taylor.pop()
-        for coefficient in reversed(taylor):
-            series = fma(series, fraction, coefficient)
+        mantissa, degree = (23, 5) if bits == 32 else (52, 11)
+        # Taking x from this rounds −x to a whole number, which is left in the low bits.
+        magic = vector.constant(1.5 * 2.0**mantissa)
+        rounded = builder.fsub(magic, x)
+        fraction = builder.fsub(builder.fsub(magic, rounded), x)
+        series, *rest = map(vector.constant, reversed(_power_series(degree)))
+        for coefficient in rest:
+            name = f"llvm.fmuladd.{vector.suffix}"
+            series = _call(builder, name, vector.llvm, series, fraction, coefficient)
         whole = ir.VectorType(ir.IntType(bits), vector.lanes)
-        power = builder.shl(builder.bitcast(rounded, whole), whole([mantissa] * vector.lanes))
-        return builder.fmul(series, builder.bitcast(power, vector.llvm))
+        exponent = builder.shl(builder.bitcast(rounded, whole), whole([mantissa] * vector.lanes))
+        return builder.bitcast(builder.add(builder.bitcast(series, whole), exponent), vector.llvm)
 
     return a(a), _lanewise(emit)
 
 
 @intrinsic
-def exp_limit(_: Any, a: Any) -> Any:
-    """An argument beyond which exp(−a) is negligible, yet far from the slow subnormal numbers."""
-    limit = 35.0 if a.dtype.bitwidth == 32 else 200.0
+def most_halvings(_: Any, a: Any) -> Any:
+    """An argument beyond which 2^−a is negligible, yet far from the slow subnormal numbers."""
+    limit = 50.0 if a.dtype.bitwidth == 32 else 290.0
     return a(a), lambda *_: a.constant(limit)

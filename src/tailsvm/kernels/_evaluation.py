@@ -3,9 +3,8 @@
 Every kernel has the slow way, which is `block` a tile at a time. Radial ones have fused loops.
 """
 
-import math
 from collections.abc import Callable
-from functools import singledispatch
+from functools import lru_cache, singledispatch
 from typing import Any
 
 import numpy as np
@@ -25,29 +24,31 @@ from tailsvm.kernels._standard import (
 )
 
 _TILE_ROWS, _TILE_COLUMNS = 64, 512  # A tile and its temporaries stay in the processor's cache.
-# The fused loop's number for each kernel, and the factor on its distances.
-_FUSED: dict[type, tuple[int, float]] = {
-    Gaussian: (_fused.GAUSSIAN, 1.0),
-    Matern12: (_fused.MATERN12, 1.0),
-    Matern32: (_fused.MATERN32, math.sqrt(3)),
-    Matern52: (_fused.MATERN52, math.sqrt(5)),
+_SHAPES: dict[type, int] = {
+    Gaussian: _fused.GAUSSIAN,
+    Matern12: _fused.MATERN12,
+    Matern32: _fused.MATERN32,
+    Matern52: _fused.MATERN52,
 }
 
 
-def _unwrapped(kernel: Kernel, X: Array) -> tuple[Any, Array]:
-    """The kernel that has the formula, and which columns hold codes."""
-    if isinstance(kernel, OnCodes):
-        return kernel.kernel, kernel.is_code
-    return kernel, np.zeros(X.shape[1], bool)
+def _inner(kernel: Kernel) -> Any:
+    """The kernel that has the formula."""
+    return kernel.kernel if isinstance(kernel, OnCodes) else kernel
 
 
 def _loops(kernel: Kernel, X: Array, dtype: Any) -> _fused.Loops | None:
     """The fused loops for the rows of X, if the kernel has any."""
-    inner, is_code = _unwrapped(kernel, X)
-    if type(inner) not in _FUSED:
+    if type(_inner(kernel)) not in _SHAPES:
         return None
-    shape, factor = _FUSED[type(inner)]
-    return _fused.Loops(X, shape, factor / widths(inner, X.shape[1]), is_code, dtype)
+    return _fused.Loops(X, _form(kernel, X.shape[1], dtype), dtype)
+
+
+@lru_cache
+def _form(kernel: Kernel, n_columns: int, dtype: Any) -> _fused.Form:
+    inner = _inner(kernel)
+    is_code = kernel.is_code if isinstance(kernel, OnCodes) else np.zeros(n_columns, bool)
+    return _fused.Form.of(_SHAPES[type(inner)], widths(inner, n_columns), is_code, dtype)
 
 
 @singledispatch
@@ -96,7 +97,7 @@ def multiply(kernel: Kernel, X: Array, Y: Array, coef: Array, dtype: Any = float
     """k(X, Y) @ coef as doubles, without the matrix; `dtype` is the least precision wanted."""
     if coef.ndim == 1 and (loops := _loops(kernel, X, dtype)):
         return loops.products(Y, coef, None)[0]
-    if type(_unwrapped(kernel, X)[0]) is Linear:
+    if type(_inner(kernel)) is Linear:
         return _multiply_linear(kernel, X, Y, coef)
     out = np.zeros((len(X), *coef.shape[1:]))
     for columns in slices(len(Y), _TILE_COLUMNS):
@@ -108,13 +109,12 @@ def multiply(kernel: Kernel, X: Array, Y: Array, coef: Array, dtype: Any = float
 
 
 def _multiply_linear(kernel: Kernel, X: Array, Y: Array, coef: Array) -> Array:
-    inner, is_code = _unwrapped(kernel, X)
-    width = widths(inner, X.shape[1])
+    width = widths(_inner(kernel), X.shape[1])
     if not isinstance(kernel, OnCodes):
         return X / width @ ((Y / width).T @ coef)
-    numbers = ~is_code
+    numbers = ~kernel.is_code
     out = X[:, numbers] / width[numbers] @ ((Y[:, numbers] / width[numbers]).T @ coef)
-    for j in np.flatnonzero(is_code):
+    for j in np.flatnonzero(kernel.is_code):
         out += level_sums(Y[:, j], kernel.levels[j], coef)[X[:, j].astype(np.intp)] / width[j] ** 2
     return out
 

@@ -1,13 +1,18 @@
 """Compiled loops for the radial kernels, in the precision of the arrays that they are given.
 
-One set of points lies across the lanes of a vector, in
-panels, so a row's value never depends on which other rows are computed with it.
+One set of points lies in panels, across the lanes of a vector, so a row's value never depends on
+which other rows are computed with it. The other set, the centres, lies in groups of six.
 
 A squared distance is a sum of squared differences, which keeps its digits anywhere. For a centre
 near the origin, ‖x‖² + ‖c‖² − 2⟨x, c⟩ is nearly as accurate and half the work.
+
+A panel holds the d numbers −x and then ‖x‖²/2. A group holds c and then ‖c‖²/2, the first of which
+is −1 to ask for differences. Both end in a pair for each category: its code, and its indicator's
+square / 2. Points are scaled so that the kernel needs a power of 2, and not of e.
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,67 +21,46 @@ from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.simd import compiled, inlined
 
 GAUSSIAN, MATERN12, MATERN32, MATERN52 = range(4)
-_RUN = 32  # Terms summed in working precision before they are added to a double.
-_NEAR = 16.0  # The largest ‖c‖²/2 for the dot product's form, which errs by that many roundings.
+_LN2 = math.log(2)
+# On each kernel's points, so that ‖x − c‖²/2 (Gaussian) or its root is the exponent of ½.
+_SCALES = (math.sqrt(2 / _LN2), *(math.sqrt(2 * twice_nu) / _LN2 for twice_nu in (1, 3, 5)))
+_GROUP = 6  # With half a vector each, their sums fill three quarters of the registers.
+_RUN = 6 * _GROUP  # Terms summed in working precision before they are added to a double.
+_NEAR = (
+    16 / _LN2
+)  # The largest ‖c‖²/2 for the dot product's form, which errs by 16 roundings there.
 _FEW_FEATURES = 3  # Up to here it saves nothing.
+_CACHED_VECTORS = 1024  # Of panels that meet all centres in turn, from the second-level cache.
 
 
-@inlined
-def _profile(half: Any, shape: int) -> Any:
-    """The kernel's value at half a squared distance, which the points' scale makes up for."""
-    a, limit = half, simd.exp_limit(half)
-    if shape != GAUSSIAN:
-        a = simd.sqrt(simd.where_above(a, 0.0, a, 0.0))
-    a = simd.where_above(limit, a, a, limit)
-    value = simd.exp_minus(a)
-    if shape == MATERN32:
-        value = value * a + value
-    elif shape == MATERN52:
-        value = value * ((a * (1 / 3) + 1.0) * a + 1.0)
-    return value
+class Form(NamedTuple):
+    """A kernel on one kind of table. `order` lists the d columns of numbers, then those of codes.
 
-
-@inlined
-def _two_rows(panels: Array, start: int, centres: Array, i: int, form: Any) -> Any:
-    """Centres i and i + 1 against one panel. Two at a time halve the loads.
-
-    A panel holds the d numbers −x and then ‖x‖²/2. A centre holds c and then ‖c‖²/2, or −1 to ask
-    for differences. Both end in a pair for each category: its code, and its indicator's square / 2.
+    A point is multiplied by `factors`, held within ±`limit`, and takes `size` elements.
     """
-    (shape, d), size, width = form, centres.shape[1], simd.lanes(centres)
-    one, two = i * size, (i + 1) * size
-    if centres[i, d] >= 0 and centres[i + 1, d] >= 0:
-        norms = simd.load(panels, start + d * width)
-        first, second = norms + simd.spread(centres, one + d), norms + simd.spread(centres, two + d)
-        for k in range(d):
-            column = simd.load(panels, start + k * width)
-            first = column * simd.spread(centres, one + k) + first
-            second = column * simd.spread(centres, two + k) + second
-    else:
-        first = second = simd.filled(centres, 0.0)
-        for k in range(d):
-            column = simd.load(panels, start + k * width)
-            a = column + simd.spread(centres, one + k)
-            b = column + simd.spread(centres, two + k)
-            first, second = a * a + first, b * b + second
-        first, second = first * 0.5, second * 0.5
-    for k in range(d + 1, size, 2):
-        code, own = simd.load(panels, start + k * width), simd.load(panels, start + (k + 1) * width)
-        a, b = own + simd.spread(centres, one + k + 1), own + simd.spread(centres, two + k + 1)
-        first = first + simd.where_unequal(code, simd.spread(centres, one + k), a)
-        second = second + simd.where_unequal(code, simd.spread(centres, two + k), b)
-    return _profile(first, shape), _profile(second, shape)
+
+    shape: int
+    d: int
+    size: int
+    order: Array
+    factors: Array
+    limit: float
+    near: float
+
+    @classmethod
+    def of(cls, shape: int, widths: Array, is_code: Array, dtype: Any) -> "Form":
+        order, d = np.argsort(is_code, kind="stable"), len(is_code) - int(is_code.sum())
+        limit = 1e15 if dtype == np.float32 else 1e150  # Sums of squares stay finite.
+        # The corner of Matérn ½ at distance 0 would turn one rounding into its square root.
+        near = _NEAR if shape != MATERN12 and d > _FEW_FEATURES else -1.0
+        size = 2 * len(order) - d + 1
+        return cls(shape, d, size, order, _SCALES[shape] / widths[order], limit, near)
 
 
 @compiled
-def _lay_out(
-    X: Array, factors: Array, order: Array, d: int, limit: float, near: float, step: int, out: Array
-) -> None:
-    """Scale the rows of X into panels of `step` lanes, or with `step` = 1 into centres.
-
-    `order` lists the d columns of numbers, and then those of codes.
-    """
-    sign, size = -1.0 if step > 1 else 1.0, 2 * len(order) - d + 1
+def _lay_out(X: Array, form: Form, sign: float, near: float, step: int, out: Array) -> None:
+    """Scale the rows of X into panels or groups of `step` points."""
+    d, order, factors, limit = form.d, form.order, form.factors, form.limit
     lane = start = 0
     for i in range(len(X)):
         norm = 0.0
@@ -84,97 +68,174 @@ def _lay_out(
             value = min(max(X[i, order[k]] * factors[k], -limit), limit)
             out[start + k * step + lane] = sign * value
             norm += value * value / 2
-        out[start + d * step + lane] = norm if norm <= near else -1.0
+        if norm <= near:
+            out[start + d * step + lane] = norm
+        else:
+            out[start + d * step] = -1.0
         for k in range(d, len(order)):
             code, at = X[i, order[k]], start + (2 * k - d + 1) * step + lane
             out[at], out[at + step] = code, min(factors[k], limit) ** 2 / 2 if code >= 0 else 0.0
         lane += 1
         if lane == step:
-            lane, start = 0, start + size * step
+            lane, start = 0, start + form.size * step
+
+
+@inlined
+def _six(centres: Array, at: int) -> Any:
+    a, b, c = simd.item(centres, at), simd.item(centres, at + 1), simd.item(centres, at + 2)
+    d, e, f = simd.item(centres, at + 3), simd.item(centres, at + 4), simd.item(centres, at + 5)
+    return a, b, c, d, e, f
+
+
+@inlined
+def _half_tile(panels: Array, start: int, centres: Array, group: int, d: int) -> Any:
+    """‖x − c‖²/2 between half a panel and each centre of a group, in their numbers."""
+    width = simd.lanes(panels)
+    x, c = simd.load_half(panels, start + d * width), _six(centres, group + d * _GROUP)
+    if c[0] >= 0:
+        p, q, r, s, t, u = x + c[0], x + c[1], x + c[2], x + c[3], x + c[4], x + c[5]
+        for k in range(d):
+            x, c = simd.load_half(panels, start + k * width), _six(centres, group + k * _GROUP)
+            p, q, r = x * c[0] + p, x * c[1] + q, x * c[2] + r
+            s, t, u = x * c[3] + s, x * c[4] + t, x * c[5] + u
+        return p, q, r, s, t, u
+    p = q = r = s = t = u = x * 0.0
+    for k in range(d):
+        x, c = simd.load_half(panels, start + k * width), _six(centres, group + k * _GROUP)
+        p, q, r = _add_square(p, x + c[0]), _add_square(q, x + c[1]), _add_square(r, x + c[2])
+        s, t, u = _add_square(s, x + c[3]), _add_square(t, x + c[4]), _add_square(u, x + c[5])
+    return p * 0.5, q * 0.5, r * 0.5, s * 0.5, t * 0.5, u * 0.5
+
+
+@inlined
+def _add_square(total: Any, value: Any) -> Any:
+    return value * value + total
+
+
+@inlined
+def _distances(
+    panels: Array, start: int, centres: Array, first: int, count: int, form: Form, tile: Array
+) -> None:
+    """Write ‖x − c‖²/2 between a panel and `count` centres into `tile`, a vector for each."""
+    width = simd.lanes(panels)
+    for j in range(0, count, _GROUP):
+        group = (first + j) * form.size
+        for half in range(0, width, width // 2):
+            sums = _half_tile(panels, start + half, centres, group, form.d)
+            for i in range(_GROUP):
+                simd.store(tile, (j + i) * width + half, sums[i])
+        for k in range(form.d + 1, form.size, 2):
+            at = start + k * width
+            code, own = simd.load(panels, at), simd.load(panels, at + width)
+            for i in range(_GROUP):
+                at, to = group + k * _GROUP + i, (j + i) * width
+                both = own + simd.item(centres, at + _GROUP)
+                added = simd.where_unequal(code, simd.item(centres, at), both)
+                simd.store(tile, to, simd.load(tile, to) + added)
+
+
+@inlined
+def _profile(half: Any, shape: int) -> Any:
+    """The kernel's value at half a squared distance."""
+    a, limit = half, simd.most_halvings(half)
+    if shape != GAUSSIAN:
+        a = simd.sqrt(simd.where_above(a, 0.0, a, 0.0))
+    a = simd.where_above(limit, a, a, limit)
+    value = simd.half_to_the(a)
+    if shape == MATERN32:
+        value = value * (a * _LN2 + 1.0)
+    elif shape == MATERN52:
+        value = value * ((a * (_LN2**2 / 3) + _LN2) * a + 1.0)
+    return value
+
+
+@inlined
+def _weighted_sum(tile: Array, count: int, shape: int, coef: Array, first: int) -> Any:
+    """Turn the tile's distances into kernel values, and add them up with their coefficients."""
+    width, total = simd.lanes(tile), simd.filled(tile, 0.0)
+    for j in range(count):
+        value = _profile(simd.load(tile, j * width), shape)
+        simd.store(tile, j * width, value)
+        total = value * simd.item(coef, first + j) + total
+    return total
 
 
 @compiled
 def _products(
-    panels: Array, centres: Array, form: Any, coef: Array, out: Array, back: Any, scratch: Array
+    panels: Array, centres: Array, form: Form, coef: Array, out: Array, back: Any, tile: Array
 ) -> None:
-    """out += K coef. If `back` = (coef on the rows, out for the centres) is not empty, Kᵀ too."""
-    width, stride = simd.lanes(centres), simd.lanes(centres) * centres.shape[1]
-    row_coef, centre_out = back
-    for run in range(0, len(centres), _RUN):
-        stop = min(run + _RUN, len(centres))
-        for panel in range(len(panels) // stride):
-            total = simd.filled(centres, 0.0)
-            for j in range(run, stop, 2):
-                a, b = _two_rows(panels, panel * stride, centres, j, form)
-                total = b * simd.spread(coef, j + 1) + (a * simd.spread(coef, j) + total)
-                if len(row_coef):
-                    at, weights = (j - run) * width, simd.load(row_coef, panel * width)
-                    simd.store(scratch, at, a * weights + simd.load(scratch, at))
-                    simd.store(scratch, at + width, b * weights + simd.load(scratch, at + width))
-            simd.accumulate(out, panel * width, total)
-        for j in range(run, stop if len(row_coef) else run):
-            centre_out[j] += simd.total(simd.load(scratch, (j - run) * width))
-            simd.store(scratch, (j - run) * width, simd.filled(centres, 0.0))
+    """out += K coef. If `back` = (coef on the rows, out for the centres) is not empty, Kᵀ too.
+
+    `tile` has a vector for each centre of a run, and as many again, all 0, for the sums of Kᵀ.
+    """
+    width, (row_coef, centre_out) = simd.lanes(panels), back
+    n_rows, chunk = len(panels) // form.size, width * max(1, _CACHED_VECTORS // form.size)
+    for top in range(0, n_rows, chunk):
+        for first in range(0, len(coef), _RUN):
+            count = min(_RUN, len(coef) - first)
+            n_back = count if len(row_coef) else 0
+            for row in range(top, min(top + chunk, n_rows), width):
+                _distances(panels, row * form.size, centres, first, count, form, tile)
+                if form.shape == GAUSSIAN:  # A constant gives this loop its own, shorter code.
+                    simd.accumulate(out, row, _weighted_sum(tile, count, GAUSSIAN, coef, first))
+                else:
+                    simd.accumulate(out, row, _weighted_sum(tile, count, form.shape, coef, first))
+                for j in range(n_back):
+                    value, at = simd.load(tile, j * width), (_RUN + j) * width
+                    simd.store(tile, at, value * simd.load(row_coef, row) + simd.load(tile, at))
+            for j in range(n_back):
+                centre_out[first + j] += simd.total(simd.load(tile, (_RUN + j) * width))
+                simd.store(tile, (_RUN + j) * width, simd.filled(tile, 0.0))
 
 
 @compiled
-def _block(panels: Array, centres: Array, form: Any, tail: Array, out: Array) -> None:
-    width, (m, n) = simd.lanes(centres), out.shape
-    for i in range(0, m, 2):
+def _block(panels: Array, centres: Array, form: Form, tile: Array, out: Array) -> None:
+    width, (m, n) = simd.lanes(panels), out.shape
+    for first in range(0, m, _GROUP):
+        count = min(_GROUP, m - first)
         for column in range(0, n, width):
-            a, b = _two_rows(panels, column * centres.shape[1], centres, i, form)
-            if column + width <= n and i + 1 < m:
-                simd.store(out, i * n + column, a)
-                simd.store(out, (i + 1) * n + column, b)
-            else:
-                simd.store(tail, 0, a)
-                simd.store(tail, width, b)
-                for row in range(min(2, m - i)):
-                    for lane in range(min(width, n - column)):
-                        out[i + row, column + lane] = tail[row * width + lane]
+            _distances(panels, column * form.size, centres, first, count, form, tile)
+            for j in range(count):
+                value = _profile(simd.load(tile, j * width), form.shape)
+                if column + width <= n:
+                    simd.store(out, (first + j) * n + column, value)
+                else:
+                    simd.store(tile, j * width, value)
+                    for lane in range(n - column):
+                        out[first + j, column + lane] = tile[j * width + lane]
 
 
 class Loops:
-    """The loops for the rows X and one kernel, whose points are multiplied by `factors`."""
+    """The loops for one kernel and the rows X, which are laid out once."""
 
-    def __init__(self, X: Array, shape: int, factors: Array, is_code: Array, dtype: Any) -> None:
-        self._order, d = np.argsort(is_code, kind="stable"), len(is_code) - int(is_code.sum())
-        self._form, self._size = (shape, d), 2 * len(is_code) - d + 1
-        self._factors, self._dtype = np.sqrt(2) * factors[self._order], dtype
-        self._lanes = simd.lanes_of(dtype)
-        self._limit = 1e15 if dtype == np.float32 else 1e150
-        # The corner of Matérn ½ at distance 0 would turn one rounding into its square root.
-        self._near = _NEAR if shape != MATERN12 and d > _FEW_FEATURES else -1.0
-        self._n_rows, self._panels = len(X), self._laid_out(X, np.inf, self._lanes, self._lanes)
+    def __init__(self, X: Array, form: Form, dtype: Any) -> None:
+        self._form, self._dtype, self._lanes = form, dtype, simd.lanes_of(dtype)
+        self._n_rows = len(X)
+        self._panels = simd.aligned(self._room(X, self._lanes), dtype)
+        _lay_out(np.ascontiguousarray(X, float), form, -1.0, math.inf, self._lanes, self._panels)
 
-    def _laid_out(self, X: Array, near: float, step: int, multiple: int) -> Array:
-        out = simd.aligned(-(-len(X) // multiple) * multiple * self._size, self._dtype)
-        points = np.ascontiguousarray(X, float)
-        _lay_out(points, self._factors, self._order, self._form[1], self._limit, near, step, out)
-        return out
+    def _room(self, X: Array, step: int) -> int:
+        return -(-len(X) // step) * step * self._form.size
 
-    def _centres(self, X: Array, near: float) -> Array:
-        return self._laid_out(X, near, 1, 2).reshape(-1, self._size)
-
-    def _padded(self, coef: Array) -> Array:
-        padded = np.zeros(len(coef) + simd.PADDING, self._dtype)
-        padded[: len(coef)] = coef
-        return padded
+    def _centres_and_tile(self, Y: Array, near: float) -> tuple[Array, Array]:
+        size = 2 * _RUN * self._lanes
+        both = simd.aligned(size + self._room(Y, _GROUP), self._dtype)
+        _lay_out(np.ascontiguousarray(Y, float), self._form, 1.0, near, _GROUP, both[size:])
+        return both[size:], both
 
     def products(self, Y: Array, coef: Array, back: Array | None) -> tuple[Array, Array]:
         """K coef, and Kᵀ back if that is given, where K = k(X, Y). Both are doubles."""
-        out, back_out = np.zeros(self._n_rows + simd.PADDING), np.zeros(len(Y) + 1)
-        centres, coef = self._centres(Y, self._near), self._padded(coef)
-        scratch = coef if back is None else simd.aligned(_RUN * self._lanes, self._dtype)
-        back = coef[:0] if back is None else self._padded(back)
-        panels, size = self._panels, centres.shape[1]
-        rows = self._lanes * max(1, 1024 // size)  # Their panels stay in the second-level cache.
-        for start in range(0, self._n_rows, rows):
-            some, pair = panels[start * size : (start + rows) * size], (back[start:], back_out)
-            _products(some, centres, self._form, coef, out[start:], pair, scratch)
-        return out[: self._n_rows], back_out[:-1]
+        out, back_out = np.zeros(self._n_rows + simd.PADDING), np.zeros(len(Y))
+        centres, tile = self._centres_and_tile(Y, self._form.near)
+        row_coef = np.zeros(0 if back is None else len(out), self._dtype)
+        if back is not None:
+            row_coef[: len(back)] = back
+        coef = np.ascontiguousarray(coef, self._dtype)
+        _products(self._panels, centres, self._form, coef, out, (row_coef, back_out), tile)
+        return out[: self._n_rows], back_out
 
     def fill(self, Y: Array, out: Array) -> None:
         """Write k(Y, X) into the C-contiguous `out`. Doubles get every digit, for the factor."""
-        centres = self._centres(Y, self._near if self._dtype == np.float32 else -1.0)
-        _block(self._panels, centres, self._form, np.empty(2 * self._lanes, self._dtype), out)
+        near = self._form.near if self._dtype == np.float32 else -1.0
+        centres, tile = self._centres_and_tile(Y, near)
+        _block(self._panels, centres, self._form, tile, out)
