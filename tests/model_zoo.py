@@ -1,10 +1,13 @@
 """Small fitted models that between them use every part of the model format."""
 
+import warnings
+
 import numpy as np
 import polars as pl
 from sklearn.model_selection import KFold
 
 from tailsvm import (
+    DataWarning,
     KernelQuantileRegressor,
     ParetoTailRegressor,
     RobustSVC,
@@ -32,11 +35,21 @@ NEW = frame([0.3, 1.0, 2.5, 40.0], [18_010, 18_500, 18_900, 19_500], ["N", "S", 
 NEW_MATRIX = np.array([[-1.5, 0.2], [0.0, 0.0], [0.4, -0.9], [3.0, 2.0]])
 
 
-def fitted_models():
-    rng, n = np.random.default_rng(0), 30
+def training_table():
+    """X, y and the weights."""
+    return _drawn(np.random.default_rng(0))[:3]
+
+
+def _drawn(rng, n=30):
     X = frame(rng.lognormal(size=n), rng.integers(18_000, 19_000, n), ["N", "S", "Zürich"] * 10)
     y = X["size"].to_numpy() * (1 + rng.pareto(2, n))
     A, weights = rng.normal(size=(n, 2)), rng.uniform(0.5, 2, n)
+    return X, y, weights, A
+
+
+def fitted_models():
+    rng = np.random.default_rng(0)
+    X, y, weights, A = _drawn(rng)
     three = np.array(["low", "middle", "high"], object)[np.digitize(y, [1, 2.5])]
     long = rng.normal(size=(200, 2))
     claims = np.exp(long[:, 0] / 3) * rng.pareto(2.5, 200)
@@ -63,7 +76,12 @@ def fitted_models():
 
 
 def answers(model):
-    """All that the model says of the new rows, as lists."""
+    """All that the model says of the new rows, as lists. One of them lies far out on purpose."""
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        return _answers(model)
+
+
+def _answers(model):
     if hasattr(model, "quantile_interval") and not hasattr(model, "predict"):
         found = {"quantile": model.quantile([0.9, 0.999]), "interval": model.shape_interval()}
         return {name: np.asarray(values).tolist() for name, values in found.items()}

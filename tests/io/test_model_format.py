@@ -1,4 +1,4 @@
-"""Files that the first release saved, from invented data. They must never be written anew."""
+"""Files that releases saved, from invented data. Once released, they must never be written anew."""
 
 import json
 import re
@@ -10,24 +10,56 @@ import numpy as np
 import polars as pl
 import pytest
 from command_line import tailsvm
-from model_zoo import answers
+from format_2_zoo import answers as second_answers
+from model_zoo import answers, training_table
 
-from tailsvm import load
-from tailsvm._io.models import RECORDS
+from tailsvm import Influence, InputError, RobustSVR, load
+from tailsvm._io.models import RECORDS, archive
 
 FOLDER = Path(__file__).with_name("format_1")
+SECOND = FOLDER.with_name("format_2")
 ANSWERS = json.loads((FOLDER / "answers.json").read_text("utf-8"))
 STORED = [record for record in RECORDS if record.name != "composed"]
 
 
-@pytest.mark.parametrize("name", ANSWERS)
-def test_an_old_file_gives_its_old_answers(name):
-    found = answers(load(FOLDER / f"{name}.tsvm"))
-    for method, expected in ANSWERS[name].items():
+def assert_same(found, recorded):
+    for method, expected in recorded.items():
         if np.asarray(expected).dtype == float:  # Another processor may round differently.
             np.testing.assert_allclose(found[method], expected, rtol=1e-8, atol=1e-10)
         else:
             assert found[method] == expected
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_an_old_file_gives_its_old_answers(name):
+    assert_same(answers(load(FOLDER / f"{name}.tsvm")), ANSWERS[name])
+
+
+@pytest.mark.parametrize("path", sorted(SECOND.glob("*.tsvm")), ids=lambda path: path.stem)
+def test_a_file_of_format_2_gives_its_answers(path):
+    assert_same(second_answers(load(path)), json.loads(path.with_suffix(".json").read_text()))
+
+
+def test_an_old_file_with_categories_has_its_functions_and_works_with_influence():
+    path, (X, y, weights) = FOLDER / "tube.tsvm", training_table()
+    model, (document, members) = load(path), archive.read(path)
+    stored = archive.array_from_bytes(
+        members[document["model"]["fit"]["functions"][0]["centres"]["member"]]
+    )
+    assert np.array_equal(model.functions_[0].centers, stored)
+    expected = Influence(RobustSVR().fit(X, y, weights), X, y, weights).without([0], X)
+    assert Influence(model, X, y, weights).without([0], X) == pytest.approx(expected, abs=1e-5)
+    with pytest.raises(InputError, match="not the data"):
+        Influence(model, X.with_columns(X["region"].reverse()), y, weights)
+
+
+def test_an_unknown_field_is_refused(tmp_path):
+    document, members = archive.read(SECOND / "gaps.tsvm")
+    document["model"]["fit"]["link"] = "log"
+    del members["model.json"]
+    archive.write(tmp_path / "later.tsvm", document, members)
+    with pytest.raises(InputError, match=r"the field 'link'.*Upgrade"):
+        load(tmp_path / "later.tsvm")
 
 
 def test_an_old_file_of_the_command_line_still_predicts_and_knows_its_table(tmp_path):

@@ -16,6 +16,7 @@ from tailsvm._estimators.spec import Spec
 from tailsvm._preparation.encoder import Column
 from tailsvm._preparation.response import WeightKind
 from tailsvm._runtime.arrays import Array
+from tailsvm.kernels._additive import Additive
 from tailsvm.losses import LogisticMargin
 
 ModelKind = Literal["regression", "quantiles", "classification", "mean", "tail", "distribution"]
@@ -94,6 +95,19 @@ def describe(model: Any) -> Description:
 
 def spec_of(estimator: Estimator) -> Spec:
     return estimator.__tailsvm_spec__()
+
+
+def frozen_params(model: Description) -> dict[str, Any]:
+    """The parameters with which `model.estimator` fits other rows without choosing anything."""
+    fitted, kernel = model.fitted, model.fitted.kernel
+    params = {"lam": fitted.per_function([each.lam for each in fitted.objectives]), "C": None}
+    if fitted.width is not None:
+        params |= {"width": fitted.width, "gamma": None}
+    if fitted.epsilon is not None:
+        params["epsilon"] = fitted.epsilon
+    if isinstance(kernel, Additive):
+        params["kernel"] = Additive(kernel.terms, kernel.weights)
+    return {name: value for name, value in params.items() if name in model.estimator.get_params()}
 
 
 def with_fit(estimator: AnyEstimator, fitted: FittedModel) -> AnyEstimator:

@@ -2,11 +2,23 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 from tailsvm._solvers.problem import Objective
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._codes import OnCodes
 from tailsvm.kernels._standard import Lookup
+
+
+class Failure(str):
+    """A condition that does not hold. Its `remedy` completes "It would apply with ..."."""
+
+    remedy: str
+
+    def __new__(cls, cause: str, remedy: str = "") -> Self:
+        failure = super().__new__(cls, cause)
+        failure.remedy = remedy
+        return failure
 
 
 @dataclass(frozen=True)
@@ -15,16 +27,19 @@ class Bounds:
     kernel: Kernel
 
     @property
-    def failures(self) -> list[str]:
+    def failures(self) -> list[Failure]:
         """The conditions on the loss and the kernel that do not hold."""
         loss, failures = self.objective.loss, []
         if loss.lipschitz == math.inf:
-            failures.append(f"the loss {type(loss).__name__} is not Lipschitz")
-        if isinstance(self.kernel, Lookup):
-            failures.append("a precomputed kernel is not known to be bounded")
-        elif self.kernel.bound == math.inf:
+            robust = "hinge" if loss.is_margin else "huber"
+            cause = f"the loss {type(loss).__name__} is not Lipschitz"
+            failures.append(Failure(cause, f"a Lipschitz loss, such as {robust}"))
+        if self.kernel.bound == math.inf:
             named = self.kernel.kernel if isinstance(self.kernel, OnCodes) else self.kernel
-            failures.append(f"the kernel {type(named).__name__} is unbounded")
+            cause = f"the kernel {type(named).__name__} is unbounded"
+            if isinstance(named, Lookup):
+                cause = "a precomputed kernel is not known to be bounded"
+            failures.append(Failure(cause, "a bounded kernel, such as matern52"))
         return failures
 
     @property

@@ -415,7 +415,7 @@ class Influence:
         failures = Bounds(self._sample.objective, self._curve.fitted.kernel).failures
         if not failures and self._sample.objective.has_intercept and not hold_intercept:
             return ["the intercept is free. Pass hold_intercept=True, here and to bias()"]
-        return failures
+        return list(map(str, failures))
 
 
 def _fraction(value: Any) -> float:

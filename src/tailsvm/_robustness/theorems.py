@@ -16,13 +16,20 @@ from numpy.typing import ArrayLike
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import Description, describe, spec_of
 from tailsvm._estimators.settings import is_word
-from tailsvm._robustness.bounds import Bounds
+from tailsvm._robustness.bounds import Bounds, Failure
 from tailsvm._robustness.curve import FittedCurve, function_index
 from tailsvm.losses import Pinball, SmoothLoss
 
-_FREE = "the intercept is free (fit_intercept=False gives the theorem's problem)"
-_CHOSEN = "the centres or the additive kernel came from the data, and the theorem needs them fixed"
-_TUNED = "λ was tuned on the data, and the theorem needs one fixed beforehand"
+_FREE = Failure("the intercept is free", "fit_intercept=False")
+_TUNED = Failure("λ was tuned on the data", "a λ fixed beforehand")
+_CHOSEN = Failure(
+    "the centres or the additive kernel came from the data", "a fixed kernel and n_centers=None"
+)
+_NOT_DENSE = Failure(
+    "the kernel's space is not known to be dense in L₁", "a Gaussian or Matérn kernel"
+)
+_AUTO_WIDTH = Failure('width="auto" changes with n', "a fixed width")
+_NO_SCHEDULE = Failure("λ follows no schedule with λ → 0 and λ²n → ∞", 'lam="consistent"')
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,7 @@ class Guarantee:
     title: str
     source: str
     claim: str
-    failures: tuple[str, ...] = ()
+    failures: tuple[Failure, ...] = ()
     note: str = ""
     constants: dict[str, float] = field(default_factory=dict)
 
@@ -42,9 +49,15 @@ class Guarantee:
         return not self.failures
 
     @property
+    def remedies(self) -> tuple[str, ...]:
+        """For each failure, what the theorem would apply with."""
+        return tuple(failure.remedy for failure in self.failures)
+
+    @property
     def text(self) -> str:
         """What it gives, or why it does not apply."""
-        verdict = self.claim if self.holds else f"Fails because {'; '.join(self.failures)}."
+        remedies, causes = " and ".join(self.remedies), "; ".join(self.failures)
+        verdict = self.claim if self.holds else f"It would apply with {remedies}. Here {causes}."
         return f"{verdict} {self.note}".strip()
 
 
@@ -173,14 +186,14 @@ class _Account:
     def consistency(self) -> Guarantee:
         spec, failures, note = self.spec, [*self.basic, *self.free, *self.chosen], ""
         if self.kernel.bound < math.inf and not self.kernel.is_dense:
-            failures.append("the kernel's space is not known to be dense in L₁")
+            failures.append(_NOT_DENSE)
         if self.fitted.width is not None and spec.has_auto_width:
-            failures.append('the kernel must be fixed, and width="auto" changes with n')
+            failures.append(_AUTO_WIDTH)
         if self.is_tuned:
             failures.append(_TUNED)
             note = "Choosing λ on validation data is consistent too, by a different theorem."
         elif spec.C is not None or not is_word(spec.lam, "consistent"):
-            failures.append('λ follows no schedule with λ → 0 and λ²n → ∞ (lam="consistent" does)')
+            failures.append(_NO_SCHEDULE)
         claim = "As n grows, the shifted risk tends almost surely to the least possible"
         if isinstance(self.loss, Pinball):
             claim += ", and the curve to the true quantile, if that is unique, in E min(1, |f − g|)"
@@ -206,7 +219,8 @@ class _Account:
             source, least = "Theorem 3.4.4", self.loss.max_curvature * self.kernel.bound**3 / 2
             constants["least_lam"] = least
             if self.lam <= least:
-                failures.append(f"λ is not above (largest curvature) · ‖k‖∞³ / 2 = {least:.4g}")
+                cause = "λ is not above (largest curvature) · ‖k‖∞³ / 2"
+                failures.append(Failure(f"{cause} = {least:.4g}", f"a λ above {least:.4g}"))
                 note = "This sample's own derivative exists all the same" + (
                     "." if self.free else f", with a norm of at most {self.bounds.bias:.4g}."
                 )

@@ -87,7 +87,7 @@ def read_model(path: str | os.PathLike[str]) -> ModelFile:
 
 
 def _unpack(document: dict[str, Any], members: dict[str, bytes]) -> ModelFile:
-    unpack = Unpacker(RECORDS, members).unpack
+    unpack = Unpacker(RECORDS, members, is_strict=document.get("version") != 1).unpack
     try:
         content = ModelFile(unpack(document.get("model")), unpack(document.get("origin")))
         if not _is_model(content.model) or not isinstance(content.origin, Origin | None):

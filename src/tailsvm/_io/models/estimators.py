@@ -32,7 +32,7 @@ from tailsvm._io.models.values import (
     list_of,
     optional,
 )
-from tailsvm._preparation.binding import indicator_starts, on_codes
+from tailsvm._preparation.binding import indicator_starts, on_codes, on_indicators
 from tailsvm._preparation.encoder import Column, Encoder, are_names
 from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
 from tailsvm._preparation.units import Units
@@ -188,6 +188,8 @@ def _check_shapes(fitted: FittedModel) -> None:
             _check_centres(f, levels)
         if (scaling is None) != isinstance(f.kernel, Lookup | Additive):
             raise Damaged("its scaling does not match its kernel")
+        if scaling and on_codes(on_indicators(f.kernel, units.levels), units.levels) != f.kernel:
+            raise Damaged("its kernel does not match its categories")
         if not isinstance(f.kernel, Lookup):
             f.kernel(np.zeros((1, len(levels))))  # Raises if its widths or columns do not match.
 

@@ -108,7 +108,12 @@ class Packer:
 
 
 class Unpacker:
-    def __init__(self, records: Iterable[Record], members: Mapping[str, bytes]) -> None:
+    """If it `is_strict`, a field that no record has is refused. Format 1 promised to skip those."""
+
+    def __init__(
+        self, records: Iterable[Record], members: Mapping[str, bytes], is_strict: bool
+    ) -> None:
+        self._is_strict = is_strict
         self._records = {record.name: record for record in records}
         self._members = members
         self._arrays: dict[str, Any] = {}
@@ -136,7 +141,7 @@ class Unpacker:
         return data
 
     def _unpack_record(self, record: Record, data: dict[Any, Any]) -> Any:
-        for name in data.keys() - record.fields.keys():
+        for name in data.keys() - record.fields.keys() if self._is_strict else ():
             raise Unknown(f"a {record.name} has the field {name[:40]!r}")
         fields = {name: value for name, value in record.added.items() if name not in data}
         for name, is_valid in record.fields.items():

@@ -1,0 +1,74 @@
+"""The models in `tests/io/format_2`, which between them use all that format 2 added.
+
+`python tests/format_2_zoo.py` writes those that are absent, each with its answers. Until the format
+is released, `python tests/format_2_zoo.py NAME ...` writes the named ones anew.
+"""
+
+import json
+import shlex
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from command_line import tailsvm
+
+from tailsvm import DataWarning, KernelQuantileRegressor, RobustSVC, RobustSVR, load, save
+from tailsvm.kernels import Gaussian, Linear
+
+FOLDER = Path(__file__).with_name("io") / "format_2"
+NEW = pl.DataFrame({"size": [0.3, None, 2.5, 1.0], "region": ["N", "S", None, "unseen"]})
+
+
+def table(n_rows=120):
+    """Two columns with gaps, and a positive y that depends on both."""
+    rng = np.random.default_rng(0)
+    size, region = rng.lognormal(0, 0.5, n_rows), rng.choice(["N", "S", "Zürich"], n_rows)
+    y = size * (1 + 2 * (region == "S")) * rng.lognormal(0, 0.3, n_rows)
+    X = pl.DataFrame({"size": size, "region": region})
+    return X.with_columns(X["size"].scatter([1, 8, 20], None), X["region"].scatter([2, 8], None)), y
+
+
+def by_command_line(path, options):
+    X, y = table()
+    with tempfile.TemporaryDirectory() as folder:
+        X.with_columns(loss=y).write_csv(data := Path(folder) / "claims.csv")
+        tailsvm(f"fit {shlex.join([str(data), '--output', str(path)])} --target loss {options}")
+
+
+def saved(model, response=lambda y: y):
+    X, y = table()
+    return lambda path: save(model.fit(X, response(y)), path)
+
+
+WRITERS = {
+    "gaps": saved(RobustSVR(kernel=Gaussian([1, 2]) + Linear().on("size"), standardize=False)),
+    "centres": saved(RobustSVC("logistic", n_centers=8), lambda y: y > 2),
+    "zeros": saved(KernelQuantileRegressor([0.2, 0.9]), lambda y: y * (y > 2)),
+    "additive": saved(KernelQuantileRegressor([0.5, 0.9], "asinh", kernel="additive")),
+    "additive_centres": saved(RobustSVR("huber", kernel="additive", n_centers=8)),
+    "command_line": lambda path: by_command_line(path, "--quantiles 0.5,0.9 --no-tune"),
+}
+# What is asked of a model that has the method.
+QUESTIONS = {
+    "predict": lambda model: model.predict(NEW),
+    "predict_proba": lambda model: model.predict_proba(NEW),
+    "predict_interval": lambda model: model.predict_interval(NEW),
+    "predict_distribution": lambda model: model.predict_distribution(NEW).quantile([0.1, 0.999]),
+}
+
+
+def answers(model):
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        found = {name: ask(model) for name, ask in QUESTIONS.items() if hasattr(model, name)}
+    return {name: np.asarray(values).tolist() for name, values in found.items()}
+
+
+if __name__ == "__main__":
+    for name, write in WRITERS.items():
+        path = FOLDER / f"{name}.tsvm"
+        if name in sys.argv[1:] or not path.exists():
+            write(path)
+            path.with_suffix(".json").write_text(json.dumps(answers(load(path))) + "\n")
