@@ -1,0 +1,28 @@
+"""Gaps, centres and the additive kernel on distributed rows."""
+
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from tailsvm import RobustSVR
+
+pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.usefixtures("client")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("settings", "tolerance"),
+    [({"width": 3}, 0.01), ({"kernel": "additive"}, 0.01), ({"width": 3, "n_centers": 40}, 0.05)],
+    ids=str,
+)
+def test_gaps_in_some_partitions_give_the_fit_of_one_machine(claims, settings, tolerance):
+    frame = claims[["age", "region", "loss"]].copy()
+    frame.loc[:999, "age"], frame.loc[2900:, "region"] = np.nan, None
+    spread, model = dd.from_pandas(frame, npartitions=3), RobustSVR("huber", 400, **settings)
+    X, y = frame[["age", "region"]], frame["loss"]
+    expected = clone(model).fit(X, y).predict(X)
+    found = model.fit(spread[X.columns], spread["loss"]).predict(spread[X.columns]).compute()
+    assert np.abs(found - expected).mean() < tolerance * expected.std()
+    assert model.converged_
+    assert model.n_centers_ == settings.get("n_centers")
