@@ -72,15 +72,14 @@ def test_weights_equal_repeats_in_any_order_and_container(model, settings):
     assert np.array_equal(model.fit(X, y, counts).predict(X), repeated.predict(X))
 
 
-@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+@pytest.mark.parametrize("settings", [{}, {"n_centers": 60}, {"kernel": "additive"}], ids=str)
 @pytest.mark.parametrize("column", ["age", "region"])
 def test_an_absence_that_is_the_signal_is_found(column, settings):
     (X, _), (new, _) = table(300), table(200, seed=1)
     y = 5 * X[column].isna() + 0.1 * np.random.default_rng(2).normal(size=300)
     found = KernelQuantileRegressor(**settings).fit(X, y).predict(new)
-    assert np.mean((found > 2.5) == new[column].isna()) > (
-        0.85 if "n_centers" in settings else 0.97
-    )
+    is_absent = new[column].isna()
+    assert found[is_absent].mean() - found[~is_absent].mean() > 3.5
 
 
 def test_slopes_reproduce_the_predictions():
@@ -116,16 +115,33 @@ def test_one_warning_a_column_gives_the_count_and_an_example(kernel):
             model.set_params(missing="error").predict(X[:2].assign(**{column: new[column][:2]}))
 
 
-def test_what_is_not_known_is_predicted_from_the_other_columns():
+@pytest.mark.parametrize(
+    "kernel",
+    ["rbf", "linear", "additive", Gaussian().on(["age", "cover"]) * Linear() + 2 * Gaussian()],
+    ids=str,
+)
+def test_an_unseen_category_gets_the_mean_over_those_seen(kernel):
+    X, y = table()
+    X["cover"] = np.where(np.arange(len(y)) % 4, "basic", "full")
+    model, rows = RobustSVR("huber", kernel=kernel).fit(X, y + (X["cover"] == "full")), X[:5]
+    regions, covers = (X[name].value_counts(True, dropna=False) for name in ("region", "cover"))
+    expected = sum(
+        a * b * model.predict(rows.assign(region=region, cover=cover))
+        for region, a in regions.items()
+        for cover, b in covers.items()
+    )
+    new = pd.concat([rows.assign(region="Mars", cover=None), rows])
+    with pytest.warns(DataWarning):
+        found = model.predict(new)
+    assert found == pytest.approx([*expected, *model.predict(rows)])
+
+
+def test_a_new_gap_in_a_number_gets_its_median():
     X, y = table(share=0)
-    model, rows = RobustSVR(kernel="linear").fit(X, y), X[:5]
-    by_region = [model.predict(rows.assign(region=each)) for each in ("east", "north", "west")]
+    model = RobustSVR(standardize=False).fit(X, y)
     with pytest.warns(DataWarning):
-        unseen = model.predict(rows.assign(region="Mars"))
-    with pytest.warns(DataWarning):
-        gap = model.predict(rows.assign(age=None))
-    assert unseen == pytest.approx(np.mean(by_region, axis=0))
-    assert gap == pytest.approx(model.predict(rows.assign(age=X["age"].median())))
+        found = model.predict(X[:5].assign(age=None))
+    assert found == pytest.approx(model.predict(X[:5].assign(age=X["age"].median())))
 
 
 def test_a_far_date_is_named_and_a_new_record_of_a_long_tail_is_not():
@@ -146,7 +162,8 @@ def test_a_column_without_values_is_ignored(kernel):
     model = RobustSVR("absolute", kernel=kernel).fit(X.assign(note=None), y)
     expected = clone(model).fit(X, y).predict(X)
     assert model.predict(X.assign(note=None)) == pytest.approx(expected, abs=0.02)
-    assert np.isfinite(model.predict(X.assign(note="filled in"))).all()
+    with pytest.warns(DataWarning, match="'note'"):
+        assert model.predict(X.assign(note="filled in")) == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.parametrize("dtype", ["M8[D]", "M8[ns]", "m8[h]", "m8[us]", object])

@@ -91,10 +91,14 @@ def test_theorems_that_need_a_fixed_kernel_do_not_cover_chosen_centres():
     assert [name for name in found if not found[name].holds] == ["consistency", "finite_sample"]
 
 
-def test_an_unseen_category_is_remarked_on():
+@pytest.mark.parametrize("settings", [{}, {"n_centers": 9}, {"kernel": "additive"}], ids=str)
+def test_the_band_at_an_unseen_category_lies_about_the_prediction(settings):
     X, y = table()
+    model, new = RobustSVR("huber", **settings).fit(X, y), X[:3].assign(group="z")
     with pytest.warns(DataWarning, match="'group' .* 'z'"):
-        Influence(RobustSVR().fit(X, y), X, y).confidence_band(X[:1].assign(group="z"))
+        band = Influence(model, X, y).confidence_band(new)
+    with pytest.warns(DataWarning):
+        assert (band.lower + band.upper) / 2 == pytest.approx(model.predict(new))
 
 
 @pytest.mark.parametrize("weight_kind", ["repeats", "sampling"])

@@ -133,7 +133,7 @@ class FittedModel:
         with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
             for rows in slices(len(X), cells // len(self.units.levels)):
                 points = self.units.points(X[rows])
-                for j, f in enumerate(self.functions):
+                for j, f in enumerate(self._for_new_points):
                     if self.is_precomputed:
                         out[rows, j] = points[:, f.centers[:, 0].astype(int)] @ f.coef + f.intercept
                     else:
@@ -142,6 +142,13 @@ class FittedModel:
             row = int(np.argmin(np.isfinite(out).all(axis=1)))
             raise InputError(f"Row {row} of X is so far out that the unbounded kernel overflows.")
         return out
+
+    @cached_property
+    def _for_new_points(self) -> tuple[Any, ...]:
+        kernel = self.units.for_new_points(self.kernel)
+        if kernel is self.kernel:
+            return self.functions
+        return tuple(replace(f, kernel=kernel) for f in self.functions)
 
     def predict(self, X: Array, resources: Resources) -> Array:
         """What the estimator predicts at encoded rows."""

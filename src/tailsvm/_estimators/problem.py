@@ -17,7 +17,7 @@ from tailsvm._preparation.precomputed import kernel_values, lookup_of
 from tailsvm._preparation.rows import DISTRIBUTED, Rows, merge
 from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
 from tailsvm._preparation.table import read_table
-from tailsvm._preparation.units import Units
+from tailsvm._preparation.units import Units, level_shares
 from tailsvm._runtime.arrays import Array
 from tailsvm._solvers.additive.proposal import Proposal
 from tailsvm._solvers.problem import Objective
@@ -181,7 +181,7 @@ def _units(spec: Spec, rows: Rows, encoder: Encoder) -> Units:
     if spec.kind in ("regression", "quantiles"):
         uses_asinh = spec.target_transform is not None
         target = TargetScaling.of(rows.y, rows.weights, spec.standardize, uses_asinh)
-    return Units(encoder, features, target)
+    return Units(encoder, features, target, features and level_shares(rows, encoder.levels))
 
 
 def _kernel(spec: Spec, rows: Rows, units: Units, lookup: Kernel | None) -> tuple[Kernel, Any]:
@@ -193,7 +193,7 @@ def _kernel(spec: Spec, rows: Rows, units: Units, lookup: Kernel | None) -> tupl
     if isinstance(spec.kernel, Kernel):
         return bind(spec.kernel, units.encoder.columns), None
     if spec.has_auto_width:
-        width = np.asarray(defaults.automatic_width(spec.kernel, rows, units))
+        width = np.asarray(defaults.automatic_widths(spec.kernel, rows, units, spec.n_centers))
     else:
         width = (
             np.array(spec.width, float)

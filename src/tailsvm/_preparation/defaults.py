@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import zip_longest
 
 import numpy as np
@@ -16,10 +17,14 @@ from tailsvm._solvers.terms import typical_multiplier
 from tailsvm._solvers.workspace import Workspace
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._matrix import block
+from tailsvm.kernels._standard import BY_NAME, RADIAL
 from tailsvm.losses import Absolute, Loss
 
 _DEFAULT_C = 3.0  # Cherkassky and Ma's three deviations of y.
 _PILOT_ROWS = 800  # A median of half as many is good to about 6%.
+_COVERING = 20  # Centres that cover the rows, tails included, at a width of one diameter.
+_MANY_LEVELS = 1001  # A thousand values and the gap.
+_MANY_WIDTH = 5.0  # Rows that differ only there still share over 90% of a Gaussian kernel.
 _SPREAD_ROWS = 4000  # A column's spread from so many is good to about 2%.
 
 
@@ -39,7 +44,7 @@ def diameter(rows: Rows, levels: Sequence[int] = ()) -> float:
     return math.hypot(*spreads) or 1.0
 
 
-def automatic_width(name: str, rows: Rows, units: Units) -> float:
+def automatic_width(name: str, rows: Rows, units: Units, n_centers: int | None = None) -> float:
     """A radial kernel's width shrinks as rows accumulate, and the faster the fewer inputs vary."""
     if name == "linear":
         return 1.0
@@ -47,7 +52,25 @@ def automatic_width(name: str, rows: Rows, units: Units) -> float:
         return diameter(rows, units.levels) * (2 if name == "exp_dot" else 1)
     d = max(len(np.unique(units.owners[np.ptp(rows.X, axis=0) > 0])), 1)
     shrinkage = max(rows.total / (10 * d**2), 1) ** (-1 / (2 + 3 * d))
+    if n_centers is not None and n_centers < len(rows.y):  # A narrower kernel sags between centres.
+        shrinkage = max(shrinkage, min(_COVERING / n_centers, 1) ** (1 / d))
     return diameter(rows, units.levels) * shrinkage * (1 if name == "rbf" else 1.5)
+
+
+def automatic_widths(name: str, rows: Rows, units: Units, n_centers: int | None) -> float | Array:
+    """`automatic_width`, or one for each column if a category has very many values.
+
+    Nearly any two rows differ in such a column, so under a narrow radial kernel no row would tell
+    of another. It gets a wide width of its own, and has no say in that of the others.
+    """
+    is_many = np.greater(units.levels, _MANY_LEVELS)
+    if not is_many.any() or BY_NAME[name] not in RADIAL:
+        return automatic_width(name, rows, units, n_centers)
+    some = spread_rows(len(rows.y), _SPREAD_ROWS / len(rows.y))
+    X, response = np.where(is_many, 0, rows.X[some]), rows.response.take(some)
+    response = replace(response, weights=response.p * rows.total)
+    width = automatic_width(name, Rows(X, response, some), units, n_centers)
+    return np.where(is_many[: len(units.encoder.columns)], max(width, _MANY_WIDTH), width)
 
 
 def automatic_lam(loss: Loss, spread: float, total: float, is_consistent: bool = False) -> float:

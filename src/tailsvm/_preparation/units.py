@@ -7,7 +7,9 @@ import numpy as np
 from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.rows import Rows
 from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
+from tailsvm._preparation.unseen import Averaged, treats_levels_alike
 from tailsvm._runtime.arrays import Array, slices
+from tailsvm.kernels import Kernel
 
 _CELLS = 2**16  # Scaled at once, so that the temporaries stay in the processor's cache.
 
@@ -15,11 +17,15 @@ _CELLS = 2**16  # Scaled at once, so that the temporaries stay in the processor'
 @dataclass(frozen=True, eq=False)
 class Units:
     """A point is an encoded row, scaled and with its gaps filled, and then a flag for each number
-    or date that had gaps in training. Without `features`, it is the encoded row itself."""
+    or date that had gaps in training. Without `features`, it is the encoded row itself.
+
+    `shares` has the share of the weight at each level of each category in turn; equal if None.
+    """
 
     encoder: Encoder
     features: FeatureScaling | None
     target: TargetScaling
+    shares: Array | None = None
 
     @property
     def flagged(self) -> tuple[int, ...]:
@@ -45,8 +51,22 @@ class Units:
             points[rows, n_inputs:] = np.isnan(X[rows, flagged])
         return points
 
+    def for_new_points(self, kernel: Kernel) -> Kernel:
+        """A bound kernel, made fit for a first argument that may hold unseen categories."""
+        counts = {at: count for at, count in enumerate(self.levels) if count}
+        if self.features is None or not counts or not treats_levels_alike(kernel):
+            return kernel
+        shares = np.ones(sum(counts.values())) if self.shares is None else self.shares
+        parts = np.split(shares, np.cumsum(list(counts.values()))[:-1])
+        return Averaged(kernel, {at: s / s.sum() for at, s in zip(counts, parts, strict=True)})
+
     def scaled(self, rows: Rows) -> Rows:
         offset = rows.response.offset
         offset = None if offset is None else offset / self.target.scale
         response = replace(rows.response, y=self.target(rows.y), offset=offset)
         return replace(rows, X=self.points(rows.X), response=response)
+
+
+def level_shares(rows: Rows, levels: tuple[int, ...]) -> Array | None:
+    codes = [(rows.X[:, at].astype(int), count) for at, count in enumerate(levels) if count]
+    return np.concatenate([np.bincount(x, rows.p, count) for x, count in codes]) if codes else None

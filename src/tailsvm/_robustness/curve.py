@@ -86,12 +86,13 @@ class FittedCurve:
         self.origin, self.repeats = rows.origin, self._data.response.weights
         weights, self.target = class_weighted(self.spec, self._data), self.problem.units.target
         self.shares = np.where(self.origin >= 0, weights / rows.total, 0)
+        units = self.problem.units
         kernel, found = self.problem.kernel, self.fitted.functions[index]
-        self.reader = _Given() if self.fitted.is_precomputed else kernel
+        self.reader = _Given() if self.fitted.is_precomputed else units.for_new_points(kernel)
         if self.fitted.n_centers is not None:
             factor = restricted_factor(kernel, found.centers, resources)
             kernel = Nystroem(factor, kernel)
-            self.reader = Nystroem(factor, self.reader) if self.fitted.is_precomputed else kernel
+            self.reader = Nystroem(factor, self.reader)
         elif isinstance(kernel, Additive):
             self.reader = kernel = AdditiveFeatures(kernel)
         y, objective = self.problem.responses(index), self.problem.objectives[index]

@@ -98,6 +98,7 @@ class _Fit:
     n_centers: int | None
     jitter: float
     zero_ranges: Array | None
+    shares: Array | None
 
 
 def _fit_of(fitted: FittedModel) -> _Fit:
@@ -123,6 +124,7 @@ def _fit_of(fitted: FittedModel) -> _Fit:
         functions=functions,
         converged=fitted.is_converged,
         has_codes=True,
+        shares=units.shares,
         **{name: vars(fitted)[name] for name in _AS_THEY_ARE},
     )
 
@@ -131,7 +133,7 @@ def _fitted_of(fit: _Fit, kind: Any, **own: Any) -> FittedModel:
     fit = fit if fit.has_codes else _with_codes(fit)
     fitted = FittedModel(
         kind,
-        Units(Encoder(tuple(fit.columns)), fit.feature_scaling, fit.target_scaling),
+        Units(Encoder(tuple(fit.columns)), fit.feature_scaling, fit.target_scaling, fit.shares),
         tuple(map(_function_of, fit.functions)),
         tuple(Objective(f.loss, f.lam, f.has_intercept, f.spread) for f in fit.functions),
         is_converged=fit.converged,
@@ -181,6 +183,8 @@ def _check_shapes(fitted: FittedModel) -> None:
         raise Damaged(f"it has {len(fitted.functions)} functions instead of {count}")
     if fitted.zero_ranges is not None and fitted.zero_ranges.shape != (2, count):
         raise Damaged("its ranges of zero do not match its functions")
+    if units.shares is not None and len(units.shares) != levels.sum():
+        raise Damaged("its shares do not match its categories")
     if scaling and any(len(each) != len(units.encoder.columns) for each in vars(scaling).values()):
         raise Damaged("its scaling does not match its columns")
     for f in fitted.functions:
@@ -304,8 +308,15 @@ RECORDS = (
             "n_centers": optional(is_count),
             "jitter": is_number,
             "zero_ranges": optional(floats(2, allow_infinite=True)),
+            "shares": optional(floats(1)),
         },
-        added={"has_codes": False, "n_centers": None, "jitter": 0.0, "zero_ranges": None},
+        added={
+            "has_codes": False,
+            "n_centers": None,
+            "jitter": 0.0,
+            "zero_ranges": None,
+            "shares": None,
+        },
     ),
     _machine("RobustSVR", RobustSVR, "epsilon", is_finite),
     _machine("KernelQuantileRegressor", KernelQuantileRegressor, "quantile", _is_levels),
