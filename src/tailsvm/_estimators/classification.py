@@ -35,7 +35,19 @@ class RobustSVC(ClassifierMixin, KernelMachine):
 
     Attributes
     ----------
-    classes_, functions_, support_, duality_gap_, converged_, n_iter_, lam_, width_, margin_
+    classes_ : array
+        The sorted labels. More than two are fitted one against the rest.
+    margin_ : float or array
+        The geometric margin 1 / ‖f‖ of each function.
+
+    The other attributes are those of `RobustSVR`, without `epsilon_`.
+
+    Examples
+    --------
+    >>> from tailsvm import RobustSVC
+    >>> model = RobustSVC().fit([[0], [1], [4], [5]], ["low", "low", "high", "high"])
+    >>> model.predict([[0.5], [4.5]]).tolist()
+    ['low', 'high']
     """
 
     loss: str | Loss

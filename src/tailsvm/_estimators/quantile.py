@@ -30,7 +30,21 @@ class KernelQuantileRegressor(RegressorMixin, KernelMachine):
 
     Attributes
     ----------
-    functions_, support_, duality_gap_, converged_, n_iter_, lam_, width_, quantile_
+    quantile_ : float or array
+        The levels, in the order given. `lam_` and `functions_` have an entry for each.
+
+    The other attributes are those of `RobustSVR`, without `epsilon_`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import KernelQuantileRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(400, 1))
+    >>> y = X[:, 0] + rng.standard_cauchy(400)
+    >>> low, high = KernelQuantileRegressor([0.1, 0.9]).fit(X, y).predict(X).T
+    >>> print(np.mean((low <= y) & (y <= high)).round(1))
+    0.8
     """
 
     quantile: float | Sequence[float]

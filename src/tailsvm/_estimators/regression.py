@@ -24,18 +24,61 @@ class RobustSVR(RegressorMixin, KernelMachine):
     epsilon : float or "auto"
         The tube's half-width, Huber's c or the logistic scale, in y's units. "auto" follows a
         robust estimate of the noise.
-    kernel, width, gamma, degree, coef0
-        The kernel's name or object, and its width (or `gamma` = 1 / width²).
-    lam, C
-        The penalty λ on ‖f‖², or LIBSVM's C = 1 / (2 λ Σw).
-    fit_intercept, standardize, feature_transform
-        Whether there is an unpenalised intercept, and how the data are scaled.
-    tol, max_iter, max_time, max_memory, n_jobs, warm_start, verbose
-        The duality gap to reach, as a share of y's spread, and the means allowed.
+    kernel : str or Kernel
+        "rbf", "matern12", "matern32", "matern52", "linear", "poly", "exp_dot", "precomputed", an
+        object from `tailsvm.kernels`, or "additive", which learns a part for each column.
+    width, gamma : float, one for each column, or "auto" and None
+        The kernel's width, or else scikit-learn's gamma = 1 / width².
+    degree, coef0
+        Of the "poly" kernel, (⟨x, x′⟩ / width² + coef0)^degree.
+    lam, C : float, or "auto" and None
+        The penalty λ on ‖f‖², or else LIBSVM's C = 1 / (2 λ Σw). `lam` may be "consistent" too.
+    fit_intercept : bool
+        Whether there is an unpenalised intercept.
+    standardize : bool
+        Centre and scale X and y robustly. Widths and λ then refer to the scaled data.
+    feature_transform : None or "asinh"
+        Shorten the long tails of numeric columns.
+    tol : float
+        The duality gap to reach, as a share of y's spread.
+    max_iter, max_time, max_memory : number or None
+        Limits on iterations, seconds and bytes. The memory is 2 GB by default.
+    n_jobs : int or None
+        Threads; all cores by default.
+    warm_start : bool
+        Start from the last fit, if its shape suits.
+    verbose : bool
+        Show progress on standard error.
+    missing : "model" or "error"
+        Whether a gap in X is information, or is refused, as an unseen category then is too.
+    n_centers : int or None
+        Restrict the function to at most this many centres, so that time grows linearly with the
+        rows. None solves the full problem.
 
     Attributes
     ----------
-    functions_, support_, duality_gap_, converged_, n_iter_, lam_, width_, epsilon_
+    duality_gap_ : float
+        A proven bound on the objective's distance from its minimum, in the solver's units.
+    converged_, n_iter_, jitter_
+        Whether the gap met `tol`, the iterations taken, and the largest relative ridge that a
+        Newton system needed.
+    n_centers_ : int or None
+        The number of centres if the function was restricted to them. The gap is then for that
+        restricted problem.
+    lam_, width_, epsilon_
+        The values used, or None where they do not apply.
+    functions_, support_, coef_, intercept_
+        See each one's own description.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import RobustSVR
+    >>> X = np.linspace(0, 1, 50)[:, None]
+    >>> y = 3 * X[:, 0]
+    >>> y[20] = 1e9
+    >>> RobustSVR().fit(X, y).predict([[0.4]]).round(1)
+    array([1.2])
     """
 
     loss: str | Loss

@@ -38,10 +38,15 @@ class ModelFile:
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator, search or tail model. An existing file is replaced atomically.
+    """Write a fitted model to a file. An existing file is replaced atomically.
 
     The file holds some training rows, as the centres of the fitted functions. A kernel, loss or
-    map of your own raises `ValueError`, since a file holds no code.
+    map of your own raises `InputError`, since a file holds no code.
+
+    Parameters
+    ----------
+    model : any fitted estimator or search of tailsvm's, or a `GPDFit`
+    path : str or path
     """
     write_model(ModelFile(model), path)
 
@@ -49,7 +54,25 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` or `tailsvm fit` wrote. No code from the file is run.
 
-    Raises `ValueError` for a file that is cut, altered, too large or of a newer format.
+    Raises `InputError` for a file that is cut, altered, too large or of a newer format.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    The fitted model. One from the command line reads a frame as that reads its tables: columns are
+    found by name, and text such as "Yes" or a date is converted.
+
+    Examples
+    --------
+    >>> import tempfile, tailsvm
+    >>> model = tailsvm.RobustSVC().fit([[0], [1], [4], [5]], ["a", "a", "b", "b"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     tailsvm.save(model, f"{folder}/model.tsvm")
+    ...     tailsvm.load(f"{folder}/model.tsvm").predict([[4.5]]).tolist()
+    ['b']
     """
     content = read_model(path)
     if content.origin is not None:  # Frames are then read as the command line reads its tables.
