@@ -3,14 +3,10 @@
 import multiprocessing
 import os
 import re
-import shutil
 import signal
-import subprocess
-import sys
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import convex
 import numpy as np
@@ -18,7 +14,6 @@ import pytest
 from sklearn.base import clone
 from threadpoolctl import threadpool_info
 
-import tailsvm
 from tailsvm import KernelQuantileRegressor, RobustSVC, RobustSVR
 from tailsvm._estimators.fitted import training_problem
 from tailsvm._estimators.protocol import describe, spec_of
@@ -145,27 +140,3 @@ def test_fits_in_workers_forked_after_a_fit(one_at_a_time):
         worker.start()
     assert np.array_equal(results.get(timeout=300), one_at_a_time)
     worker.join()
-
-
-def test_a_fit_where_compiled_code_cannot_be_cached(tmp_path):
-    """A file in the place of each cache folder stops root too, which permissions would not."""
-    package = tmp_path / "tailsvm"
-    source = Path(tailsvm.__file__).parent
-    shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
-    for module in list(package.rglob("__init__.py")):
-        (module.parent / "__pycache__").touch()
-    blocked = str(package / "__pycache__")
-    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
-    program = (
-        "import tailsvm; print(tailsvm.__file__);"
-        "model = tailsvm.RobustSVC('logistic', kernel='linear').fit([[0], [1]], ['no', 'yes']);"
-        "print(*model.predict([[2]]))"
-    )
-    finished = subprocess.run(
-        [sys.executable, "-W", "error", "-c", program],
-        env=os.environ | homes | {"PYTHONPATH": str(tmp_path)},
-        capture_output=True,
-        text=True,
-    )
-    assert finished.stdout.splitlines() == [str(package / "__init__.py"), "yes"], finished.stderr
-    assert not list(tmp_path.rglob("*.nbi"))

@@ -33,5 +33,6 @@ def noise_level(proposal: Proposal, rows: Rows) -> float:
 
 def engine_of(kernel: Kernel, n_centers: int | None) -> str | Rounds:
     """A driver's engine. With centres, the additive kernel is one like any other."""
-    is_own = isinstance(kernel, Additive) and n_centers is None
-    return partial(engine.rounds, kernel) if is_own else "auto"
+    if isinstance(kernel, Additive) and n_centers is None:
+        return partial(engine.rounds, kernel)
+    return "auto"

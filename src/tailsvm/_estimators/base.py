@@ -17,13 +17,27 @@ from tailsvm._estimators import settings
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.fitting import solve
 from tailsvm._estimators.problem import prepare, read
-from tailsvm._estimators.protocol import Description, spec_of
+from tailsvm._estimators.protocol import Description, describe, spec_of
 from tailsvm._estimators.spec import Kind, Spec
 from tailsvm._preparation.encoder import are_names
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import is_distributed
 from tailsvm._runtime.threads import serial_blas
 from tailsvm.kernels import Kernel
+
+
+def evaluate(model: Any, X: Any, finish: Callable[[FittedModel, Array], Array]) -> Any:
+    """What `finish` makes of an estimator's functions' values at X; lazily, if X is on Dask."""
+    fitted = describe(model).fitted
+    if is_distributed(X):
+        from tailsvm._estimators.cluster_predict import lazily
+
+        like = finish(fitted, np.zeros((1, len(fitted.functions))))
+        return lazily(model, X, partial(evaluate, finish=finish), like)
+    encoded, remarks = fitted.encode(X, model.missing, type(model).__name__)
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=3)
+    return finish(fitted, fitted.values(encoded, settings.resources(model)))
 
 
 class KernelMachine(BaseEstimator, ABC):
@@ -54,12 +68,13 @@ class KernelMachine(BaseEstimator, ABC):
     def __tailsvm_spec__(self) -> Spec: ...
 
     def __tailsvm_describe__(self) -> Description:
-        return Description(self._model.kind, self, self._model)
+        fitted = self._model
+        return Description(fitted.kind, self, fitted)
 
     def __tailsvm_adopt__(self, fitted: FittedModel) -> None:
         self._fitted, names = fitted, fitted.units.encoder.names
         self.n_features_in_ = len(names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if are_names(names):
             self.feature_names_in_ = np.array(names, object)
         self.duality_gap_, self.converged_ = fitted.gap, fitted.is_converged
@@ -110,20 +125,7 @@ class KernelMachine(BaseEstimator, ABC):
         array of shape (n_rows,), or (n_rows, n_levels) for a list of quantiles
             Numbers in y's units, or labels. It is a lazy Dask array if X is on Dask.
         """
-        return self._evaluate(X, FittedModel.predictions)
-
-    def _evaluate(self, X: Any, finish: Callable[[FittedModel, Array], Array]) -> Any:
-        """What `finish` makes of the functions' values at X."""
-        fitted = self._model
-        if is_distributed(X):
-            from tailsvm._estimators.cluster_predict import lazily
-
-            like = finish(fitted, np.zeros((1, len(fitted.functions))))
-            return lazily(self, X, partial(type(self)._evaluate, finish=finish), like)
-        encoded, remarks = fitted.encode(X, self.missing, type(self).__name__)
-        for remark in remarks:
-            warnings.warn(remark, stacklevel=3)
-        return finish(fitted, fitted.values(encoded, settings.resources(self)))
+        return evaluate(self, X, FittedModel.predictions)
 
     @property
     def _model(self) -> FittedModel:

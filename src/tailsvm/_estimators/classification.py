@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from tailsvm._estimators import settings
-from tailsvm._estimators.base import KernelMachine
+from tailsvm._estimators.base import KernelMachine, evaluate
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.spec import Spec
 from tailsvm._runtime.arrays import Array
@@ -101,7 +101,7 @@ class RobustSVC(ClassifierMixin, KernelMachine):
         array of shape (n_rows,) for two classes, or else (n_rows, n_classes)
             For two classes, a positive value means the second.
         """
-        return self._evaluate(X, FittedModel.decisions)
+        return evaluate(self, X, FittedModel.decisions)
 
     @available_if(_is_logistic)
     def predict_proba(self, X: Any) -> Array:
@@ -116,7 +116,7 @@ class RobustSVC(ClassifierMixin, KernelMachine):
         array of shape (n_rows, n_classes)
             Each class's probability against the rest, scaled so that a row sums to 1.
         """
-        return self._evaluate(X, FittedModel.probabilities)
+        return evaluate(self, X, FittedModel.probabilities)
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Score the labels predicted for some rows.

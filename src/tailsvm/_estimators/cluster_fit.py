@@ -44,7 +44,7 @@ def fit_on_cluster(
         with ClusterTable(connection, layout) as table:
             table.read(partitions.tasks(read, spec.missing, X, y, sample_weight))
             classes, total = _classes_and_total(spec, table.summaries)
-            sample, known = table.sample(classes, total), classes and classes.labels
+            sample, known = table.sample(classes, total), classes.labels if classes else None
             problem = prepare_rows(spec, sample, table.encoder, DISTRIBUTED, known)
             rank = layout.largest_rank(table.resources, spec.n_centers)
             problem = _widened(problem, rank)

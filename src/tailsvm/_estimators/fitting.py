@@ -4,6 +4,7 @@ import math
 import time
 import warnings
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -16,6 +17,7 @@ from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import Spec
 from tailsvm._estimators.zeros import zero_ranges
 from tailsvm._preparation import statistics
+from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.progress import Update, progress
 from tailsvm._solvers.driver import Driver
 from tailsvm._solvers.problem import TRUNCATED, Budget, Solution, Start
@@ -99,7 +101,7 @@ def _starts(problem: Problem, last: FittedModel | None) -> list[Start] | None:
     fit to fit, but learning it leaves rough fits.
     """
     if problem.proposal and problem.spec.n_centers is None:
-        pairs = zip(problem.proposal.starts, problem.objectives, strict=True)
+        pairs: Any = zip(problem.proposal.starts, problem.objectives, strict=True)
         return [Start(f, np.zeros(len(problem.rows.y)), each.lam) for f, each in pairs]
     if last is None or problem.spec.is_additive or isinstance(last.kernel, Additive):
         return None
@@ -127,6 +129,7 @@ def _solve_all(
     for index in sorted(range(count), key=lambda i: problem.objectives[i].lam):
         objective, start = problem.objectives[index], starts[index] if starts else None
         target, aim = spec.tol * objective.spread, tol_aimed_at(spec.tol, n_rows) * objective.spread
+        y: Array | int | None
         if problem.is_distributed:  # The workers have the responses, and need just the class.
             y, offset = problem.positives[index] if problem.positives else None, None
         else:

@@ -181,7 +181,8 @@ def _units(spec: Spec, rows: Rows, encoder: Encoder) -> Units:
     if spec.kind in ("regression", "quantiles"):
         uses_asinh = spec.target_transform is not None
         target = TargetScaling.of(rows.y, rows.weights, spec.standardize, uses_asinh)
-    return Units(encoder, features, target, features and level_shares(rows, encoder.levels))
+    shares = None if features is None else level_shares(rows, encoder.levels)
+    return Units(encoder, features, target, shares)
 
 
 def _kernel(spec: Spec, rows: Rows, units: Units, lookup: Kernel | None) -> tuple[Kernel, Any]:

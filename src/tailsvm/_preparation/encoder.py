@@ -21,6 +21,8 @@ from tailsvm._runtime.arrays import Array
 
 MAX_CATEGORIES = 100_000
 _LARGEST = float(np.finfo(float).max)
+# Plots and scenarios go a little beyond a number's range on purpose.
+_RANGES = {"date": 1.0, "number": 2.0}
 _LONGEST_TAIL = 10.0  # In ranges. Even under a Cauchy tail, only 1 sample in 11 tops that.
 _TRUTHS = dict(
     zip(("no", "n", "false", "f", "yes", "y", "true", "t"), [0.0] * 4 + [1.0] * 4, strict=True)
@@ -106,16 +108,17 @@ class Column:
     def usual(self) -> tuple[float, float]:
         """The limits beyond which an encoded value is remarked on.
 
-        They lie one range outside the range, and further on the side of a long tail, where new
-        records are to be expected: by as much as that side is longer, seen from the mean.
+        They lie some ranges outside the range: more on the side of a long tail, where new records
+        are to be expected, by as much as that side is longer when seen from the mean.
         """
         if self.kind == "category":
             return 0.0, _LARGEST
         width, below, above = self.high - self.low, self.mean - self.low, self.high - self.mean
         if not 0 < width < math.inf:
             return -_LARGEST, _LARGEST
+        least = _RANGES[self.kind]
         ratio = max(above, width / 100) / max(below, width / 100)
-        down, up = (width * min(max(each, 1), _LONGEST_TAIL) for each in (1 / ratio, ratio))
+        down, up = (width * min(max(each, least), _LONGEST_TAIL) for each in (1 / ratio, ratio))
         return self.low - down, self.high + up
 
     @cached_property

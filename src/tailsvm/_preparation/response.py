@@ -62,7 +62,9 @@ class Response:
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         names = _columns(parts[0])
-        joined = {name: np.concatenate([vars(part)[name] for part in parts]) for name in names}
+        joined: dict[str, Any] = {
+            name: np.concatenate([vars(part)[name] for part in parts]) for name in names
+        }
         return replace(parts[0], **joined)
 
     def __len__(self) -> int:

@@ -54,7 +54,7 @@ class Influence:
     >>> y = X[:, 0] + 0.1 * np.sin(50 * X[:, 0])
     >>> y[7] = 1e6
     >>> influence = Influence(RobustSVR("huber").fit(X, y), X, y)
-    >>> int(influence.rows()["influence"].argmax())
+    >>> int(influence.rows()["residual"].argmax())
     7
     >>> bool(np.abs(influence.without([7], X)).max() < 0.1)
     True

@@ -115,4 +115,4 @@ class Linearisations:
         sample, fit, loss = self.sample, state.fit, self.sample.objective.loss
         assert isinstance(loss, BoxLoss)
         rows = np.flatnonzero(Pieces.of(loss, sample.y, fit.t, fit.u).is_free(fit.u))
-        return {_key(sample, i): fit.u[i] for i in rows}
+        return {_key(sample, i): fit.u[i] for i in rows.tolist()}

@@ -169,7 +169,7 @@ def _with_codes(fit: _Fit) -> _Fit:
             raise Damaged("its centres do not match its columns and coefficients")
         functions.append(replace(f, kernel=on_codes(f.kernel, levels), centres=centres * 1.0))
     scaling = FeatureScaling(*(values[starts[:-1]] for values in vars(scaling).values()))
-    centres = np.vstack([f.centres for f in functions])
+    centres = np.vstack([f.centres for f in functions if f.centres is not None])
     if len(centres) and np.all(scaling.scale == 1):  # No median was kept; the centres' stands in.
         scaling = replace(scaling, fill=np.median(centres, axis=0))
     return replace(fit, feature_scaling=scaling, functions=functions)
