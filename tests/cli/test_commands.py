@@ -175,6 +175,17 @@ def test_a_report_takes_the_training_rows_in_any_order_and_no_others(table):
         ("fit claims.csv -t loss --loss hubert", 2, "'huber'"),
         ("fit claims.csv -t loss --lam 0", 2, "--lam must be a positive number"),
         ("fit claims.csv -t loss --threshold-quantile 0.9", 2, "needs --tail"),
+        ("fit claims.csv -t loss --exposure exposure", 2, "--exposure needs --family poisson"),
+        ("fit claims.csv -t loss --relativities t.csv", 2, "--relativities needs --family"),
+        ("fit claims.csv -t loss --family gamma --relativities t.ods", 2, ".xlsx or .csv"),
+        ("fit claims.csv -t loss --family gamma --power 1.5", 2, "needs --family tweedie"),
+        ("fit claims.csv -t loss --family tweedie --power 3", 2, "between 1 and 2"),
+        ("fit claims.csv -t loss --family gamma --cap high", 2, "a positive amount or auto"),
+        ("fit claims.csv -t loss --family gamma --distribution", 2, "give one of them"),
+        ("fit claims.csv -t loss --limit age", 2, "--limit needs --distribution"),
+        ("fit claims.csv -t loss --distribution --layer 500,000xs0", 2, "like 500000xs250000"),
+        ("fit claims.csv -t fraud --family poisson", 1, "--family needs a target of numbers"),
+        ("fit claims.csv -t loss --family gamma --exposure expo", 1, "Did you mean 'exposure'?"),
         ("fit claims.csv -t loos", 1, "Did you mean 'loss'?"),
         ("fit claims.csv -t loss --features age,regoin", 1, "Did you mean 'region'?"),
         ("fit claims.csv -t fraud --quantiles 0.5", 1, "needs a target of numbers"),
@@ -193,6 +204,22 @@ def test_a_mistake_gets_a_message_and_an_exit_code(line, code, message):
     assert message in run.err
     assert run.out == ""
     assert os.listdir() == ["claims.csv"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [
+        ("--mean", "fit the model with --distribution"),
+        ("--layer 5xs1", "fit the model with --distribution"),
+        ("--confidence 0.9", "or with --family poisson"),
+        ("--exposure 1", "fit the model with --family"),
+        ("--tail 0.99", "fit the model with --tail"),
+        ("--quantiles 0.7", "Give --quantiles 0.5,0.9"),
+    ],
+)
+def test_a_flag_that_does_not_fit_the_model_says_what_to_type(flags, remedy):
+    tailsvm(f"{QUICK} --quantiles 0.5,0.9")
+    assert remedy in tailsvm(f"predict m.tsvm claims.csv {flags}", code=1).err
 
 
 def test_no_output_overwrites_an_input():

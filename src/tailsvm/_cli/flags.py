@@ -97,6 +97,13 @@ Tail = Annotated[
 ThresholdQuantile = Annotated[
     float | None, _option("LEVEL", "The curve where the tail starts. Default with --tail: 0.9.")
 ]
+MinShape = Annotated[
+    float | None, _option("NUMBER", "The tail's least shape. At 0, no loss is impossible.")
+]
+TailMethod = Annotated[
+    Literal["likelihood", "robust"] | None,
+    _option("NAME", "For --distribution: likelihood (default), or robust against wrong claims."),
+]
 Loss = Annotated[
     Literal[
         "epsilon_insensitive", "huber", "logistic", "absolute", "squared",

@@ -13,6 +13,7 @@ from tailsvm._io.tables.limits import quote
 
 _CLASS_LOSSES = ("hinge", "squared_hinge", "hard_margin")
 _SETTINGS = ("kernel", "width", "lam")
+_TAIL_SETTINGS = ("threshold_quantile", "min_shape", "tail_method")
 
 
 def read_table(request: FitRequest, source: Any) -> Table:
@@ -48,10 +49,14 @@ def unfitted_model(request: FitRequest, table: Table) -> Any:
     if request.family:
         model = _tweedie(request)
     elif request.distribution or not table.rules.features:
-        model = _distribution(request, table)
+        model = _distribution(request)
     else:
         model = _curves(request, table)
-    return set_everywhere(model, n_jobs=request.jobs)
+    if "verbose" in model.get_params():
+        model.set_params(verbose=sys.stderr.isatty())
+    elif request.tail:
+        model.set_params(estimator__verbose=sys.stderr.isatty())
+    return set_everywhere(model, n_jobs=request.jobs, weight_kind=request.weight_kind)
 
 
 def set_everywhere(model: Any, **settings: Any) -> Any:
@@ -85,49 +90,46 @@ def _check_target(request: FitRequest, table: Table) -> None:
             )
 
 
-def _settings(request: FitRequest, *names: str) -> dict[str, Any]:
-    return {name: vars(request)[name] for name in names if request.given(name)}
-
-
-def _with_settings(model: Any, request: FitRequest, model_flag: str) -> Any:
-    settings = _settings(request, *_SETTINGS, "max_time", "threshold_quantile")
-    for name in settings.keys() - model.get_params().keys():
-        raise InputError(
-            f"{flag(name)} does not fit {model_flag}, which tunes itself. Leave it out."
-        )
-    model.set_params(**settings)
-    return set_everywhere(model, weight_kind=request.weight_kind, verbose=sys.stderr.isatty())
+def _set(model: Any, request: FitRequest, asked_by: str, *names: str) -> Any:
+    """The model with those of these settings that were given."""
+    for name in filter(request.given, names):
+        if name not in model.get_params():
+            raise InputError(f"{flag(name)} does not fit {asked_by}. Leave it out.")
+        model.set_params(**{name: vars(request)[name]})
+    return model
 
 
 def _tweedie(request: FitRequest) -> Any:
     model = tailsvm.KernelTweedieRegressor(power=request.tweedie_power, cap=request.cap)
     if request.no_interactions:
         model.set_params(interactions=False)
-    return _with_settings(model, request, "--family")
+    return _set(model, request, "--family", *_SETTINGS, "max_time")
 
 
-def _distribution(request: FitRequest, table: Table) -> Any:
+def _distribution(request: FitRequest) -> Any:
     if not request.distribution:
         say("There is no column to predict from, so one distribution is fitted to all rows.")
-    return _with_settings(tailsvm.DistributionRegressor(), request, "a distribution")
+    model = _set(tailsvm.DistributionRegressor(), request, "a distribution", *_TAIL_SETTINGS)
+    if request.given(*_SETTINGS, "no_tune", "max_time"):
+        model.set_params(estimator=_tuned(tailsvm.KernelQuantileRegressor(), request))
+    return model
+
+
+def _tuned(estimator: Any, request: FitRequest) -> Any:
+    estimator = _set(estimator, request, "this model", *_SETTINGS)
+    model = estimator if request.no_tune else tailsvm.SVMSearchCV(estimator)
+    return model.set_params(max_time=request.max_time)
 
 
 def _curves(request: FitRequest, table: Table) -> Any:
-    model: Any
     if table.rules.target.kind != "number":
-        model = tailsvm.RobustSVC(request.loss or "hinge")
-    elif request.quantiles or request.tail:
-        model = tailsvm.KernelQuantileRegressor(list(request.quantiles) or 0.5)
-    else:
-        model = tailsvm.RobustSVR(request.loss or "epsilon_insensitive")
-    model.set_params(**_settings(request, *_SETTINGS))
-    if not request.no_tune:
-        model = tailsvm.SVMSearchCV(model)
-    model.set_params(max_time=request.max_time, verbose=sys.stderr.isatty())
+        return _tuned(tailsvm.RobustSVC(request.loss or "hinge"), request)
+    if not (request.quantiles or request.tail):
+        return _tuned(tailsvm.RobustSVR(request.loss or "epsilon_insensitive"), request)
+    model = _tuned(tailsvm.KernelQuantileRegressor(list(request.quantiles) or 0.5), request)
     if not request.tail:
         return model
-    tail = tailsvm.ParetoTailRegressor(model, weight_kind=request.weight_kind)
-    tail.set_params(**_settings(request, "threshold_quantile"))
+    tail = _set(tailsvm.ParetoTailRegressor(model), request, "--tail alone", *_TAIL_SETTINGS)
     if min(request.tail) < min(tail.body_quantiles):
         tail.set_params(body_quantiles=(min(request.tail), *tail.body_quantiles))
     return tail

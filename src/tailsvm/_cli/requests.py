@@ -64,6 +64,8 @@ class FitRequest:
     loss: str | None = None
     tail: tuple[float, ...] = ()
     threshold_quantile: float | None = None
+    min_shape: float | None = None
+    tail_method: str | None = None
     family: str | None = None
     power: float | None = None
     exposure: str | None = None
@@ -90,8 +92,16 @@ class FitRequest:
         needs = [
             (["power"], self.family == "tweedie", "--family tweedie"),
             (["exposure", "cap", "no_interactions"], self.family, _FAMILIES),
-            (["limit", "deductible", "layer", "no_features"], self.distribution, "--distribution"),
-            (["threshold_quantile"], self.tail or self.distribution, "--tail or --distribution"),
+            (
+                ["limit", "deductible", "layer", "no_features", "tail_method"],
+                self.distribution,
+                "--distribution",
+            ),
+            (
+                ["threshold_quantile", "min_shape"],
+                self.tail or self.distribution,
+                "--tail or --distribution",
+            ),
         ]
         for names, is_met, needed in needs:
             for name in () if is_met else self.given(*names):

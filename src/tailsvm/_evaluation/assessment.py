@@ -26,7 +26,11 @@ _FEWEST_SIZES = 30  # For the mean of their logarithms to be about normal.
 
 @np.errstate(over="ignore", invalid="ignore")
 def assess(
-    found: Forecast, table: Table, weight_kind: str, profile: Profile | None = None
+    found: Forecast,
+    table: Table,
+    weight_kind: str,
+    profile: Profile | None = None,
+    n_training: float | None = None,
 ) -> Evaluation:
     """Sum and test a forecast.
 
@@ -37,7 +41,9 @@ def assess(
         The same rows. They are also grouped by each column of `table.others`.
     weight_kind : {"sampling", "repeats"}
     profile : Profile, optional
-        Without it, drift is not checked, and the training rows are taken to be as many as these.
+        Without it, drift is not checked.
+    n_training : float, optional
+        The independent rows of the fit: by default the profile's, or else as many as these.
 
     Returns
     -------
@@ -45,7 +51,9 @@ def assess(
     """
     weights = Weights.of(table, weight_kind)
     exposure = np.ones(len(table.y)) if table.exposure is None else table.exposure.to_numpy()
-    sums = _Sums(found, weights, exposure, profile)
+    n_training = n_training or (weights.count if profile is None else profile.count)
+    # A fit to n rows adds about 1/n to the variance 1/m of a mean over m new rows.
+    sums = _Sums(found, weights, exposure, profile, widening=1 + weights.count / n_training)
     (total,) = sums.groups(np.zeros(len(exposure), int), ["all rows"], is_whole=True)
     rate = found.expected / exposure
     codes = _bands(rate, weights.values * exposure)
@@ -121,11 +129,7 @@ class _Sums:
     weights: Weights
     exposure: Array
     profile: Profile | None
-
-    @property
-    def widening(self) -> float:
-        """A fit to n rows adds about 1/n to the variance 1/m of a mean over m new rows."""
-        return 2.0 if self.profile is None else 1 + self.weights.count / self.profile.count
+    widening: float
 
     def groups(self, codes: Array, labels: list[str], is_whole: bool = False) -> tuple[Group, ...]:
         """One family of tests. Row i is in the group with the label `labels[codes[i]]`."""

@@ -66,7 +66,9 @@ def _overall(result: Evaluation) -> Iterator[tuple[str, bool]]:
     )
     if total.lower is not None:
         yield f"{totals} Chance explains {total.lower:.3f} to {total.upper:.3f}.", total.is_flagged
-    elif total.share_above is None or result.task == "distribution":
+    elif result.task == "distribution":
+        yield f"{totals} A few claims decide a total, so the tests go by ranks.", False
+    elif total.share_above is None:
         yield totals, False
     if total.share_above is not None:
         curve = "median" if result.task == "distribution" else result.measure

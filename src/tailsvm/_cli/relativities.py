@@ -1,0 +1,52 @@
+"""`fit --relativities`: a tariff as a workbook with a sheet for each column, or as one CSV table."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tailsvm._cli.terminal import say
+from tailsvm._io.atomic import replacing
+from tailsvm._io.tables import Column, write_csv
+from tailsvm._io.tables.sheets import write_workbook
+from tailsvm._report.case import Case
+
+_FIGURES = ("exposure", "observed", "expected", "relativity", "lower", "upper")
+
+
+def write_relativities(case: Case, path: Path) -> None:
+    """Write each feature's relativities with 95% intervals, and last the base rate."""
+    model = case.model
+    sheets = [(column.name, _table(model, column)) for column in case.table.rules.features]
+    base = float(model.contributions(case.X.head(1))["base"][0])
+    sheets.append(("(base)", pl.DataFrame({"value": ["base rate"], "relativity": [base]})))
+    with replacing(path) as file:
+        if path.suffix.lower() == ".xlsx":
+            write_workbook(file, sheets)
+        else:
+            parts = [
+                frame.select(pl.lit(name).alias("column"), pl.all()).cast({"value": pl.String})
+                for name, frame in sheets
+            ]
+            write_csv(file, pl.concat(parts, how="diagonal"))
+    say(f"Wrote the relativities to {path}.")
+    if model.importances_.get("interactions"):
+        say(
+            "The model has interactions too, so the relativities do not multiply to its "
+            "predictions. --no-interactions gives a plain tariff."
+        )
+
+
+def _table(model: Any, column: Column) -> pl.DataFrame:
+    """A gap's value is empty."""
+    found = model.relativities(column.name)
+    values = found["value"]
+    if column.kind == "text":
+        labels = pl.Series(values.tolist(), dtype=pl.String)
+    elif column.kind in ("date", "datetime"):
+        labels = pl.Series(values.astype("datetime64[us]"))
+        labels = labels.cast(pl.Date) if column.kind == "date" else labels
+    else:
+        labels = pl.Series(values.astype(float)).fill_nan(None)
+        labels = labels.cast(pl.Boolean) if column.kind == "boolean" else labels
+    return pl.DataFrame({"value": labels} | {name: found[name] for name in _FIGURES})
