@@ -56,7 +56,9 @@ def unfitted_model(request: FitRequest, table: Table) -> Any:
         model.set_params(verbose=sys.stderr.isatty())
     elif request.tail:
         model.set_params(estimator__verbose=sys.stderr.isatty())
-    return set_everywhere(model, n_jobs=request.jobs, weight_kind=request.weight_kind)
+    if request.weights:
+        set_everywhere(model, weight_kind=request.weight_kind)
+    return set_everywhere(model, n_jobs=request.jobs)
 
 
 def set_everywhere(model: Any, **settings: Any) -> Any:
@@ -129,7 +131,8 @@ def _curves(request: FitRequest, table: Table) -> Any:
     model = _tuned(tailsvm.KernelQuantileRegressor(list(request.quantiles) or 0.5), request)
     if not request.tail:
         return model
-    tail = _set(tailsvm.ParetoTailRegressor(model), request, "--tail alone", *_TAIL_SETTINGS)
+    tail = tailsvm.ParetoTailRegressor(model, weight_kind=request.weight_kind)
+    _set(tail, request, "--tail alone", *_TAIL_SETTINGS)
     if min(request.tail) < min(tail.body_quantiles):
         tail.set_params(body_quantiles=(min(request.tail), *tail.body_quantiles))
     return tail

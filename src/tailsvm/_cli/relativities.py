@@ -1,4 +1,4 @@
-"""`fit --relativities`: a tariff as a workbook with a sheet for each column, or as one CSV table."""
+"""`fit --relativities`: a tariff as a workbook with a sheet for each column, or as CSV."""
 
 from pathlib import Path
 from typing import Any
