@@ -105,8 +105,7 @@ def fit_tail(
     """Return the fit to rows of positive weight, and every reason to doubt it."""
     check_exceedances(sample, threshold)
     tail = above(sample, threshold)
-    entries = np.maximum(truncation_points(tail) - threshold, 0)
-    excesses = Excesses(tail.y - threshold, effective_weights(tail), censored_rows(tail), entries)
+    excesses = excesses_above(tail, threshold)
     excesses.values.flags.writeable = excesses.weights.flags.writeable = False
 
     estimator = _by_likelihood if method == "likelihood" else _robustly
@@ -132,11 +131,17 @@ def fit_tail(
         excesses=excesses.values,
         weights=excesses.weights,
         censored=excesses.censored if excesses.censored.any() else None,
-        entries=entries if entries.any() else None,
+        entries=excesses.entries if excesses.entries.any() else None,
         method=method,
         min_shape=min_shape,
     )
     return fit, [*doubts, *rate_doubts, *_doubts.of_estimates(fit), *_doubts.of_limits(tail)]
+
+
+def excesses_above(tail: Response, threshold: float) -> Excesses:
+    """Measure rows that lie above a threshold from it."""
+    entries = np.maximum(truncation_points(tail) - threshold, 0)
+    return Excesses(tail.y - threshold, effective_weights(tail), censored_rows(tail), entries)
 
 
 def _choose_threshold(sample: Response, threshold: float | None, n_extremes: int | None) -> float:

@@ -1,30 +1,34 @@
 """Training rows that are too large for the tail that the other rows show.
 
-Wild rows would hide by making the tail heavy, so they are judged by a robust fit, averaged over its
-errors. Those that stand out are set aside, and the rest are judged again.
+Wild rows hide by making the fitted tail heavy, so they are not judged by that fit. Instead the
+excesses are fitted as a mixture of a Pareto tail and a wide, far distribution of wild values. If
+that is clearly more likely than one tail, the rows that probably are wild are the suspects.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.optimize import OptimizeResult, minimize
+from scipy.special import log_expit
 
+from tailsvm._preparation import statistics
 from tailsvm._preparation.response import Response
 from tailsvm._runtime.arrays import Array
-from tailsvm.tails._exceedances import counts
-from tailsvm.tails._fit import fit_tail
+from tailsvm.tails._fit import excesses_above
+from tailsvm.tails._likelihood import log_densities
 from tailsvm.tails._pareto import hazard
-from tailsvm.tails._region import displaced
-from tailsvm.tails._result import estimate_of
-from tailsvm.tails._survival import censored_rows
 
-# Benjamini and Hochberg's rate, which is also the chance that a clean table has any suspect.
-_FALSE_DISCOVERIES = 0.05
-# With fewer uncensored exceedances nothing can stand out from the robust fit's errors.
+# Wild excesses are log-logistic (shape 1) around this many median excesses. That is where claims
+# land that were multiplied by 100, and the spread covers factors from 10 up.
+_WILD_SHAPE, _WILD_SCALE = 1.0, 40
+# Twice the gain in log-likelihood. A test on a boundary, at 5%; few clean tails then list a row.
+_EVIDENCE = 2.7
+# A row is listed from these odds of being wild, four to one.
+_LEAST_ODDS = np.log(4)
+# With fewer distinct uncensored excesses, three parameters cannot be told apart.
 _FEWEST_JUDGED = 15
-# More than this share of the tail is the tail.
-_MOST_SUSPECT = 0.2
-_ERRORS = 64
+# Logits of the share of wild rows in the tail: from none to an eighth, as more would be the tail.
+_NO_SHARE, _USUAL_SHARE, _LARGEST_SHARE = -30.0, -4.0, -2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,30 +53,32 @@ def of_suspects(suspects: Suspects, method: str) -> list[str]:
     ]
 
 
-def find_suspects(excesses: Response) -> tuple[Array, Array]:
-    """Return the suspects' positions, worst first, and each one's chance given any excess."""
-    found, chances = np.empty(0, int), np.ones(len(excesses))
-    exact = excesses.y[~censored_rows(excesses)]
-    if len(np.unique(exact)) < _FEWEST_JUDGED:
-        return found, chances[found]
-    while True:
-        chances = _chances(excesses, np.setdiff1d(np.arange(len(excesses)), found))
-        order = np.lexsort((-excesses.y, chances))[: int(_MOST_SUSPECT * len(exact))]
-        bars = _FALSE_DISCOVERIES * np.cumsum(counts(excesses)[order]) / counts(excesses).sum()
-        count = np.flatnonzero(chances[order] <= bars).max(initial=-1) + 1
-        if count <= len(found):
-            return order[:count], chances[order[:count]]
-        found = order[:count]
+def find_suspects(sample: Response) -> tuple[Array, Array]:
+    """Return the suspects among positive excesses, worst first, and each one's chance."""
+    excesses = excesses_above(sample, 0.0)
+    weights, is_exact = excesses.weights, ~excesses.censored
+    if len(np.unique(excesses.values[is_exact])) < _FEWEST_JUDGED:
+        return np.empty(0, int), np.empty(0)
+    unit = statistics.median(excesses.values, weights)
+    if_wild = log_densities(excesses, _WILD_SHAPE, _WILD_SCALE * unit)
 
+    def joint(parameters: Array) -> tuple[Array, Array]:
+        shape, log_scale, odds = parameters
+        if_plain = log_densities(excesses, shape, unit * np.exp(log_scale))
+        return log_expit(-odds) + if_plain, log_expit(odds) + if_wild
 
-def _chances(excesses: Response, trusted: Array) -> Array:
-    gpd, _ = fit_tail(excesses.take(trusted), 0.0, "robust", min_shape=0.0)
-    # Equally spaced scores for the shape, against a lattice with the golden ratio for the scale.
-    steps = np.arange(_ERRORS) + 0.5
-    deviates = ndtri(np.stack([steps / _ERRORS, steps * (5**0.5 - 1) / 2 % 1]))
-    shapes, scales = (each[:, None] for each in displaced(estimate_of(gpd), deviates))
-    shapes = np.maximum(shapes, 0)
-    hazards = hazard(excesses.y, shapes, scales)
-    if excesses.truncated_at is not None:
-        hazards -= hazard(excesses.truncated_at, shapes, scales)
-    return np.exp(-hazards).mean(axis=0)
+    def best(odds: float, bounds: tuple[float, float]) -> OptimizeResult:
+        def cost(parameters: Array) -> float:
+            return -weights @ (np.logaddexp(*joint(parameters)) - if_wild) / weights.sum()
+
+        return minimize(cost, [0.3, 0.2, odds], bounds=[(0, None), (-5, 5), bounds])
+
+    single = best(_NO_SHARE, (_NO_SHARE, _NO_SHARE))
+    mixed = best(_USUAL_SHARE, (_NO_SHARE, _LARGEST_SHARE))
+    plain, wild = joint(mixed.x)
+    is_clear = 2 * weights.sum() * (single.fun - mixed.fun) > _EVIDENCE
+    rows = np.flatnonzero(is_clear & (wild - plain > _LEAST_ODDS))
+    shape, scale = mixed.x[0], unit * np.exp(mixed.x[1])
+    hazards = hazard(excesses.values, shape, scale) - hazard(excesses.entries, shape, scale)
+    rows = rows[np.argsort(-hazards[rows], kind="stable")]
+    return rows, np.exp(-hazards[rows])

@@ -1,0 +1,207 @@
+"""`DistributionRegressor` on real tables, and in simulations whose truth is known.
+
+    python benchmarks/distribution.py accuracy [TABLE ...]
+    python benchmarks/distribution.py limits | zeros | coverage | suspects [--seeds N]
+
+`accuracy` reads the tables, their splits and the tuned peers' losses from ../shared. Every fit has
+default settings and one thread, and `--jobs` fits run at once.
+"""
+
+import argparse
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy import integrate, optimize, stats
+from scipy.special import expit
+
+from tailsvm import DataWarning, DistributionRegressor
+from tailsvm.tails import TailWarning, fit_gpd
+
+SHARED = Path(__file__).parents[2] / "shared"
+LEVELS = np.array([0.1, 0.5, 0.9, 0.99])
+NOISES = {"Burr": stats.burr12(2, 1.4), "lognormal": stats.lognorm(1.0)}
+ROW = np.array([[0.3, 0.6, 0.5], [0.85, 0.2, 0.5]])
+
+
+def fit(X, y, **options):
+    warnings.simplefilter("ignore", TailWarning)
+    warnings.simplefilter("ignore", DataWarning)
+    return DistributionRegressor(n_jobs=1).fit(X, y, **options)
+
+
+def size(X):
+    """The claims' scale, which varies fivefold with two of the three features."""
+    return 10_000 * np.exp(X[:, 0] + 0.3 * np.sin(2 * np.pi * X[:, 1]))
+
+
+def simulate(noise, n_rows, rng):
+    X = rng.uniform(size=(n_rows, 3))
+    return X, size(X) * NOISES[noise].rvs(n_rows, random_state=rng)
+
+
+def true_survival(noise, X):
+    return lambda value: NOISES[noise].sf(value / size(X)).mean()
+
+
+def true_layer(noise, X, limit, attachment):
+    return integrate.quad(true_survival(noise, X), attachment, attachment + limit)[0]
+
+
+def true_quantile(noise, X, level):
+    return optimize.brentq(lambda value: true_survival(noise, X)(value) - (1 - level), 1, 1e9)
+
+
+def limits(noise, seed):
+    """Relative errors of the layer 100,000 xs 50,000; a tenth of 10,000 claims are censored."""
+    rng, found = np.random.default_rng(seed), {}
+    for name, deductibles in [("limits", [0]), ("deductibles too", [0, 2500, 5000, 10_000])]:
+        X, y = simulate(noise, 15_000, rng)
+        low = rng.choice(deductibles, len(y))
+        high = rng.choice([30_000, 50_000, 100_000, 500_000], len(y), p=[0.15, 0.5, 0.25, 0.1])
+        rows = np.flatnonzero(y > low)[:10_000]
+        seen, is_capped = np.minimum(y, high)[rows], (y >= high)[rows]
+        found[f"{name}: censored"] = is_capped.mean()
+        truth = true_layer(noise, X, 100_000, 50_000)
+        flags = {"censored": is_capped, "truncated_at": low[rows]}
+        for label, options in [("error", flags), ("if ignored", {})]:
+            d = fit(X[rows], seen, **options).predict_distribution(X)
+            found[f"{name}: {label}"] = d.pooled().layer(100_000, 50_000)[0] / truth - 1
+    return found
+
+
+def zeros(noise, seed):
+    """Of 10,000 rows, 80% are zero, and the chance of a claim runs from 4% to 50%."""
+    rng = np.random.default_rng(seed)
+    X, y = simulate(noise, 10_000, rng)
+    chances = expit(3.1 * X[:, 2] - 3.15)
+    y *= rng.random(len(y)) < chances
+    d, means = fit(X, y).predict_distribution(X), chances * size(X) * NOISES[noise].mean()
+    return {
+        "zeros": np.mean(y == 0),
+        "mean absolute error of P(0)": np.abs(d.cdf(0) - (1 - chances)).mean(),
+        "mean absolute log error of a row's mean": np.abs(np.log(d.mean() / means)).mean(),
+        "error of the pooled mean": d.mean().mean() / means.mean() - 1,
+        "0.25 quantiles that are 0": np.mean(d.quantile(0.25) == 0),
+        "negative draws": np.mean(d.sample(20, rng) < 0),
+    }
+
+
+def coverage(noise, seed):
+    """Whether 90% intervals from 2,000 rows hold the truth. The layer is 100,000 xs 50,000."""
+    X, y = simulate(noise, 2000, np.random.default_rng(seed))
+    model, found = fit(X, y), {}
+    rows, pooled = model.predict_distribution(ROW), model.predict_distribution(X).pooled()
+    for d, cases in [(rows, {"row 1": ROW[:1], "row 2": ROW[1:]}), (pooled, {"pooled": X})]:
+        quantiles, layers = d.quantile_interval(0.99, 0.9), d.layer_interval(100_000, 50_000, 0.9)
+        for j, (name, at) in enumerate(cases.items()):
+            truth = true_quantile(noise, at, 0.99)
+            found[f"{name}: 99% quantile"] = quantiles[0][j] <= truth <= quantiles[1][j]
+            truth = true_layer(noise, at, 100_000, 50_000)
+            found[f"{name}: layer"] = layers[0][j] <= truth <= layers[1][j]
+    return found
+
+
+def suspects(noise, seed):
+    """Ten of 4,000 claims are made 100 times too large."""
+    X, y = simulate(noise, 4000, np.random.default_rng(seed))
+    wild = np.append(100 * y[:10], y[10:])
+    clean, model = fit(X, y), fit(X, wild)
+    listed = model.suspects()["row"]
+    found = {
+        "clean tables with a suspect": len(clean.suspects()["row"]) > 0,
+        "wild rows above every true one": np.sum((wild / size(X))[:10] > (y / size(X)).max()),
+        "wild rows listed": np.sum(listed < 10),
+        "other rows listed": np.sum(listed >= 10),
+    }
+    for name, each in [
+        ("clean", clean),
+        ("wild", model),
+        ("without suspects", model.without_suspects()),
+    ]:
+        pooled = each.predict_distribution(X).pooled()
+        found[f"99% shortfall, {name}"] = pooled.expected_shortfall(0.99)[0]
+    for method in ("likelihood", "robust"):
+        before, after = (fit_gpd(each, n_extremes=400, method=method) for each in (y, wild))
+        found[f"{method}: shift of the shape"] = after.shape - before.shape
+        found[f"{method}: its standard error"] = before.shape_se
+    return found
+
+
+def score_split(X, y, train, test):
+    start = time.process_time()
+    model = fit(X.iloc[train], y[train])
+    seconds = time.process_time() - start
+    residuals = y[test, None] - model.predict_distribution(X.iloc[test]).quantile(LEVELS)
+    losses = np.maximum(LEVELS * residuals, (LEVELS - 1) * residuals).mean(axis=0)
+    return [*losses, *(residuals > 0).mean(axis=0)[2:], len(test), seconds]
+
+
+def accuracy(names, parallel):
+    """Test pinball loss over the best tuned peer's, and the share of rows above two curves."""
+    sys.path.append(str(SHARED))
+    import claims
+    import tables
+
+    tasks = {name: task for name, task in claims.TASKS.items() if task.kind == "quantiles"}
+    groups = [
+        (tables, tables.TABLES, "peer_accuracy.csv", lambda table: tables.load(*table)),
+        (claims, tasks, "peer_claims.csv", lambda task: claims.load(task)[:2]),
+    ]
+    for module, listed, peers, load in groups:
+        peer = pd.read_csv(SHARED / "data" / peers)
+        best, found = peer.groupby([*peer.columns[:2]])[peer.columns[3]].min(), {}
+        for name in (name for name in listed if name in (names or listed)):
+            X, y = load(listed[name])
+            splits = parallel(delayed(score_split)(X, y, *s) for s in module.splits(len(y)))
+            found[name] = np.mean(splits, axis=0) / [*best[name], 1, 1, 1, 1]
+        if not found:
+            continue
+        above = ["above 0.9", "above 0.99"]
+        frame = pd.DataFrame(found, [*LEVELS, *above, "test rows", "CPU seconds"]).T
+        logs = np.log(frame[[*LEVELS]])
+        print(frame.round(3).to_string())
+        print(f"Geometric mean {np.exp(logs.mean(axis=None)):.3f}", end="; ")
+        print(
+            f"without diamonds {np.exp(logs[logs.index != 'diamonds'].mean(axis=None)):.3f}",
+            end="; ",
+        )
+        print(f"at 0.99 {np.exp(logs[0.99].mean()):.3f}")
+        for label, weights in [("table", None), ("row", frame["test rows"])]:
+            print(f"Above 0.9 and 0.99, by {label}:", np.average(frame[above], 0, weights).round(4))
+
+
+SIMULATIONS = {
+    "limits": (limits, 8),
+    "zeros": (zeros, 5),
+    "coverage": (coverage, 200),
+    "suspects": (suspects, 20),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("part", choices=["accuracy", *SIMULATIONS])
+    parser.add_argument("names", nargs="*", help="tables, or noises; all by default")
+    parser.add_argument("--seeds", type=int)
+    parser.add_argument("--jobs", type=int, default=1)
+    arguments = parser.parse_args()
+    parallel = Parallel(arguments.jobs)
+    if arguments.part == "accuracy":
+        return accuracy(arguments.names, parallel)
+    study, n_seeds = SIMULATIONS[arguments.part]
+    seeds = range(arguments.seeds or n_seeds)
+    means = {
+        noise: pd.DataFrame(parallel(delayed(study)(noise, seed) for seed in seeds)).mean()
+        for noise in arguments.names or NOISES
+    }
+    print(f"{study.__doc__} Means over {len(seeds)} seeds:")
+    return print(pd.DataFrame(means).to_string(float_format="{:,.3f}".format))
+
+
+if __name__ == "__main__":
+    main()
