@@ -5,7 +5,8 @@ Points are encoded rows as they come: NaN for a gap, and codes for categories.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,9 +16,16 @@ from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 from tailsvm.kernels._axes import LEVELS, SHAPES, Axis, Column
 from tailsvm.kernels._base import Kernel
+from tailsvm.kernels._partitions import PARTITIONS, Partition
 
-#: The columns of a part by rising position, each with its shape from `_axes.SHAPES`.
+#: The columns of a part by rising position, each with its shape from `_axes.SHAPES`, or all
+#: with the same one of `_partitions.PARTITIONS`.
 Term = tuple[tuple[int, str], ...]
+
+
+def is_partition(term: Term) -> bool:
+    """Whether this is one of the terms that together make the part for near neighbours."""
+    return term[0][1] in PARTITIONS
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +35,9 @@ class Grid:
     axes: tuple[Axis, ...]
 
     @classmethod
-    def of(cls, term: Term, columns: Sequence[Column]) -> "Grid":
+    def of(cls, term: Term, columns: Mapping[int, Column]) -> "Grid":
+        if is_partition(term):
+            return cls((Partition.of([columns[at] for at, _ in term], term[0][1]),))
         n_curved = sum(shape != LEVELS for _, shape in term)
         resolution = 0 if len(term) == 1 else 1 if n_curved <= 2 else 2
         return cls(tuple(columns[at].axis(shape, resolution) for at, shape in term))
@@ -58,17 +68,6 @@ class Grid:
                 cells[(own < 0) | (cells < 0)] = -1
         return cells
 
-    def along_axes(self, method: Callable[[Axis, Array], Array], values: Array) -> Array:
-        """`Axis.expand` or the like, applied along every axis of a flat table."""
-        is_of_cells = method in (Axis.project, Axis.project_squares)
-        before = 1
-        for axis in self.axes:
-            values = method(
-                axis, values.reshape(before, len(axis) if is_of_cells else axis.rank, -1)
-            )
-            before *= values.shape[1]
-        return values.ravel()
-
     def features(self, cells: Array, chosen: Array) -> Array:
         """The `chosen` features of rows in these cells."""
         on_axes = np.unravel_index(np.maximum(cells, 0), self.shape)
@@ -89,7 +88,7 @@ class Additive(Kernel):
     grids: tuple[Grid, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
-        is_known = all(shape in SHAPES for term in self.terms for _, shape in term)
+        is_known = all(shape in (*SHAPES, *PARTITIONS) for term in self.terms for _, shape in term)
         is_positive = all(0 < weight < math.inf for weight in self.weights)
         if not (is_known and is_positive and len(self.terms) == len(self.weights)):
             raise InputError(
@@ -97,11 +96,11 @@ class Additive(Kernel):
             )
 
     def __repr__(self) -> str:
-        parts = (
-            f"{weight:.3g}·" + "·".join(f"{shape}[{at}]" for at, shape in term)
-            for term, weight in zip(self.terms, self.weights, strict=True)
-        )
-        return f"Additive({' + '.join(parts)})"
+        parts: Counter[str] = Counter()
+        for term, weight in zip(self.terms, self.weights, strict=True):
+            name = "·".join(f"{shape}[{at}]" for at, shape in term)
+            parts.update({f"neighbours{list(dict(term))}" if is_partition(term) else name: weight})
+        return f"Additive({' + '.join(f'{weight:.3g}·{name}' for name, weight in parts.items())})"
 
     def bind(self, X: Array, weights: Array, levels: Sequence[int]) -> "Additive":
         """This kernel with its knots and centring taken from these training rows."""
@@ -109,8 +108,7 @@ class Additive(Kernel):
         if used and max(used) >= X.shape[1]:
             raise InputError(f"The kernel asks for column {max(used)}, but X has {X.shape[1]}.")
         columns = {at: Column(X, weights, at, levels[at]) for at in used}
-        listed = [columns.get(at) for at in range(X.shape[1])]
-        grids = tuple(Grid.of(term, listed) for term in self.terms)  # type: ignore[arg-type]
+        grids = tuple(Grid.of(term, columns) for term in self.terms)
         return Additive(self.terms, self.weights, grids)
 
     @property

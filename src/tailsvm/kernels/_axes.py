@@ -50,32 +50,6 @@ class Axis:
         """Each row's cell, or −1."""
         return _cells(X[:, self.column], self.knots, len(self))
 
-    def expand(self, coef: Array) -> Array:
-        """From features to cells, along the middle of three dimensions."""
-        if self.basis is None:
-            return (coef - self._mean(coef)) * math.sqrt(0.5)
-        return _along(self.basis, coef)
-
-    def project(self, sums: Array) -> Array:
-        """The transpose of `expand`."""
-        if self.basis is None:
-            total = sums.sum(axis=1, keepdims=True)
-            return (sums - self.shares[:, None] * total) * math.sqrt(0.5)
-        return _along(self.basis.T, sums)
-
-    def expand_squares(self, coef: Array) -> Array:
-        """`expand`, with the features' squares."""
-        if self.basis is None:
-            shares = self.shares[:, None]
-            return ((1 - 2 * shares) * coef + self._mean(shares * coef)) / 2
-        return _along(self._squares, coef)
-
-    def project_squares(self, sums: Array) -> Array:
-        if self.basis is None:
-            shares = self.shares[:, None]
-            return ((1 - 2 * shares) * sums + shares**2 * sums.sum(axis=1, keepdims=True)) / 2
-        return _along(self._squares.T, sums)
-
     def features(self, cells: Array, chosen: Array) -> Array:
         """The `chosen` features of rows in these cells."""
         if self.basis is None:
@@ -94,19 +68,9 @@ class Axis:
     @cached_property
     def diagonal(self) -> Array:
         """k(x, x) by cell, and last for a value that has none."""
-        return np.append(self.expand_squares(np.ones((1, self.rank, 1))), 0.0)
-
-    @cached_property
-    def _squares(self) -> Array:
-        assert self.basis is not None
-        return self.basis**2
-
-    def _mean(self, values: Array) -> Array:
-        return _along(self.shares[None], values)
-
-
-def _along(matrix: Array, values: Array) -> Array:
-    return (values[:, :, 0] @ matrix.T)[:, :, None] if values.shape[2] == 1 else matrix @ values
+        if self.basis is None:
+            return np.append(1 - 2 * self.shares + self.shares @ self.shares, 0.0) / 2
+        return np.append(np.sum(self.basis**2, axis=1), 0.0)
 
 
 def _cells(x: Array, knots: Array | None, n_cells: int) -> Array:
@@ -124,6 +88,7 @@ class Column:
 
     def __init__(self, X: Array, weights: Array, position: int, n_levels: int) -> None:
         self.position, self.is_category, x = position, n_levels > 0, X[:, position]
+        self.x, self.weights = x, weights
         self._axes: dict[tuple[str, int], Axis] = {}
         if self.is_category:
             self._values = np.arange(n_levels, dtype=float)
@@ -149,21 +114,33 @@ class Column:
             self._axes[key] = self._make(*key)
         return self._axes[key]
 
+    def at(self, places: Array) -> Array:
+        """A number's values at these places from 0 to 1."""
+        if len(self._numbers) < 2:
+            return np.zeros(0)
+        return np.interp(places, self._places, self._numbers)
+
+    @cached_property
+    def _numbers(self) -> Array:
+        return self._values[~np.isnan(self._values)]
+
+    @cached_property
+    def _places(self) -> Array:
+        """Ranks alone would squeeze a long tail into a point, and values alone would the body."""
+        shares = self._shares[: len(self._numbers)]
+        return (_spans(self._numbers) + _spans(np.cumsum(shares) - shares / 2)) / 2
+
     def _make(self, shape: str, resolution: int) -> Axis:
         if self.is_category:
             return self._levels(None, self._shares)
-        is_number = ~np.isnan(self._values)
-        numbers, shares = self._values[is_number], self._shares[is_number]
+        numbers = self._numbers
         if len(numbers) < 2 or shape == LEVELS:
             knots = numbers if len(numbers) else np.zeros(1)
             return self._levels(knots, self._binned(knots))
-        # Ranks alone would squeeze a long tail into a point, and values alone would the body.
-        spans = (numbers / 2 - numbers[0] / 2) / (numbers[-1] / 2 - numbers[0] / 2)
-        ranks = np.cumsum(shares) - shares / 2
-        places = (spans + (ranks - ranks[0]) / (ranks[-1] - ranks[0])) / 2
+        places = self._places
         knots = _knots(numbers, places, _KNOTS[resolution])
         if shape == LINEAR:
-            features = np.interp(knots, numbers, spans)[:, None]
+            features = _spans(knots)[:, None]
         else:
             features = _features(_PRIORS[shape], np.interp(knots, numbers, places))
         binned = self._binned(knots)
@@ -183,6 +160,11 @@ class Column:
         if len(shares) <= _ROTATED_LEVELS:
             basis = _principal(np.eye(len(shares)), shares, len(shares))
         return Axis(self.position, knots, shares, basis)
+
+
+def _spans(rising: Array) -> Array:
+    """From 0 to 1. Halves cannot overflow."""
+    return (rising / 2 - rising[0] / 2) / (rising[-1] / 2 - rising[0] / 2)
 
 
 def _knots(numbers: Array, places: Array, most: int) -> Array:

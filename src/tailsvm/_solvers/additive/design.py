@@ -6,13 +6,15 @@ A vector of coordinates v holds each part's in turn, and then the intercept. ‖
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
+from operator import iadd
 
 import numpy as np
 
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.simd import compiled
 from tailsvm._runtime.threads import Resources
+from tailsvm._solvers.additive.tables import Tables, consecutive
 from tailsvm.kernels._additive import Additive
 from tailsvm.kernels._axes import Axis
 
@@ -38,14 +40,9 @@ def _scatter(index: Array, values: Array, table: Array) -> None:
                 table[index[i, part]] += values[i]
 
 
-def _bounds(sizes: list[int]) -> list[slice]:
-    ends = np.cumsum(sizes, dtype=int).tolist()
-    return [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
-
-
 def coordinates_of(kernel: Additive) -> list[slice]:
     """Where each part's coordinates lie in v."""
-    return _bounds([grid.rank for grid in kernel.grids])
+    return consecutive([grid.rank for grid in kernel.grids])
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +53,7 @@ class Design:
     """
 
     kernel: Additive
+    tables: Tables
     index: Array
     constant: float
     resources: Resources
@@ -68,18 +66,14 @@ class Design:
             index[rows] = index_of(kernel, cache(lambda axis: axis.cells(X[rows])), len(X[rows]))
 
         resources.map(fill, slices(len(X), _ROWS_AT_ONCE))
-        return cls(kernel, index, float(has_intercept), resources)
+        return cls(kernel, Tables(kernel.grids), index, float(has_intercept), resources)
 
     def __len__(self) -> int:
         return len(self.index)
 
-    @cached_property
+    @property
     def coordinates(self) -> list[slice]:
-        return coordinates_of(self.kernel)
-
-    @cached_property
-    def _cells(self) -> list[slice]:
-        return _bounds([grid.n_cells for grid in self.kernel.grids])
+        return self.tables.coordinates
 
     @cached_property
     def _pieces(self) -> list[slice]:
@@ -91,24 +85,24 @@ class Design:
 
     def values(self, v: Array) -> Array:
         """Z v."""
-        return self._look_up(Axis.expand, v, 0.5)
+        return self._look_up(self.tables.expand, v)
 
     def pull(self, u: Array) -> Array:
         """Zᵀ u."""
-        return self._add_up(Axis.project, u, 0.5)
+        return self._add_up(self.tables.project, u)
 
     def variances(self, by_coordinate: Array) -> Array:
         """The diagonal of Z diag(by_coordinate) Zᵀ."""
-        return self._look_up(Axis.expand_squares, by_coordinate, 1.0)
+        return self._look_up(self.tables.expand_squares, by_coordinate)
 
     def diagonal(self, weights: Array) -> Array:
         """The diagonal of Zᵀ diag(weights) Z."""
-        return self._add_up(Axis.project_squares, weights, 1.0)
+        return self._add_up(self.tables.project_squares, weights)
 
     def features(self, chosen: Array) -> Array:
         """The columns of Z at these rising coordinates."""
         Z, kernel = np.full((len(self), len(chosen)), self.constant), self.kernel
-        for part, (own, cells) in enumerate(zip(self.coordinates, self._cells, strict=True)):
+        for part, (own, cells) in enumerate(zip(self.coordinates, self.tables.cells, strict=True)):
             first, last = np.searchsorted(chosen, [own.start, own.stop])
             if last > first:
                 places = self.index[:, part].astype(int)
@@ -117,34 +111,30 @@ class Design:
                 np.multiply(features, math.sqrt(kernel.weights[part]), out=Z[:, first:last])
         return Z
 
-    def _look_up(self, method: Callable[[Axis, Array], Array], v: Array, power: float) -> Array:
-        parts = zip(self.kernel.grids, self.kernel.weights, self.coordinates, strict=True)
-        tables = [grid.along_axes(method, v[own] * weight**power) for grid, weight, own in parts]
-        table, out = np.concatenate([*tables, [0.0]]), np.empty(len(self))
+    def _look_up(self, expand: Callable[[Array, Array], Array], v: Array) -> Array:
+        table, out = expand(v, np.array(self.kernel.weights)), np.empty(len(self))
         self.resources.map(lambda rows: _gather(self.index[rows], table, out[rows]), self._pieces)
-        return out + self.constant * v[-1]
+        out += self.constant * v[-1]
+        return out
 
-    def _add_up(self, method: Callable[[Axis, Array], Array], u: Array, power: float) -> Array:
-        size = 1 + sum(grid.n_cells for grid in self.kernel.grids)
+    def _add_up(self, project: Callable[[Array, Array], Array], u: Array) -> Array:
         u = np.require(u, float, ["C", "W"])
 
         def sums(rows: slice) -> Array:
-            table = np.zeros(size)
+            table = np.zeros(self.tables.n_cells + 1)
             _scatter(self.index[rows], u[rows], table)
             return table
 
-        table, *others = self.resources.map(sums, self._pieces) or [np.zeros(size)]
-        for other in others:
-            table += other
-        parts = zip(self.kernel.grids, self.kernel.weights, self._cells, strict=True)
-        found = [grid.along_axes(method, table[own]) * weight**power for grid, weight, own in parts]
-        return np.concatenate([*found, [self.constant * u.sum()]])
+        table = reduce(iadd, self.resources.map(sums, self._pieces or [slice(0)]))
+        out = project(table, np.array(self.kernel.weights))
+        out[-1] = self.constant * u.sum()
+        return out
 
 
 def index_of(kernel: Additive, by_axis: Callable[[Axis], Array], n_rows: int) -> Array:
     """A design's `index`, from the rows' cells on each axis."""
     index = np.empty((len(kernel.grids), n_rows), np.uint32)
-    places = _bounds([grid.n_cells for grid in kernel.grids])
+    places = consecutive([grid.n_cells for grid in kernel.grids])
     for row, grid, own in zip(index, kernel.grids, places, strict=True):
         cells = grid.cells(by_axis)
         row[:] = cells + own.start
@@ -188,10 +178,5 @@ class AdditiveFunction:
 
     def parts(self, X: Array) -> Array:
         """The value of each of the kernel's terms: a column for each."""
-        kernel, by_axis = self.kernel, cache(lambda axis: axis.cells(X))
-        out = np.empty((len(kernel.grids), len(X)))
-        parts = zip(out, kernel.grids, kernel.weights, coordinates_of(kernel), strict=True)
-        for row, grid, weight, own in parts:
-            table = grid.along_axes(Axis.expand, self.coef[own] * math.sqrt(weight))
-            row[:] = np.append(table, 0.0)[grid.cells(by_axis)]
-        return out.T
+        design = Design.of(self.kernel, X, True, Resources())
+        return design.tables.expand(self.coef, np.array(self.kernel.weights))[design.index]

@@ -23,7 +23,9 @@ from tailsvm.kernels._additive import Additive
 
 _DENSE = 300  # Coordinates. More would cost more than the conjugate gradients that they save.
 _FOR_INTERVALS = 1000  # Coordinates whose covariance is kept: 8 MB.
-_MOST_ROUNDS = 6
+_NARROWEST = 0.05  # The largest proximal step, over the one whose band alone would do. Measured.
+_MOST_ROUNDS = 8
+_FORCING = 0.25  # What is left of the gradient after a step. The rows at a kink change anyway.
 
 
 class _Rows:
@@ -97,7 +99,7 @@ class _Space:
 
     def direction(self) -> newton.Line:
         hessian = Hessian(partial(self.shards.total, _call_curved), _DENSE)
-        d = self._direction = hessian.solve(self._descent, 0.05)
+        d = self._direction = hessian.solve(self._descent, _FORCING)
         unsent = [d]
 
         def slope_change(lengths: Array) -> Array:
@@ -128,9 +130,12 @@ def rounds(
     space = _Space(shards, v, shards.run(_enter, kernel, objective, v)[0])
     most = newton.largest_step(objective, shards.mean_root**2 / (2 * lam * shards.n_rows))
     step = 2 * typical_multiplier(objective.loss, objective.spread) / objective.spread
+    # Rounding a kink over a band costs about the band's square. A far narrower one than the target
+    # needs would only slow the conjugate gradients.
+    enough = _NARROWEST * step * math.sqrt(step * objective.spread**2 / max(target, 1e-300))
     aim, best = 0.8 * target, math.inf
     for _ in range(_MOST_ROUNDS):
-        step = newton.minimise(space, step, most, aim / (2 * lam), budget, 2 * lam)
+        step = newton.minimise(space, step, min(most, enough), aim / (2 * lam), budget, 2 * lam)
         infeasibility = 0.0
         if objective.has_intercept:
             pull = partial(shards.total, _call, _Rows.try_shift)
@@ -144,7 +149,7 @@ def rounds(
         yield Certified(AdditiveFunction.of(kernel, space.v), gap, 0.0, floor)
         if gap <= max(target, 2 * floor) or budget.is_spent or not gap < 0.8 * best:
             return
-        aim, best = aim / 4, gap
+        aim, best, enough = aim / 4, gap, 10 * enough
 
 
 def _coordinates(kernel: Additive, start: Function | None) -> Array:

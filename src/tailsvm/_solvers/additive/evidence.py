@@ -8,23 +8,27 @@ coordinates the score g and the information h. With its weight multiplied by s, 
 to the log evidence. Newton's steps for the fit alternate with each part's best s.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.simd import compiled
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.additive.design import AdditiveFunction, Design, index_of
 from tailsvm._solvers.additive.families import Family
 from tailsvm._solvers.additive.hessian import Covariance, Hessian, WeightedRows, locally
-from tailsvm.kernels._additive import Additive, Grid, Term
+from tailsvm._solvers.additive.tables import Tables
+from tailsvm.kernels._additive import Additive, Grid, Term, is_partition
 from tailsvm.kernels._axes import Column
 
 _DENSE = 400  # Coordinates. Beyond this a step's time grows faster than its accuracy.
 # Parts that explain the same thing all move at once, so none may move further than this factor.
 _FACTORS = 2.0 ** np.arange(-3.0, 3.5, 1.0)
 _NEGLIGIBLE = 0.1  # Degrees of freedom, below which a part that is still shrinking is dropped.
+_LEAST_LEFT = 0.05  # Of the rows' degrees of freedom, so that an exact fit keeps a dispersion.
 _SETTLED = 0.5  # Log evidence. A smaller gain is far within the weights' sampling error.
 
 
@@ -47,7 +51,7 @@ class Grids:
         self.columns = resources.map(
             lambda at: Column(rows.X, rows.weights, at, rows.levels[at]), range(len(rows.levels))
         )
-        self.grid = cache(lambda term: Grid.of(term, self.columns))
+        self.grid = cache(lambda term: Grid.of(term, dict(enumerate(self.columns))))
         self.cells = cache(lambda axis: axis.cells(rows.X).astype(np.int32))
 
     def kernel(self, weights: dict[Term, float]) -> Additive:
@@ -55,32 +59,43 @@ class Grids:
 
     def design(self, weights: dict[Term, float]) -> Design:
         kernel = self.kernel(weights)
-        return Design(kernel, index_of(kernel, self.cells, len(self.rows.X)), 1.0, self.resources)
+        index = index_of(kernel, self.cells, len(self.rows.X))
+        return Design(kernel, Tables(kernel.grids), index, 1.0, self.resources)
 
 
-def gains(g: Array, h: Array, factors: Array) -> Array:
-    """What a part adds to the log evidence, at each of these multiples of its weight."""
-    growth = np.multiply.outer(factors, h)
-    return (factors * ((1 / (1 + growth)) @ (g * g)) - np.log1p(growth).sum(axis=1)) / 2
+@compiled
+def _gains(g: Array, h: Array, factors: Array, out: Array) -> None:
+    for j in range(len(factors)):
+        s, explained, logarithm, product = factors[j], 0.0, 0.0, 1.0
+        for k in range(len(g)):
+            growth = 1 + s * h[k]
+            explained += g[k] * g[k] / growth
+            product *= growth
+            if product > 1e100:  # One logarithm serves many terms.
+                logarithm, product = logarithm + math.log(product), 1.0
+        out[j] = (s * explained - logarithm - math.log(product)) / 2
 
 
-def peak(factors: Array, values: Array) -> tuple[float, float]:
-    """The best factor, refined by a parabola through its neighbours, and the value there."""
-    at = int(np.argmax(values))
-    if at in (0, len(values) - 1):
-        return float(factors[at]), float(values[at])
-    before, best, after = values[at - 1 : at + 2]
-    shift = (before - after) / (2 * (before - 2 * best + after) - 1e-300)
-    ratio = factors[1] / factors[0]
-    return float(factors[at] * ratio**shift), float(best + (after - before) * shift / 4)
+def best_factor(g: Array, h: Array, factors: Array) -> tuple[float, float, float]:
+    """The best s within evenly spaced `factors`, its gain, and the gain of the middle factor."""
+    gains = np.empty(len(factors))
+    _gains(g, h, factors, gains)
+    at, values = int(gains.argmax()), gains.tolist()
+    factor, best = float(factors[at]), values[at]
+    if 0 < at < len(values) - 1:  # Refine by a parabola through the neighbours.
+        before, after = values[at - 1], values[at + 1]
+        shift = (before - after) / (2 * (before - 2 * best + after) - 1e-300)
+        factor *= float(factors[1] / factors[0]) ** shift
+        best += (after - before) * shift / 4
+    return factor, best, values[len(values) // 2]
 
 
 class Fit:
     """A penalised fit whose parts may change. `score` and `information` belong to the last step."""
 
-    def __init__(self, grids: Grids, family: Family, has_offset: bool = True) -> None:
+    def __init__(self, grids: Grids, family: Family, is_of_noise: bool = False) -> None:
         self.grids, self.family = grids, family
-        self.rows = grids.rows if has_offset else replace(grids.rows, offset=0.0)
+        self.rows = replace(grids.rows, offset=0.0) if is_of_noise else grids.rows
         self.design = grids.design({})
         self.v = np.array([family.start(self.rows.weights) - np.mean(self.rows.offset)])
         self.t = self.design.values(self.v)
@@ -90,6 +105,12 @@ class Fit:
     @property
     def weights(self) -> dict[Term, float]:
         return dict(zip(self.design.kernel.terms, self.design.kernel.weights, strict=True))
+
+    @property
+    def sizes(self) -> dict[Term, float]:
+        """Each part's degrees of freedom."""
+        parts = zip(self.design.kernel.terms, self.design.coordinates, strict=True)
+        return {term: float(self.freedom[own].sum()) for term, own in parts}
 
     @property
     def function(self) -> AdditiveFunction:
@@ -135,9 +156,11 @@ class Fit:
         rows = self.rows
         score, information = self.family(self.t + rows.offset, rows.weights)
         score, information = rows.weights * score, rows.weights * information
-        # Pearson's dispersion, as a ratio of sums so that no row of tiny weight can decide it.
-        left = max(1 - self.freedom.sum() / rows.counts.sum(), 0.05)
-        observed = float(score @ (score / rows.counts) / information.sum() / left)
+        # Pearson's dispersion. Rows count by their information up to the mean one's, so that
+        # neither a row of tiny exposure nor a few huge risks decide it.
+        says = 1 / (information / rows.counts + information.sum() / rows.counts.sum())
+        left = max(1 - self.freedom.sum() / rows.counts.sum(), _LEAST_LEFT)
+        observed = float(says @ (score**2 / rows.counts) / (says @ information) / left)
         self.dispersion = max(observed, 1e-10 * information.sum() / rows.counts.sum())
         self.score, self.information = score / self.dispersion, information / self.dispersion
 
@@ -145,12 +168,15 @@ class Fit:
         """Each part's best weight given the others, and what all would gain."""
         weights, total = {}, 0.0
         for (term, weight), own in zip(self.weights.items(), self.design.coordinates, strict=True):
+            if is_partition(term):  # See `neighbours`.
+                weights[term] = weight
+                continue
             freedom = self.freedom[own]
-            values = gains(self._aim[own] / (1 - freedom), freedom / (1 - freedom), _FACTORS)
-            factor, best = peak(_FACTORS, values)
+            g, h = self._aim[own] / (1 - freedom), freedom / (1 - freedom)
+            factor, best, present = best_factor(g, h, _FACTORS)
             if best > 0 or factor * freedom.sum() > _NEGLIGIBLE:
                 weights[term] = weight * factor
-            total += max(best, 0) - values[len(values) // 2]
+            total += max(best, 0) - present
         return weights, total
 
     def covariance(self) -> Covariance:

@@ -1,45 +1,43 @@
 """Which parts an additive kernel should have.
 
 Every column starts with its main effect. Then, round by round, the scores of the fit so far show
-which further parts would add most evidence: a rougher shape for a column, a pair of columns, or one
-more column for an interaction that is there. Those that win by more than chance join the fit.
+which further parts would add most evidence. Those that win by more than chance join the fit.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, islice
 
 import numpy as np
 
-from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.simd import compiled
-from tailsvm._solvers.additive.evidence import Fit, Grids, gains, peak
+from tailsvm._solvers.additive import candidates
+from tailsvm._solvers.additive.evidence import Fit, Grids, best_factor
 from tailsvm._solvers.additive.families import Family
-from tailsvm.kernels._additive import Term
-from tailsvm.kernels._axes import LEVELS, LINEAR, ROUGH, SMOOTH, Axis
+from tailsvm._solvers.additive.neighbours import neighbours
+from tailsvm._solvers.additive.tables import Tables
+from tailsvm.kernels._additive import Grid, Term
 
-_FIRST_STEPS, _ROUND_STEPS, _LAST_STEPS = 6, 2, 4
+_FIRST_STEPS, _ROUND_STEPS, _LAST_STEPS = 6, 2, 4  # Weights need be right only at the end.
 _MOST_ROUNDS, _JOINING = 10, 6  # Rounds, and the parts that may join in one.
 _MOST_CANDIDATES = 600  # In a round, so that the time stays linear in the columns.
-_MOST_CELLS = 2**19  # Of one part's table.
-_DISCRETE, _CODE_LIKE = 40, 5000  # The values up to which a number may act as a category.
+_BATCH = 16  # Candidates whose tables are held at once by one thread.
 _TRIED = 4.0 ** np.arange(-4, 8)  # Prior variances, over that of the best-known coordinate.
+_HOPELESS = 0.5  # An interaction with less evidence than this is not tried again.
+_MAIN_GAIN = 1.5  # What another shape of one column must add. There are few of those to try.
+_LEAST_HEDGE = 0.3  # Degrees of freedom. A smaller part is not worth its time.
+_HEDGED, _ODDS = 20, 30.0  # The best parts that were not taken, and the prior odds against each.
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A new part's best weight and its gain in log evidence, with the rest of the fit held."""
+
     term: Term
     weight: float
     gain: float
-
-
-@compiled
-def _moments(cells: Array, score: Array, information: Array, counts: Array, sums: Array) -> None:
-    for i in range(len(cells)):
-        sums[cells[i], 0] += score[i]
-        sums[cells[i], 1] += information[i]
-        sums[cells[i], 2] += score[i] * score[i] / counts[i]
+    unit: float  # The weight at which the part has about one degree of freedom.
 
 
 def learn(
@@ -47,118 +45,87 @@ def learn(
     family: Family,
     interactions: bool = True,
     start: dict[Term, float] | None = None,
-    has_offset: bool = True,
+    is_of_noise: bool = False,
 ) -> Fit:
-    """The fit with the best parts found. Given the `start` of an earlier fit, none are added."""
-    fit = Fit(grids, family, has_offset)
-    if start is not None:
+    """The fit with the best parts found. Given the `start` of an earlier fit, none are added.
+
+    A fit that `is_of_noise`, to the residuals' sizes, takes no offset and no neighbours.
+    """
+    fit = Fit(grids, family, is_of_noise)
+    if start is None:  # A column may matter only once the others are there, so all begin.
+        mains = _assess(fit, candidates.mains(grids))
+        fit.reweight({each.term: max(each.weight, each.unit) for each in mains})
+    else:
         fit.reweight(start)
-        fit.settle(_FIRST_STEPS)
-        return fit
-    mains = [_assess(fit, term) for term in _mains(grids)]
-    fit.reweight({each.term: each.weight for each in mains if each.weight})
     fit.settle(_FIRST_STEPS)
     hopeless: set[Term] = set()
-    for _ in range(_MOST_ROUNDS):
-        terms = [t for t in _candidates(fit, interactions) if t not in hopeless][:_MOST_CANDIDATES]
-        found = grids.resources.map(lambda term: _assess(fit, term), terms)
+    found: list[Candidate] = []
+    for _ in range(_MOST_ROUNDS if start is None else 0):
+        terms = (t for t in candidates.nearby(grids, fit.sizes, interactions) if t not in hopeless)
+        found = _assess(fit, list(islice(terms, _MOST_CANDIDATES)))
         joining = _winners(found, fit.freedom.sum())
         if not joining:
             break
-        hopeless |= {each.term for each in found if each.gain < 0.5 and len(each.term) > 1}
+        hopeless |= {each.term for each in found if each.gain < _HOPELESS and len(each.term) > 1}
         fit.reweight(fit.weights | {each.term: each.weight for each in joining})
         fit.settle(_ROUND_STEPS)
     fit.settle(_LAST_STEPS)
+    if start is None:
+        added = _hedges(fit, found) | (neighbours(fit) if interactions and not is_of_noise else {})
+        fit.reweight(fit.weights | added)
+        for _ in range(_ROUND_STEPS if added else 0):
+            fit.step()
     return fit
 
 
-def _mains(grids: Grids) -> Iterator[Term]:
-    for at, column in enumerate(grids.columns):
-        if column.n_values > 1:
-            shapes = (LEVELS,) if _shape(grids, at) == LEVELS else (LINEAR, SMOOTH)
-            yield from (((at, shape),) for shape in shapes)
+def _hedges(fit: Fit, found: list[Candidate]) -> dict[Term, float]:
+    """The doubtful parts, each weighted by the chance that it is real."""
+    present, hedges = fit.weights, {}
+    for each in sorted(found, key=lambda each: -each.gain)[:_HEDGED]:
+        weight = each.weight / (1 + _ODDS * math.exp(-max(each.gain, 0)))
+        if each.gain > _HOPELESS and weight > _LEAST_HEDGE * each.unit and each.term not in present:
+            hedges[each.term] = weight
+    return hedges
 
 
-def _shape(grids: Grids, at: int) -> str:
-    column = grids.columns[at]
-    return LEVELS if column.is_category or column.n_values <= 2 else SMOOTH
+@compiled
+def _add_moments(first: Array, last: Array, size: int, moments: Array, sums: Array) -> None:
+    """Sum three numbers a row by cell, which is first · size + last."""
+    for i in range(len(last)):
+        cell = np.uint64(first[i] * size + last[i])
+        sums[cell, 0] += moments[i, 0]
+        sums[cell, 1] += moments[i, 1]
+        sums[cell, 2] += moments[i, 2]
 
 
-def _shapes(grids: Grids, at: int, most_values: int) -> list[str]:
-    if _shape(grids, at) == LEVELS:
-        return [LEVELS]
-    n_values = grids.columns[at].n_values
-    is_discrete = n_values <= min(most_values, len(grids.rows.X) / 5)
-    return [SMOOTH, ROUGH, *[LEVELS] * is_discrete]
+def _assess(fit: Fit, terms: list[Term]) -> list[Candidate]:
+    grids = fit.grids
+    moments = np.column_stack([fit.score, fit.information, fit.score**2 / fit.rows.counts])
+
+    def batch(some: slice) -> list[Candidate]:
+        tables = Tables(tuple(map(grids.grid, terms[some])))
+        sums, ones = np.zeros((tables.n_cells, 3)), np.ones(len(tables.grids))
+        for grid, own in zip(tables.grids, tables.cells, strict=True):
+            *others, last = grid.axes
+            first = Grid(tuple(others) or grid.axes).cells(grids.cells)
+            _add_moments(first, grids.cells(last), len(last) * bool(others), moments, sums[own])
+        g, h = tables.project(sums[:, 0], ones), tables.project_squares(sums[:, 1], ones)
+        observed, h = tables.project_squares(sums[:, 2], ones), np.maximum(h, 0)
+        # Where the scores vary more than the family says, as around a huge claim, they tell less.
+        trust = h / np.maximum(np.maximum(observed, h), 1e-300)
+        g, h = g * trust, h * trust
+        pairs = zip(terms[some], tables.coordinates, strict=True)
+        return [_candidate(term, g[own], h[own]) for term, own in pairs if h[own].max() > 1e-100]
+
+    return list(chain.from_iterable(grids.resources.map(batch, slices(len(terms), _BATCH))))
 
 
-def _candidates(fit: Fit, interactions: bool) -> list[Term]:
-    """The parts within reach of the present ones, the likeliest first."""
-    grids, present = fit.grids, fit.weights
-    sizes = {
-        t: float(fit.freedom[own].sum())
-        for t, own in zip(present, fit.design.coordinates, strict=True)
-    }
-    varying = [at for at, column in enumerate(grids.columns) if column.n_values > 1]
-    order = sorted(varying, key=lambda at: -sum(sizes[t] for t in sizes if at in dict(t)))
-    found = [*_mains(grids)]
-    found += [((at, shape),) for at in order for shape in _shapes(grids, at, _CODE_LIKE)]
-    if interactions:
-        joint = sorted((term for term in present if len(term) > 1), key=lambda term: -sizes[term])
-        for term in joint:
-            for at in dict(term):
-                found += [_with(term, at, shape) for shape in _shapes(grids, at, _DISCRETE)]
-        pairs = sorted(combinations(range(len(order)), 2), key=lambda p: (p[0] + 1) * (p[1] + 1))
-        grown = [
-            (rank, _with(((order[a], _shape(grids, order[a])),), order[b], _shape(grids, order[b])))
-            for rank, (a, b) in enumerate(pairs)
-        ]
-        for rank, (a, b) in enumerate(pairs):
-            if all(LEVELS in _shapes(grids, order[k], _DISCRETE) for k in (a, b)):
-                grown.append((rank, _with(((order[a], LEVELS),), order[b], LEVELS)))
-        for k, term in enumerate(joint):
-            others = [at for at in order if at not in dict(term)]
-            grown += [
-                ((k + 1) * (j + 1), _with(term, at, _shape(grids, at)))
-                for j, at in enumerate(others)
-            ]
-        found += [term for _, term in sorted(grown)]
-    return [term for term in dict.fromkeys(found) if term not in present and _fits(grids, term)]
-
-
-def _with(term: Term, at: int, shape: str) -> Term:
-    return tuple(sorted((dict(term) | {at: shape}).items()))
-
-
-def _fits(grids: Grids, term: Term) -> bool:
-    """A table with far more cells than there are rows costs time, and can learn little."""
-    if len(term) == 1:
-        return True
-    grid, n_rows = grids.grid(term), len(grids.rows.X)
-    return grid.n_cells <= min(_MOST_CELLS, 20 * n_rows + 5000) and grid.rank <= n_rows + 100
-
-
-def _assess(fit: Fit, term: Term) -> Candidate:
-    """A new part's best weight and gain, with the rest of the fit held as it is."""
-    grid = fit.grids.grid(term)
-    cells = grid.cells(fit.grids.cells)
-    sums = np.zeros((grid.n_cells, 3))
-    _moments(cells, fit.score, fit.information, fit.rows.counts, sums)
-    g = grid.along_axes(Axis.project, sums[:, 0].copy())
-    h, observed = (grid.along_axes(Axis.project_squares, sums[:, k].copy()) for k in (1, 2))
-    if not h.max() > 0:
-        return Candidate(term, 0.0, 0.0)
-    # Where the scores vary more than the family says, as around a huge claim, they tell less.
-    h = np.maximum(h, 0)
-    trust = h / np.maximum(np.maximum(observed, h), 1e-300)
-    g, h = g * trust, h * trust
-    if len(term) > 1 and len(g) > 1000 and g @ g < h.sum():
-        return Candidate(term, 0.0, 0.0)
-    weights = _TRIED / h.max()
-    weight, gain = peak(weights, gains(g, h, weights))
-    return Candidate(
-        term, max(weight, 1 / h.max()) if len(term) == 1 and len(g) < 50 else weight, gain
-    )
+def _candidate(term: Term, g: Array, h: Array) -> Candidate:
+    unit = 1 / float(h.sum())
+    if len(g) > 1000 and g @ g < h.sum():  # Its scores are smaller than chance would make them.
+        return Candidate(term, unit, 0.0, unit)
+    weight, gain, _ = best_factor(g, h, _TRIED / h.max())
+    return Candidate(term, weight, gain, unit)
 
 
 def _winners(found: list[Candidate], freedom: float) -> list[Candidate]:
@@ -166,12 +133,9 @@ def _winners(found: list[Candidate], freedom: float) -> list[Candidate]:
     ranked = sorted(found, key=lambda each: -each.gain)
     joining: list[Candidate] = []
     for each in ranked:
-        chance = 1.5 if len(each.term) == 1 else math.log(len(found) + 1)
-        if each.gain < max(chance, freedom / 500, ranked[0].gain / 20):
-            continue
-        columns = dict(each.term).keys()
-        if not any(
-            columns <= dict(o.term).keys() or columns >= dict(o.term).keys() for o in joining
-        ):
+        chance = _MAIN_GAIN if len(each.term) == 1 else math.log(len(found) + 1)
+        columns, taken = dict(each.term).keys(), [dict(other.term).keys() for other in joining]
+        is_apart = not any(columns <= other or columns >= other for other in taken)
+        if is_apart and each.gain >= max(chance, freedom / 500, ranked[0].gain / 20):
             joining.append(each)
     return joining[:_JOINING]

@@ -18,7 +18,7 @@ from tailsvm._solvers.additive.evidence import Fit, Grids, Rows
 from tailsvm._solvers.additive.families import Binomial, Location, LogLink, quantile
 from tailsvm._solvers.additive.learning import learn
 from tailsvm.kernels._additive import Additive, Term
-from tailsvm.losses import Loss, Pinball
+from tailsvm.losses import Loss, Pinball, Tweedie
 
 _LARGEST_SIZE = 0.99  # The quantile at which residuals are capped, so that none decides the scale.
 
@@ -45,13 +45,13 @@ def propose(
     interactions: bool = True,
 ) -> Proposal:
     """Each loss has its response. If the rows are a sample, `total` is the whole table's Σw."""
-    grids, power = Grids(rows, resources), getattr(losses[0], "power", None)
+    grids = Grids(rows, resources)
     if losses[0].is_margin:
         fits = [learn(grids, Binomial(y > 0), interactions) for y in responses]
         noises, shares = [fit.dispersion for fit in fits], [1 / len(fits)] * len(fits)
         starts = [fit.function for fit in fits]
-    elif power is not None:
-        fits = [learn(grids, LogLink(responses[0], power), interactions)]
+    elif isinstance(losses[0], Tweedie):
+        fits = [learn(grids, LogLink(responses[0], losses[0].power), interactions)]
         noises, shares, starts = [fits[0].dispersion], [1.0], [fits[0].function]
     else:
         fits = [learn(grids, Location(responses[0]), interactions)]
@@ -84,7 +84,7 @@ def learn_scale(grids: Grids, residuals: Array, interactions: bool = True) -> Fi
     sizes, weights = np.abs(residuals), grids.rows.weights
     cap = quantile(sizes, weights, _LARGEST_SIZE) or 1.0
     return learn(
-        grids, LogLink(np.clip(sizes, 1e-4 * cap, cap), 2.0), interactions, has_offset=False
+        grids, LogLink(np.clip(sizes, 1e-4 * cap, cap), 2.0), interactions, is_of_noise=True
     )
 
 
