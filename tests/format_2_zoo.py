@@ -17,8 +17,10 @@ from command_line import tailsvm
 
 from tailsvm import DataWarning, KernelQuantileRegressor, RobustSVC, RobustSVR, load, save
 from tailsvm.kernels import Gaussian, Linear
+from tailsvm.kernels._additive import Additive
 
 FOLDER = Path(__file__).with_name("io") / "format_2"
+NEAR = ((0, "partition 0"), (1, "partition 0"))
 NEW = pl.DataFrame({"size": [0.3, None, 2.5, 1.0], "region": ["N", "S", None, "unseen"]})
 
 
@@ -48,6 +50,7 @@ WRITERS = {
     "centres": saved(RobustSVC("logistic", n_centers=8), lambda y: y > 2),
     "zeros": saved(KernelQuantileRegressor([0.2, 0.9]), lambda y: y * (y > 2)),
     "additive": saved(KernelQuantileRegressor([0.5, 0.9], "asinh", kernel="additive")),
+    "neighbours": saved(RobustSVR(kernel=Additive((NEAR,), (1.0,)))),
     "additive_centres": saved(RobustSVR("huber", kernel="additive", n_centers=8)),
     "command_line": lambda path: by_command_line(path, "--quantiles 0.5,0.9 --no-tune"),
 }

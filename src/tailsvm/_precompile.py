@@ -24,6 +24,7 @@ def run_common_loops() -> None:
         ):
             model.fit(X, y).predict(X)
         RobustSVC().fit(X, y > 0).predict(X)
+    KernelQuantileRegressor([0.5, 0.9], kernel="additive").fit(X[:, :4], X[:, :3].sum(axis=1) + y)
     frame = pl.DataFrame({"x": X[:300, 0], "group": rng.choice(["a", "b", "c"], 300)})
     RobustSVR(kernel="additive").fit(frame, y[:300]).predict(frame)
     SVMSearchCV(KernelQuantileRegressor([0.5, 0.9])).fit(frame, y[:300]).predict(frame)

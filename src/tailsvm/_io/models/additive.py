@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from tailsvm._io.models.archive import Damaged
 from tailsvm._io.models.values import Record, floats, is_a, is_count, list_of, optional, tuple_of
 from tailsvm._runtime.arrays import Array
 from tailsvm.kernels._additive import Additive, Grid
 from tailsvm.kernels._axes import Axis
+from tailsvm.kernels._partitions import Partition
 
 
 def _axis(column: int, knots: Array | None, shares: Array, basis: Array | None) -> Axis:
@@ -14,6 +17,12 @@ def _axis(column: int, knots: Array | None, shares: Array, basis: Array | None) 
     if column < 0 or len(shares) == 0 or (basis is not None and len(basis) != len(shares)):
         raise Damaged("an axis does not match its cells")
     return Axis(column, knots, shares, basis)
+
+
+def _partition(columns: tuple[int, ...], cuts: Any, keys: Array, shares: Array) -> Partition:
+    if len(cuts) != len(columns) or min(columns) < 0 or not 0 < len(keys) == len(shares):
+        raise Damaged("a partition does not match its cells")
+    return Partition(columns[0], None, shares, None, columns, cuts, keys)
 
 
 def _split(kernel: Additive) -> dict[str, Any]:
@@ -39,6 +48,17 @@ RECORDS = (
             "basis": optional(floats(2)),
         },
         join=_axis,
+    ),
+    Record(
+        "partition",
+        Partition,
+        {
+            "columns": tuple_of(int),
+            "cuts": lambda cuts: isinstance(cuts, tuple) and all(map(optional(floats(1)), cuts)),
+            "keys": lambda keys: isinstance(keys, np.ndarray) and keys.dtype == np.uint64,
+            "shares": floats(1),
+        },
+        join=_partition,
     ),
     Record(
         "additive",

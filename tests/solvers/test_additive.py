@@ -1,0 +1,142 @@
+"""The additive kernel: its engine against cvxpy on the kernel matrix, and what learning finds."""
+
+from functools import partial
+
+import convex
+import numpy as np
+import pandas as pd
+import pytest
+
+from tailsvm import DataWarning, KernelQuantileRegressor, RobustSVC, RobustSVR
+from tailsvm._runtime.threads import Resources
+from tailsvm._solvers.additive import engine
+from tailsvm._solvers.additive.design import Design
+from tailsvm._solvers.additive.evidence import Grids, Rows
+from tailsvm._solvers.additive.families import Location, LogLink
+from tailsvm._solvers.additive.learning import learn
+from tailsvm._solvers.problem import Budget, Objective
+from tailsvm._solvers.workspace import Workspace
+from tailsvm.kernels._additive import Additive, is_partition
+
+LEVELS = (0, 0, 3, 12)
+TERMS = (
+    ((0, "smooth"),),
+    ((1, "linear"),),
+    ((1, "rough"),),
+    ((3, "levels"),),
+    ((0, "smooth"), (3, "levels")),
+    ((0, "smooth"), (1, "smooth"), (2, "levels")),
+    ((1, "partition 0"), (2, "partition 0"), (3, "partition 0")),
+)
+
+
+def mixed(n_rows, is_margin=False):
+    """Two numbers, one with gaps, and two categories; and a kernel with every kind of part."""
+    numbers, y, p = convex.sample(n_rows, 2, is_margin)
+    rng = np.random.default_rng(1)
+    X = np.column_stack([numbers, rng.integers(3, size=n_rows), rng.integers(12, size=n_rows)])
+    X[::7, 0] = np.nan
+    return X, y, p, Additive(TERMS, (0.4, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1)).bind(X, p, LEVELS)
+
+
+def test_the_design_holds_the_features_of_the_kernel_matrix():
+    X, y, p, kernel = mixed(50)
+    X[0, 3], X[1, 1] = -1, np.nan  # A new category, and a gap where there was none.
+    design = Design.of(kernel, X, True, Resources(1))
+    size = design.coordinates[-1].stop + 1
+    Z, v = design.features(np.arange(size)), np.random.default_rng(0).normal(size=size)
+    K = kernel.block(X, X)
+    np.testing.assert_allclose(Z[:, :-1] @ Z[:, :-1].T, K, atol=1e-13)
+    np.testing.assert_allclose(kernel.diagonal(X), K.diagonal(), atol=1e-13)
+    assert K.max() <= kernel.bound**2
+    np.testing.assert_allclose(design.values(v), Z @ v, atol=1e-12)
+    np.testing.assert_allclose(design.pull(y), y @ Z, atol=1e-11)
+    np.testing.assert_allclose(design.diagonal(p), p @ Z**2, atol=1e-13)
+    np.testing.assert_allclose(design.variances(v), Z**2 @ v, atol=1e-12)
+
+
+@pytest.mark.parametrize("has_intercept", [True, False])
+@pytest.mark.parametrize("name", ["pinball", "tube", "huber", "logistic", "hinge", "own_box"])
+def test_the_gap_bounds_the_distance_to_a_convex_solver(name, has_intercept):
+    case, lam = convex.CASES[name], 1e-4
+    X, y, p, kernel = mixed(60, case.loss.is_margin)
+    least = convex.optimum(case, kernel.block(X, X), y, p, lam, has_intercept).value
+    workspace = Workspace(kernel, X, p, Resources(1), partial(engine.rounds, kernel))
+    for target, most in ((1e-8, 500), (1e-2, 500), (1e-8, 2)):
+        found = workspace.solve(y, Objective(case.loss, lam, has_intercept), target, Budget(most))
+        value = convex.risk(case, y, found.function(X), p) + lam * found.function.norm**2
+        assert -1e-8 <= value - least <= found.gap + 1e-12
+        assert found.gap <= target or most == 2
+
+
+def grids_of(X, levels):
+    return Grids(Rows(X, levels, np.ones(len(X)), np.ones(len(X))), Resources(1))
+
+
+def test_learning_finds_an_interaction_and_drops_noise():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.uniform(-1, 1, (3000, 4)), rng.integers(500, size=3000)])
+    truth = np.sin(3 * X[:, 0]) + 2 * X[:, 1] * X[:, 2]
+    fit = learn(grids_of(X, (0, 0, 0, 0, 500)), Location(truth + 0.3 * rng.standard_cauchy(3000)))
+    assert np.abs(fit.t - truth).mean() < 0.07
+    parts = np.abs(fit.function.parts(X)).mean(axis=0)
+    large = {
+        tuple(dict(term)) for term, size in zip(fit.weights, parts, strict=True) if size > 0.04
+    }
+    assert large == {(0,), (1, 2)}
+
+
+@pytest.mark.parametrize("deviation", [0.0, 0.5])
+def test_neighbours_join_only_where_risks_have_effects_of_their_own(deviation):
+    rng = np.random.default_rng(0)
+    risks = rng.uniform(-1, 1, (800, 5))
+    truth = np.repeat(1.5 + 0.3 * risks.sum(axis=1) + deviation * rng.normal(size=800), 4)
+    X = np.repeat(risks, 4, axis=0) + rng.normal(0, 0.003, (3200, 5))
+    train = np.arange(3200) % 4 > 0
+    fit = learn(grids_of(X[train], (0,) * 5), LogLink(rng.poisson(np.exp(truth[train])), 1))
+    assert any(map(is_partition, fit.weights)) == (deviation > 0)
+    assert np.std(fit.function(X[~train]) - truth[~train]) < (0.35 if deviation else 0.06)
+
+
+def claims(n_rows):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.uniform(18, 80, n_rows), "zone": rng.choice([*"abcd"], n_rows)})
+    X.loc[::5, "age"] = np.nan
+    centre = X["age"].fillna(200) / 20 + 2 * (X["zone"] == "b")
+    return X, centre.to_numpy(), centre.to_numpy() + rng.standard_t(2, n_rows) / 2
+
+
+def test_a_gap_is_a_signal_and_a_new_value_is_the_average():
+    X, centre, y = claims(1500)
+    model = KernelQuantileRegressor(kernel="additive").fit(X, y)
+    assert np.abs(model.predict(X) - centre).mean() < 0.1
+    with pytest.warns(DataWarning, match="zone"):
+        unknown = model.predict(pd.DataFrame({"age": [40.0], "zone": ["z"]}))
+    assert unknown == pytest.approx(model.predict(X.assign(age=40.0)).mean(), abs=0.02)
+
+
+@pytest.mark.parametrize("model", [KernelQuantileRegressor([0.5, 0.9]), RobustSVR(), RobustSVC()])
+def test_weights_equal_repeats(model):
+    X, _, y = claims(200)
+    y, repeats = (y > 4 if isinstance(model, RobustSVC) else y), np.arange(200) % 3
+    model = model.set_params(kernel="additive")
+    weighted, rows = (
+        model.fit(X, y, repeats).predict(X.dropna()[5:20]),
+        np.repeat(range(200), repeats),
+    )
+    repeated = model.fit(X.iloc[rows], y[rows]).predict(X.dropna()[5:20])
+    np.testing.assert_allclose(weighted * 1.0, repeated * 1.0, atol=1e-8)
+
+
+def test_a_far_response_may_move_further_without_effect():
+    X, _, y = claims(600)
+    model = KernelQuantileRegressor([0.5, 0.9], kernel="additive")
+    near, far = (model.fit(X, np.append(y[:-1], wild)).predict(X) for wild in (1e6, 1e300))
+    np.testing.assert_allclose(near, far, atol=1e-3)
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 30])
+def test_with_nothing_to_learn_the_fit_is_a_constant(n_rows):
+    X = np.column_stack([np.ones(n_rows), np.arange(n_rows)])
+    model = KernelQuantileRegressor([0.1, 0.5], kernel="additive").fit(X, np.full(n_rows, 7.0))
+    np.testing.assert_allclose(model.predict(X), 7, rtol=1e-6)
