@@ -59,3 +59,17 @@ def claims(n_rows=60, seed=0):
             "loss": (scale * (1 + rng.pareto(2.5, n_rows))).round(2),
         }
     )
+
+
+def policies(n_rows, seed=0):
+    """Policies whose claims fall with age, with heavy-tailed costs that are higher in Zürich."""
+    rng = np.random.default_rng(seed)
+    age, region = rng.integers(18, 85, n_rows), rng.choice(["North", "South", "Zürich"], n_rows)
+    years = rng.uniform(0.1, 1, n_rows).round(2)
+    counts = rng.poisson(years * 2 * np.exp(-age / 50))
+    sizes = 500 * (0.5 + rng.pareto(2.2, counts.sum()))
+    cost = np.bincount(np.repeat(np.arange(n_rows), counts), sizes, n_rows)
+    cost = (cost * np.where(region == "Zürich", 1.5, 1)).round(2)
+    broker = [f"B{code}" for code in rng.integers(0, 200, n_rows)]
+    columns = {"age": age, "region": region, "broker": broker, "years": years, "claims": counts}
+    return pl.DataFrame(columns | {"cost": cost})

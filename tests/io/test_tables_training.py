@@ -147,6 +147,7 @@ def test_ids_and_empty_columns_are_left_out_or_refused_by_name():
         ("", {}, "empty"),
         ("\n \n", {}, "empty"),
         ("x,loss\n", {}, "no rows"),
+        ("12.5\n7.25\n", {}, "no header: add a first row"),
         ("x,loss\n1,\n,2\n", {"missing": "drop"}, "Every row has an empty cell"),
         ("x,loss\n1,\n", {}, "'loss' is empty"),
         ("x,x,loss\n1,2,3\n", {}, "Columns 1 and 2 are both named 'x'"),

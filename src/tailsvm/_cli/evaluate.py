@@ -29,8 +29,6 @@ def run(
     table = reread_training(data, origin.rules, Options(**asdict(reading)), by)
     novelties.add(table.X)
     say(*table.remarks, *novelties.lines())
-    if saved.kind == "mean" and not origin.command and table.exposure is None:
-        say("Each row counts as one unit of exposure. If the fit had exposures, give --exposure.")
     with ignoring_column_warnings():
         found = forecast(saved.model, table, origin.tail_levels + origin.levels)
     result = assess(found, table, origin.weight_kind, origin.profile)

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from tailsvm._cli.requests import flag
+from tailsvm._cli.terminal import say
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import Description, Model, describe
 from tailsvm._io.models import Origin, read_model
@@ -91,6 +92,8 @@ def open_model(
         if name is not None:
             saved.require(role, _ROLE_KINDS.get(role, saved.kind))
             changes[role] = None if name in ("1", "none") else Column(name, "number")
+    if content.origin is None and saved.kind == "mean" and roles.get("exposure") is None:
+        say("Each row counts as one unit of exposure. If the fit had exposures, give --exposure.")
     return replace(saved, origin=replace(saved.origin, rules=replace(rules, **changes)))
 
 

@@ -45,6 +45,8 @@ def find_name(wanted: str, names: Sequence[str], noun: str = "column", advice: s
     known = {name_key(name)[:100]: name for name in names if name}
     nearest = difflib.get_close_matches(key, known, n=1, cutoff=0.5)
     hint = f" Did you mean {quote(known[nearest[0]])}?" if nearest else ""
+    if noun == "column" and known and all(re.fullmatch("[-+0-9.,e ]+", key) for key in known):
+        hint = " The table seems to have no header: add a first row that names its columns."
     choices = listing([quote(name) for name in known.values()], most=20)
     raise TableError(
         f"There is no {noun} {quote(wanted)}.{hint} The {noun}s are {choices}.{advice}"
