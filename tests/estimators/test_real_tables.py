@@ -268,3 +268,15 @@ def test_frozen_parameters_give_the_same_fit(settings):
     model = RobustSVR("huber", **settings).fit(X, y)
     again = clone(model).set_params(**frozen_params(describe(model))).fit(X, y)
     assert again.predict(X) == pytest.approx(model.predict(X), abs=1e-4)
+
+
+def test_a_category_of_truth_values_knows_them_as_booleans_too():
+    X, y = pd.DataFrame({"is_new": [True, False] * 10}), np.tile([1.0, 5.0], 10)
+    assert RobustSVR().fit(X.astype("category"), y).predict(X) == pytest.approx(y, abs=0.1)
+
+
+def test_a_hard_margin_on_the_additive_kernel():
+    X = table()[0]
+    labels = X["size"] > 0
+    model = RobustSVC("hard_margin", kernel="additive").fit(X, labels)
+    assert np.min(model.decision_function(X) * (2 * labels - 1)) == pytest.approx(1, abs=1e-3)

@@ -127,7 +127,7 @@ class Column:
 
     def encode(self, series: Series) -> Array:
         if self.kind == "category":
-            series, gap = _as_category(series), len(self.categories) if self.has_gaps else -1
+            series, gap = self._as_category(series), len(self.categories) if self.has_gaps else -1
             return np.array([*map(self._codes.get, series.labels, repeat(-1)), gap])[series.values]
         if self.is_empty or (series.kind != self.kind and series.is_missing.all()):
             return np.full(len(series.values), np.nan)
@@ -139,6 +139,15 @@ class Column:
                 f"Column {self.name!r} was a {self.kind} in training, but is a {series.kind} here."
             )
         return np.append(read, np.nan)[series.values]
+
+    def _as_category(self, series: Series) -> Series:
+        """A pandas category may have been made of numbers or of truth values."""
+        if series.kind == "category":
+            return series
+        distinct, codes = np.unique(series.values, return_inverse=True)
+        truths = {"0": "False", "1": "True"} if {*self.categories[:3]} <= {"False", "True"} else {}
+        labels = tuple(truths.get(label, label) for label in map(label_of, distinct.tolist()))
+        return Series(series.name, "category", np.where(series.is_missing, -1, codes), labels)
 
     def _from_text(self, labels: tuple[str, ...]) -> list[float] | None:
         """Words for yes and no, in a column that training had as 0 and 1."""
@@ -188,14 +197,6 @@ class Column:
             if fault == "gap"
             else "a category not seen in training"
         )
-
-
-def _as_category(series: Series) -> Series:
-    if series.kind == "category":
-        return series
-    distinct, codes = np.unique(series.values, return_inverse=True)
-    labels = tuple(map(label_of, distinct.tolist()))
-    return Series(series.name, "category", np.where(series.is_missing, -1, codes), labels)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,10 @@ def read_table(X: Any) -> Table:
 
 
 def _from_frame(X: Any) -> Table:
-    frame = nw.from_native(X, eager_only=True)
+    try:
+        frame = nw.from_native(X, eager_only=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"Give each column of X a name of its own. {error}") from None
     if 0 in frame.shape:
         raise InputError(f"X has shape {frame.shape}; it needs at least one row and one column.")
     return Table(tuple(read_series(each, each.name) for each in frame.iter_columns()))
@@ -62,7 +65,8 @@ def _from_array(X: Any) -> Table:
             return Table(tuple(read_series(cells, at) for at, cells in enumerate(array.T)))
         matrix = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
     except ValueError as error:
-        raise InputError(str(error)) from None
+        advice = ". An array must hold numbers; pass text in a frame." * ("string" in str(error))
+        raise InputError(f"{error}{advice}") from None
     return Table(tuple(Series(at, "number", x) for at, x in enumerate(matrix.T)), matrix)
 
 

@@ -25,6 +25,14 @@ from tailsvm.kernels._additive import Additive
 _SECOND_TOL = 1e-7  # Of a solve for lost multipliers: tight enough to tell the free rows.
 
 
+def check_covered(model: Description) -> None:
+    if model.kind in ("mean", "distribution"):
+        raise InputError(
+            f"Influence does not cover a model of the {model.kind}, which has intervals of its "
+            "own. Give it a RobustSVR, RobustSVC, KernelQuantileRegressor or tail model."
+        )
+
+
 def function_index(model: Description, quantile: float | None, label: Any) -> int:
     """The position among the functions of the level or class asked for.
 
@@ -72,11 +80,7 @@ class FittedCurve:
     def __init__(
         self, model: Description, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, index: int
     ) -> None:
-        if model.kind in ("mean", "distribution"):
-            raise InputError(
-                f"Influence does not cover a model of the {model.kind}, which has intervals of its "
-                "own. Give it a RobustSVR, RobustSVC, KernelQuantileRegressor or tail model."
-            )
+        check_covered(model)
         if model.weight_kind == "sampling" and sample_weight is not None:
             given = checked_weights(sample_weight, len(X))
             sample_weight = given / given[given > 0].mean()

@@ -14,7 +14,7 @@ from tailsvm._estimators.protocol import describe
 from tailsvm._preparation.response import WeightKind, check_weight_kind
 from tailsvm._robustness import all_rows, refits, worst
 from tailsvm._robustness.bounds import Bounds
-from tailsvm._robustness.curve import FittedCurve, function_index
+from tailsvm._robustness.curve import FittedCurve, check_covered, function_index
 from tailsvm._robustness.linearisations import Linearisations, warn_of
 from tailsvm._robustness.results import Band, Effect
 from tailsvm._robustness.sample import Points
@@ -72,6 +72,7 @@ class Influence:
         weight_kind: WeightKind | None = None,
     ) -> None:
         found = describe(model)
+        check_covered(found)
         weight_kind = found.weight_kind if weight_kind is None else weight_kind
         check_weight_kind(weight_kind)
         index, self.classes = function_index(found, quantile, label), found.classes
