@@ -13,7 +13,7 @@ import numpy as np
 
 from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
-from tailsvm._solvers.problem import Budget, Objective, Solution
+from tailsvm._solvers.problem import Budget, Expansion, Objective, Solution
 from tailsvm.losses import Hinge
 
 LEAST_MARGIN = 1e-6
@@ -69,7 +69,9 @@ def solve_hard_margin(
 
 def _rescaled(found: Solution, margin: float, lam: float, soft_lam: float, dual: float) -> Solution:
     f, scale = found.function, (1 + 1e-12) / margin
-    function = replace(f, coef=f.coef * scale, intercept=f.intercept * scale, norm=f.norm * scale)
+    function = replace(f, coef=f.coef * scale, intercept=f.intercept * scale)
+    if isinstance(f, Expansion):  # Other functions work out their own norm.
+        function = replace(function, norm=f.norm * scale)
     gap = lam * max(function.norm**2 - dual, 0)
     ratio = lam / soft_lam
     by_row = found.multipliers * ratio, found.fitted * scale
