@@ -64,14 +64,6 @@ def tail_frame(
     return threshold, np.maximum(beyond - threshold, np.spacing(np.abs(threshold)))
 
 
-def implied_shape(positions: Positions, residuals: Residuals, target: TargetScaling) -> float:
-    """Return the typical shape that an exponential tail of the residuals would give y."""
-    steps = residuals.threshold + residuals.step * np.arange(3)
-    first, second = np.diff(values_at(positions, steps, target)).T
-    rises = (first > 0) & (second > 0)
-    return float(np.median(np.log(second[rises] / first[rises]))) if rises.any() else 0.0
-
-
 def standardised(sample: Response, positions: Positions, target: TargetScaling) -> Response:
     """Return the rows with y and their truncation points as residuals."""
     y = np.clip(positions.standardised(target(sample.y)), -_LARGEST, _LARGEST)

@@ -8,11 +8,10 @@ from tailsvm._preparation.response import Response
 from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._runtime.arrays import Array
 from tailsvm.tails import _doubts
-from tailsvm.tails._body import Body, Positions
+from tailsvm.tails._body import Positions
 from tailsvm.tails._law import (
     Law,
     excesses_over,
-    implied_shape,
     standardised,
     tail_frame,
     traits_of,
@@ -21,7 +20,8 @@ from tailsvm.tails._mixture import representatives
 from tailsvm.tails._residuals import fit_residuals
 from tailsvm.tails._survival import censored_rows
 from tailsvm.tails._suspects import find_suspects
-from tailsvm.tails._tail import Tail, TailSettings, find_trend, fit_shared_tail, without_trend
+from tailsvm.tails._tail import Tail, TailSettings, fit_shared_tail, is_too_low, without_trend
+from tailsvm.tails._trend import find_trend
 
 # With fewer, the shape's standard error is above a quarter.
 _FEW_EXCEEDANCES = 20
@@ -43,16 +43,17 @@ class TailRows:
 def fit_law(
     sample: Response,
     positions: Positions,
-    body: Body | None,
+    target: TargetScaling,
     level: float | None,
     settings: TailSettings,
 ) -> tuple[Law, TailRows, list[str]]:
     """Return the law, the rows of its tail, and every reason to doubt it."""
-    target = TargetScaling() if body is None else body.target
-    residuals, estimated = fit_residuals(standardised(sample, positions, target), level)
+    standard = standardised(sample, positions, target)
+    residuals, estimated = fit_residuals(standard, level)
     excesses, rows = excesses_over(sample, positions, residuals, target)
-    if body is not None:
-        settings = replace(settings, prior=implied_shape(positions, residuals, target))
+    while level is None and is_too_low(excesses):
+        residuals, _ = fit_residuals(standard, 1 - residuals.rate / 2)
+        excesses, rows = excesses_over(sample, positions, residuals, target)
     # An end must not rule out the largest y for any row whose threshold is above that y's median.
     top, (threshold, unit) = sample.y.argmax(), tail_frame(positions, residuals, target)
     is_alike = threshold >= min(target.inverse(positions.centre[top]), threshold[top])
@@ -64,7 +65,7 @@ def fit_law(
     suspects, chances = find_suspects(excesses)
     trusted, traits = np.setdiff1d(np.arange(len(rows)), suspects), traits_of(positions.take(rows))
     plain = fit_shared_tail(excesses.take(trusted), settings)[0] if len(suspects) else tail
-    if (trend := find_trend(plain, traits[:, trusted])) is not None:
+    if (trend := find_trend(plain.gpd, traits[:, trusted])) is not None:
         excesses = without_trend(excesses, replace(plain, trend=trend), traits)
         tail, doubts = fit_shared_tail(excesses, settings)
         tail, (suspects, chances) = replace(tail, trend=trend), find_suspects(excesses)

@@ -22,8 +22,9 @@ from tailsvm._solvers.additive.proposal import learn_scale
 from tailsvm.tails._exceedances import counts
 
 LEVELS = (0.1, 0.5, 0.9)
-# Under this quantile of positive amounts asinh is a line, so tiny ones cannot dominate a log scale.
-_LINEAR_BELOW = 0.02
+# For amounts, asinh is a logarithm down to an eighth of the 2% quantile. Then it turns into a line,
+# so that a few tiny amounts cannot dominate.
+_SMALL_LEVEL, _LINEAR_BELOW = 0.02, 8
 # In spreads. Far beyond any fitted value, and its square is finite.
 _FARTHEST = 1e100
 # Residuals count up to this quantile when transforms are compared, so that no wild row decides.
@@ -107,7 +108,9 @@ class Centre:
 def targets_for(sample: Response) -> list[TargetScaling]:
     """Return a transform that is like a logarithm, and one that only standardises."""
     y, weights = sample.y, sample.weights
-    bend = statistics.nonzero_quantile(np.abs(y), weights, _LINEAR_BELOW if y.min() >= 0 else 0.5)
+    bend = statistics.nonzero_quantile(np.abs(y), weights, 0.5)
+    if y.min() >= 0:
+        bend = statistics.nonzero_quantile(y, weights, _SMALL_LEVEL) / _LINEAR_BELOW
     bent = TargetScaling(bend)(y)
     centre, spread = statistics.median(bent, weights), statistics.response_spread(bent, weights)
     return [TargetScaling(bend, centre, spread), TargetScaling.of(y, weights, True, False)]

@@ -16,6 +16,9 @@ from tailsvm.tails._location_scale import Curve
 
 # The ends of a 90% interval then err by about a twelfth of its half-width.
 N_DRAWS = 200
+# The posteriors take the curves' smoothness as known, and the tail as exactly Pareto. These factors
+# on their errors bring the intervals' coverage to the nominal rate in simulations.
+_CURVE_ALLOWANCE, _TAIL_ALLOWANCE = 1.3, 1.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +62,12 @@ class DistributionModel:
         """Yield the rows' distributions under each draw of the errors, which never change."""
         by_centre = by_scale = by_odds = np.zeros((N_DRAWS, 1))
         if self.body is not None:
-            by_centre, by_scale = self.body.models[0].errors(X, N_DRAWS, resources)
+            errors = self.body.models[0].errors(X, N_DRAWS, resources)
+            by_centre, by_scale = (_CURVE_ALLOWANCE * each for each in errors)
         if self.atom is not None:
             by_odds = self.atom.errors(X, resources)
         rng = np.random.default_rng(3)
-        deviates = np.column_stack([_normal_scores(rng) for _ in range(4)])
+        deviates = _TAIL_ALLOWANCE * np.column_stack([_normal_scores(rng) for _ in range(4)])
         for k in range(N_DRAWS):
             factor = np.exp(by_scale[k])
             log_odds = None if at.log_odds is None else at.log_odds + by_odds[k]

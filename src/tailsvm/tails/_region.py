@@ -88,11 +88,12 @@ def displaced(estimate: Estimate, deviates: Array) -> tuple[Array, Array]:
     """
     growth = 1 + estimate.shape
     jacobian = np.array([[1 / growth, 0], [1 / growth, 1]])
-    by_shape, by_both = _root(jacobian @ estimate.covariance @ jacobian.T) @ deviates
+    by_shape, by_both = matrix_root(jacobian @ estimate.covariance @ jacobian.T) @ deviates
     return growth * np.exp(by_shape) - 1, estimate.scale * np.exp(by_both - by_shape)
 
 
-def _root(covariance: Array) -> Array:
+def matrix_root(covariance: Array) -> Array:
+    """Return the symmetric square root."""
     variances, axes = np.linalg.eigh(covariance)
     return axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
 
@@ -153,6 +154,8 @@ def _stretch(points: Array, likelihood: Likelihood, peak: Ray) -> Array:
     With sampling weights the deviance is not chi-squared. This linear map (Chandler and Bate's
     adjustment) restores that to first order, and keeps the region's skew.
     """
-    wanted, plain = (_root(likelihood.covariance(peak, sandwich=each)) for each in (True, False))
+    wanted, plain = (
+        matrix_root(likelihood.covariance(peak, sandwich=each)) for each in (True, False)
+    )
     centre = np.array([[peak.shape], [peak.log_scale]])
     return centre + wanted @ np.linalg.solve(plain, points - centre)

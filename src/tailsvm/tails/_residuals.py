@@ -68,10 +68,11 @@ def fit_residuals(residuals: Response, level: float | None) -> tuple[Residuals, 
     odds = np.append(_ODDS[: np.searchsorted(_ODDS, top - 0.1)], top)
     # The slack keeps a level that is reached exactly from going to the next value by rounding.
     reached = np.searchsorted(-estimated.survival, -expit(-odds) * (1 + 1e-9))
-    if reached[-1] >= len(estimated.values) - 1:
+    if (n_above := len(estimated.values) - 1 - reached[-1]) < FEWEST_EXCEEDANCES:
         raise InputError(
-            f"No uncensored row lies above the {expit(top):.3g} quantile, so there is no tail to "
-            "fit. Give more rows of varied y, or lower threshold_quantile."
+            f"A tail needs {FEWEST_EXCEEDANCES} distinct uncensored values above the "
+            f"{expit(top):.3g} quantile, and there are {max(n_above, 0)}. Give more rows of "
+            "varied y, or lower threshold_quantile."
         )
     knots, threshold = estimated.values[reached], estimated.values[reached[-1]]
     first = int(np.searchsorted(odds, logit(min(_LOWEST_ROWS / residuals.count, 0.2))))
@@ -94,7 +95,7 @@ def _automatic_level(residuals: Response, estimated: ProductLimit) -> float:
     exact = residuals.take(~censored_rows(residuals))
     masses = np.bincount(np.searchsorted(estimated.values, exact.y), exact.weights)
     above = (masses.sum() - np.cumsum(masses)) / residuals.total
-    enough = np.flatnonzero(above[: -FEWEST_EXCEEDANCES + 1] >= share / 2)
+    enough = np.flatnonzero(above[:-FEWEST_EXCEEDANCES] >= share / 2)
     most = 1 - estimated.survival[enough[-1]] if len(enough) else 1.0
     return float(np.clip(most, 0.05, 1 - share))
 

@@ -10,6 +10,7 @@ from scipy.special import logit
 from tailsvm._errors import InputError
 from tailsvm._preparation.dataset import Dataset
 from tailsvm._preparation.response import Response
+from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.additive.families import Binomial
@@ -81,7 +82,8 @@ def train(
     body, positions = None, plain_positions(len(rows))
     if data.encoder.columns:
         body, positions = _fit_curves(others, fit_from_origin, resources)
-    law, found, doubts = fit_law(others.response, positions, body, level, settings)
+    target = TargetScaling() if body is None else body.target
+    law, found, doubts = fit_law(others.response, positions, target, level, settings)
     clean_tail, effects = without_rows(law, found, positions, others.response.weights)
     effects *= others.response.total / sample.total
 

@@ -30,8 +30,9 @@ from tailsvm.tails._location_scale import LEVELS, Curve, LocationScale
 from tailsvm.tails._model import Atom, DistributionModel
 from tailsvm.tails._residuals import Residuals
 from tailsvm.tails._suspects import Suspects
-from tailsvm.tails._tail import Tail, Trend
+from tailsvm.tails._tail import Tail
 from tailsvm.tails._training import Trained
+from tailsvm.tails._trend import Trend
 
 _VECTOR = floats(1)
 
