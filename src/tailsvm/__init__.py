@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tailsvm._estimators.classification import RobustSVC
     from tailsvm._estimators.quantile import KernelQuantileRegressor
     from tailsvm._estimators.regression import RobustSVR
+    from tailsvm._estimators.tweedie import KernelTweedieRegressor
     from tailsvm._io.models import load, save
     from tailsvm._robustness.influence import Influence
     from tailsvm._robustness.theorems import guarantees
@@ -27,6 +28,7 @@ __all__ = [
     "Influence",
     "InputError",
     "KernelQuantileRegressor",
+    "KernelTweedieRegressor",
     "ParetoTailRegressor",
     "RobustSVC",
     "RobustSVR",
@@ -45,6 +47,7 @@ _HOMES = {
     "DistributionRegressor": "tails._distribution_regressor",
     "Influence": "_robustness.influence",
     "KernelQuantileRegressor": "_estimators.quantile",
+    "KernelTweedieRegressor": "_estimators.tweedie",
     "ParetoTailRegressor": "tails._regressor",
     "RobustSVC": "_estimators.classification",
     "RobustSVR": "_estimators.regression",

@@ -65,6 +65,7 @@ class FittedModel:
     multipliers: tuple[Array, ...] = ()
     support: Array | None = None
     reader: Callable[[Any], Any] | None = None
+    tariff: Any = None  # A `tariff.tables.Tariff`, for a model of the mean.
 
     @classmethod
     def of(cls, problem: Problem, functions: Sequence[Any]) -> Self:

@@ -23,6 +23,7 @@ class Response:
 
     `offset` is added to the fitted function. `censored` is true where the value is at least y.
     `truncated_at` is the amount under which the row would not have been recorded.
+    `exposure` is the time or volume over which y has added up.
     """
 
     y: Array
@@ -31,6 +32,7 @@ class Response:
     offset: Array | None = None
     censored: Array | None = None
     truncated_at: Array | None = None
+    exposure: Array | None = None
 
     @classmethod
     def read(

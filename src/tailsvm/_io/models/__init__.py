@@ -11,7 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import describe
-from tailsvm._io.models import additive, archive, distribution, estimators, origin, parts, tails
+from tailsvm._io.models import (
+    additive,
+    archive,
+    distribution,
+    estimators,
+    origin,
+    parts,
+    tails,
+    tariff,
+)
 from tailsvm._io.models.origin import Origin
 from tailsvm._io.models.values import Packer, Unpacker, refuse
 from tailsvm._io.tables import conform
@@ -23,6 +32,7 @@ RECORDS = (
     *parts.RECORDS,
     *additive.RECORDS,
     *estimators.RECORDS,
+    *tariff.RECORDS,
     *tails.RECORDS,
     *distribution.RECORDS,
     *origin.RECORDS,

@@ -14,6 +14,8 @@ from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.protocol import describe, spec_of, with_fit
 from tailsvm._estimators.quantile import KernelQuantileRegressor
 from tailsvm._estimators.regression import RobustSVR
+from tailsvm._estimators.tariff.tables import Tariff
+from tailsvm._estimators.tweedie import KernelTweedieRegressor
 from tailsvm._io.models.archive import Damaged
 from tailsvm._io.models.parts import is_kernel
 from tailsvm._io.models.values import (
@@ -321,6 +323,7 @@ RECORDS = (
     _machine("RobustSVR", RobustSVR, "epsilon", is_finite),
     _machine("KernelQuantileRegressor", KernelQuantileRegressor, "quantile", _is_levels),
     _machine("RobustSVC", RobustSVC, "classes", _is_classes),
+    _machine("KernelTweedieRegressor", KernelTweedieRegressor, "tariff", is_a(Tariff)),
     with_attributes(
         "SVMSearchCV",
         SVMSearchCV,

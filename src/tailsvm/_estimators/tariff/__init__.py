@@ -1,0 +1,1 @@
+"""The steps of `KernelTweedieRegressor` that come before and after the shared solve."""

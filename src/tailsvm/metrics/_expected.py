@@ -1,0 +1,192 @@
+"""Checks of expected counts and costs: totals by group, and how well the rates rank the rows."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tailsvm._errors import InputError
+from tailsvm._preparation.response import checked_weights, per_row
+from tailsvm._preparation.series import read_numbers, read_series, refuse_rows
+from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.dask_data import refuse_distributed
+
+
+@dataclass(frozen=True, eq=False)
+class _Book:
+    """Checked columns. A row without exposure has no weight."""
+
+    y: Array
+    expected: Array
+    exposure: Array
+    weights: Array
+
+    @classmethod
+    def read(cls, y: Any, expected: Any, exposure: Any, sample_weight: Any) -> "_Book":
+        refuse_distributed("A check of expected amounts", y, expected, exposure, sample_weight)
+        y = read_numbers(y, "y_true")
+        expected = per_row(expected, "y_pred", len(y))
+        exposure = per_row(1.0 if exposure is None else exposure, "exposure", len(y))
+        for name, values in (("y_true", y), ("y_pred", expected), ("exposure", exposure)):
+            refuse_rows(name, values < 0, "a negative value", "Correct or drop them")
+        refuse_rows("y_true", (y > 0) & (exposure == 0), "a claim on no exposure", "Correct them")
+        if not exposure.any():
+            raise InputError("No row has any exposure; at least one must.")
+        return cls(y, expected, exposure, checked_weights(sample_weight, len(y)) * (exposure > 0))
+
+    @property
+    def ranks(self) -> Array:
+        """Of the predicted rates. Those that differ by the division's rounding alone are tied."""
+        rates = self.expected / np.where(self.exposure > 0, self.exposure, 1)
+        distinct, inverse = np.unique(rates, return_inverse=True)
+        return np.cumsum(np.diff(distinct, prepend=distinct[0]) > 1e-12 * distinct)[inverse]
+
+    def bands(self, ranks: Array, count: int) -> Array:
+        """Each row's band, of about equal exposure. Equal ranks stay together."""
+        if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
+            raise InputError(f"n_groups must be a whole number from 1 up; got {count!r}.")
+        shares = np.bincount(ranks, self.weights * self.exposure)
+        middles = (np.cumsum(shares) - shares / 2) / shares.sum()
+        return np.minimum(count * middles, count - 1).astype(int)[ranks]
+
+    def table(self, groups: Array, labels: Array | None = None) -> dict[str, Array]:
+        """Groups without exposure are left out. Without `labels`, the others count from 1."""
+        columns = self.exposure, self.y, self.expected, (self.y - self.expected) ** 2
+        sums = np.array([np.bincount(groups, self.weights * each) for each in columns])
+        kept = np.flatnonzero(sums[0])
+        exposure, actual, expected, squares = sums[:, kept]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return {
+                "group": np.arange(1, len(kept) + 1) if labels is None else labels[kept],
+                "exposure": exposure,
+                "actual": actual,
+                "expected": expected,
+                "ratio": actual / expected,
+                "standard_error": np.sqrt(squares) / expected,
+            }
+
+
+def actual_vs_expected(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    by: ArrayLike | None = None,
+    *,
+    exposure: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    n_groups: int = 10,
+) -> dict[str, Array]:
+    """Compare observed with predicted totals, in groups of rows.
+
+    Parameters
+    ----------
+    y_true, y_pred : arrays of shape (n_rows,)
+        Each row's total, and its prediction for the row's exposure.
+    by : array of shape (n_rows,), optional
+        A group for each row. Numbers or dates with more than `n_groups` values are cut into bands
+        of equal exposure, each named by its lowest value. By default the predicted rates are.
+    exposure, sample_weight : arrays of shape (n_rows,), optional
+    n_groups : int, default=10
+
+    Returns
+    -------
+    dict of arrays
+        "group", "exposure", "actual", "expected", their "ratio" and its "standard_error".
+        The error comes from the rows' own scatter, so it is too small in a group with few claims.
+
+    Examples
+    --------
+    >>> from tailsvm.metrics import actual_vs_expected
+    >>> table = actual_vs_expected([1, 0, 3, 3], [1, 1, 2, 2], by=["N", "N", "S", "S"])
+    >>> table["group"].tolist(), table["ratio"].tolist()
+    (['N', 'S'], [0.5, 1.5])
+    """
+    book = _Book.read(y_true, y_pred, exposure, sample_weight)
+    if by is None:
+        return book.table(book.bands(book.ranks, n_groups))
+    series = read_series(by, "by")
+    if len(series.values) != len(book.y):
+        raise InputError(f"by has {len(series.values)} rows, but y_true has {len(book.y)}.")
+    keys = np.array([*series.labels, ""])[series.values] if series.labels else series.values
+    distinct, groups = np.unique(np.where(series.is_missing, keys[0], keys), return_inverse=True)
+    if not series.labels and len(distinct) > n_groups:
+        groups = book.bands(groups, n_groups)
+    groups = np.where(series.is_missing, groups.max() + 1, groups)
+    order = np.argsort(keys, kind="stable")
+    present, firsts = np.unique(groups[order], return_index=True)
+    labels = np.asarray(by).ravel()[order[firsts]]
+    return book.table(np.searchsorted(present, groups), labels)
+
+
+def lift(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    exposure: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    n_groups: int = 10,
+) -> dict[str, Array]:
+    """Tabulate the rates in bands of equal exposure, from the lowest prediction to the highest.
+
+    Parameters
+    ----------
+    y_true, y_pred, exposure, sample_weight, n_groups
+        As for `actual_vs_expected`. Tied predictions share a band, so there may be fewer.
+
+    Returns
+    -------
+    dict of arrays
+        Those of `actual_vs_expected`; "actual_rate" and "expected_rate"; and "lift", the actual
+        rate over that of all rows.
+
+    Examples
+    --------
+    >>> from tailsvm.metrics import lift
+    >>> lift([0, 1, 1, 2], [0.4, 0.6, 1.4, 1.6], n_groups=2)["lift"].tolist()
+    [0.5, 1.5]
+    """
+    book = _Book.read(y_true, y_pred, exposure, sample_weight)
+    table = book.table(book.bands(book.ranks, n_groups))
+    rates = {f"{name}_rate": table[name] / table["exposure"] for name in ("actual", "expected")}
+    overall = _total(table["actual"]) / table["exposure"].sum()
+    return table | rates | {"lift": rates["actual_rate"] / overall}
+
+
+def gini(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    exposure: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Measure how well the predicted rates rank the rows.
+
+    Parameters
+    ----------
+    y_true, y_pred, exposure, sample_weight
+        As for `actual_vs_expected`.
+
+    Returns
+    -------
+    float
+        Twice the area between the diagonal and the Lorenz curve, which plots the share of y
+        against the share of exposure in the order of the predicted rates. A constant gets 0.
+
+    Examples
+    --------
+    >>> from tailsvm.metrics import gini
+    >>> gini([0, 0, 0, 4], [1, 2, 3, 4])
+    0.75
+    """
+    book = _Book.read(y_true, y_pred, exposure, sample_weight)
+    ranks = book.ranks
+    exposures, amounts = (np.bincount(ranks, book.weights * v) for v in (book.exposure, book.y))
+    heights = (np.cumsum(amounts) - amounts / 2) / _total(amounts)
+    return float(1 - 2 * np.average(heights, weights=exposures))
+
+
+def _total(amounts: Array) -> float:
+    if not amounts.any():
+        raise InputError("y_true is 0 in every row, so the rows cannot be ranked by it.")
+    return float(amounts.sum())
