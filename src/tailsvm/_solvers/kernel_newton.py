@@ -12,10 +12,11 @@ import numpy as np
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers import newton
+from tailsvm._solvers.cholesky import Cholesky
 from tailsvm._solvers.gathered import combination, upper_square
 from tailsvm._solvers.iterate import Iterate
 from tailsvm._solvers.problem import Budget, Objective, Solution, Start, solution_on_rows
-from tailsvm._solvers.system import Bordered, DenseSystem
+from tailsvm._solvers.system import Bordered
 from tailsvm._solvers.terms import BoxTerms, Terms, typical_multiplier
 from tailsvm.kernels._chain import Chain
 from tailsvm.kernels._matrix import KernelMatrix
@@ -35,7 +36,13 @@ class Stored:
         return combination(self.K, columns, coef, self.resources)[: self.size]
 
     def system(self, rows: Array, ridge: Array, has_intercept: bool) -> Bordered:
-        return DenseSystem(upper_square(self.K, rows), ridge, has_intercept)
+        def make() -> Array:
+            block = upper_square(self.K, rows)
+            block.flat[:: len(rows) + 1] += ridge
+            return block
+
+        cholesky = Cholesky(make, self.resources)
+        return Bordered(cholesky.solve, len(rows), has_intercept, cholesky.jitter)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,39 +12,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
-from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.threads import Resources
+from tailsvm._solvers.cholesky import Cholesky
 from tailsvm._solvers.gathered import gram
-
-
-class Cholesky:
-    """Solves with a symmetric matrix that is positive definite, or is so but for rounding.
-
-    In the second case the diagonal grows by `jitter` times itself. That shortens a Newton step,
-    and leaves the certificate untouched.
-    """
-
-    def __init__(self, matrix: Array) -> None:
-        self.jitter = 0.0
-        self._factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False)
-        while failed:
-            self.jitter = max(100 * self.jitter, 1e-14)
-            if self.jitter > 1:
-                raise InputError(
-                    "The kernel matrix is not positive semidefinite, or holds values too large "
-                    "for floating point. Check the kernel, and the scaling of X."
-                )
-            damped = np.array(matrix, float)
-            damped.flat[:: len(matrix) + 1] *= 1 + self.jitter
-            self._factor, failed = lapack.dpotrf(
-                damped.T, lower=True, clean=False, overwrite_a=True
-            )
-
-    def solve(self, rhs: Any) -> Array:
-        return lapack.dpotrs(self._factor, rhs, lower=True)[0]
 
 
 class FactorSystem(Cholesky):
@@ -54,21 +26,19 @@ class FactorSystem(Cholesky):
     unit one, and the line search finds the length.
     """
 
-    def __init__(self, weighted_gram: Array) -> None:
+    def __init__(self, weighted_gram: Array, resources: Resources | None = None) -> None:
         hessian = weighted_gram.copy()
         hessian.flat[: -1 : len(hessian) + 1] += 1
         if hessian[-1, -1] < 1e-8:
             hessian[-1, -1] = 1
-        super().__init__(hessian)
+        super().__init__(hessian, resources)
 
 
 class Bordered:
     """Solves the bordered system, given a solver for its upper left block."""
 
-    jitter = 0.0
-
-    def __init__(self, solve: Callable[[Array], Array], size: int, has_intercept: bool) -> None:
-        self._solve = solve
+    def __init__(self, solve: Callable[[Array], Array], size: int, has_intercept: bool, jitter: float = 0.0) -> None:
+        self._solve, self.jitter = solve, jitter
         self._ones = solve(np.ones(size)) if has_intercept else None
 
     def solve(self, rhs: Array, total: Any = 0.0) -> tuple[Array, Any]:
@@ -86,8 +56,7 @@ class DenseSystem(Bordered):
     def __init__(self, block: Array, ridge: Array, has_intercept: bool) -> None:
         block.flat[:: len(block) + 1] += ridge
         self.cholesky = Cholesky(block)
-        self.jitter = self.cholesky.jitter
-        super().__init__(self.cholesky.solve, len(block), has_intercept)
+        super().__init__(self.cholesky.solve, len(block), has_intercept, self.cholesky.jitter)
 
 
 def _ratio(a: Array, b: Array | float) -> Array:
