@@ -37,7 +37,9 @@ class FactorSystem(Cholesky):
 class Bordered:
     """Solves the bordered system, given a solver for its upper left block."""
 
-    def __init__(self, solve: Callable[[Array], Array], size: int, has_intercept: bool, jitter: float = 0.0) -> None:
+    def __init__(
+        self, solve: Callable[[Array], Array], size: int, has_intercept: bool, jitter: float = 0.0
+    ) -> None:
         self._solve, self.jitter = solve, jitter
         self._ones = solve(np.ones(size)) if has_intercept else None
 
