@@ -80,7 +80,8 @@ def test_a_target_of_mostly_zeros_still_shows_its_upper_level():
 
 def test_the_best_parameters_refit_and_their_score_is_that_of_separate_fits():
     X, y = wave()
-    search = SVMSearchCV(KernelQuantileRegressor([0.2, 0.8]), cv=HALVES).fit(X, y)
+    model = KernelQuantileRegressor([0.2, 0.8], standardize=False)  # Each half has its own scale.
+    search = SVMSearchCV(model, cv=HALVES).fit(X, y)
     again = clone(search.estimator).set_params(**search.best_params_)
     np.testing.assert_array_equal(again.fit(X, y).predict(X), search.predict(X))
     assert again.converged_

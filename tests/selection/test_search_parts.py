@@ -1,4 +1,6 @@
-"""The two approximations inside the default search, against exact answers."""
+"""The approximations inside the default search, against exact answers."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,15 +8,20 @@ from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal
 
 from tailsvm import KernelQuantileRegressor, RobustSVC, RobustSVR
+from tailsvm._estimators.fitting import solve
+from tailsvm._estimators.problem import prepare, read
+from tailsvm._estimators.protocol import spec_of
 from tailsvm._runtime.threads import Resources
-from tailsvm._selection.evidence import Likelihood, Sample
-from tailsvm._selection.folds import Data
+from tailsvm._selection.axes import Axes
+from tailsvm._selection.evidence import Design, Likelihood
 from tailsvm._selection.sketch import sketch
 from tailsvm.kernels._standard import BY_NAME
 
 MODELS = [
     KernelQuantileRegressor([0.1, 0.5, 0.95]),
     KernelQuantileRegressor(0.7, fit_intercept=False),
+    KernelQuantileRegressor(0.3, kernel="additive"),
+    KernelQuantileRegressor(0.8, n_centers=12),
     RobustSVR(epsilon=4.0, standardize=False),
     RobustSVR("huber", 4.0, standardize=False),
     RobustSVR("logistic", 2.0, standardize=False),
@@ -26,40 +33,53 @@ MODELS = [
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-def test_a_sketch_comes_close_to_the_certified_minimum(model):
+def test_a_sketch_comes_close_to_the_certified_minimum_of_each_fold(model):
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(150, 2)), rng.integers(1, 4, 150)
     y = 30 + 20 * np.sin(2 * X[:, 0]) + 5 * rng.standard_t(3, 150)
     y = np.digitize(y, [20, 40]) if isinstance(model, RobustSVC) else y
-    problem = Data.of(model, X, y, weights).pose(model, np.arange(150))
+    spec = spec_of(model)
+    problem = prepare(spec, read(spec, X, y, weights))
     rows, start = problem.rows, problem.objectives[0].lam
     lams = np.outer([10 * start, start / 10], np.ones(len(problem.objectives)))
-
-    def objective(k, f, lam):
-        losses = problem.objectives[k].loss.value(problem.responses(k), f(rows.X))
-        return rows.p @ losses + lam * f.norm**2
-
-    for step, functions in zip(lams, sketch(problem, lams, 150, 120, Resources()), strict=True):
-        exact = model.set_params(lam=step[0]).fit(X, y, weights).functions_
-        for k, (rough, best) in enumerate(zip(functions, exact, strict=True)):
-            assert objective(k, rough, step[k]) == pytest.approx(objective(k, best, step[k]), 0.01)
+    held = 1.0 if spec.n_centers else 1e-12  # An exact fit would choose other centres for a fold.
+    shares = np.array([np.ones(150), np.where(np.arange(150) % 4, 1, held)])
+    axes = Axes.of(problem, 150, Resources())
+    for share, path in zip(
+        shares, sketch(problem, axes, shares, lams, 240, Resources()), strict=True
+    ):
+        fold = replace(rows, response=replace(rows.response, weights=share * rows.weights))
+        for lam, found in zip(lams[:, 0], path, strict=True):
+            goals = tuple(replace(each, lam=lam) for each in problem.objectives)
+            exact = solve(replace(problem, rows=fold, objectives=goals)).functions
+            for k, pair in enumerate(zip(map(axes.function, found), exact, strict=True)):
+                rough, best = (
+                    fold.p @ goals[k].loss.value(problem.responses(k), f(rows.X)) + lam * f.norm**2
+                    for f in pair
+                )
+                assert rough == pytest.approx(best, 0.01)
 
 
 @pytest.mark.parametrize("names", [("rbf",), ("linear", "matern32"), ("matern52", "matern12")])
-def test_the_likelihood_and_its_gradient_match_scipy(names):
+@pytest.mark.parametrize("log_noise", [0.0, -9.0], ids=["single", "double"])
+def test_the_likelihood_and_its_gradient_match_scipy(names, log_noise):
     rng = np.random.default_rng(0)
     X, z, weights = rng.normal(size=(40, 3)), rng.normal(size=(40, 2)), rng.uniform(0.5, 2, 40)
     owners, blocks = np.array([0, 1, 1]), (slice(0, None, 2), slice(1, None, 2))
-    likelihood = Likelihood(Sample(X, z, weights, blocks, owners, 1.0), names, np.zeros(len(names)))
-    point = 0.5 * rng.normal(size=1 + 3 * len(names))
-    value, gradient = likelihood(point, z)
+    likelihood = Likelihood(Design(X, z, weights, blocks, owners, 0.5), names, Resources())
+    point = np.append(log_noise, 0.5 * rng.normal(size=3 * len(names)))
 
-    expected = likelihood._prior(point)[0] - 20 * np.log(2 * np.pi)
-    for block in blocks:
-        K = 1 + np.diag(np.exp(point[0]) / weights[block])
-        for name, (size, *widths) in zip(names, np.exp(point[1:]).reshape(-1, 3), strict=True):
-            K += size * BY_NAME[name](np.array(widths)[owners])(X[block])
-        expected -= multivariate_normal(cov=K).logpdf(z[block].T).mean()
-    assert value * np.sqrt(40) == pytest.approx(expected, rel=1e-6)
-    numeric = approx_fprime(point, lambda at: likelihood(at, z)[0], 1e-6)
-    np.testing.assert_allclose(gradient, numeric, atol=1e-4)
+    def by_scipy(point):
+        cost = point @ likelihood.precision @ point / 2 - 20 * np.log(2 * np.pi)
+        for block in blocks:
+            K = 1 + np.diag(np.exp(point[0]) / weights[block])
+            for name, (size, *widths) in zip(names, np.exp(point[1:]).reshape(-1, 3), strict=True):
+                K += size * BY_NAME[name](np.array(widths)[owners])(X[block])
+            cost -= multivariate_normal(cov=K).logpdf(z[block].T).mean()
+        return cost
+
+    found = likelihood(point, z)
+    assert found.cost == pytest.approx(by_scipy(point), rel=1e-4)
+    numeric = approx_fprime(point, by_scipy, 1e-7)
+    np.testing.assert_allclose(found.gradient, numeric, atol=1e-4 * np.abs(numeric).max())
+    assert np.linalg.eigvalsh(found.hessian).min() > 0

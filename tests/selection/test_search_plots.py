@@ -108,7 +108,8 @@ def test_the_default_search_gives_a_row_for_each_kernel():
     labels = [label.get_text() for label in ax.get_yticklabels()]
     assert lam == pytest.approx(np.sqrt(np.prod(search.best_params_["lam"])))
     assert ("asinh y" in labels[row]) == (search.best_params_["target_transform"] == "asinh")
-    assert any("linear" in label and "+ matern32" in label for label in labels)
+    assert any("additive" in label for label in labels)
+    assert any("matern52" in label for label in labels)
     assert len(ax.collections[0].get_offsets()) == len(search.cv_results_["params"])
 
 

@@ -200,7 +200,7 @@ def test_max_time_keeps_the_best_so_far_and_warns(wave, grid):
     with pytest.warns(ConvergenceWarning, match="max_time"):
         search.fit(*wave)
     assert search.best_estimator_.converged_
-    assert len(search.cv_results_["params"]) < 9
+    assert len(search.cv_results_["params"]) < (9 if grid else 16)
 
 
 def test_progress_goes_to_standard_error_only_when_asked(wave, capsys):

@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 
 from tailsvm._cli.models import read_table, unfitted_model
@@ -18,7 +17,7 @@ from tailsvm._io.tables import Options, Rules, Table, TableError
 from tailsvm._io.tables.distributed import Folder
 from tailsvm._io.tables.limits import count
 from tailsvm._report.case import sample_weight
-from tailsvm._selection.paths import LAM_POWER
+from tailsvm._selection.automatic import grown
 
 
 def fit_folder(request: FitRequest) -> tuple[Any, Table, int]:
@@ -39,8 +38,7 @@ def fit_folder(request: FitRequest) -> tuple[Any, Table, int]:
         say("A search cannot run on distributed rows, so the settings are tuned on the sample.")
         model.fit(table.X, table.y.to_numpy(), sample_weight(table, request.weight_kind))
         if request.lam is None:
-            lam = model.best_estimator_.lam_ * (len(table.y) / rows.count) ** LAM_POWER
-            model.best_params_ = model.best_params_ | {"lam": np.asarray(lam).tolist()}
+            model.best_params_ = grown(model.best_params_, rows.count / len(table.y))
             say("More rows need less smoothing, so the penalty is lowered from the sample's.")
         machine = model.best_estimator_ = clone(model.estimator).set_params(**model.best_params_)
         machine.set_params(verbose=model.verbose)

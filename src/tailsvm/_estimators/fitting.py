@@ -138,6 +138,9 @@ def _solve_all(
         with progress(title, bool(spec.verbose)) as update:
             budget = Budget(most, deadline, _Reporter(aim, update) if spec.verbose else None)
             solution = driver.solve(y, objective, aim, budget, start, offset)
+            if problem.is_distributed and spec.shift_of(index):  # The workers' y is unshifted.
+                moved = solution.function.intercept + spec.shift_of(index)
+                solution = replace(solution, function=replace(solution.function, intercept=moved))
             status = f"gap {solution.gap:.1e} after {budget.n_iter} iterations"
             update(1.0, f"{status} on the {solution.engine}{_with_jitter(solution)}")
         if not math.isfinite(solution.gap + solution.function.intercept):

@@ -67,7 +67,10 @@ class Problem:
     def responses(self, index: int, y: Array | None = None) -> Array:
         """What function `index` is fitted to: the rows' y, or another y in the same units."""
         y = self.rows.y if y is None else y
-        return np.where(y == self.positives[index], 1.0, -1.0) if self.positives else y
+        if self.positives:
+            return np.where(y == self.positives[index], 1.0, -1.0)
+        shift = self.spec.shift_of(index)
+        return y + shift if shift else y
 
 
 def positives_of(classes: Array | None) -> tuple[int, ...]:

@@ -25,6 +25,9 @@ class KernelQuantileRegressor(RegressorMixin, KernelMachine):
         Fit to asinh(y / s), which is like a logarithm but allows zero and negative y.
     lam, C
         One value, or one for each level.
+    shift : float, or one for each level
+        Moves a curve up by this much of the transformed, standardised y, by fitting it to
+        y + shift. The default search sets it so that each curve keeps its level on new rows.
 
     The other parameters are those of `RobustSVR`.
 
@@ -74,6 +77,7 @@ class KernelQuantileRegressor(RegressorMixin, KernelMachine):
         verbose: bool = False,
         missing: str = "model",
         n_centers: int | None = None,
+        shift: float | ArrayLike = 0.0,
     ) -> None:
         self._keep(locals())
 

@@ -46,6 +46,7 @@ class Spec:
     loss: Any = "absolute"
     epsilon: Any = "auto"
     quantile: Any = None
+    shift: Any = 0.0
     target_transform: str | None = None
     class_weight: Any = None
     kernel: Any = "rbf"
@@ -85,7 +86,7 @@ class Spec:
 
     def _check_loss(self) -> None:
         if self.kind == "quantiles":
-            pinball_losses(self.quantile)
+            self._check_shift(len(pinball_losses(self.quantile)))
         elif self.kind == "classification":
             settings.check_loss(self.loss, _MARGINS, is_margin=True)
         else:
@@ -95,6 +96,16 @@ class Spec:
             positive('epsilon, unless "auto",', self.epsilon, allow_zero=True)
         if not isinstance(self.class_weight, dict | None):
             check_choice("class_weight", self.class_weight, ["balanced"], ", a dict or None")
+
+    def _check_shift(self, n_levels: int) -> None:
+        shift = np.asarray(self.shift)
+        is_usable = shift.dtype.kind in "iuf" and shift.shape in ((), (n_levels,))
+        if not (is_usable and np.isfinite(shift).all()):
+            raise InputError(
+                f"shift must be a finite number, or one for each level; got {self.shift!r}."
+            )
+        if shift.any() and not self.fit_intercept:
+            raise InputError("shift moves the intercept, so it needs fit_intercept=True.")
 
     def _check_kernel(self) -> None:
         if not isinstance(self.kernel, Kernel):
@@ -144,6 +155,10 @@ class Spec:
         """The quantiles' levels in the caller's order; empty for any other kind."""
         given = pinball_losses(self.quantile) if self.kind == "quantiles" else ()
         return np.array([loss.level for loss in given])
+
+    def shift_of(self, index: int) -> float:
+        """What is added to y for function `index`, in the solver's units."""
+        return float(np.asarray(self.shift)[index] if np.ndim(self.shift) else self.shift)
 
     @property
     def has_epsilon(self) -> bool:

@@ -129,7 +129,9 @@ class FittedCurve:
             points = self.problem.units.points(self._data.X[~is_used])
             with np.errstate(over="ignore", invalid="ignore"):
                 t[~is_used] = self.values(self.function, points)
-        return self.problem.responses(self.index, self._data.response.y) - self.target.inverse(t)
+        y = self._data.response.y
+        y = self.problem.responses(self.index, y) if self.problem.positives else y
+        return y - self.target.inverse(t)
 
     def points(self, X: Any) -> Array:
         """Rows at which to evaluate, as `reader` takes them."""

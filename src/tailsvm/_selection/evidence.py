@@ -5,23 +5,28 @@ gradient. With K = 1 + Σ_parts amplitude · k(widths) + noise · diag(1 / weigh
 
     ½ zᵀK⁻¹z + ½ ln det K + a prior that keeps each part's log widths together,
 
-summed over a few blocks of rows. So that no response has an unbounded say, z is y drawn in to a
-few deviations of its own leave-one-out prediction, as in Huber's algorithm.
+summed over a few blocks of rows. The steps are Newton's, with the average information
+½ (K̇α)ᵀK⁻¹(K̇α), α = K⁻¹z, for the Hessian: it costs little more than the gradient. So that no
+response has an unbounded say, z is y winsorized at a few deviations from its own leave-one-out
+prediction, as in Huber's algorithm.
 """
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.linalg import block_diag, solve_triangular
 
 from tailsvm._runtime.arrays import Array
-from tailsvm._selection.inverse import invert
+from tailsvm._runtime.threads import Resources
+from tailsvm._selection.inverse import factorize, invert
 from tailsvm.kernels import Gaussian, Matern12, Matern32
 from tailsvm.kernels._evaluation import fill
 from tailsvm.kernels._standard import BY_NAME
 
+# −2 dk/d(distance²) of these kernels is a multiple of another radial kernel.
 _SLOPES = {
     "rbf": (Gaussian(), 2.0),
     "matern32": (Matern12(math.sqrt(1 / 3)), 3.0),
@@ -29,16 +34,20 @@ _SLOPES = {
 }
 RADIAL = ("matern12", *_SLOPES)
 _APART, _ASTRAY = 1.5, 2.0  # Prior deviations: of log widths from their mean; of that mean.
-_ROUNDS, _EVALUATIONS = 3, 12  # z is drawn in afresh for each round of L-BFGS.
-_START_NOISE, _START_AMPLITUDES, _START_WIDTHS = 0.1, (1.0, 0.1), (2.0, 0.7)  # In diameters.
-_START_FACTORS = (1.0, 0.3, 0.1, 0.03, 0.01)
+_USUAL_WIDTH = 2.0  # In diameters.
+# Widths in diameters, and the noise over the amplitude: mostly noise, and then ever finer signals.
+_STARTS = ((2.0, 3.0), (2.0, 0.05), (0.6, 0.1), (0.2, 0.1), (0.06, 0.1), (0.02, 0.1))
 _REACH = 3 * 1.4826  # Three deviations, in median absolute residuals.
 # Limits on logarithms, for a z of variance 1. They keep K, and the later fits, well conditioned.
 _NOISE, _AMPLITUDE, _WIDTH = (-11.0, 1.0), (-8.0, 3.0), (-7.0, 5.0)
+_SINGLE = 2e-4  # With this share of K's diagonal as noise, single precision gets four digits.
+_LONGEST_STEP = 1.5  # In a logarithm. The quadratic model holds no further.
+_SETTLED = 2e-4  # A gain per row that would change a prediction's error by about 0.02%.
+_MOST_OUTPUTS = 3  # Of many classes, so many give the Hessian its shape.
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Design:
     """Rows in blocks. X's columns have spreads near 1, y has a column for each function, and the
     weights average 1. `owners` numbers each column's width, and `diameter` is a typical one."""
 
@@ -48,6 +57,11 @@ class Sample:
     blocks: tuple[slice, ...]
     owners: Array
     diameter: float
+
+    @cached_property
+    def membership(self) -> Array:
+        """1 where a column, by row, has a width, by column."""
+        return np.eye(self.owners.max() + 1, dtype=np.float32)[self.owners]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,157 +74,213 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Guess:
-    """The parts, the noise's variance, and each row's leave-one-out residual, drawn in."""
+class Process:
+    """A Gaussian process in the units of y: its parts, and the noise's variance.
+
+    Once fitted, it has the winsorized responses `z`, their leave-one-out `residuals`, and `cost`,
+    the minimised objective. Costs compare between processes that were fitted to the same z.
+    """
 
     parts: tuple[Part, ...]
     noise: float
+    z: Array
     residuals: Array
+    cost: float = math.inf
 
     @property
     def amplitude(self) -> float:
         return sum(part.amplitude for part in self.parts)
 
 
-def guess(sample: Sample, names: tuple[str, ...], is_robust: bool, deadline: float) -> Guess:
-    """Fit a sum of the named kernels. The first starts broad and large, a second fine and small."""
-    low, high = np.quantile(sample.y, [0.1, 0.9])
+def first_process(design: Design, name: str, is_robust: bool) -> Process:
+    """A start for one kernel. Begun too wide, a descent would take a fine pattern for noise."""
+    low, high = np.quantile(design.y, [0.1, 0.9])
     reach = max(high - low, 1.0) if is_robust else math.inf
-    near = np.clip(sample.y, low - reach, high + reach)
-    centre, scale = near.mean(axis=0), math.sqrt(near.var(axis=0).mean()) or 1.0
-    y, z = (sample.y - centre) / scale, (near - centre) / scale
+    z = np.clip(design.y, low - reach, high + reach)
+    block, tried = design.blocks[0], []
+    centred = (z - z.mean(axis=0))[block]
+    K = np.empty((len(centred),) * 2, np.float32)
+    for factor, noise in _STARTS:
+        fill(BY_NAME[name](factor * design.diameter), design.X[block], design.X[block], K)
+        K.flat[:: len(K) + 1] += noise / design.weights[block]
+        log_det = factorize(K) or 0.0
+        whitened = solve_triangular(K, centred, "T", check_finite=False)
+        size = max(float(np.mean(whitened**2)), 1e-12)  # The best multiple of K.
+        prior = (math.log(factor / _USUAL_WIDTH) / _ASTRAY) ** 2
+        tried.append((len(K) * math.log(size) + log_det + prior, factor, noise, size))
+    _, factor, noise, size = min(tried)
+    widths = np.full(design.owners.max() + 1, factor * design.diameter)
+    return Process((Part(name, size, widths),), noise * size, z, centred)
 
-    starts = np.log(sample.diameter * np.array(_START_WIDTHS[: len(names)]))
-    likelihood = Likelihood(sample, names, starts)
-    # Begun too wide, the descent would take a fine pattern for noise, and stay there.
-    best = min(map(likelihood.start, _START_FACTORS), key=lambda point: likelihood.rough(point, z))
-    bounds, options = likelihood.bounds, {"maxfun": _EVALUATIONS, "ftol": 1e-4}
-    for _ in range(_ROUNDS):
-        if time.time() >= deadline:
+
+def fit_process(
+    design: Design,
+    start: Process,
+    is_robust: bool,
+    most_steps: int,
+    resources: Resources,
+    deadline: float = math.inf,
+) -> Process:
+    """Descend from `start`. Its z stays as it is, unless `is_robust`."""
+    centre, scale = start.z.mean(axis=0), math.sqrt(start.z.var(axis=0).mean()) or 1.0
+    standard = replace(design, y=(design.y - centre) / scale)
+    likelihood = Likelihood(standard, tuple(part.name for part in start.parts), resources)
+    values = [[start.noise / scale**2]]
+    values += [[part.amplitude / scale**2, *part.widths] for part in start.parts]
+    point = np.clip(np.log(np.concatenate(values)), *likelihood.bounds)
+    here, reach = likelihood(point, (start.z - centre) / scale, is_robust), _LONGEST_STEP
+    n_rows = sum(len(design.y[block]) for block in design.blocks)
+    for _ in range(most_steps):
+        step, gain = _newton_step(point, here, reach, *likelihood.bounds)
+        if gain < _SETTLED * n_rows or time.time() >= deadline:
             break
-        if is_robust:
-            z = likelihood.drawn_in(best, y, z)[0]
-        best = minimize(likelihood, best, z, "L-BFGS-B", True, bounds=bounds, options=options).x
-    values = np.exp(best[1:]).reshape(len(names), -1)
-    parts = (Part(n, v[0] * scale**2, v[1:]) for n, v in zip(names, values, strict=True))
-    residuals = likelihood.drawn_in(best, y, z)[1] * scale
-    return Guess(tuple(parts), math.exp(best[0]) * scale**2, residuals)
+        there = likelihood(point + step, here.z, is_robust)
+        if there.given_cost < here.cost:
+            point, here, reach = point + step, there, min(2 * reach, _LONGEST_STEP)
+        else:
+            reach = np.abs(step).max() / 3
+    rows = np.exp(point[1:]).reshape(len(start.parts), -1)
+    parts = (Part(p.name, v[0] * scale**2, v[1:]) for p, v in zip(start.parts, rows, strict=True))
+    noise, z = math.exp(point[0]) * scale**2, centre + scale * here.z
+    cost = here.cost + n_rows * math.log(scale)
+    return Process(tuple(parts), noise, z, scale * here.residuals, cost)
 
 
-def _fill_slope(name: str, points: Array, k: Array, out: Array) -> float:
-    """−2 dk/d(distance²) is `out` times the number returned: mostly another radial kernel."""
-    if name == "matern12":
-        np.log(np.clip(k, 1e-100, 1, out=out), out=out)
-        out[out > -1e-5] = -np.inf  # The corner has no slope.
-        np.divide(k, out, out=out)
-        return -1.0
-    kernel, factor = _SLOPES[name]
-    fill(kernel, points, points, out)
-    return factor
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """The objective around a point, for responses `z`. `given_cost` is for those passed in."""
+
+    given_cost: float
+    cost: float
+    gradient: Array
+    hessian: Array
+    z: Array
+    residuals: Array
+
+
+def _newton_step(
+    point: Array, here: Quadratic, reach: float, low: Array, high: Array
+) -> tuple[Array, float]:
+    """A step within the bounds, damped until none of it exceeds `reach`, and its expected gain."""
+    g = here.gradient
+    is_free = ~((point <= low) & (g > 0) | (point >= high) & (g < 0))
+    curvatures, axes = np.linalg.eigh(here.hessian[np.ix_(is_free, is_free)])
+    step, damping = np.zeros(len(point)), 0.1
+    while True:
+        step[is_free] = -axes @ (g[is_free] @ axes / (np.abs(curvatures) + damping))
+        if not np.abs(step).max() > reach:
+            return np.clip(point + step, low, high) - point, -float(g @ step) / 2
+        damping *= 2
 
 
 class Likelihood:
     """A point holds the logarithms of the noise, and then of each part's amplitude and widths."""
 
-    def __init__(self, sample: Sample, names: tuple[str, ...], starts: Array) -> None:
-        self.sample, self.names, self.starts = sample, names, starts
-        self._count = int(sample.owners.max()) + 1
-        largest = max(len(sample.y[block]) for block in sample.blocks)
-        self._storage = np.empty((2 + len(names), largest**2))
-
-    def start(self, factor: float) -> Array:
-        """A starting point, with the radial parts' widths so many times their usual start."""
-        point = [math.log(_START_NOISE)]
-        for name, amplitude, width in zip(self.names, _START_AMPLITUDES, self.starts, strict=False):
-            shift = math.log(factor) if name in RADIAL else 0.0
-            point += [math.log(amplitude), *[width + shift] * self._count]
-        return np.array(point)
-
-    @property
-    def bounds(self) -> list[tuple[float, float]]:
-        limits = [_NOISE]
-        for width in self.starts:
-            limits += [_AMPLITUDE, *[(width + _WIDTH[0], width + _WIDTH[1])] * self._count]
-        return limits
-
-    def rough(self, point: Array, z: Array) -> float:
-        """The objective on the first block alone, with K multiplied by whatever suits it best."""
-        block = self.sample.blocks[0]
-        W, log_det, _ = self._inverse(point, block)
-        misfit = max(np.vdot(W @ z[block], z[block]), 1e-300)
-        return (len(W) * math.log(misfit) + log_det) / 2 + self._prior(point)[0]
-
-    def _matrices(self, size: int) -> Array:
-        """Room for K, a spare, and each part's matrix. Fresh memory costs more than its use."""
-        return self._storage[:, : size * size].reshape(-1, size, size)
-
-    def _inverse(self, point: Array, block: slice) -> tuple[Array, float, list[tuple]]:
-        """K⁻¹ and ln det K on a block, and each part's amplitude, scaled points and matrix."""
-        X, parts = self.sample.X[block], []
-        K, spare, *matrices = self._matrices(len(X))
-        K.fill(1)
-        for name, values, k in zip(self.names, np.exp(self._by_part(point)), matrices, strict=True):
-            points = X / values[1:][self.sample.owners]
-            if name == "linear":
-                np.matmul(points, points.T, out=k)
-            else:
-                fill(BY_NAME[name](), points, points, k)
-            parts.append((values[0], points, k))
-            K += np.multiply(k, values[0], out=spare)
-        K.flat[:: len(K) + 1] += math.exp(point[0]) / self.sample.weights[block]
-        K.flat[:: len(K) + 1] *= 1 + 1e-8
-        log_det = invert(K, spare)
-        if log_det is None:  # Only far from any good point; the line search turns back.
-            return np.eye(len(K)), 1e3 * len(K), parts
-        return K, log_det, parts
-
-    def _by_part(self, point: Array) -> Array:
-        return point[1:].reshape(len(self.names), -1)
-
-    def __call__(self, point: Array, z: Array) -> tuple[float, Array]:
-        """The objective and its gradient, over √rows, which suits L-BFGS's first step."""
-        value, gradient = self._prior(point)
-        for block in self.sample.blocks:
-            W, log_det, parts = self._inverse(point, block)
-            alpha = W @ z[block]
-            value += (np.vdot(alpha, z[block]) / z.shape[1] + log_det) / 2
-            spare = self._matrices(len(W))[1]
-            W -= np.dot(alpha, alpha.T / z.shape[1], out=spare)  # The derivative in K is W / 2.
-            variances = math.exp(point[0]) / self.sample.weights[block]
-            gradient[0] += W.diagonal() @ variances / 2
-            rows = self._by_part(gradient)
-            for name, row, (amplitude, points, k) in zip(self.names, rows, parts, strict=True):
-                if name == "linear":
-                    by_column = -np.sum(points * (W @ points), axis=0)
-                else:
-                    factor = _fill_slope(name, points, k, spare)
-                    spare *= W
-                    by_column = spare.sum(axis=1) @ points**2
-                    by_column = factor * (by_column - np.sum(points * (spare @ points), axis=0))
-                row[0] += amplitude * np.vdot(W, k) / 2
-                row[1:] += amplitude * np.bincount(self.sample.owners, by_column)
-        return value / math.sqrt(len(z)), gradient / math.sqrt(len(z))
-
-    def _prior(self, point: Array) -> tuple[float, Array]:
-        logs, gradient = self._by_part(point)[:, 1:], np.zeros(len(point))
-        means = logs.mean(axis=1, keepdims=True)
-        apart, astray = (logs - means) / _APART, (means - self.starts[:, None]) / _ASTRAY
-        self._by_part(gradient)[:, 1:] = apart / _APART + astray / _ASTRAY / logs.shape[1]
-        return float(np.sum(apart**2) + np.sum(astray**2)) / 2, gradient
-
-    def drawn_in(self, point: Array, y: Array, z: Array) -> tuple[Array, Array]:
-        """New pseudo-responses z, and their leave-one-out residuals."""
-        z, residuals = z.copy(), np.empty_like(z)
+    def __init__(self, design: Design, names: tuple[str, ...], resources: Resources) -> None:
+        self.design, self.names, self.resources = design, names, resources
+        count, usual = design.membership.shape[1], math.log(_USUAL_WIDTH * design.diameter)
+        limits = [_NOISE, *[_AMPLITUDE, *[np.add(usual, _WIDTH)] * count] * len(names)]
+        self.bounds = np.transpose(limits)
+        self.prior_mean = np.array([0, *[0, *[usual] * count] * len(names)])
+        mean = np.full((count, count), 1 / count)
+        of_widths = (np.eye(count) - mean) / _APART**2 + mean / count / _ASTRAY**2
+        self.precision = block_diag(0, *[0, of_widths] * len(names))
         # Where most responses are tied, as at 0, the others are the signal and not outliers.
-        levels = [0.5, 1 - 0.15 * (1 - np.unique(y, return_counts=True)[1].max() / y.size)]
-        for block in self.sample.blocks:
-            W = self._inverse(point, block)[0]
-            precision = W.diagonal()[:, None]
-            for share in (0.5, 0.5, 1.0):  # Whole steps would let two neighbours swing.
-                predicted = z[block] - W @ z[block] / precision
-                errors = (y[block] - predicted) * np.sqrt(precision)
-                middle, high = np.quantile(np.abs(errors), levels, method="lower")
-                reach = max(_REACH * middle, high)
-                residuals[block] = np.clip(errors, -reach, reach) / np.sqrt(precision)
-                z[block] += share * (predicted + residuals[block] - z[block])
-        return z, residuals
+        tied = np.unique(design.y, return_counts=True)[1].max() / design.y.size
+        self.least_kept = 1 - 0.15 * (1 - tied)
+
+    def __call__(self, point: Array, z: Array, is_robust: bool = False) -> Quadratic:
+        blocks = self.design.blocks
+        terms = self.resources.map(lambda rows: self._term(point, rows, z[rows], is_robust), blocks)
+        pull = self.precision @ (point - self.prior_mean)
+        prior, z, residuals = (
+            float(pull @ (point - self.prior_mean)) / 2,
+            z.copy(),
+            np.zeros(z.shape),
+        )
+        for rows, term in zip(blocks, terms, strict=True):
+            z[rows], residuals[rows] = term.z, term.residuals
+        return Quadratic(
+            prior + sum(term.given_cost for term in terms),
+            prior + sum(term.cost for term in terms),
+            pull + sum(term.gradient for term in terms),
+            self.precision + sum(term.hessian for term in terms),
+            z,
+            residuals,
+        )
+
+    def _term(self, point: Array, rows: slice, z: Array, is_robust: bool) -> Quadratic:
+        """One block's share of the likelihood."""
+        design, by_part = self.design, np.exp(point[1:]).reshape(len(self.names), -1)
+        variances = math.exp(point[0]) / design.weights[rows]
+        points = [design.X[rows] / values[1:][design.owners] for values in by_part]
+        heights = [
+            np.sum(P**2, axis=1).max() if n == "linear" else 1
+            for n, P in zip(self.names, points, strict=True)
+        ]
+        dtype = np.float32 if variances.min() > _SINGLE * (1 + by_part[:, 0] @ heights) else float
+        W, spare, *matrices = np.empty((2 + len(points), len(z), len(z)), dtype)
+        W.fill(1)
+        for name, P, amplitude, k in zip(self.names, points, by_part[:, 0], matrices, strict=True):
+            if name == "linear":
+                np.matmul(P.astype(dtype), P.T.astype(dtype), out=k)
+            else:
+                fill(BY_NAME[name](), P, P, k)
+            W += np.multiply(k, float(amplitude), out=spare)
+        W.flat[:: len(z) + 1] += variances + 1e-8 * W.diagonal()
+        log_det = factorize(W)
+        if log_det is None:  # Only far from any good point, so the step is taken back.
+            return Quadratic(math.inf, math.inf, 0 * point, np.eye(len(point)), z, z)
+        invert(W, spare)
+        given = np.vdot(W @ z.astype(dtype), z)
+        z = self._winsorized(W, design.y[rows], z) if is_robust else z
+        alpha = W @ z.astype(dtype)
+        traces, moves = [[W.diagonal() @ variances]], [(variances[:, None] * alpha).T[:, :, None]]
+        for name, P, amplitude, k in zip(self.names, points, by_part[:, 0], matrices, strict=True):
+            traces.append([amplitude * np.vdot(W, k)])
+            moves.append(amplitude * (k @ alpha).T[:, :, None])
+            trace, move = _width_derivatives(name, P, k, W, alpha, spare)
+            traces.append(amplitude * trace @ design.membership)
+            moves.append(amplitude * (move @ design.membership))
+        V = np.concatenate(moves, axis=2).astype(dtype)  # K̇α by output, row and parameter.
+        gradient = np.concatenate(traces) - np.einsum("ko,okp->p", alpha, V) / len(V)
+        hessian = np.mean([v.T @ (W @ v) for v in V[:_MOST_OUTPUTS]], axis=0)
+        costs = ((each / len(V) + log_det) / 2 for each in (given, np.vdot(alpha, z)))
+        return Quadratic(*costs, gradient / 2, hessian / 2, z, alpha / W.diagonal()[:, None])
+
+    def _winsorized(self, W: Array, y: Array, z: Array) -> Array:
+        """y, brought within reach of the leave-one-out predictions from z."""
+        precision = W.diagonal()[:, None]
+        ranks = [y.size // 2, int(self.least_kept * (y.size - 1))]
+        for share in (0.5, 0.7):  # Whole steps would let two neighbours swing.
+            predicted = z - W @ z.astype(W.dtype) / precision
+            errors = (y - predicted) * np.sqrt(precision)
+            middle, high = np.partition(np.abs(errors).ravel(), ranks)[ranks]
+            reach = max(_REACH * middle, high)
+            z = z + share * (predicted + np.clip(errors, -reach, reach) / np.sqrt(precision) - z)
+        return z
+
+
+def _width_derivatives(
+    name: str, points: Array, k: Array, W: Array, alpha: Array, spare: Array
+) -> tuple[Array, Array]:
+    """tr(W k̇) by column, and k̇α by output, row and column, for k̇ = dk / d(ln column's width)."""
+    P = (points if name == "linear" else points - points.mean(axis=0)).astype(k.dtype)
+    if name == "linear":
+        return -2 * np.sum(P * (W @ P), axis=0), -2 * P * (alpha.T @ P)[:, None, :]
+    if name == "matern12":  # k / distance, with no slope at the corner.
+        np.log(np.clip(k, 1e-30, 1, out=spare), out=spare)
+        spare[spare > -1e-3] = -np.inf
+        S, factor = np.divide(k, spare, out=spare), -1.0
+    else:
+        S, (kernel, factor) = spare, _SLOPES[name]
+        fill(kernel, points, points, S)
+    S.flat[:: len(S) + 1] = 0
+    squares = P * P  # k̇ is S ∘ (x − x′)², and the square is expanded.
+    moves = [
+        squares * (S @ a) - 2 * P * (S @ (P * a)) + S @ (squares * a) for a in alpha.T[:, :, None]
+    ]
+    S *= W
+    return 2 * factor * (S.sum(axis=1) @ squares - np.sum(P * (S @ P), axis=0)), factor * np.array(
+        moves
+    )

@@ -1,6 +1,7 @@
 """The caller's rows, read and encoded once, and their division into folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -9,60 +10,49 @@ from sklearn.model_selection import check_cv
 
 from tailsvm._errors import InputError
 from tailsvm._estimators import settings
-from tailsvm._estimators.base import KernelMachine
-from tailsvm._estimators.problem import Problem, class_weighted, prepare, read
-from tailsvm._estimators.protocol import spec_of
+from tailsvm._estimators.problem import class_weighted, read
+from tailsvm._estimators.protocol import Estimator, spec_of
 from tailsvm._preparation.dataset import Dataset
-from tailsvm._preparation.encoder import Encoder
-from tailsvm._runtime.arrays import Array, spread_rows
+from tailsvm._runtime.arrays import Array
 
 _HOLDOUT_FOLDS = 4  # "holdout" validates on one of this many.
+_MOST_REPEATS = 3  # Further deals of the same rows add next to nothing.
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """Encoded rows in the caller's units and order.
+    """A dataset, its `weights` with a classifier's class weights, and its y as given: `labels`."""
 
-    Categories are learnt from all rows, so that a fold may lack one. `y` holds a classifier's class
-    numbers, and `weights` its class weights too; `labels` and `counts` are those two as given.
-    With a precomputed kernel, that is `lookup`, and X holds row numbers.
-    """
-
-    X: Array
-    y: Array
+    dataset: Dataset
     weights: Array
     labels: Array
-    counts: Array
-    encoder: Encoder
-    dataset: Dataset
 
     @classmethod
-    def of(cls, model: KernelMachine, X: Any, y: Any, sample_weight: Any) -> "Data":
+    def of(cls, model: Estimator, X: Any, y: Any, sample_weight: Any) -> "Data":
         """Check the model and the data."""
         spec = spec_of(model)
-        data, labels = read(spec, X, y, sample_weight), np.ravel(np.asarray(y))
-        response, weights = data.response, class_weighted(spec, data)
-        return cls(data.X, response.y, weights, labels, response.weights, data.encoder, data)
+        dataset = read(spec, X, y, sample_weight)
+        return cls(dataset, class_weighted(spec, dataset), np.ravel(np.asarray(y)))
 
     @property
-    def effective_rows(self) -> float:
-        """Kish's count: the number of rows if their weights are equal, in whatever unit."""
-        return float(self.counts.sum() ** 2 / (self.counts @ self.counts))
+    def X(self) -> Array:
+        return self.dataset.X
 
-    def in_order(self, rows: Array) -> Array:
-        """Those of these rows that have weight, sorted by y and then by X."""
-        rows = rows[self.weights[rows] > 0]
-        return rows[np.lexsort((self.weights[rows], *self.X[rows].T, self.y[rows]))]
+    @property
+    def y(self) -> Array:
+        return self.dataset.response.y
 
-    def thinned(self, rows: Array, most: float) -> Array:
-        """About `most` of these rows, spread evenly over y."""
-        if len(rows) <= most:
-            return rows
-        return self.in_order(rows)[spread_rows(len(rows), most / len(rows))]
+    @cached_property
+    def places(self) -> Array:
+        """Each row's place among the distinct rows, by y and then by X; −1 if it has no weight."""
+        response = replace(self.dataset.response, weights=self.weights)
+        return response.grouped([self.y, *self.X.T])[2]
 
-    def pose(self, model: KernelMachine, rows: Array) -> Problem:
-        """The problem that `model` would solve, given these rows alone."""
-        return prepare(spec_of(model), self.dataset.take(rows))
+    @cached_property
+    def order(self) -> Array:
+        """The rows that have weight, in an order in which that of the caller plays no part."""
+        rows = np.flatnonzero(self.places >= 0)
+        return rows[np.lexsort((self.weights[rows], self.places[rows]))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +77,12 @@ def folds_of(
         count = 5 if cv is None else int(cv)
         if count < 2:
             raise InputError(f'cv must be at least 2 folds, or "holdout"; got {cv!r}.')
-        repeats = min(max(round(least_tested / np.count_nonzero(data.weights)), 1), 3)
+        repeats = min(max(round(least_tested / len(data.order)), 1), _MOST_REPEATS)
         return [fold for _ in range(repeats) for fold in _dealt(count, data, groups, rng)]
     numbers, folds = np.arange(len(data.y)), []
     for split in check_cv(cv).split(X, data.labels, groups):
         train, test = (numbers[part] if len(part) else numbers[:0] for part in split)
-        train, test = train[data.weights[train] > 0], test[data.weights[test] > 0]
+        train, test = train[data.places[train] >= 0], test[data.places[test] >= 0]
         if len(train) and len(test):
             folds.append(Fold(train, test))
     if not folds:
@@ -105,7 +95,7 @@ def _dealt(count: int, data: Data, groups: Any, rng: np.random.RandomState) -> l
 
     The order in which the caller listed them plays no part. Groups are dealt whole.
     """
-    rows = data.in_order(np.arange(len(data.y)))
+    rows = data.order
     if groups is None:
         cards = np.arange(len(rows))
     else:

@@ -1,4 +1,4 @@
-"""The inverse of a positive definite matrix, in place.
+"""The Cholesky factor and the inverse of a positive definite matrix, in place.
 
 SciPy's wrappers hold the interpreter's lock, which would let only one thread work. The same LAPACK
 routines, called through ctypes, release it.
@@ -6,35 +6,43 @@ routines, called through ctypes, release it.
 
 import ctypes
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from numba.extending import get_cython_function_address
+from scipy.linalg import cython_lapack
 
 from tailsvm._runtime.arrays import Array
 
 _INT = ctypes.POINTER(ctypes.c_int)
-_MATRIX = np.ctypeslib.ndpointer(np.float64, 2, flags=("C", "W"))
-_ROUTINE = ctypes.CFUNCTYPE(None, ctypes.c_char_p, _INT, _MATRIX, _INT, _INT)
+_ROUTINE = ctypes.CFUNCTYPE(None, ctypes.c_char_p, _INT, ctypes.c_void_p, _INT, _INT)
+_NAME = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_ADDRESS = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
 def _succeeds(name: str, K: Array) -> bool:
-    routine = _ROUTINE(get_cython_function_address("scipy.linalg.cython_lapack", name))
+    capsule = cython_lapack.__pyx_capi__[("s" if K.dtype == np.float32 else "d") + name]
+    routine = _ROUTINE(_ADDRESS(capsule, _NAME(capsule)))
     size, status = ctypes.c_int(len(K)), ctypes.c_int()
-    routine(b"L", size, K, size, status)  # Fortran's lower triangle is NumPy's upper one.
+    routine(b"L", size, K.ctypes.data, size, status)  # Fortran's lower triangle is NumPy's upper.
     return status.value == 0
 
 
 @lru_cache(maxsize=4)
-def _upper_half(size: int) -> Array:
-    return np.tri(size).T.copy() - np.eye(size) / 2
+def _upper_half(size: int, dtype: Any) -> Array:
+    return (np.tri(size).T - np.eye(size) / 2).astype(dtype, order="C")
 
 
-def invert(K: Array, spare: Array) -> float | None:
-    """Replace K by its inverse and return ln det K; None if K is not positive definite."""
-    if not _succeeds("dpotrf", K):
-        return None
-    log_det = 2 * float(np.log(K.diagonal()).sum())
-    _succeeds("dpotri", K)
-    np.multiply(K, _upper_half(len(K)), out=spare)
-    np.add(spare, spare.T, out=K)
-    return log_det
+def factorize(K: Array) -> float | None:
+    """Put R, with K = RᵀR, in a contiguous K's upper triangle. Return ln det K, or None."""
+    return 2 * float(np.log(K.diagonal()).sum(dtype=float)) if _succeeds("potrf", K) else None
+
+
+def invert(R: Array, spare: Array) -> None:
+    """Replace the result of `factorize` by the inverse of K."""
+    _succeeds("potri", R)
+    np.multiply(R, _upper_half(len(R), R.dtype), out=spare)
+    np.add(spare, spare.T, out=R)

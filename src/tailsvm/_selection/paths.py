@@ -1,4 +1,4 @@
-"""The unit of work: one trial on one fold, along its whole path of penalties, for all levels.
+"""The unit of work: one trial solved on one fold, along its path of penalties, for all levels.
 
 `run` is a plain function of picklable values, and its result depends on nothing else.
 """
@@ -11,38 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
-from tailsvm._estimators.fitted import FittedModel, uncrossed
-from tailsvm._estimators.problem import Problem
+from tailsvm._estimators.fitted import FittedModel
+from tailsvm._estimators.fitting import workspace_of
+from tailsvm._estimators.problem import Problem, prepare
 from tailsvm._estimators.problem import lams as lams_of
 from tailsvm._estimators.protocol import spec_of, with_fit
+from tailsvm._estimators.spec import Spec
 from tailsvm._preparation import statistics
 from tailsvm._runtime.arrays import Array
-from tailsvm._runtime.threads import Resources, serial_blas
+from tailsvm._runtime.threads import serial_blas
 from tailsvm._selection.folds import Data, Fold
 from tailsvm._selection.scoring import Scoring
-from tailsvm._selection.sketch import sketch
-from tailsvm._solvers.problem import Budget, Expansion, Objective
+from tailsvm._solvers.problem import Budget, Expansion, Objective, Start
 from tailsvm._solvers.terms import typical_multiplier
-from tailsvm._solvers.workspace import Start, Workspace
 from tailsvm.kernels._matrix import apply
 
 Params = dict[str, Any]
 
-# The best λ falls about like this power of the number of rows. A thinned fold makes up for that.
-LAM_POWER = 0.75
 _MOST_ITERATIONS = 2000  # Of one loose fit.
-
-
-@dataclass(frozen=True)
-class Effort:
-    """By the solvers to `tol`, or by a sketch of some `rank` and `steps`; on at most `rows`."""
-
-    tol: float = 1e-3
-    rank: int | None = None
-    steps: int = 0
-    rows: float = math.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +55,19 @@ class Job:
 
     def __sizeof__(self) -> int:
         """joblib's Dask backend sends what is large once, and what is small with every task."""
-        return self.data.X.nbytes + 4 * self.data.y.nbytes
+        return self.data.dataset.X.nbytes + 4 * self.data.y.nbytes
+
+    def spec(self, params: Params) -> Spec:
+        """The estimator's settings with these changes, checked."""
+        return spec_of(self._configured(params))
+
+    def score(self, params: Params, problem: Problem, functions: list[Any], rows: Array) -> Array:
+        """The measures of these functions by the caller's scorer."""
+        model = with_fit(self._configured(params), FittedModel.of(problem, functions))
+        return self.scoring.by_scorer(model, self.data, rows)
+
+    def _configured(self, params: Params) -> KernelMachine:
+        return copy.copy(self.model).set_params(**params)
 
 
 def key_of(params: Params) -> str:
@@ -77,58 +76,37 @@ def key_of(params: Params) -> str:
         return repr(sorted(params.items()))
 
 
-def configured(model: KernelMachine, params: Params) -> KernelMachine:
-    """A copy of a model that has read its data, with other settings."""
-    other = copy.copy(model)
-    other.__dict__.update(params)
-    return other
-
-
-def run(job: Job, trial: Trial, fold: Fold, effort: Effort, threads: int) -> Array | None:
-    """`Scoring.measure` of each of the trial's candidates; None if time ran out."""
+def run(job: Job, trial: Trial, fold: Fold, tol: float, threads: int) -> Array | None:
+    """The measures of each of the trial's candidates, by kind and level; None if time ran out."""
     if time.time() >= job.deadline:
         return None
-    data, model = job.data, configured(job.model, trial.candidates[0])
-    resources = replace(settings.resources(model), threads=threads)
-    train, test = data.thinned(fold.train, effort.rows), data.thinned(fold.test, effort.rows)
+    data, specs = job.data, [job.spec(params) for params in trial.candidates]
     with serial_blas():
-        problem = data.pose(model, train)
-        total = float(data.weights[fold.train].sum())
-        lams = _lams(
-            model, trial, problem, total if train is not fold.train else problem.rows.total
-        )
-        lams *= (len(fold.train) / len(train)) ** LAM_POWER
-        if effort.rank:
-            path = sketch(problem, lams, effort.rank, effort.steps, resources)
-        else:
-            seconds_left = job.deadline - time.time()
-            limits = Budget(model.max_iter or _MOST_ITERATIONS, time.monotonic() + seconds_left)
-            path = _solved(problem, lams, effort.tol, limits, resources)
-            if time.time() >= job.deadline:
-                return None
+        problem = prepare(replace(specs[0], n_jobs=threads), data.dataset.take(fold.train))
+        lams = np.array([_lams(spec, problem) for spec in specs])
+        deadline = time.monotonic() + job.deadline - time.time()
+        path = _solved(problem, lams, tol, Budget(specs[0].max_iter or _MOST_ITERATIONS, deadline))
+        if time.time() >= job.deadline:
+            return None
         if job.scoring.scorer:
-            steps = zip(trial.penalties, path, strict=True)
-            models = (_fitted(configured(model, each), problem, found) for each, found in steps)
-            return np.array([job.scoring.by_scorer(fitted, data, test) for fitted in models])
-        values = _predictions(problem, path, data.X[test], resources)
-        if problem.spec.kind == "quantiles":
-            values = np.array([uncrossed(each, problem.spec.levels) for each in values])
-        return job.scoring.measure(values, data, test)
+            steps = zip(trial.candidates, path, strict=True)
+            return np.array([job.score(each, problem, found, fold.test) for each, found in steps])
+        values = _values(problem, path, data.dataset.X[fold.test])
+    test = replace(data.dataset.response, weights=data.weights).take(fold.test)
+    return job.scoring.measure(predictions(problem, values), test, np.zeros(1, int))[0]
 
 
-def _lams(model: KernelMachine, trial: Trial, problem: Problem, total: float) -> Array:
-    """λ for each candidate and function."""
-    losses, spread = [each.loss for each in problem.objectives], problem.objectives[0].spread
-    models = (configured(model, penalty) for penalty in trial.penalties)
-    return np.array([lams_of(spec_of(each), losses, spread, total) for each in models])
+def _lams(spec: Spec, problem: Problem) -> Array:
+    """λ for each function."""
+    first, losses = problem.objectives[0], [each.loss for each in problem.objectives]
+    if spec.has_auto_lam and problem.spec.has_auto_lam:
+        return np.array([each.lam for each in problem.objectives])
+    return lams_of(spec, losses, first.spread, problem.rows.total)
 
 
-def _solved(
-    problem: Problem, lams: Array, tol: float, limits: Budget, resources: Resources
-) -> list[list[Expansion]]:
+def _solved(problem: Problem, lams: Array, tol: float, limits: Budget) -> list[list[Any]]:
     """Each function's fits from the largest λ down, each begun from the last, on one workspace."""
-    rows = problem.rows
-    workspace = Workspace(problem.kernel, rows.X, rows.p, resources)
+    rows, workspace = problem.rows, workspace_of(problem)
     path: list[list[Any]] = [[None] * lams.shape[1] for _ in lams]
     for index, objective in enumerate(problem.objectives):
         y, start, noise = problem.responses(index), None, objective.spread
@@ -140,7 +118,9 @@ def _solved(
             # Candidates differ by a share of the residuals, which may be far below y's spread.
             while noise < assumed / 3:
                 assumed, target = noise, tol * noise * typical_slope(aim)
-                found = workspace.solve(y, aim, target, replace(limits), start)
+                found = workspace.solve(
+                    y, aim, target, replace(limits), start, rows.response.offset
+                )
                 start = Start(found.function, found.multipliers, aim.lam)
                 residual = statistics.median(np.abs(y - found.fitted), rows.weights)
                 noise = min(max(residual, 0.01 * aim.spread), aim.spread)
@@ -154,23 +134,30 @@ def typical_slope(objective: Objective) -> float:
     return slope if slope < math.inf else 1.0
 
 
-def _predictions(
-    problem: Problem, path: list[list[Expansion]], X: Array, resources: Resources
-) -> Array:
-    """Values in y's units, by candidate, row and function."""
-    units, functions = problem.units, [f for step in path for f in step]
-    points = units.points(X)
-    centres = functions[0].centers
+def _values(problem: Problem, path: list[list[Any]], X: Array) -> Array:
+    """Values in the solver's units, by candidate, function and row."""
+    points, functions = problem.units.points(X), [f for step in path for f in step]
+    resources, first = problem.spec.resources, functions[0]
     with np.errstate(over="ignore", invalid="ignore"):
-        if all(f.centers is centres for f in functions):
+        if all(isinstance(f, Expansion) and f.centers is first.centers for f in functions):
             coef = np.column_stack([f.coef for f in functions])
-            values = apply(problem.kernel, points, centres, coef, resources)
-            values += [f.intercept for f in functions]
+            values = apply(problem.kernel, points, first.centers, coef, resources)
+            values = (values + [f.intercept for f in functions]).T
         else:
-            values = np.column_stack([f(points, resources) for f in functions])
-        return units.target.inverse(values).reshape(len(X), len(path), -1).swapaxes(0, 1)
+            values = np.array([f(points, resources) for f in functions])
+    return values.reshape(len(path), -1, len(X))
 
 
-def _fitted(model: KernelMachine, problem: Problem, functions: list[Expansion]) -> KernelMachine:
-    """A model that predicts by these functions, for a caller's scorer."""
-    return with_fit(model, FittedModel.of(problem, functions))
+def predictions(problem: Problem, values: Array) -> Array:
+    """Values by candidate, function and row, in y's units and with quantiles uncrossed."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = problem.units.target.inverse(values)
+    levels = problem.spec.levels
+    return np.sort(found, axis=1)[:, levels.argsort().argsort()] if len(levels) > 1 else found
+
+
+def rounded(values: Any) -> Any:
+    """Plain numbers of three digits: easy to read, and the same on machines that round apart."""
+    if np.ndim(values):
+        return [float(f"{value:.3g}") for value in np.asarray(values)]
+    return float(f"{values:.3g}")

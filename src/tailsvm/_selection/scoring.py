@@ -10,14 +10,18 @@ from sklearn.utils import _safe_indexing
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.base import KernelMachine
+from tailsvm._estimators.problem import positives_of
 from tailsvm._estimators.protocol import spec_of
 from tailsvm._preparation import statistics
+from tailsvm._preparation.response import Response
+from tailsvm._preparation.table import is_frame
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection.folds import Data
-from tailsvm.losses import Absolute, HardMargin, Hinge, Loss
+from tailsvm.losses import Absolute, Hinge, Loss
 from tailsvm.metrics import pinball_losses
 
-RISK, SIZE, ERRORS = range(3)  # Positions along the first axis of one candidate's measures.
+RISK, SIZE, ERRORS = range(3)  # The kinds of measure.
+_FAR = 10  # A residual is far beyond so many times the size that nine in ten stay within.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,61 +36,69 @@ class Scoring:
 
     @classmethod
     def of(
-        cls, model: Any, positives: tuple[int, ...], scoring: Any, X: Any, is_weighted: bool
+        cls, model: KernelMachine, data: Data, scoring: Any, X: Any, is_weighted: bool
     ) -> "Scoring":
-        if hasattr(model, "quantile"):
-            losses: list[Loss] = list(pinball_losses(model.quantile))
+        spec, positives = spec_of(model), positives_of(data.dataset.classes)
+        losses: tuple[Loss, ...] = (Absolute(),)
+        if spec.kind == "quantiles":
+            losses = tuple(pinball_losses(spec.quantile))
         elif positives:
-            own = spec_of(model).fixed_loss or Hinge()
-            losses = [Hinge() if isinstance(own, HardMargin) else own] * len(positives)
-        else:
-            losses = [Absolute()]
+            own = None if spec.is_hard_margin else spec.fixed_loss
+            losses = (own or Hinge(),) * len(positives)
         if scoring is None:
-            return cls(tuple(losses), positives)
+            return cls(losses, positives)
         if not (isinstance(scoring, str) or callable(scoring)):
             raise InputError(f"scoring must be None, or one scorer or its name; got {scoring!r}.")
-        return cls(tuple(losses), positives, check_scoring(model, scoring), X, is_weighted)
+        X = X if is_frame(X) else np.asarray(X)
+        return cls(losses, positives, check_scoring(model, scoring), X, is_weighted)
 
     @property
     def is_by_level(self) -> bool:
         """Whether there is a risk for each of several levels, rather than one in all."""
         return len(self.losses) > 1 and not self.positives and self.scorer is None
 
-    def measure(self, values: Array, data: Data, rows: Array) -> Array:
-        """By candidate, the RISK of each level and its SIZE, from values by row and function.
+    def measure(self, values: Array, test: Response, starts: Array) -> Array:
+        """Measures by fold, candidate, kind and level, of values by candidate, function and row.
 
-        A shifted risk has no natural zero. The size is the plain risk with far residuals drawn in,
-        which says what a difference in risk is worth at that level. ERRORS is a classifier's share
-        of wrong labels.
+        The folds' rows follow each other, from `starts`. A shifted RISK has no natural zero. Its
+        SIZE is the plain risk with far residuals winsorized, which says what a difference in risk
+        is worth at that level. ERRORS is a classifier's share of wrong labels.
         """
-        p = data.weights[rows] / data.weights[rows].sum()
-        typical = _spread_if_tied(data.y[rows])
-        out = np.zeros((len(values), 3, len(self.losses)))
+        out, typical = (
+            np.zeros((len(starts), len(values), 3, len(self.losses))),
+            _tied_spread(test.y),
+        )
+
+        def by_fold(losses: Array) -> Array:
+            sums = np.add.reduceat(losses * test.weights, starts, axis=1)
+            return (sums / np.add.reduceat(test.weights, starts)).T
+
         if self.positives:
-            chosen = values.argmax(axis=2) if len(self.positives) > 1 else values[:, :, 0] > 0
-            out[:, ERRORS] = ((chosen != data.y[rows]) @ p)[:, None]
+            chosen = values.argmax(axis=1) if len(self.positives) > 1 else values[:, 0] > 0
+            out[:, :, ERRORS] = by_fold(chosen != test.y)[:, :, None]
         with np.errstate(over="ignore", invalid="ignore"):
             for index, loss in enumerate(self.losses):
-                y, t = data.y[rows], values[:, :, index]
+                y, t = test.y, values[:, index]
                 if self.positives:
-                    y = np.where(y == self.positives[index], 1.0, -1.0)
-                out[:, RISK, index] = loss.shifted(y, t) @ p
-                high = np.quantile(np.abs(y - t), 0.9, axis=1, keepdims=True, method="lower")
-                reach = 10 * np.maximum(high, typical)
-                near = y if self.positives else np.clip(y, t - reach, t + reach)
-                out[:, SIZE, index] = loss.value(near, t) @ p
+                    y = near = np.where(y == self.positives[index], 1.0, -1.0)
+                else:
+                    rank = int(0.9 * (len(y) - 1))
+                    high = np.partition(np.abs(y - t), rank, axis=1)[:, rank, None]
+                    reach = _FAR * np.maximum(high, typical)
+                    near = np.clip(y, t - reach, t + reach)
+                out[:, :, RISK, index] = by_fold(loss.shifted(y, t))
+                out[:, :, SIZE, index] = by_fold(loss.value(near, t))
         out[~np.isfinite(out)] = np.inf
-        return out if self.is_by_level else out.mean(axis=2, keepdims=True)
+        return out if self.is_by_level else out.mean(axis=3, keepdims=True)
 
     def by_scorer(self, fitted: KernelMachine, data: Data, rows: Array) -> Array:
         """The same measures for one fitted candidate: minus the caller's score, and no size."""
-        X = self.X if hasattr(self.X, "columns") else np.asarray(self.X)
-        extra = {"sample_weight": data.counts[rows]} if self.is_weighted else {}
-        score = self.scorer(fitted, _safe_indexing(X, rows), data.labels[rows], **extra)
+        extra = {"sample_weight": data.dataset.response.weights[rows]} if self.is_weighted else {}
+        score = self.scorer(fitted, _safe_indexing(self.X, rows), data.labels[rows], **extra)
         return np.array([[np.inf if np.isnan(score) else -score], [0.0], [0.0]])
 
 
-def _spread_if_tied(y: Array) -> float:
+def _tied_spread(y: Array) -> float:
     """Where over half of y is one value, as with many zeros, the typical distance of the rest."""
     sizes = statistics.deviations(y, float(np.quantile(y, 0.5, method="lower")))
     is_tied = np.count_nonzero(sizes) < len(y) / 2

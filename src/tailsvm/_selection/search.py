@@ -6,7 +6,7 @@ import time
 import warnings
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,25 +21,18 @@ from sklearn.utils.validation import check_is_fitted
 from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
-from tailsvm._estimators.problem import positives_of
 from tailsvm._estimators.protocol import Description, describe
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
-from tailsvm._runtime.progress import progress
+from tailsvm._runtime.progress import Update, progress
 from tailsvm._runtime.threads import serial_blas
 from tailsvm._selection import automatic, space
 from tailsvm._selection.folds import Data, folds_of
-from tailsvm._selection.judge import Entry, Judge, OutOfTime
 from tailsvm._selection.paths import Job
 from tailsvm._selection.scoring import Scoring
 from tailsvm._selection.strategies import STRATEGIES
+from tailsvm._selection.validator import Entry, OutOfTime, Validator
 from tailsvm.losses._base import positive
-
-
-def _model_has(method: str) -> Any:
-    return available_if(
-        lambda self: hasattr(getattr(self, "best_estimator_", self.estimator), method)
-    )
 
 
 class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
@@ -53,7 +46,7 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
         Lists of values by parameter name, as for `GridSearchCV`. "random" takes distributions too.
         "nelder_mead" and "pattern" move between the least and the largest value of each list.
     strategy : "auto", "grid", "two_stage", "random", "nelder_mead" or "pattern"
-        "auto" chooses transforms, the kernel, a width for each column and λ for each level; given
+        "auto" chooses transforms, the kernel, its centres, and λ and a shift for each level; given
         a `param_grid`, it is "grid". The others search the width and λ if no grid is given.
     cv : int, "holdout", a splitter or a list of splits
         A number means shuffled folds that share out the classes or the sizes of y, and keep
@@ -73,8 +66,34 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
 
     Attributes
     ----------
-    best_estimator_, best_params_, best_score_, best_index_, cv_results_, n_splits_
+    best_estimator_ : estimator
+        The estimator with `best_params_`, fitted to all rows.
+    best_params_ : dict
+        The settings that the search chose.
+    best_score_ : float
+        Their mean score on the held-out rows.
+    best_index_ : int
+        Their row in `cv_results_`.
+    cv_results_ : dict
+        Every candidate and its scores, as from `GridSearchCV`.
+    n_splits_ : int
+        The number of folds.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import KernelQuantileRegressor, SVMSearchCV
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 6, (300, 1))
+    >>> y = 10 * np.sin(X[:, 0]) + rng.normal(size=300)
+    >>> search = SVMSearchCV(KernelQuantileRegressor([0.15, 0.85])).fit(X, y)
+    >>> search.predict([[np.pi / 2]]).round()
+    array([[ 9., 11.]])
     """
+
+    # Under metadata routing, the search asks for these without being told to.
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True}
 
     def __init__(
         self,
@@ -114,86 +133,25 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Search, and refit. Weights count in both fitting and scoring."""
-        self._check()
-        refuse_distributed("SVMSearchCV.fit", X, y, sample_weight, groups)
-        deadline = time.time() + (self.max_time or math.inf)
-        model, rng = clone(self.estimator), check_random_state(self.random_state)
-        data = Data.of(model, X, y, sample_weight)
-        job = Job(
-            model,
-            data,
-            Scoring.of(
-                model,
-                positives_of(data.dataset.classes),
-                self.scoring,
-                X,
-                sample_weight is not None,
-            ),
-            deadline,
-        )
-        least_tested = automatic.LEAST_TESTED if self._is_automatic else 0
-        folds = folds_of(self.cv, data, X, groups, rng, least_tested)
-        with serial_blas(), progress("Tuning", bool(self.verbose)) as update:
-            judge = Judge(job, folds, self.n_jobs or model.n_jobs, update)
-            best = self._choose(judge, rng)
-            update(0.95, "fitting the best to all rows")
-            refitted = self._refit(best, X, y, sample_weight)
-            update(1.0, f"best of {len(judge.entries)} candidates")
-        self.best_estimator_ = refitted
-        self.best_params_ = dict(best.params)
-        self.best_score_ = float(best.scores.mean())
-        self.best_index_ = judge.entries.index(best)
-        self.cv_results_ = judge.results()
-        self.n_splits_ = len(folds)
+        """Search, and refit the best candidate to all rows.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_rows, n_columns)
+            As the estimator takes it, in memory.
+        y : array of shape (n_rows,)
+            Numbers, or a classifier's labels.
+        sample_weight : array of shape (n_rows,), optional
+            Weights count in both fitting and scoring.
+        groups : array of shape (n_rows,), optional
+            Rows of one group stay in one fold.
+
+        Returns
+        -------
+        self
+        """
+        fit_search(self, X, y, sample_weight, groups)
         return self
-
-    @property
-    def _is_automatic(self) -> bool:
-        return self.strategy == "auto" and self.param_grid is None
-
-    def _check(self) -> None:
-        if not isinstance(self.estimator, KernelMachine):
-            raise InputError(
-                "estimator must be a KernelQuantileRegressor, RobustSVR or RobustSVC; got "
-                f"{self.estimator!r}. In a pipeline, make the search the last step."
-            )
-        settings.check_choice("strategy", self.strategy, ["auto", *STRATEGIES])
-        settings.threads(self.n_jobs)
-        if self.max_time is not None:
-            positive("max_time", self.max_time)
-        if not isinstance(self.n_iter, Integral) or self.n_iter < 1:
-            raise InputError(f"n_iter must be a whole number from 1 up; got {self.n_iter!r}.")
-        if isinstance(self.param_grid, list | tuple) and not self.param_grid:
-            raise InputError("param_grid is an empty list; give some values, or None.")
-
-    def _choose(self, judge: Judge, rng: np.random.RandomState) -> Entry:
-        try:
-            if self._is_automatic:
-                return automatic.search(judge)
-            grid = self.param_grid
-            if grid is None:
-                grid = space.default_grid(judge.job)
-                if self.strategy == "random":
-                    grid = {name: loguniform(min(v), max(v)) for name, v in grid.items()}
-            strategy = STRATEGIES["grid" if self.strategy == "auto" else self.strategy]
-            strategy(judge, grid, self.n_iter, rng)
-        except OutOfTime:
-            warnings.warn(
-                f"The search reached max_time={self.max_time:g} after {len(judge.entries)} "
-                "candidates. The best so far is kept, and may differ between runs.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-        return judge.best()
-
-    def _refit(self, best: Entry, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> Any:
-        if not np.isfinite(best.scores.mean()):
-            raise InputError("No candidate has a finite score on every fold. Check scoring and cv.")
-        model = clone(self.estimator).set_params(**best.params)
-        own = model.n_jobs
-        model.set_params(n_jobs=self.n_jobs or own).fit(X, y, sample_weight)
-        return model.set_params(n_jobs=own)
 
     @property
     def _best(self) -> Any:
@@ -213,19 +171,150 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
         return self._best.feature_names_in_
 
     def predict(self, X: Any) -> Array:
+        """Predict by the best estimator.
+
+        Parameters
+        ----------
+        X : array or frame with the columns of training
+
+        Returns
+        -------
+        array of shape (n_rows,), or (n_rows, n_levels) for a list of quantiles
+        """
         return self._best.predict(X)
 
-    @_model_has("decision_function")
+    @available_if(lambda self: callable(_inner(self).decision_function))
     def decision_function(self, X: Any) -> Array:
+        """The best classifier's decision values.
+
+        Parameters
+        ----------
+        X : array or frame with the columns of training
+
+        Returns
+        -------
+        array of shape (n_rows,) for two classes, or else (n_rows, n_classes)
+        """
         return self._best.decision_function(X)
 
-    @_model_has("predict_proba")
+    @available_if(lambda self: callable(_inner(self).predict_proba))
     def predict_proba(self, X: Any) -> Array:
+        """The best classifier's class probabilities, if its loss is the logistic one.
+
+        Parameters
+        ----------
+        X : array or frame with the columns of training
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+        """
         return self._best.predict_proba(X)
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The score by `scoring`, or else the best estimator's own `score`."""
+        """Score the best estimator on these rows.
+
+        Parameters
+        ----------
+        X : array or frame with the columns of training
+        y : array of shape (n_rows,)
+        sample_weight : array of shape (n_rows,), optional
+
+        Returns
+        -------
+        float
+            The score by `scoring`, or else the best estimator's own `score`.
+        """
         if self.scoring is not None:
             refuse_distributed("A search's own scoring", X, y, sample_weight)
         extra = {} if sample_weight is None else {"sample_weight": sample_weight}
         return check_scoring(self._best, self.scoring)(self._best, X, y, **extra)
+
+
+def _inner(search: SVMSearchCV) -> Any:
+    return vars(search).get("best_estimator_", search.estimator)
+
+
+def fit_search(
+    search: SVMSearchCV, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+) -> Array | None:
+    """Fit `search`. The default search returns its winner's out-of-fold predictions.
+
+    They are by row and function, in y's units, and NaN where a row was not tested. Other
+    strategies, and a search that runs out of time, return None.
+    """
+    _check(search)
+    refuse_distributed("SVMSearchCV.fit", X, y, sample_weight, groups)
+    with serial_blas(), progress("Tuning", bool(search.verbose)) as update:
+        found, out_of_fold = _choose(search, (X, y, sample_weight), groups, update)
+        model = clone(search.estimator).set_params(**found["best_params_"])
+        own = model.n_jobs
+        model.set_params(n_jobs=search.n_jobs or own).fit(X, y, sample_weight)
+        update(1.0, f"best of {len(found['cv_results_']['params'])} candidates")
+    vars(search).update(found, best_estimator_=model.set_params(n_jobs=own))
+    return out_of_fold
+
+
+def _check(search: SVMSearchCV) -> None:
+    if not isinstance(search.estimator, KernelMachine):
+        raise InputError(
+            "estimator must be a KernelQuantileRegressor, RobustSVR or RobustSVC; got "
+            f"{search.estimator!r}. In a pipeline, make the search the last step."
+        )
+    settings.check_choice("strategy", search.strategy, ["auto", *STRATEGIES])
+    settings.threads(search.n_jobs)
+    if search.max_time is not None:
+        positive("max_time", search.max_time)
+    if not isinstance(search.n_iter, Integral) or search.n_iter < 1:
+        raise InputError(f"n_iter must be a whole number from 1 up; got {search.n_iter!r}.")
+    if isinstance(search.param_grid, list | tuple) and not search.param_grid:
+        raise InputError("param_grid is an empty list; give some values, or None.")
+
+
+def _choose(
+    search: SVMSearchCV, rows: tuple[Any, Any, Any], groups: Any, update: Update
+) -> tuple[dict[str, Any], Array | None]:
+    """The fitted attributes but for the estimator. The encoded rows are freed before its refit."""
+    (X, _, sample_weight), deadline = rows, time.time() + (search.max_time or math.inf)
+    model, rng = clone(search.estimator), check_random_state(search.random_state)
+    data = Data.of(model, *rows)
+    scoring = Scoring.of(model, data, search.scoring, X, sample_weight is not None)
+    is_automatic = search.strategy == "auto" and search.param_grid is None
+    folds = folds_of(search.cv, data, X, groups, rng, automatic.LEAST_TESTED * is_automatic)
+    job, out_of_fold = Job(model, data, scoring, deadline), None
+    validator = Validator(job, folds, search.n_jobs or model.n_jobs, update)
+    try:
+        if is_automatic:
+            best, out_of_fold = automatic.search(validator)
+        else:
+            best = _by_strategy(search, validator, rng)
+    except OutOfTime:
+        best = validator.best()
+        warnings.warn(
+            f"The search reached max_time={search.max_time:g} after {len(validator.entries)} "
+            "candidates. The best so far is kept, and may differ between runs.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+    if not np.isfinite(best.scores.mean()):
+        raise InputError("No candidate has a finite score on every fold. Check scoring and cv.")
+    validator.advance(0, "fitting the best to all rows")
+    found = {
+        "best_params_": dict(best.params),
+        "best_score_": float(best.scores.mean()),
+        "best_index_": validator.entries.index(best),
+        "cv_results_": validator.results(),
+        "n_splits_": len(folds),
+    }
+    return found, out_of_fold
+
+
+def _by_strategy(search: SVMSearchCV, validator: Validator, rng: np.random.RandomState) -> Entry:
+    grid = search.param_grid
+    if grid is None:
+        grid = space.default_grid(validator.job)
+        if search.strategy == "random":
+            grid = {name: loguniform(min(v), max(v)) for name, v in grid.items()}
+    strategy = STRATEGIES["grid" if search.strategy == "auto" else search.strategy]
+    strategy(validator, grid, search.n_iter, rng)
+    return validator.best()

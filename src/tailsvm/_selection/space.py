@@ -12,9 +12,10 @@ import numpy as np
 from sklearn.model_selection import ParameterGrid
 
 from tailsvm._errors import InputError
-from tailsvm._estimators import settings
-from tailsvm._estimators.protocol import spec_of
-from tailsvm._selection.paths import Job, Params, Trial, configured, key_of
+from tailsvm._estimators.problem import prepare
+from tailsvm._estimators.settings import is_word
+from tailsvm._estimators.spec import Spec
+from tailsvm._selection.paths import Job, Params, Trial, key_of
 from tailsvm.kernels._standard import BY_NAME
 
 _SCALES = ("lam", "C", "width", "gamma", "epsilon")  # Searched on a logarithmic axis.
@@ -22,22 +23,20 @@ _RIVALS = {"lam": ("C", None), "C": ("lam", "auto"), "width": ("gamma", None)}
 _RIVALS["gamma"] = ("width", "auto")
 
 
-def has_open_lam(model: Any) -> bool:
-    is_hard = settings.is_word(getattr(model, "loss", None), "hard_margin")
-    return settings.is_word(model.lam, "auto") and model.C is None and not is_hard
+def has_open_lam(spec: Spec) -> bool:
+    return spec.has_auto_lam and not spec.is_hard_margin
 
 
-def has_open_width(model: Any) -> bool:
-    is_automatic = settings.is_word(model.width, "auto") and model.gamma is None
-    return is_automatic and settings.is_word(model.kernel, *BY_NAME) and model.kernel != "linear"
+def has_open_width(spec: Spec) -> bool:
+    return spec.has_auto_width and is_word(spec.kernel, *BY_NAME) and spec.kernel != "linear"
 
 
 def default_grid(job: Job) -> dict[str, list[float]]:
     """Widths and penalties around their starting values, unless the estimator fixes them."""
-    start, grid = job.data.pose(job.model, np.flatnonzero(job.data.weights)), {}
-    if has_open_width(job.model):
+    start, grid = prepare(job.spec({}), job.data.dataset), {}
+    if has_open_width(start.spec):
         grid["width"] = (start.width * 2.0 ** np.arange(-3, 4)).tolist()
-    if has_open_lam(job.model):
+    if has_open_lam(start.spec):
         grid["lam"] = (start.objectives[0].lam * 4.0 ** np.arange(3, -5, -1)).tolist()
     return grid
 
@@ -74,8 +73,9 @@ def boxes(param_grid: Any) -> list[Box]:
     return found
 
 
-def checked(model: Any, params: Params) -> Params:
+def checked(job: Job, params: Params) -> Params:
     """A candidate in plain values. `C` clears the model's `lam`, `gamma` its `width`, and so on."""
+    model = job.model
     known = model.get_params(deep=False)
     for name in params:
         if name not in known:
@@ -86,11 +86,10 @@ def checked(model: Any, params: Params) -> Params:
         )
     params = {name: _plain(value) for name, value in params.items()}
     for name, (rival, unset) in _RIVALS.items():
-        is_set = known[rival] is not None and not settings.is_word(known[rival], "auto")
+        is_set = known[rival] is not None and not is_word(known[rival], "auto")
         if name in params and rival not in params and is_set:
             params[rival] = unset
-    candidate = configured(model, params)
-    if spec_of(candidate).is_precomputed != spec_of(model).is_precomputed:
+    if job.spec(params).is_precomputed != job.spec({}).is_precomputed:
         raise InputError("param_grid cannot mix a precomputed kernel with others.")
     return params
 

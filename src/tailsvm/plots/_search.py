@@ -36,8 +36,10 @@ def plot_validation_surface(search: SVMSearchCV, *, ax: Axes | None = None) -> A
     varied = {
         key.removeprefix("param_"): values
         for key, values in results.items()
-        if key.startswith("param_") and len(set(map(repr, values))) > 1
+        if key.startswith("param_") and key != "param_shift" and len(set(map(repr, values))) > 1
     }
+    if "kernel" in varied:  # Its centres are a matter of cost, and would split its row in two.
+        varied.pop("n_centers", None)
     sizes = {name: _sizes(name, values) for name, values in varied.items()}
     scales = sorted((n for n in varied if len(sizes[n])), key=lambda n: n not in ("lam", "C"))
     if not scales:
@@ -125,7 +127,7 @@ def _words(name: str, value: Any) -> str:
     if type(value) in _NAMES:
         return f"{_NAMES[type(value)]} {np.min(value.width):.2g}"
     if name == "kernel":
-        return value if isinstance(value, str) else type(value).__name__
+        return value if isinstance(value, str) else type(value).__name__.lower()
     if name in ("width", "gamma") and np.ndim(value):
         return f"{name}s from {min(value):.2g}"
     return f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"

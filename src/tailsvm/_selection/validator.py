@@ -13,7 +13,7 @@ from tailsvm._estimators import settings
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.progress import Update
 from tailsvm._selection.folds import Fold
-from tailsvm._selection.paths import Effort, Job, Params, Trial, key_of, run
+from tailsvm._selection.paths import Job, Params, Trial, key_of, run
 from tailsvm._selection.scoring import RISK, SIZE
 
 
@@ -56,57 +56,59 @@ class Entry:
     scores: Array
 
 
-class Judge:
+class Validator:
     """`expected` is the work that the strategy plans, in trials on all folds, for the progress bar.
 
     `folds` has those with the most training rows first, since screening uses only the first few.
     """
 
     def __init__(self, job: Job, folds: list[Fold], n_jobs: int | None, update: Update) -> None:
-        self.job, self._n_jobs, self._update = job, n_jobs, update
+        self.job, self.n_jobs, self._update = job, n_jobs, update
         self._order = np.argsort([-len(fold.train) for fold in folds], kind="stable")
         self.folds = [folds[k] for k in self._order]
+        self.threads = settings.threads(n_jobs)
         self.expected, self._done = 1.0, 0.0
         self._entries: dict[str, Entry] = {}
         self._places: dict[str, int] = {}
 
-    def map(self, work: Any, arguments: list[tuple[Any, ...]]) -> list[Any]:
-        """`work` of each tuple of arguments: in threads, unless the caller chose a backend."""
-        parallel = Parallel(self._n_jobs or -1, prefer="threads")
-        return parallel(delayed(work)(*each) for each in arguments)
-
-    def run(self, trials: list[Trial], effort: Effort, n_folds: int | None = None) -> list[Path]:
+    def run(self, trials: list[Trial], tol: float, n_folds: int | None = None) -> list[Path]:
         """Score the trials on the first `n_folds` folds, or on all."""
-        return self._run([(trial, []) for trial in trials], effort, self.folds[:n_folds])
+        return self._run([(trial, []) for trial in trials], tol, self.folds[:n_folds])
 
-    def complete(self, paths: list[Path], effort: Effort) -> list[Path]:
+    def complete(self, paths: list[Path], tol: float) -> list[Path]:
         """Score paths that were run on the same first folds on the others too."""
         folds = self.folds[len(paths[0].measures) :]
-        return self._run([(path.trial, list(path.measures)) for path in paths], effort, folds)
+        return self._run([(path.trial, list(path.measures)) for path in paths], tol, folds)
 
     def _run(
-        self, begun: list[tuple[Trial, list[Array]]], effort: Effort, folds: list[Fold]
+        self, begun: list[tuple[Trial, list[Array]]], tol: float, folds: list[Fold]
     ) -> list[Path]:
         # The very first trial is always finished, so that there is a candidate to return.
         first = self.job if self._entries else replace(self.job, deadline=math.inf)
-        threads = max(settings.threads(self._n_jobs) // max(len(begun) * len(folds), 1), 1)
+        threads = max(self.threads // max(len(begun) * len(folds), 1), 1)
         tasks = [
-            (self.job if at else first, trial, fold, effort, threads)
+            (self.job if at else first, trial, fold, tol, threads)
             for at, (trial, _) in enumerate(begun)
             for fold in folds
         ]
-        results, paths = self.map(run, tasks), []
+        parallel = Parallel(self.n_jobs or -1, prefer="threads")  # Or the caller's backend.
+        results, paths = parallel(delayed(run)(*task) for task in tasks), []
         for at, (trial, known) in enumerate(begun):
             measures = known + results[at * len(folds) : (at + 1) * len(folds)]
             if all(each is not None for each in measures):
                 paths.append(Path(trial, np.array(measures)))
                 for params, by_fold in zip(trial.candidates, paths[-1].pooled.T, strict=True):
                     self.record(params, -by_fold)
-        self._done += len(tasks) / len(self.folds)
-        self._update(min(self._done / self.expected, 0.95), f"{len(self._entries)} candidates")
+        self.advance(len(tasks) / len(self.folds))
         if len(paths) < len(begun):
             raise OutOfTime
         return paths
+
+    def advance(self, work: float, status: str = "") -> None:
+        """Report so much more of the `expected` work as done."""
+        self._done += work
+        status = status or f"{len(self._entries)} candidates"
+        self._update(min(self._done / self.expected, 0.95), status)
 
     def record(self, params: Params, scores: Array) -> Entry:
         """Keep a candidate's scores, in place of any earlier ones."""
@@ -143,14 +145,13 @@ class Judge:
 
     def results(self) -> dict[str, Any]:
         """The record in the form of scikit-learn's `cv_results_`."""
-        entries = self.entries
+        entries, defaults = self.entries, self.job.model.get_params(deep=False)
         scores = np.full((len(self.folds), len(entries)), np.nan)
         results: dict[str, Any] = {"params": [entry.params for entry in entries]}
         for at, entry in enumerate(entries):
             scores[self._order[: len(entry.scores)], at] = entry.scores
         for name in sorted({name for entry in entries for name in entry.params}):
-            default = getattr(self.job.model, name)
-            results[f"param_{name}"] = [entry.params.get(name, default) for entry in entries]
+            results[f"param_{name}"] = [entry.params.get(name, defaults[name]) for entry in entries]
         results |= {f"split{k}_test_score": row for k, row in enumerate(scores)}
         results["mean_test_score"] = self.means()
         with np.errstate(invalid="ignore", over="ignore"):

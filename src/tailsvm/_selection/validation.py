@@ -1,0 +1,153 @@
+"""The default search's cross-validation: one set of features, and a sketch of all folds on it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tailsvm._estimators.problem import Problem, merged, prepare_rows
+from tailsvm._estimators.spec import Spec
+from tailsvm._preparation.response import Response
+from tailsvm._preparation.rows import Rows
+from tailsvm._runtime.arrays import Array, spread_rows
+from tailsvm._runtime.threads import Resources
+from tailsvm._selection import calibration
+from tailsvm._selection.axes import Axes
+from tailsvm._selection.folds import Fold
+from tailsvm._selection.paths import Job, Params, predictions, rounded
+from tailsvm._selection.sketch import sketch
+from tailsvm.kernels._matrix import starts_a_site
+
+MOST_ROWS = 16_000  # More would hardly change a choice.
+_LEAST_OF_FOLD = 100  # Rows that each part of a fold keeps in a sample, if it has them.
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The distinct rows that a search validates on: all, or an even sample of a large table.
+
+    `origin` gives each of the caller's rows its place in `rows`, or −1. `growth` is the whole
+    table's weight over the sample's, and `n_rows` the sample's number of observations.
+    """
+
+    job: Job
+    rows: Rows
+    origin: Array
+    folds: list[Fold]
+    growth: float
+    n_rows: float
+
+    @classmethod
+    def of(cls, job: Job, folds: list[Fold]) -> "Table":
+        data, n_distinct = job.data, int(job.data.places.max()) + 1
+        is_kept = np.zeros(n_distinct + 1, bool)  # The last place is that of rows with no weight.
+        is_kept[spread_rows(n_distinct, MOST_ROWS / n_distinct)] = True
+        for part in (part for fold in folds for part in (fold.train, fold.test)):
+            places = data.places[part]
+            if np.count_nonzero(is_kept[places]) < min(_LEAST_OF_FOLD, len(part)):
+                is_kept[np.sort(places)[spread_rows(len(part), _LEAST_OF_FOLD / len(part))]] = True
+        is_kept = is_kept[data.places]
+        sample, origin = data.dataset.take(is_kept), np.full(len(is_kept), -1)
+        rows = merged(job.spec({}), sample)
+        origin[is_kept] = rows.origin
+        is_kept = origin >= 0
+        folds = [Fold(*(part[is_kept[part]] for part in (f.train, f.test))) for f in folds]
+        weights = data.dataset.response.weights
+        counts = np.bincount(origin[is_kept], weights[is_kept])
+        growth = float(weights.sum() / counts.sum()) if n_distinct > MOST_ROWS else 1.0
+        return cls(job, rows, origin, folds, growth, _observations(rows.X, counts))
+
+    def prepare(self, spec: Spec, total: float | None = None) -> Problem:
+        """The problem on these rows, with their weights scaled to `total` if that is given."""
+        data, rows = self.job.data.dataset, self.rows
+        if total is not None:
+            rows = replace(rows, response=replace(rows.response, weights=rows.p * total))
+        return prepare_rows(spec, rows, data.encoder, "", data.classes, data.lookup)
+
+    def _weights(self, rows: Array) -> Array:
+        return np.bincount(self.origin[rows], self.job.data.weights[rows], len(self.rows.y))
+
+    @cached_property
+    def shares(self) -> Array:
+        """By fold and row, the share of the row's weight that the fold trains on."""
+        whole = self._weights(np.flatnonzero(self.origin >= 0))
+        return np.array([self._weights(fold.train) / whole for fold in self.folds], np.float32)
+
+    @cached_property
+    def tests(self) -> list[tuple[Array, Array]]:
+        """Each fold's test rows, and their weights."""
+        weights = (self._weights(fold.test) for fold in self.folds)
+        return [(np.flatnonzero(each), each[each > 0]) for each in weights]
+
+    def n_tested(self, n_folds: int) -> float:
+        """The observations that the first folds test, each counted once."""
+        count = sum(len(rows) for rows, _ in self.tests[:n_folds])
+        return self.n_rows * min(count / len(self.rows.y), 1)
+
+
+def _observations(X: Array, weights: Array) -> float:
+    """A count that depends neither on the weights' unit, nor on whether repeats are rows.
+
+    Whole weights on a table whose x recur are repeats. Any others count as in Kish's formula.
+    """
+    counts = weights / weights.min()
+    x_recurs = np.mean(starts_a_site(np.fmin(X, np.inf))) < 0.75
+    if x_recurs and np.allclose(counts, counts.round(), rtol=0, atol=1e-6):
+        return float(counts.round().sum())
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """A path of `lams`, by step and function, on the first folds.
+
+    `measures` are by fold, step, kind and level. `values` are the shifted out-of-fold values in the
+    solver's units, by step, function and tested row.
+    """
+
+    lams: Array
+    shifts: Array
+    values: Array
+    measures: Array
+
+
+def validate(
+    table: Table,
+    params: Params,
+    problem: Problem,
+    axes: Axes,
+    lams: Array,
+    n_folds: int,
+    steps: int,
+    resources: Resources,
+) -> Validation:
+    """Fit the path on the first folds by so many `steps` of the sketch, and score it."""
+    job, tests, spec = table.job, table.tests[:n_folds], problem.spec
+    coef = sketch(problem, axes, table.shares[:n_folds], lams, steps, resources)
+    by_fold = [axes.values(each, rows) for each, (rows, _) in zip(coef, tests, strict=True)]
+    values, shifts = np.concatenate(by_fold, axis=2), np.zeros(lams.shape)
+    if job.scoring.scorer:
+        measures = [
+            [job.score(params, problem, list(map(axes.function, step)), fold.test) for step in path]
+            for path, fold in zip(coef, table.folds, strict=False)
+        ]
+        return Validation(lams, shifts, values, np.array(measures))
+    rows, weights = map(np.concatenate, zip(*tests, strict=True))
+    if has_open_shift(spec):
+        spread, n_tested = problem.objectives[0].spread, table.n_tested(n_folds)
+        residuals = (problem.rows.y[rows] - values) / spread
+        found = calibration.shifts(residuals, weights, spec.levels, n_tested)
+        # The final fit has more rows than a fold's, and lies less far in by that ratio.
+        found *= spread * np.mean(table.shares[:n_folds] @ problem.rows.p)
+        shifts = np.array([rounded(step) for step in found])
+        values += shifts[:, :, None]
+    starts = np.cumsum([0, *(len(rows) for rows, _ in tests[:-1])])
+    test = Response(table.rows.y[rows], weights)
+    measures = job.scoring.measure(predictions(problem, values), test, starts)
+    return Validation(lams, shifts, values, measures)
+
+
+def has_open_shift(spec: Spec) -> bool:
+    """A shift belongs with λ, so it is chosen only where that is."""
+    is_open = spec.has_auto_lam and spec.fit_intercept and not np.any(spec.shift)
+    return is_open and bool(np.any(spec.levels != 0.5))
