@@ -20,7 +20,7 @@ from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import Spec
 from tailsvm._estimators.tariff import scoring, tables
 from tailsvm._estimators.tariff.fitting import fit_locally
-from tailsvm._estimators.tariff.policies import checked_exposure
+from tailsvm._estimators.tariff.policies import Book, checked_exposure
 from tailsvm._preparation.response import per_row
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import is_distributed
@@ -181,9 +181,9 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         self
         """
         spec, began = spec_of(self), time.monotonic()
-        data = dict(X=X, y=y, sample_weight=sample_weight, exposure=exposure, offset=offset)
+        data = Book(X, y, sample_weight, exposure, offset)
         fit = fit_locally
-        if is_distributed(*data.values()) and y is not None:
+        if is_distributed(*data) and y is not None:
             from tailsvm._estimators.tariff.cluster import fit_on_cluster as fit
         cap = float(self.cap) if isinstance(self.cap, Real) else self.cap
         with serial_blas():
@@ -317,12 +317,12 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         float
             The share of deviance explained: 1 for a perfect fit, 0 for these rows' mean rate.
         """
-        data = dict(X=X, y=y, sample_weight=sample_weight, exposure=exposure, offset=offset)
-        if is_distributed(*data.values()):
+        data = Book(X, y, sample_weight, exposure, offset)
+        if is_distributed(*data):
             from tailsvm._estimators.tariff.cluster import deviance_sums
 
             return scoring.explained(deviance_sums(self, data), self.power)
-        return scoring.explained(scoring.deviance_sums(self, **data), self.power)
+        return scoring.explained(scoring.deviance_sums(self, *data), self.power)
 
     @property
     def importances_(self) -> dict[str | int, float]:

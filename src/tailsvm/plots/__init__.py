@@ -2,6 +2,7 @@
 
 from tailsvm.plots._curves import plot_curves
 from tailsvm.plots._distributions import plot_layer_prices, plot_pit, plot_quantile_fan
+from tailsvm.plots._relativities import plot_relativities
 from tailsvm.plots._robustness import (
     plot_bias,
     plot_confidence_band,
@@ -16,6 +17,7 @@ from tailsvm.plots._tails import (
     plot_tail_qq,
     plot_tail_residuals,
 )
+from tailsvm.plots._tariffs import plot_interaction, plot_lift
 from tailsvm.plots._thresholds import plot_mean_excess, plot_shape_by_threshold
 
 __all__ = [
@@ -26,10 +28,13 @@ __all__ = [
     "plot_gpd_diagnostics",
     "plot_influence_surface",
     "plot_influential_rows",
+    "plot_interaction",
     "plot_layer_prices",
+    "plot_lift",
     "plot_mean_excess",
     "plot_pit",
     "plot_quantile_fan",
+    "plot_relativities",
     "plot_shape_by_threshold",
     "plot_tail",
     "plot_tail_qq",

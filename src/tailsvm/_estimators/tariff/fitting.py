@@ -13,7 +13,7 @@ from tailsvm._estimators.problem import merged
 from tailsvm._estimators.spec import Spec
 from tailsvm._estimators.tariff.effects import effects_of
 from tailsvm._estimators.tariff.learning import Sample, pose, sample_of, with_centers
-from tailsvm._estimators.tariff.policies import Policies, Rates, Total, read_policies
+from tailsvm._estimators.tariff.policies import Book, Policies, Rates, Total, read_policies
 from tailsvm._estimators.tariff.tables import OneWay, Tariff, exp, listed_values, places_of
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
@@ -37,10 +37,9 @@ class _Claim:
 
 
 def fit_locally(
-    spec: Spec, cap: Any, data: dict[str, Any], start: FittedModel | None, began: float
+    spec: Spec, cap: Any, data: Book, start: FittedModel | None, began: float
 ) -> FittedModel:
-    """`data` holds the arguments of `fit`."""
-    dataset = read_policies(spec, **data)
+    dataset = read_policies(spec, *data)
     rows, encoder = merged(spec, dataset), dataset.encoder
     del dataset  # Its copy of X would stay through the solve.
     policies = Policies(rows)

@@ -89,7 +89,7 @@ def _pools(policies: Policies, encoder: Encoder) -> bool:
 
 
 def with_centers(spec: Spec, n_cells: int) -> Spec:
-    """A kernel without few features of its own gets centres on a large table, to keep time linear."""
+    """On a large table a kernel of high rank gets centres, to keep the time linear."""
     is_costly = not (spec.is_additive or is_word(spec.kernel, "linear")) and n_cells > _EXACT
     return replace(spec, n_centers=_CENTRES) if is_costly and spec.n_centers is None else spec
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,16 @@ from tailsvm._solvers.additive.families import LogLink
 
 _EXTREME = 1e50  # A rate and its weight, and products of a few such, are then finite.
 _LARGEST_OFFSET = 100.0  # Likewise.
+
+
+class Book(NamedTuple):
+    """The arguments of `fit`, as the caller gave them."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    exposure: Any
+    offset: Any
 
 
 def read_policies(
@@ -170,7 +180,7 @@ class Policies:
         return np.bincount(self._has_claim, minlength=2)
 
     def sample(self, chances: Array) -> list[Rows]:
-        """Whole cells, by their chance without a claim and with one. Weights make up for the rest."""
+        """Whole cells, by their chance without a claim and with one. Weights make up the rest."""
         if chances.min() == 1:
             return [self.rows]
         factors = np.zeros(len(self.firsts))

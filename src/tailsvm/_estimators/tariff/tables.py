@@ -1,7 +1,8 @@
 """A fit as a tariff: a base rate, a table of factors for each column, and a loading."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.special import ndtri
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.fitted import FittedModel
-from tailsvm._estimators.tariff.effects import Effects
+from tailsvm._estimators.tariff.effects import Effects, KernelEffects
 from tailsvm._estimators.tariff.policies import Rates
 from tailsvm._preparation.encoder import Column
 from tailsvm._preparation.series import read_series
@@ -160,6 +161,17 @@ def contributions(fitted: FittedModel, X: Array, resources: Resources) -> dict[s
         **dict(zip(factor_names(fitted), map(exp, mains), strict=True)),
         INTERACTIONS: exp(joint),
     }
+
+
+def interaction(fitted: FittedModel, positions: tuple[int, ...], values: list[Array]) -> Array:
+    """The factor that some columns add to their relativities, on the grid of their `values`."""
+    part, grid = partial(fitted.tariff.effects.part, fitted), np.meshgrid(*values, indexing="ij")
+    X = np.column_stack([each.ravel() for each in grid])
+    mains = sum(part((at,), X[:, [k]]) for k, at in enumerate(positions))
+    joint = part(positions, X) - mains
+    if isinstance(fitted.tariff.effects, KernelEffects):  # Its parts each hold a constant.
+        joint -= joint.mean()
+    return exp(joint).reshape(grid[0].shape)
 
 
 def _base(fitted: FittedModel) -> float:
