@@ -49,8 +49,12 @@ $(VENV)/has-test: EXTRAS := dev,examples,dask
 $(VENV)/has-demo: EXTRAS := examples
 $(VENV)/has-bench: EXTRAS := bench,examples
 
+# The build's hook would install every dependency a second time, so its step is run here instead.
+# Python writes bytecode for the modules that are used, which are a small part of those installed.
+unexport PYTHONDONTWRITEBYTECODE
 $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+	HATCH_BUILD_NO_HOOKS=1 $(BIN)/python -m pip install --quiet --no-compile --editable ".[$(EXTRAS)]"
+	$(BIN)/python -m tailsvm._precompile
 	touch $@
 
 $(VENV)/pyvenv.cfg:

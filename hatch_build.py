@@ -4,28 +4,18 @@ The code suits this version of Python and processors like this one. Elsewhere it
 each loop is compiled when it is first needed.
 """
 
-import os
-import shutil
+import compileall
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-PRECOMPILED = "src/tailsvm/_runtime/precompiled"
-
 
 class Precompile(BuildHookInterface):
     def initialize(self, version, build_data):
-        root = Path(self.root)
-        shutil.rmtree(root / PRECOMPILED, ignore_errors=True)
-        with tempfile.TemporaryDirectory() as cache:
-            subprocess.run(
-                [sys.executable, "-m", "tailsvm._precompile"],
-                cwd=root / "src",
-                env=os.environ | {"NUMBA_CACHE_DIR": cache},
-                check=True,
-            )
-            shutil.copytree(Path(cache, "tailsvm"), root / PRECOMPILED)
-        build_data["artifacts"].append(PRECOMPILED)
+        source = Path(self.root, "src")
+        subprocess.run([sys.executable, "-m", "tailsvm._precompile"], cwd=source, check=True)
+        build_data["artifacts"].append("src/tailsvm/_runtime/precompiled")
+        if version == "editable":  # An installer writes bytecode only for the files that it copies.
+            compileall.compile_dir(source, quiet=1)

@@ -1,9 +1,14 @@
-"""Small fits that between them run every common compiled loop. The build runs this module."""
+"""Small fits that between them run every common compiled loop.
+
+The build runs this module, which keeps those loops in the package. Only a loop that is neither
+there nor in the cache is compiled, so a second run takes a few seconds.
+"""
 
 import numpy as np
 import polars as pl
 
 from tailsvm import KernelQuantileRegressor, RobustSVC, RobustSVR, SVMSearchCV
+from tailsvm._runtime import loops, machine_code
 
 # The solver picks its method by the table's shape and by C, and each method has its own loops.
 _SHAPES = [(60, 2), (1000, 1), (1000, 3), (1000, 20)]
@@ -32,3 +37,4 @@ def run_common_loops() -> None:
 
 if __name__ == "__main__":
     run_common_loops()
+    machine_code.install(loops.IN_USE)

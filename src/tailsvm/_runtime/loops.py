@@ -20,6 +20,7 @@ from tailsvm._runtime import machine_code
 Function = Callable[..., Any]
 
 SOURCES: dict[Function, Function] = {}  # For each decorated function, the one that was written.
+IN_USE: dict[str, machine_code.MachineCode] = {}  # What this process has loaded, by its key.
 _NUMBERS = {np.float64: float, np.int64: int, np.bool_: bool}
 
 
@@ -65,14 +66,14 @@ def _load(loop: Function, args: tuple[Any, ...]) -> Function:
     key = repr((_toolchain(), _fingerprint(loop), _kinds(args)))
     name = f"{loop.__name__.strip('_')}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
     code = machine_code.read(name)
-    if code is not None and (entry := code.load()):
-        return entry
-    from tailsvm._runtime.compiler import compile_loop
+    if code is None or (entry := code.load()) is None:
+        from tailsvm._runtime.compiler import compile_loop
 
-    code = compile_loop(SOURCES[loop], args)
-    machine_code.write(name, code)
-    if (entry := code.load()) is None:
-        raise RuntimeError(f"{loop.__name__} cannot find all of {code.symbols}.")
+        code = compile_loop(SOURCES[loop], args)
+        machine_code.write(name, code)
+        if (entry := code.load()) is None:
+            raise RuntimeError(f"{loop.__name__} cannot find all of {code.symbols}.")
+    IN_USE[name] = code
     return entry
 
 

@@ -6,6 +6,7 @@ An install brings the code that ordinary fits need. Any other goes into the user
 import ctypes
 import hashlib
 import os
+import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -89,9 +90,20 @@ def read(name: str) -> MachineCode | None:
 
 def write(name: str, code: MachineCode) -> None:
     """Keep the code if the cache can be written. Other processes never see a part of it."""
-    body, folder = " ".join(code.symbols).encode() + b"\n" + code.contents, _cache_folder()
     with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            Path(scratch, name).write_bytes(_checksum(name, body) + b"\n" + body)
-            Path(scratch, name).replace(folder / name)
+        _write(_cache_folder(), name, code)
+
+
+def install(codes: dict[str, MachineCode]) -> None:
+    """Make these the package's own code, in place of what it had."""
+    shutil.rmtree(INSTALLED, ignore_errors=True)
+    for name, code in codes.items():
+        _write(INSTALLED, name, code)
+
+
+def _write(folder: Path, name: str, code: MachineCode) -> None:
+    body = " ".join(code.symbols).encode() + b"\n" + code.contents
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        Path(scratch, name).write_bytes(_checksum(name, body) + b"\n" + body)
+        Path(scratch, name).replace(folder / name)

@@ -101,10 +101,10 @@ class Gram:
 
     def __init__(self, rank: int) -> None:
         side = -(-rank // simd.lanes_of(float)) * simd.lanes_of(float)
-        self._padded = simd.aligned(side * side, float).reshape(side, side)
+        self.padded = simd.aligned(side * side, float).reshape(side, side)
         # The 8 spreads a column over the cache's sets.
-        self._run = simd.aligned(2 * _RUN * (side + 8), float).reshape(2 * _RUN, -1)
-        self.upper = self._padded[:rank, :rank]
+        self.run = simd.aligned(2 * _RUN * (side + 8), float).reshape(2 * _RUN, -1)
+        self.upper = self.padded[:rank, :rank]
 
     def add(self, Z: Array, rows: Array, weights: Array, resources: Resources) -> None:
         Z, rank = np.require(Z, float, "C"), len(self.upper)
@@ -112,11 +112,11 @@ class Gram:
 
         def part(some: slice) -> "Gram":
             total = self if some.start == 0 else Gram(rank)
-            _gram(Z, rows[some], weights[some], total._run, total._padded)
+            _gram(Z, rows[some], weights[some], total.run, total.padded)
             return total
 
         for other in resources.map(part, pieces)[1:]:
-            self._padded += other._padded
+            self.padded += other.padded
 
 
 def gram(Z: Array, rows: Array, weights: Array, resources: Resources) -> Array:
