@@ -17,31 +17,23 @@ def is_ours(thing):
 
 
 def members(kind):
-    for name in dir(kind):
+    """Methods and properties. Those like `coef_` belong under the class's Attributes."""
+    for name in dir(kind) if inspect.isclass(kind) else ():
         member = inspect.getattr_static(kind, name)
         owner = next(base for base in kind.__mro__ if name in vars(base))
-        if (name == "__call__" or not name.startswith("_")) and is_ours(owner):
-            is_property = isinstance(member, property | cached_property)
-            if is_property or inspect.isroutine(getattr(kind, name)):
+        is_public = name == "__call__" or name == name.strip("_")
+        if is_public and is_ours(owner):
+            if isinstance(member, cached_property):
+                yield name, property(member.func)
+            elif isinstance(member, property) or inspect.isroutine(getattr(kind, name)):
                 yield name, getattr(kind, name)
 
 
-def returned_classes(function):
-    """Classes that users meet only as results, such as `Effect`."""
-    if inspect.isfunction(function):
-        kind = function.__annotations__.get("return")
-        if inspect.isclass(kind) and is_ours(kind):
-            yield kind
-
-
-def public_names():
-    """The exported classes and functions, and the classes that those return."""
-    found = [getattr(package, name) for package in PACKAGES for name in package.__all__]
-    found = [each for each in found if not inspect.ismodule(each)]
-    for thing in found:  # The list grows meanwhile.
-        functions = dict(members(thing)).values() if inspect.isclass(thing) else [thing]
-        found += {kind for f in functions for kind in returned_classes(f)} - set(found)
-    return found
+def results(things):
+    """The classes of ours that these functions, or the methods of these classes, return."""
+    functions = [f for each in things for f in (each, *dict(members(each)).values())]
+    kinds = {f.__annotations__.get("return") for f in functions if inspect.isfunction(f)}
+    return sorted((k for k in kinds if inspect.isclass(k) and is_ours(k)), key=str)
 
 
 def sections(thing):
@@ -62,7 +54,7 @@ def listed_parameters(thing):
 def faults(thing):
     if not inspect.getdoc(thing):
         yield "a docstring"
-    elif inspect.isroutine(thing) or (inspect.isclass(thing) and takes_arguments(thing)):
+    elif inspect.isroutine(thing) or is_constructed(thing):
         signature = inspect.signature(thing)
         listed = {"self", *listed_parameters(thing)}
         yield from (f"the parameter {name}" for name in signature.parameters if name not in listed)
@@ -71,35 +63,22 @@ def faults(thing):
             yield "Returns"
 
 
-def takes_arguments(kind):
-    """A result lists its Attributes instead, since users do not construct it."""
-    is_exported = any(kind.__name__ in package.__all__ for package in PACKAGES)
-    is_result = "Attributes" in sections(kind) and "Parameters" not in sections(kind)
-    return is_exported and inspect.isfunction(kind.__init__) and not is_result
+def is_constructed(thing):
+    """Users make no abstract class, exception or result themselves."""
+    is_other = inspect.isabstract(thing) or thing in RESULTS
+    return inspect.isclass(thing) and not (is_other or issubclass(thing, Exception))
 
 
-NAMES = public_names()
+EXPORTED = [getattr(package, name) for package in PACKAGES for name in package.__all__]
+EXPORTED = [each for each in EXPORTED if not inspect.ismodule(each)]
+RESULTS = results(EXPORTED)
+NAMES = list(dict.fromkeys(EXPORTED + RESULTS))
 
 
 @pytest.mark.parametrize("thing", NAMES, ids=lambda thing: thing.__name__)
 def test_a_public_name_is_documented(thing):
-    parts = {thing.__name__: thing} | (dict(members(thing)) if inspect.isclass(thing) else {})
+    parts = {thing.__name__: thing} | dict(members(thing))
     lacking = [f"{name} lacks {fault}" for name, part in parts.items() for fault in faults(part)]
+    if (inspect.isfunction(thing) or is_constructed(thing)) and ">>>" not in thing.__doc__:
+        lacking.append(f"{thing.__name__} lacks an example")
     assert not lacking, "; ".join(lacking)
-
-
-def test_the_main_names_have_an_example():
-    """Those are all but the abstract classes, the exceptions and the results."""
-    exported = [getattr(package, name) for package in PACKAGES for name in package.__all__]
-    lacking = [
-        thing.__name__
-        for thing in exported
-        if inspect.isfunction(thing) or (inspect.isclass(thing) and is_constructed(thing))
-        if ">>>" not in thing.__doc__
-    ]
-    assert not lacking, ", ".join(lacking)
-
-
-def is_constructed(kind):
-    is_result = "Attributes" in sections(kind) and "Parameters" not in sections(kind)
-    return not (inspect.isabstract(kind) or issubclass(kind, Exception) or is_result)

@@ -23,19 +23,73 @@ class Loss(ABC):
 
     @abstractmethod
     def value(self, y: ArrayLike, t: ArrayLike) -> Array:
-        """L(y, t)."""
+        """Evaluate the loss.
+
+        Parameters
+        ----------
+        y : array-like
+            The responses.
+        t : array-like
+            The predictions, which broadcast against y.
+
+        Returns
+        -------
+        ndarray
+            L(y, t).
+        """
 
     @abstractmethod
     def shifted(self, y: ArrayLike, t: ArrayLike) -> Array:
-        """L(y, t) − L(y, 0), computed so that a huge y does not swamp t."""
+        """Evaluate the shifted loss, so that a huge y does not swamp t.
+
+        Parameters
+        ----------
+        y : array-like
+            The responses.
+        t : array-like
+            The predictions, which broadcast against y.
+
+        Returns
+        -------
+        ndarray
+            L(y, t) − L(y, 0), computed without that subtraction.
+        """
 
     @abstractmethod
     def slopes(self, y: ArrayLike, t: ArrayLike) -> tuple[Array, Array]:
-        """The derivatives in t from the left and from the right. They differ at a kink."""
+        """Differentiate the loss in t.
+
+        Parameters
+        ----------
+        y : array-like
+            The responses.
+        t : array-like
+            The predictions, which broadcast against y.
+
+        Returns
+        -------
+        left, right : ndarray
+            The derivatives from the left and from the right. They differ at a kink.
+        """
 
     @abstractmethod
     def curvature(self, y: ArrayLike, t: ArrayLike, side: int = 1) -> Array:
-        """The second derivative in t, from the right (`side=1`) or the left (`side=-1`)."""
+        """Differentiate the loss twice in t, kinks aside.
+
+        Parameters
+        ----------
+        y : array-like
+            The responses.
+        t : array-like
+            The predictions, which broadcast against y.
+        side : 1 or -1, default=1
+            From the right, or from the left.
+
+        Returns
+        -------
+        ndarray
+            The second derivative.
+        """
 
     @property
     @abstractmethod

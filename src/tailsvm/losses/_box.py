@@ -18,7 +18,28 @@ from tailsvm.losses._base import Loss, positive
 
 
 class BoxLoss(Loss):
-    """A piecewise linear or quadratic loss. A subclass sets the four numbers, and nothing else."""
+    """A piecewise linear or quadratic loss. A subclass sets four numbers, and nothing else.
+
+    With r = y − t, the loss is the largest u·r − epsilon·|u| − delta·u² / 2 for u from `lower` to
+    `upper`.
+
+    Attributes
+    ----------
+    lower, upper : float
+        The least and the largest slope in r, with lower ≤ 0 < upper.
+    epsilon : float
+        The half-width of the tube in which the loss is 0.
+    delta : float
+        How much the kinks are rounded: one over the curvature there, or 0.
+
+    Examples
+    --------
+    >>> from tailsvm.losses import BoxLoss
+    >>> class RoundedPinball(BoxLoss):
+    ...     lower, upper, delta = -0.1, 0.9, 0.5
+    >>> RoundedPinball().value([-10.0, 0.1, 10.0], 0.0).round(2)
+    array([1.  , 0.01, 8.8 ])
+    """
 
     lower: float = -1.0
     upper: float = 1.0
@@ -26,7 +47,18 @@ class BoxLoss(Loss):
     delta: float = 0.0
 
     def limits(self, y: ArrayLike) -> tuple[Array, Array]:
-        """Each row's interval for its multiplier."""
+        """Give each row's interval for its multiplier.
+
+        Parameters
+        ----------
+        y : array-like
+            The responses.
+
+        Returns
+        -------
+        lower, upper : ndarray
+            The ends, which for a classifier's loss are mirrored where y = −1.
+        """
         mirrored = (np.asarray(y) < 0) & self.is_margin
         lower, upper = float(self.lower), float(self.upper)
         return np.where(mirrored, -upper, lower), np.where(mirrored, -lower, upper)
@@ -62,14 +94,14 @@ class BoxLoss(Loss):
     def _change(self, start: Array, most: Array, move: Array) -> Array:
         """The change in one side's rise from `start` to `start + move`, piece by piece."""
         with np.errstate(over="ignore", invalid="ignore"):
-            bend = self.delta * most if self.delta else 0.0  # Where the straight piece begins.
+            knot = self.delta * most if self.delta else 0.0  # Where the straight piece begins.
             straight = np.where(
-                start > bend, np.maximum(move, bend - start), np.maximum(start - bend + move, 0)
+                start > knot, np.maximum(move, knot - start), np.maximum(start - knot + move, 0)
             )
             change = np.where(straight == 0, 0.0, most * straight)
             if self.delta:
-                entry = np.clip(start, 0, bend)
-                curved = np.clip(move + (start - entry), -entry, bend - entry)
+                entry = np.clip(start, 0, knot)
+                curved = np.clip(move + (start - entry), -entry, knot - entry)
                 change = change + curved * (entry + curved / 2) / self.delta
         return change
 
@@ -98,18 +130,49 @@ class BoxLoss(Loss):
 
 
 class Absolute(BoxLoss):
-    """|r|."""
+    """The absolute error |r| of the residual r = y − t. Its fit is the median.
+
+    Examples
+    --------
+    >>> from tailsvm.losses import Absolute
+    >>> Absolute().value([-3.0, 0.5, 3.0], 0.0)
+    array([3. , 0.5, 3. ])
+    """
 
 
 class EpsilonInsensitive(BoxLoss):
-    """max(|r| − epsilon, 0)."""
+    """Vapnik's loss max(|r| − epsilon, 0) of the residual r = y − t.
+
+    Parameters
+    ----------
+    epsilon : float, default=0.1
+        The half-width of the tube in which errors cost nothing.
+
+    Examples
+    --------
+    >>> from tailsvm.losses import EpsilonInsensitive
+    >>> EpsilonInsensitive(1.0).value([-3.0, 0.5, 3.0], 0.0)
+    array([ 2., -0.,  2.])
+    """
 
     def __init__(self, epsilon: float = 0.1) -> None:
         self.epsilon = positive("epsilon", epsilon, allow_zero=True)
 
 
 class Pinball(BoxLoss):
-    """max(τ·r, (τ − 1)·r), where τ is `level`."""
+    """The loss max(τ·r, (τ − 1)·r) of the residual r = y − t. Its fit is the τ quantile.
+
+    Parameters
+    ----------
+    level : float, default=0.5
+        τ, strictly between 0 and 1.
+
+    Examples
+    --------
+    >>> from tailsvm.losses import Pinball
+    >>> Pinball(0.9).value([-3.0, 0.5, 3.0], 0.0).round(3)
+    array([0.3 , 0.45, 2.7 ])
+    """
 
     def __init__(self, level: float = 0.5) -> None:
         if not (isinstance(level, Real) and 0 < level < 1):
@@ -118,6 +181,7 @@ class Pinball(BoxLoss):
 
     @property
     def level(self) -> float:
+        """The quantile's level τ."""
         return self.upper
 
     def __repr__(self) -> str:
@@ -125,7 +189,19 @@ class Pinball(BoxLoss):
 
 
 class Huber(BoxLoss):
-    """r²/2 up to |r| = c, then c·|r| − c²/2."""
+    """Huber's loss of the residual r = y − t: r² / 2 up to |r| = c, then c·|r| − c² / 2.
+
+    Parameters
+    ----------
+    c : float, default=1.0
+        The largest slope. Larger is more efficient under Gaussian noise, and less robust.
+
+    Examples
+    --------
+    >>> from tailsvm.losses import Huber
+    >>> Huber(1.0).value([-3.0, 0.5, 3.0], 0.0)
+    array([2.5  , 0.125, 2.5  ])
+    """
 
     delta = 1.0
 
@@ -135,6 +211,7 @@ class Huber(BoxLoss):
 
     @property
     def c(self) -> float:
+        """The residual at which the loss turns from quadratic to linear."""
         return self.upper
 
     def __repr__(self) -> str:
@@ -142,27 +219,55 @@ class Huber(BoxLoss):
 
 
 class Squared(BoxLoss):
-    """r². Not robust: one outlier can move the fit without limit."""
+    """The squared error (y − t)². It is not robust: one outlier can move the fit without limit.
+
+    Examples
+    --------
+    >>> from tailsvm.losses import Squared
+    >>> Squared().value([-3.0, 0.5, 3.0], 0.0)
+    array([9.  , 0.25, 9.  ])
+    """
 
     lower, upper, delta = -math.inf, math.inf, 0.5
 
 
 class Hinge(BoxLoss):
-    """max(0, 1 − y·t)."""
+    """The classifier's loss max(0, 1 − y·t), for y = ±1.
+
+    Examples
+    --------
+    >>> from tailsvm.losses import Hinge
+    >>> Hinge().value(1.0, [-1.0, 0.5, 2.0])
+    array([ 2. ,  0.5, -0. ])
+    """
 
     is_margin = True
     lower = 0.0
 
 
 class SquaredHinge(BoxLoss):
-    """max(0, 1 − y·t)²."""
+    """The classifier's loss max(0, 1 − y·t)², for y = ±1. It is not Lipschitz.
+
+    Examples
+    --------
+    >>> from tailsvm.losses import SquaredHinge
+    >>> SquaredHinge().value(1.0, [-1.0, 0.5, 2.0])
+    array([ 4.  ,  0.25, -0.  ])
+    """
 
     is_margin = True
     lower, upper, delta = 0.0, math.inf, 0.5
 
 
 class HardMargin(BoxLoss):
-    """0 where y·t ≥ 1, and infinite elsewhere."""
+    """The constraint y·t ≥ 1, for y = ±1: the loss is 0 where that holds, and else infinite.
+
+    Examples
+    --------
+    >>> from tailsvm.losses import HardMargin
+    >>> HardMargin().value(1.0, [-1.0, 0.5, 2.0])
+    array([inf, inf, -0.])
+    """
 
     is_margin = True
     lower, upper = 0.0, math.inf

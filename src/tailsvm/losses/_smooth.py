@@ -19,14 +19,40 @@ class SmoothLoss(Loss):
 
     @abstractmethod
     def slope(self, y: ArrayLike, t: ArrayLike) -> Array:
-        """The derivative in t."""
+        """Differentiate the loss in t.
+
+        Parameters
+        ----------
+        y : array-like
+            The responses.
+        t : array-like
+            The predictions, which broadcast against y.
+
+        Returns
+        -------
+        ndarray
+            The derivative.
+        """
 
     def slopes(self, y: ArrayLike, t: ArrayLike) -> tuple[Array, Array]:
         slope = self.slope(y, t)
         return slope, slope
 
     def inverse_slope(self, y: ArrayLike, slope: ArrayLike) -> Array:
-        """The t at which the derivative is `slope`. A closed form makes large fits much faster."""
+        """Find where the loss has a given slope. A subclass's closed form makes large fits faster.
+
+        Parameters
+        ----------
+        y : array-like
+            The responses.
+        slope : array-like
+            Derivatives, strictly within the range that the loss has at y.
+
+        Returns
+        -------
+        ndarray
+            The t at which the derivative is `slope`.
+        """
         y = np.asarray(y, float)
         low = np.full(np.broadcast(y, slope).shape, -64.0)
         for width in 64 / 2.0 ** np.arange(58):  # Bisection on asinh(t − y).
@@ -42,7 +68,19 @@ def _bell(z: Array) -> Array:
 
 
 class Logistic(SmoothLoss):
-    """2s · ln cosh(r / 2s), where r = y − t and s is `scale`."""
+    """The smooth absolute error 2s · ln cosh(r / 2s) of the residual r = y − t.
+
+    Parameters
+    ----------
+    scale : float, default=1.0
+        s, about the size of residual below which the loss is quadratic.
+
+    Examples
+    --------
+    >>> from tailsvm.losses import Logistic
+    >>> Logistic(1.0).value([-3.0, 0.5, 3.0], 0.0).round(3)
+    array([1.711, 0.062, 1.711])
+    """
 
     lipschitz = 1.0
 
@@ -87,7 +125,14 @@ class Logistic(SmoothLoss):
 
 
 class LogisticMargin(SmoothLoss):
-    """ln(1 + exp(−y·t)), for y = ±1."""
+    """The loss ln(1 + exp(−y·t)) of logistic regression, for y = ±1. t is the log odds.
+
+    Examples
+    --------
+    >>> from tailsvm.losses import LogisticMargin
+    >>> LogisticMargin().value(1.0, [-1.0, 0.5, 2.0]).round(3)
+    array([1.313, 0.474, 0.127])
+    """
 
     is_margin = True
     lipschitz = 1.0

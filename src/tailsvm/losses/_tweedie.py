@@ -125,7 +125,14 @@ class Tweedie(SmoothLoss):
 
 
 class Poisson(Tweedie):
-    """Half the Poisson deviance, y·ln(y / μ) − y + μ, of a count y at the mean μ = exp(t)."""
+    """Half the Poisson deviance, y·ln(y / μ) − y + μ, of a count y at the mean μ = exp(t).
+
+    Examples
+    --------
+    >>> from tailsvm.losses import Poisson
+    >>> Poisson().value([0.0, 1.0, 4.0], 0.0).round(3)
+    array([1.   , 0.   , 2.545])
+    """
 
     power = 1.0
 
@@ -134,7 +141,14 @@ class Poisson(Tweedie):
 
 
 class Gamma(Tweedie):
-    """Half the gamma deviance, ln(μ / y) + y / μ − 1, of an amount y > 0 at the mean μ = exp(t)."""
+    """Half the gamma deviance, ln(μ / y) + y / μ − 1, of an amount y > 0 at the mean μ = exp(t).
+
+    Examples
+    --------
+    >>> from tailsvm.losses import Gamma
+    >>> Gamma().value([0.5, 1.0, 4.0], 0.0).round(3)
+    array([0.193, 0.   , 1.614])
+    """
 
     power = 2.0
 

@@ -26,10 +26,34 @@ def shifted_risk(
     quantile: float | Sequence[float] | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """The shifted risk under `loss`, or the pinball loss at `quantile`, or else absolute error.
+    """Compute the shifted risk, the mean of L(y, t) − L(y, 0). Lower is better.
 
-    With several levels, `y_pred` has a column for each and their risks are averaged.
-    For a classifier's loss, `y_true` is −1 or 1 and `y_pred` holds decision values.
+    It ranks predictions as the plain risk does, but has an expectation even under Cauchy noise,
+    and one huge response cannot swamp it.
+
+    Parameters
+    ----------
+    y_true : array of shape (n_rows,)
+        The responses; −1 or 1 for a classifier's loss.
+    y_pred : array of shape (n_rows,) or (n_rows, n_levels)
+        The predictions, or a classifier's decision values.
+    loss : Loss, optional
+        By default, the absolute error.
+    quantile : float or list of floats, optional
+        In place of `loss`, the levels of the pinball loss.
+    sample_weight : array of shape (n_rows,), optional
+        The rows' weights in the mean.
+
+    Returns
+    -------
+    float
+        The mean over the rows, and over any levels. It may be negative.
+
+    Examples
+    --------
+    >>> from tailsvm.metrics import shifted_risk
+    >>> shifted_risk([1.0, 1e300], [1.0, 3.0])
+    -2.0
     """
     refuse_distributed("shifted_risk", y_true, y_pred, sample_weight)
     losses = _losses(loss, quantile)
@@ -51,9 +75,29 @@ def shifted_risk(
 def shifted_risk_scorer(
     *, loss: Loss | None = None, quantile: float | Sequence[float] | None = None
 ) -> Any:
-    """Minus `shifted_risk`, as a scorer for scikit-learn's `scoring=`.
+    """Make a scorer of `shifted_risk`, for scikit-learn's `scoring=`.
 
-    A classifier's loss takes any labels, and several classes one against the rest.
+    A classifier's loss takes any labels here, and several classes one against the rest.
+
+    Parameters
+    ----------
+    loss : Loss, optional
+        By default, the absolute error.
+    quantile : float or list of floats, optional
+        In place of `loss`, the levels of the pinball loss.
+
+    Returns
+    -------
+    callable
+        A scorer that gives minus the shifted risk, so that higher is better.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyRegressor
+    >>> from tailsvm.metrics import shifted_risk_scorer
+    >>> X, y = [[0], [1], [2]], [1.0, 2.0, 1e300]
+    >>> shifted_risk_scorer()(DummyRegressor(strategy="median").fit(X, y), X, y)
+    1.3333333333333333
     """
     from sklearn.metrics import make_scorer
 

@@ -32,10 +32,38 @@ def plot_curves(
     ax: Axes | None = None,
     name: str = "y",
 ) -> Axes:
-    """Draw a regressor's or a search's curves along one column of X, over the points (X, y).
+    """Draw a regressor's curves along one column of X, over the points (X, y).
 
-    The other columns are held at `at`, a table of one row, or else at their medians and most
-    frequent categories in X. Responses far beyond the curves are counted, and not drawn.
+    Parameters
+    ----------
+    model : a fitted regressor or search
+        Its predictions are drawn, with a curve for each level.
+    X : array or frame
+        Rows like those of training, whose range the curves span.
+    y : array of shape (n_rows,), optional
+        Responses to draw as points. Those far beyond the curves are only counted.
+    column : int or str, optional
+        The column to draw along, if there are several.
+    at : a table of one row, optional
+        Where the other columns are held; by default, at their medians and most frequent
+        categories in X.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+    name : str
+        What y is, with its units, for the labels.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import KernelQuantileRegressor, plots
+    >>> X = np.linspace(0, 1, 40)[:, None]
+    >>> y = X[:, 0] + 0.1 * np.sin(50 * X[:, 0])
+    >>> ax = plots.plot_curves(KernelQuantileRegressor([0.1, 0.9]).fit(X, y), X, y)
     """
     check_is_fitted(model)
     if is_classifier(model):

@@ -44,7 +44,36 @@ def plot_confidence_band(
 ) -> Axes:
     """Draw the curve at the rows of X, with its pointwise band, against one of X's columns.
 
-    `name` says what y is, here and in the other plots of an `Influence`.
+    Parameters
+    ----------
+    influence : Influence
+        The fit and its training data.
+    X : array or frame
+        The rows along which to draw.
+    column : int or str, optional
+        The column to draw along; by default, the only one that varies.
+    confidence : float, default=0.95
+        That of the band.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+    name : str
+        What y is, with its units, for the labels.
+    label : str
+        The curve's entry in the legend.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import Influence, RobustSVR, plots
+    >>> X = np.linspace(0, 1, 40)[:, None]
+    >>> y = X[:, 0] + 0.1 * np.sin(50 * X[:, 0])
+    >>> influence = Influence(RobustSVR("huber").fit(X, y), X, y)
+    >>> ax = plots.plot_confidence_band(influence, X)
     """
     from matplotlib.colors import to_hex
 
@@ -71,8 +100,38 @@ def plot_influence_surface(
 ) -> Axes:
     """Colour each (x, y) by how a little weight there moves the curve at that x.
 
-    x runs along one column of the rows X, and y over the values given, or well past the curve on
-    either side. A classifier gets a line for each class.
+    A classifier gets a line for each class.
+
+    Parameters
+    ----------
+    influence : Influence
+        The fit and its training data.
+    X : array or frame
+        The rows along which to draw.
+    y : array, optional
+        The responses to try; by default, to well past the curve on either side.
+    column : int or str, optional
+        The column to draw along; by default, the only one that varies.
+    curvature : "exact", "smoothed" or "zero"
+        As for `Influence.function`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+    name : str
+        What y is, with its units, for the labels.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import Influence, RobustSVR, plots
+    >>> X = np.linspace(0, 1, 40)[:, None]
+    >>> y = X[:, 0] + 0.1 * np.sin(50 * X[:, 0])
+    >>> influence = Influence(RobustSVR("huber").fit(X, y), X, y)
+    >>> ax = plots.plot_influence_surface(influence, X)
     """
     X, x, x_name = _in_order(X, column)
     is_classifier, curve = influence.classes is not None, influence.curve(X)
@@ -110,7 +169,37 @@ def plot_influential_rows(
     ax: Axes | None = None,
     name: str = "y",
 ) -> Axes:
-    """Draw the rows that `Influence.rows(at)` ranks highest. `labels` has one for each row."""
+    """Draw the training rows that `Influence.rows` ranks highest.
+
+    Parameters
+    ----------
+    influence : Influence
+        The fit and its training data.
+    at : array or frame, optional
+        Where the change is averaged; by default, over the training inputs.
+    count : int, default=12
+        How many rows to show.
+    labels : sequence, optional
+        A name for each training row.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+    name : str
+        What y is, with its units, for the labels.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import Influence, RobustSVR, plots
+    >>> X = np.linspace(0, 1, 40)[:, None]
+    >>> y = X[:, 0] + 0.1 * np.sin(50 * X[:, 0])
+    >>> influence = Influence(RobustSVR("huber").fit(X, y), X, y)
+    >>> ax = plots.plot_influential_rows(influence, count=5)
+    """
     if not (isinstance(count, Integral) and count > 0):
         raise InputError(f"count must be a positive whole number; got {count!r}.")
     rows = influence.rows(at)
@@ -146,8 +235,33 @@ def plot_bias(
 ) -> Axes:
     """Draw the norm of the measured bias against the contamination, under its bounds.
 
-    The contamination is Q, or else the worst point that `Influence.largest_bias` finds. Where the
-    bounds apply, any intercept is held, as they require.
+    Where the bounds apply, any intercept is held, as they require.
+
+    Parameters
+    ----------
+    influence : Influence
+        The fit and its training data.
+    X_q, y_q, weights : optional
+        The rows of the contaminating distribution Q, and their weights. Without `y_q`, Q is the
+        worst point that `Influence.largest_bias` finds.
+    fractions : array
+        The shares of the data to replace by Q. Each costs a refit.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import Influence, RobustSVR, plots
+    >>> X = np.linspace(0, 1, 40)[:, None]
+    >>> y = X[:, 0] + 0.1 * np.sin(50 * X[:, 0])
+    >>> influence = Influence(RobustSVR("huber").fit(X, y), X, y)
+    >>> ax = plots.plot_bias(influence, [[0.5]], [1e6], fractions=[0.01, 0.1])
     """
     from matplotlib.ticker import FuncFormatter
 

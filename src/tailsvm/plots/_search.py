@@ -28,6 +28,27 @@ def plot_validation_surface(search: SVMSearchCV, *, ax: Axes | None = None) -> A
 
     One searched number gives a line, and two a surface. Otherwise each kernel or other group of
     settings gets a row, along λ or C. A number after a kernel's name is its least width.
+
+    Parameters
+    ----------
+    search : SVMSearchCV
+        A fitted search.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import RobustSVR, SVMSearchCV, plots
+    >>> X = np.linspace(0, 1, 40)[:, None]
+    >>> y = X[:, 0] + 0.1 * np.sin(50 * X[:, 0])
+    >>> search = SVMSearchCV(RobustSVR(), {"C": [0.1, 1, 10]}, cv=2).fit(X, y)
+    >>> ax = plots.plot_validation_surface(search)
     """
     if not isinstance(search, SVMSearchCV):
         raise InputError(f"search must be a fitted SVMSearchCV; got {search!r}.")

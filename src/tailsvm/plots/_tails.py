@@ -36,7 +36,26 @@ _CURVE_POINTS = 100
 def plot_excess_distribution(gpd: GPDFit, *, ax: Axes | None = None, name: str = "value") -> Axes:
     """Draw the distribution function of the exceedances, observed and fitted.
 
-    `name` says what the values are, with their units, here and in the other tail plots.
+    Parameters
+    ----------
+    gpd : GPDFit
+        The fitted tail, which holds its excesses.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+    name : str
+        What the values are, with their units, for the labels.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import plots, tails
+    >>> values = np.random.default_rng(0).pareto(2, 500)
+    >>> ax = plots.plot_excess_distribution(tails.fit_gpd(values, threshold=1))
     """
     ax = axes_or_new(ax)
     excesses, survival = _observed_survival(gpd)
@@ -53,7 +72,31 @@ def plot_excess_distribution(gpd: GPDFit, *, ax: Axes | None = None, name: str =
 def plot_tail(
     gpd: GPDFit, *, ax: Axes | None = None, name: str = "value", confidence: float | None = 0.95
 ) -> Axes:
-    """Draw the exceedance probability on log axes, with the quantiles' intervals as a band."""
+    """Draw the exceedance probability on log axes, with the quantiles' intervals as a band.
+
+    Parameters
+    ----------
+    gpd : GPDFit
+        The fitted tail, which holds its excesses.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+    name : str
+        What the values are, with their units, for the labels.
+    confidence : float or None, default=0.95
+        That of the band; None leaves it out.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import plots, tails
+    >>> values = np.random.default_rng(0).pareto(2, 500)
+    >>> ax = plots.plot_tail(tails.fit_gpd(values, threshold=1))
+    """
     excesses, survival = _observed_survival(gpd)
     observed = gpd.exceedance_rate * survival
     # Levels closer to 1 than this cannot be told apart in double precision.
@@ -89,6 +132,25 @@ def plot_tail_residuals(gpd: GPDFit, *, ax: Axes | None = None) -> Axes:
     """Draw the residuals ln(1 + ξx/β) / ξ in the order of the data, with their running mean.
 
     Under the model they are standard exponential: the mean stays near 1, without a trend.
+
+    Parameters
+    ----------
+    gpd : GPDFit
+        The fitted tail, which holds its excesses.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import plots, tails
+    >>> values = np.random.default_rng(0).pareto(2, 500)
+    >>> ax = plots.plot_tail_residuals(tails.fit_gpd(values, threshold=1))
     """
     ax = axes_or_new(ax)
     residuals = hazard(gpd.excesses, gpd.shape, gpd.scale)
@@ -119,6 +181,27 @@ def plot_tail_qq(gpd: GPDFit, *, ax: Axes | None = None, confidence: float | Non
     """Draw the ordered residuals against the standard exponential distribution's quantiles.
 
     The band holds each single point with the given probability, if the fitted tail is true.
+
+    Parameters
+    ----------
+    gpd : GPDFit
+        The fitted tail, which holds its excesses.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+    confidence : float or None, default=0.95
+        That of the band; None leaves it out.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import plots, tails
+    >>> values = np.random.default_rng(0).pareto(2, 500)
+    >>> ax = plots.plot_tail_qq(tails.fit_gpd(values, threshold=1))
     """
     if confidence is not None:
         check_confidence(confidence)
@@ -144,7 +227,27 @@ def plot_tail_qq(gpd: GPDFit, *, ax: Axes | None = None, confidence: float | Non
 
 
 def plot_gpd_diagnostics(gpd: GPDFit, *, name: str = "value") -> Figure:
-    """Draw the excess distribution, the tail, the residuals and their QQ plot in a new figure."""
+    """Draw the excess distribution, the tail, the residuals and their QQ plot in a new figure.
+
+    Parameters
+    ----------
+    gpd : GPDFit
+        The fitted tail, which holds its excesses.
+    name : str
+        What the values are, with their units, for the labels.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure of four panels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import plots, tails
+    >>> values = np.random.default_rng(0).pareto(2, 500)
+    >>> figure = plots.plot_gpd_diagnostics(tails.fit_gpd(values, threshold=1))
+    """
     figure = new_figure(2, 2)
     plot_excess_distribution(gpd, ax=figure.axes[0], name=name)
     plot_tail(gpd, ax=figure.axes[1], name=name)

@@ -53,6 +53,33 @@ def plot_mean_excess(
 
     Where a Pareto tail of shape ξ < 1 holds, it is a line of slope ξ / (1 − ξ). The band needs
     a finite variance, so it is too narrow for ξ ≥ 1/2.
+
+    Parameters
+    ----------
+    values : array of shape (n_rows,)
+        The sample, such as the sizes of claims.
+    thresholds : array, optional
+        Those to try; by default, a range of the values' upper quantiles.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+    name : str
+        What the values are, with their units, for the labels.
+    confidence : float or None, default=0.95
+        That of the band; None leaves it out.
+    sample_weight, weight_kind
+        As for `fit_gpd`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import plots
+    >>> values = np.random.default_rng(0).pareto(2, 500)
+    >>> ax = plots.plot_mean_excess(values, [0.5, 1, 1.5])
     """
     sample = read_sample(values, sample_weight, weight_kind)
     grid = _thresholds(sample, thresholds, count=200)
@@ -81,6 +108,33 @@ def plot_shape_by_threshold(
 
     Where a Pareto tail holds, the shape is constant. A fit that `fit_gpd` would warn of is
     drawn as a cross, without a band.
+
+    Parameters
+    ----------
+    values : array of shape (n_rows,)
+        The sample, such as the sizes of claims.
+    thresholds : array, optional
+        Those to try; by default, a range of the values' upper quantiles.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+    name : str
+        What the values are, with their units, for the labels.
+    confidence : float or None, default=0.95
+        That of the band; None leaves it out.
+    sample_weight, weight_kind
+        As for `fit_gpd`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import plots
+    >>> values = np.random.default_rng(0).pareto(2, 500)
+    >>> ax = plots.plot_shape_by_threshold(values, [0.5, 1, 1.5])
     """
     sample = read_sample(values, sample_weight, weight_kind)
     grid = _thresholds(sample, thresholds, count=30)

@@ -55,8 +55,17 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : any fitted estimator or search of tailsvm's, or a `GPDFit`
+    model : a fitted estimator or search of tailsvm's, or a GPDFit
+        What to save.
     path : str or path
+        Where to save it, by custom with the ending .tsvm.
+
+    Examples
+    --------
+    >>> import tempfile, tailsvm
+    >>> model = tailsvm.RobustSVR().fit([[0], [1], [2]], [1.0, 3.0, 2.0])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     tailsvm.save(model, f"{folder}/model.tsvm")
     """
     write_model(ModelFile(model), path)
 
@@ -69,11 +78,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     Parameters
     ----------
     path : str or path
+        The model file.
 
     Returns
     -------
-    The fitted model. One from the command line reads a frame as that reads its tables: columns are
-    found by name, and text such as "Yes" or a date is converted.
+    estimator or GPDFit
+        The fitted model. One from the command line reads a frame as that reads its tables: columns
+        are found by name, and text such as "Yes" or a date is converted.
 
     Examples
     --------

@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from tailsvm._estimators.protocol import describe
 from tailsvm._io.models.estimators import is_fitted_machine, with_attributes
 from tailsvm._io.models.values import (
     Record,
@@ -18,6 +19,11 @@ from tailsvm._io.models.values import (
 from tailsvm.tails import GPDFit
 from tailsvm.tails._regressor import ParetoTailRegressor
 from tailsvm.tails._result import METHODS
+
+
+def _is_curves(model: object) -> bool:
+    return is_fitted_machine(model) and describe(model).kind == "quantiles"
+
 
 RECORDS = (
     Record(
@@ -52,7 +58,7 @@ RECORDS = (
         ParetoTailRegressor,
         optional(is_a(BaseEstimator)),
         {
-            "estimator": lambda curves: is_fitted_machine(curves) and hasattr(curves, "quantile_"),
+            "estimator": _is_curves,
             "scale_floor": is_positive,
             "gpd": is_a(GPDFit),
         },
