@@ -52,6 +52,15 @@ def pit(
     Returns
     -------
     ndarray of shape (n_rows,)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import DistributionRegressor, metrics
+    >>> past, new = np.random.default_rng(0).pareto(3, (2, 500))
+    >>> distribution = DistributionRegressor().fit(None, past).predict_distribution(None)
+    >>> print(metrics.pit(new, distribution).mean().round(1))
+    0.5
     """
     rows = _read(y_true, distribution, censored=censored, truncated_at=truncated_at)
 
@@ -88,6 +97,15 @@ def crps(
     -------
     float
         The mean over the rows. It may be negative.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import DistributionRegressor, metrics
+    >>> past, new = np.random.default_rng(0).pareto(3, (2, 500))
+    >>> distribution = DistributionRegressor().fit(None, past).predict_distribution(None)
+    >>> metrics.crps(new, distribution) < 0  # Better than predicting 0.
+    True
     """
     rows = _read(y_true, distribution, sample_weight=sample_weight)
     levels = expit(_ODDS)

@@ -62,6 +62,15 @@ def plot_quantile_fan(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import DistributionRegressor, KernelQuantileRegressor, plots
+    >>> X = np.linspace(1, 2, 300)[:, None]
+    >>> y = X[:, 0] * np.random.default_rng(0).lognormal(size=300)
+    >>> model = DistributionRegressor(KernelQuantileRegressor()).fit(X, y)
+    >>> ax = plots.plot_quantile_fan(model.predict_distribution(X[::30]), X[::30, 0])
     """
     ordered = np.unique(checked_levels(levels))
     quantiles = distribution.quantile(ordered)
@@ -112,6 +121,14 @@ def plot_pit(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import DistributionRegressor, plots
+    >>> past, new = np.random.default_rng(0).pareto(3, (2, 500))
+    >>> distribution = DistributionRegressor().fit(None, past).predict_distribution(None)
+    >>> ax = plots.plot_pit(new, distribution)
     """
     if confidence is not None:
         check_confidence(confidence)
@@ -169,6 +186,14 @@ def plot_layer_prices(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import DistributionRegressor, plots
+    >>> past, new = np.random.default_rng(0).pareto(3, (2, 500))
+    >>> distribution = DistributionRegressor().fit(None, past).predict_distribution(None)
+    >>> ax = plots.plot_layer_prices(distribution, limit=1.0, attachments=[1, 2, 4])
     """
     if np.ndim(limit):
         raise InputError("limit must be one number; call again with the same ax for another.")

@@ -90,6 +90,15 @@ def plot_relativities(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import KernelTweedieRegressor, plots
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(300, 2))
+    >>> model = KernelTweedieRegressor().fit(X, rng.poisson(np.exp(4 * X[:, 0] * X[:, 1])))
+    >>> ax = plots.plot_relativities(model, 0)
     """
     fitted = tariff_of(model)
     table = tables.relativities(fitted, column, None, confidence)

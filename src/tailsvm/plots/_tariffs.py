@@ -47,6 +47,13 @@ def plot_lift(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import plots
+    >>> expected = np.linspace(0.1, 1, 500)
+    >>> ax = plots.plot_lift(np.random.default_rng(0).poisson(expected), expected)
     """
     given: dict[str, Any] = {"exposure": exposure, "sample_weight": sample_weight}
     table, ax = lift(y_true, y_pred, n_groups=n_groups, **given), axes_or_new(ax)
@@ -84,6 +91,15 @@ def plot_interaction(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tailsvm import KernelTweedieRegressor, plots
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(size=(300, 2))
+    >>> model = KernelTweedieRegressor().fit(X, rng.poisson(np.exp(4 * X[:, 0] * X[:, 1])))
+    >>> ax = plots.plot_interaction(model, [0, 1])
     """
     from matplotlib.colors import LogNorm
 
