@@ -13,7 +13,7 @@ from tailsvm._estimators.problem import prepare, read
 from tailsvm._estimators.protocol import spec_of
 from tailsvm._runtime.threads import Resources
 from tailsvm._selection.axes import Axes
-from tailsvm._selection.evidence import Design, Likelihood
+from tailsvm._selection.evidence import BlockedRows, MarginalLikelihood
 from tailsvm._selection.sketch import sketch
 from tailsvm.kernels._standard import BY_NAME
 
@@ -66,7 +66,9 @@ def test_the_likelihood_and_its_gradient_match_scipy(names, log_noise):
     rng = np.random.default_rng(0)
     X, z, weights = rng.normal(size=(40, 3)), rng.normal(size=(40, 2)), rng.uniform(0.5, 2, 40)
     owners, blocks = np.array([0, 1, 1]), (slice(0, None, 2), slice(1, None, 2))
-    likelihood = Likelihood(Design(X, z, weights, blocks, owners, 0.5), names, Resources())
+    likelihood = MarginalLikelihood(
+        BlockedRows(X, z, weights, blocks, owners, 0.5), names, Resources()
+    )
     point = np.append(log_noise, 0.5 * rng.normal(size=3 * len(names)))
 
     def by_scipy(point):

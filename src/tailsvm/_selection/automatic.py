@@ -1,5 +1,6 @@
 """The default search: which proposals meet, in what order, and what a rival must win by."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -9,11 +10,11 @@ from tailsvm._estimators.spec import Spec
 from tailsvm._preparation import statistics
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection import space
-from tailsvm._selection.contest import Contest, Contestant, Proposer
 from tailsvm._selection.evidence import RADIAL
 from tailsvm._selection.paths import Params, rounded
 from tailsvm._selection.proposals import Radial, additive, as_given
-from tailsvm._selection.validation import Table
+from tailsvm._selection.race import Proposer, Race, Screened
+from tailsvm._selection.validation import SearchSample
 from tailsvm._selection.validator import Entry, Validator
 from tailsvm.kernels._additive import Additive
 from tailsvm.losses import LogisticMargin
@@ -24,7 +25,7 @@ _MARGIN, _MARGIN_OF_UNBOUNDED = 0.5, 1.5
 # Rival radial kernels gain a few percent at most, and only where there is a signal to refine.
 _OUT_OF_REACH, _WEAK_SIGNAL = 0.05, 0.05
 # On a sampled table, the additive kernel goes on to learn from all rows, and fits them far faster.
-_LEAD_ON_A_SAMPLE = 0.02
+_LEAD_PER_DOUBLING = 0.015
 _SKEWED = 1.5  # The upper side of y is this much longer than the lower.
 _MOST_CLASS_PARTS = 200  # Classes times columns: the additive kernel learns each pair's part.
 _LAM_POWER = 0.75  # The best λ, and the shift, fall about like this power of the number of rows.
@@ -32,14 +33,14 @@ _LAM_POWER = 0.75  # The best λ, and the shift, fall about like this power of t
 
 def search(validator: Validator) -> tuple[Entry, Array]:
     """The chosen candidate, and its out-of-fold predictions by the caller's row and function."""
-    table = Table.of(validator.job, validator.folds)
-    contest = Contest(validator, table)
-    spec, validator.expected = contest.spec, 10 + 5 * table.growth
+    table = SearchSample.of(validator.job, validator.folds)
+    race = Race(validator, table)
+    spec, validator.expected = race.spec, 10 + 5 * table.growth
     if not (space.has_open_width(spec) and spec.kernel in RADIAL):
-        winner = _with_given_kernel(contest)
+        winner = _with_given_kernel(race)
     else:
-        winner = (_for_classes if spec.kind == "classification" else _for_numbers)(contest)
-    choice = contest.finish(winner)
+        winner = (_for_classes if spec.kind == "classification" else _for_numbers)(race)
+    choice = race.finish(winner)
     entry = choice.entry
     if table.growth > 1:
         are_repeats = table.rows.total < 2 * table.n_rows < 4 * table.rows.total
@@ -62,38 +63,42 @@ def grown(params: Params, growth: float, relearns: bool = True) -> Params:
     return params | scaled
 
 
-def _with_given_kernel(contest: Contest) -> Contestant:
-    table, spec = contest.table, contest.spec
+def _with_given_kernel(race: Race) -> Screened:
+    table, spec = race.table, race.spec
     if is_word(spec.kernel, "additive") and space.has_open_lam(spec):
         proposers = [partial(additive, table, each) for each in _targets(table)]
     else:
         stretches = (2.0, 1.0, 4.0) if space.has_open_width(spec) else (1.0,)
         proposers = [partial(as_given, table, t, s) for t in _targets(table) for s in stretches]
-    return contest.best(contest.screen(proposers), [0.0] * len(proposers))
+    return race.best(race.screen(proposers), [0.0] * len(proposers))
 
 
-def _for_numbers(contest: Contest) -> Contestant:
-    """One radial kernel settles y's transform; the additive kernel and finer rivals follow."""
-    table, spec, targets = contest.table, contest.spec, _targets(contest.table)
-    name, features = "matern52" if spec.kernel == "rbf" else spec.kernel, _features(spec)
-    firsts: list[Proposer] = [partial(additive, table, targets[0])] * _allows_additive(contest)
-    radial = partial(Radial.of, table, name=name, is_tied=False, resources=contest.resources)
-    firsts += [partial(radial, features | each) for each in targets]
-    field = contest.screen(firsts)
-    leader = contest.best(field[-len(targets) :], [0.0] * len(targets))
-    parts = field[0] if _allows_additive(contest) else None
-    if parts and leader is not field[1]:
-        (other,) = contest.screen([partial(additive, table, targets[1])])
-        parts = contest.best([parts, other], [0.0, 0.0])
-    is_beaten = parts is not None and _lead(contest, parts, leader) > _OUT_OF_REACH
-    if not is_beaten and contest.gain(leader) > _WEAK_SIGNAL:
-        leader = _refined(contest, leader)
-    return parts if parts and _lead(contest, parts, leader) > 0 else leader
+def _for_numbers(race: Race) -> Screened:
+    """A radial kernel meets the additive one. Where there is a signal, the radial one settles y's
+    transform, and finer rivals follow."""
+    table, spec, (likelier, *others) = race.table, race.spec, _targets(race.table)
+    name, transforms = "matern52" if spec.kernel == "rbf" else spec.kernel, _features(spec)
+    firsts: list[Proposer] = [
+        partial(additive, table, likelier) if _allows_additive(race) else lambda: None
+    ]
+    firsts += [partial(Radial.of, table, transforms | likelier, name, False, race.resources)]
+    parts, first = race.screen(firsts)
+    assert first is not None
+    assert first.radial is not None
+    leader = first
+    if max(race.gain(each) for each in (parts, first) if each) > _WEAK_SIGNAL:
+        rivals = race.screen([partial(first.radial.retargeted, each) for each in others])
+        leader = race.best([first, *rivals], [0.0] * (1 + len(rivals)))
+        if parts and leader is not first:
+            parts = race.best([parts, *race.screen([partial(additive, table, *others)])], [0.0] * 2)
+        if not (parts and _lead(race, parts, leader) > _OUT_OF_REACH):
+            leader = _refined(race, leader)
+    return parts if parts and _lead(race, parts, leader) > 0 else leader
 
 
-def _refined(contest: Contest, leader: Contestant) -> Contestant:
+def _refined(race: Race, leader: Screened) -> Screened:
     """The leader, or a rival that starts from its widths and beats it."""
-    radial, spec = leader.radial, contest.spec
+    radial, spec = leader.radial, race.spec
     assert radial is not None
     rivals: list[tuple[Proposer, float]] = []
     if spec.kernel == "rbf":
@@ -104,43 +109,43 @@ def _refined(contest: Contest, leader: Contestant) -> Contestant:
     factors = (2.0, 0.5) if len(radial.design.blocks) > 1 else (2.0,)
     rivals += [(partial(radial.stretched, factor), _MARGIN) for factor in factors]
     proposers, margins = zip(*rivals, strict=True)
-    return contest.best([leader, *contest.screen(proposers)], [0.0, *margins])
+    return race.best([leader, *race.screen(proposers)], [0.0, *margins])
 
 
-def _for_classes(contest: Contest) -> Contestant:
+def _for_classes(race: Race) -> Screened:
     """A label tells less than a number, so one width for all columns leads until clearly beaten.
 
     Columns in one unit, such as pixels, may do better unscaled. The hinge loss rewards wide margins
     that change no label, so rival kernels are judged by their errors.
     """
-    table, spec, features = contest.table, contest.spec, _features(contest.spec)
-    radial = partial(Radial.of, table, resources=contest.resources)
+    table, spec, features = race.table, race.spec, _features(race.spec)
+    radial = partial(Radial.of, table, resources=race.resources)
     scalings = [features]
     if features and len(table.job.data.dataset.encoder.columns) > 1:
         scalings.append({"standardize": False})
-    field = contest.screen([partial(radial, each, spec.kernel, True) for each in scalings])
-    leader = contest.best(field, [0.0, _MARGIN][: len(field)])
+    field = race.screen([partial(radial, each, spec.kernel, True) for each in scalings])
+    leader = race.best(field, [0.0, _MARGIN][: len(field)])
     has_chances = is_word(spec.loss, "logistic") or isinstance(spec.loss, LogisticMargin)
-    contest.counts_errors = not (contest.job.scoring.scorer or has_chances)
+    race.counts_errors = not (race.job.scoring.scorer or has_chances)
     name = "matern52" if spec.kernel == "rbf" else spec.kernel
     rivals: list[Proposer] = [partial(radial, features, name, False)]
-    rivals += [partial(additive, table, {})] * _allows_additive(contest)
+    rivals += [partial(additive, table, {})] * _allows_additive(race)
     assert leader.radial is not None
     rivals += [partial(leader.radial.stretched, factor) for factor in (0.5, 2.0)]
-    return contest.best([leader, *contest.screen(rivals)], [0.0] + [2 * _MARGIN] * len(rivals))
+    return race.best([leader, *race.screen(rivals)], [0.0] + [2 * _MARGIN] * len(rivals))
 
 
-def _lead(contest: Contest, parts: Contestant, radial: Contestant) -> float:
+def _lead(race: Race, parts: Screened, radial: Screened) -> float:
     """The share of the risk by which the additive kernel leads."""
-    ours, theirs = contest.risks([parts, radial]).mean(axis=1)
-    return float(theirs - ours) + _LEAD_ON_A_SAMPLE * (contest.table.growth > 1)
+    ours, theirs = race.risks([parts, radial]).mean(axis=1)
+    return float(theirs - ours) + _LEAD_PER_DOUBLING * math.log2(race.table.growth)
 
 
-def _allows_additive(contest: Contest) -> bool:
+def _allows_additive(race: Race) -> bool:
     """Whether the kernel is open, and no setting is fixed that only a radial one takes."""
-    spec, dataset = contest.spec, contest.job.data.dataset
+    spec, dataset = race.spec, race.job.data.dataset
     is_open = spec.kernel == "rbf" and space.has_open_lam(spec) and spec.n_centers is None
-    n_parts = len(contest.job.scoring.positives) * len(dataset.encoder.columns)
+    n_parts = len(race.job.scoring.positives) * len(dataset.encoder.columns)
     return is_open and bool(_features(spec)) and n_parts <= _MOST_CLASS_PARTS
 
 
@@ -149,7 +154,7 @@ def _features(spec: Spec) -> Params:
     return {"feature_transform": "asinh"} if is_open else {}
 
 
-def _targets(table: Table) -> list[Params]:
+def _targets(table: SearchSample) -> list[Params]:
     """The transforms of y, the likelier first, unless another setting rests on y's scale."""
     spec, rows = table.job.spec({}), table.rows
     has_transform = "target_transform" in table.job.model.get_params(deep=False)

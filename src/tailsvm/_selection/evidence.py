@@ -47,7 +47,7 @@ _MOST_OUTPUTS = 3  # Of many classes, so many give the Hessian its shape.
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class BlockedRows:
     """Rows in blocks. X's columns have spreads near 1, y has a column for each function, and the
     weights average 1. `owners` numbers each column's width, and `diameter` is a typical one."""
 
@@ -65,7 +65,7 @@ class Design:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Component:
     """A kernel's name, its variance in the units of y, and its widths by owner."""
 
     name: str
@@ -81,7 +81,7 @@ class Process:
     the minimised objective. Costs compare between processes that were fitted to the same z.
     """
 
-    parts: tuple[Part, ...]
+    parts: tuple[Component, ...]
     noise: float
     z: Array
     residuals: Array
@@ -92,11 +92,16 @@ class Process:
         return sum(part.amplitude for part in self.parts)
 
 
-def first_process(design: Design, name: str, is_robust: bool) -> Process:
+def clipped(y: Array) -> Array:
+    """A first winsorizing: no further beyond the outer deciles than they lie apart."""
+    low, high = np.quantile(y, [0.1, 0.9])
+    reach = max(high - low, 1.0)
+    return np.clip(y, low - reach, high + reach)
+
+
+def first_process(design: BlockedRows, name: str, is_robust: bool) -> Process:
     """A start for one kernel. Begun too wide, a descent would take a fine pattern for noise."""
-    low, high = np.quantile(design.y, [0.1, 0.9])
-    reach = max(high - low, 1.0) if is_robust else math.inf
-    z = np.clip(design.y, low - reach, high + reach)
+    z = clipped(design.y) if is_robust else design.y
     block, tried = design.blocks[0], []
     centred = (z - z.mean(axis=0))[block]
     K = np.empty((len(centred),) * 2, np.float32)
@@ -110,11 +115,11 @@ def first_process(design: Design, name: str, is_robust: bool) -> Process:
         tried.append((len(K) * math.log(size) + log_det + prior, factor, noise, size))
     _, factor, noise, size = min(tried)
     widths = np.full(design.owners.max() + 1, factor * design.diameter)
-    return Process((Part(name, size, widths),), noise * size, z, centred)
+    return Process((Component(name, size, widths),), noise * size, z, centred)
 
 
 def fit_process(
-    design: Design,
+    design: BlockedRows,
     start: Process,
     is_robust: bool,
     most_steps: int,
@@ -124,7 +129,7 @@ def fit_process(
     """Descend from `start`. Its z stays as it is, unless `is_robust`."""
     centre, scale = start.z.mean(axis=0), math.sqrt(start.z.var(axis=0).mean()) or 1.0
     standard = replace(design, y=(design.y - centre) / scale)
-    likelihood = Likelihood(standard, tuple(part.name for part in start.parts), resources)
+    likelihood = MarginalLikelihood(standard, tuple(part.name for part in start.parts), resources)
     values = [[start.noise / scale**2]]
     values += [[part.amplitude / scale**2, *part.widths] for part in start.parts]
     point = np.clip(np.log(np.concatenate(values)), *likelihood.bounds)
@@ -140,7 +145,9 @@ def fit_process(
         else:
             reach = np.abs(step).max() / 3
     rows = np.exp(point[1:]).reshape(len(start.parts), -1)
-    parts = (Part(p.name, v[0] * scale**2, v[1:]) for p, v in zip(start.parts, rows, strict=True))
+    parts = (
+        Component(p.name, v[0] * scale**2, v[1:]) for p, v in zip(start.parts, rows, strict=True)
+    )
     noise, z = math.exp(point[0]) * scale**2, centre + scale * here.z
     cost = here.cost + n_rows * math.log(scale)
     return Process(tuple(parts), noise, z, scale * here.residuals, cost)
@@ -173,10 +180,10 @@ def _newton_step(
         damping *= 2
 
 
-class Likelihood:
+class MarginalLikelihood:
     """A point holds the logarithms of the noise, and then of each part's amplitude and widths."""
 
-    def __init__(self, design: Design, names: tuple[str, ...], resources: Resources) -> None:
+    def __init__(self, design: BlockedRows, names: tuple[str, ...], resources: Resources) -> None:
         self.design, self.names, self.resources = design, names, resources
         count, usual = design.membership.shape[1], math.log(_USUAL_WIDTH * design.diameter)
         limits = [_NOISE, *[_AMPLITUDE, *[np.add(usual, _WIDTH)] * count] * len(names)]

@@ -19,9 +19,9 @@ from tailsvm._preparation.binding import bind
 from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm._runtime.threads import Resources
 from tailsvm._selection import evidence, space
-from tailsvm._selection.evidence import Design, Part, Process
+from tailsvm._selection.evidence import BlockedRows, Component, Process
 from tailsvm._selection.paths import Params, rounded, typical_slope
-from tailsvm._selection.validation import Table
+from tailsvm._selection.validation import SearchSample
 from tailsvm.kernels._additive import Additive
 from tailsvm.kernels._codes import expand
 from tailsvm.kernels._standard import BY_NAME
@@ -41,7 +41,7 @@ _LEAST_GAIN = 1.0  # In log likelihood: with less, a rival is not worth validati
 
 
 @dataclass(frozen=True, eq=False)
-class Proposal:
+class ProposedModel:
     """`params` and their `problem`, with a λ for each function. `n_learnt` of them came from y."""
 
     params: Params
@@ -57,7 +57,7 @@ def information(problem: Problem) -> Array:
     return np.broadcast_to(worth, len(problem.objectives))
 
 
-def as_given(table: Table, transforms: Params, stretch: float = 1.0) -> Proposal:
+def as_given(table: SearchSample, transforms: Params, stretch: float = 1.0) -> ProposedModel:
     """The estimator's own kernel. If its width is open, it is so many times the automatic one."""
     problem, params = table.prepare(table.job.spec(transforms)), transforms
     if space.has_open_width(problem.spec):
@@ -65,17 +65,17 @@ def as_given(table: Table, transforms: Params, stretch: float = 1.0) -> Proposal
         problem = table.prepare(table.job.spec(params))
     first = problem.objectives[0]
     lam = defaults.automatic_lam(first.loss, first.spread, table.n_rows) / 4
-    return Proposal(params, problem, _cautious(problem, lam))
+    return ProposedModel(params, problem, _cautious(problem, lam))
 
 
-def additive(table: Table, transforms: Params) -> Proposal:
+def additive(table: SearchSample, transforms: Params) -> ProposedModel:
     """The additive kernel with its parts learnt, and the λ that it suggests."""
     problem = table.prepare(table.job.spec(transforms | {"kernel": "additive"}), table.n_rows)
     assert isinstance(problem.kernel, Additive)
     terms, lams = problem.kernel.terms, np.array([each.lam for each in problem.objectives])
     params = transforms | {"kernel": Additive(terms, tuple(rounded(problem.kernel.weights)))}
     # A part of several columns was picked from many, and so has seen more of y than its weight.
-    return Proposal(params, problem, lams, sum(len(term) for term in terms))
+    return ProposedModel(params, problem, lams, sum(len(term) for term in terms))
 
 
 def _cautious(problem: Problem, lam: float) -> Array:
@@ -89,10 +89,10 @@ class Radial:
     `scales` has the unit of each width.
     """
 
-    table: Table
+    table: SearchSample
     transforms: Params
     problem: Problem
-    design: Design
+    design: BlockedRows
     scales: Array
     process: Process
     resources: Resources
@@ -100,7 +100,7 @@ class Radial:
 
     @classmethod
     def of(
-        cls, table: Table, transforms: Params, name: str, is_tied: bool, resources: Resources
+        cls, table: SearchSample, transforms: Params, name: str, is_tied: bool, resources: Resources
     ) -> "Radial":
         """One kernel, with one width for all columns if `is_tied`."""
         problem = table.prepare(table.job.spec(transforms))
@@ -111,7 +111,7 @@ class Radial:
         return cls(table, transforms, problem, design, scales, process, resources)
 
     @property
-    def proposal(self) -> Proposal:
+    def proposal(self) -> ProposedModel:
         """One part is a kernel's name and its widths; several are a kernel object."""
         process, problem = self.process, self.problem
         parts, first = process.parts, problem.objectives[0]
@@ -126,7 +126,7 @@ class Radial:
         # leaves the outer levels room to follow what the centre does not.
         amplitude = max(process.amplitude, process.noise / 20)
         lam = typical_slope(first) / first.spread * math.sqrt(process.noise) / (2.5 * amplitude)
-        return Proposal(
+        return ProposedModel(
             self.transforms | own,
             replace(problem, kernel=bind(kernel, problem.units.encoder.columns)),
             _cautious(problem, self.lam_factor * lam / self.table.n_rows),
@@ -139,15 +139,32 @@ class Radial:
         "smooth" is the Gaussian kernel, "detail" adds a rough one, and "trend" has a linear part.
         """
         (part,), variance = self.process.parts, float(self.process.z.var())
-        linear = Part("linear", variance, np.full_like(part.widths, 2 * self.design.diameter))
+        linear = Component("linear", variance, np.full_like(part.widths, 2 * self.design.diameter))
         parts = {
-            "smooth": (Part("rbf", min(part.amplitude, 3 * variance), part.widths),),
-            "detail": (part, Part("matern12", self.process.noise / 2, part.widths)),
-            "trend": (linear, Part("matern32", min(part.amplitude, variance) / 3, part.widths)),
+            "smooth": (Component("rbf", min(part.amplitude, 3 * variance), part.widths),),
+            "detail": (part, Component("matern12", self.process.noise / 2, part.widths)),
+            "trend": (
+                linear,
+                Component("matern32", min(part.amplitude, variance) / 3, part.widths),
+            ),
         }[kind]
         found = self._fitted(self.design, replace(self.process, parts=parts))
         is_better = found.cost < self.process.cost - _LEAST_GAIN
         return replace(self, process=found) if is_better else None
+
+    def retargeted(self, transform: Params) -> "Radial":
+        """The same kernel for y under another transform, begun from these widths."""
+        transforms = self.transforms | transform
+        problem = self.table.prepare(self.table.job.spec(transforms))
+        design, _ = _design(problem, False)
+        z = evidence.clipped(design.y)
+        ratio = float(z.var() / self.process.z.var()) if self.process.z.var() else 1.0
+        parts = tuple(
+            replace(each, amplitude=ratio * each.amplitude) for each in self.process.parts
+        )
+        start = Process(parts, ratio * self.process.noise, z, z)
+        found = self._fitted(design, start, is_robust=True)
+        return replace(self, transforms=transforms, problem=problem, design=design, process=found)
 
     def stretched(self, factor: float) -> "Radial":
         """Wider kernels need a smaller λ to follow the same curve."""
@@ -169,12 +186,12 @@ class Radial:
         part = replace(found.parts[0], amplitude=_SPREAD_GAIN * found.amplitude)
         return replace(self, process=replace(self.process, parts=(*self.process.parts, part)))
 
-    def _fitted(self, design: Design, start: Process) -> Process:
+    def _fitted(self, design: BlockedRows, start: Process, is_robust: bool = False) -> Process:
         deadline = self.table.job.deadline
-        return evidence.fit_process(design, start, False, _WARM_STEPS, self.resources, deadline)
+        return evidence.fit_process(design, start, is_robust, _WARM_STEPS, self.resources, deadline)
 
 
-def _design(problem: Problem, is_tied: bool) -> tuple[Design, Array]:
+def _design(problem: Problem, is_tied: bool) -> tuple[BlockedRows, Array]:
     """Evenly spread rows in interleaved blocks, and the unit of each width."""
     rows, units = problem.rows, problem.units
     size = min(_BLOCK_ROWS, math.sqrt(problem.spec.resources.memory / 200))  # Five blocks at once.
@@ -196,7 +213,7 @@ def _design(problem: Problem, is_tied: bool) -> tuple[Design, Array]:
         X = (X - centres) / scales[owners]
     X = np.clip(X, -_FAR, _FAR)
     y = np.column_stack([problem.responses(k)[some] for k in range(len(problem.positives) or 1)])
-    design = Design(
+    design = BlockedRows(
         X,
         y / problem.objectives[0].spread,
         np.maximum(weights / weights.mean(), 1e-6),

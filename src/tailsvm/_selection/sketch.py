@@ -26,8 +26,11 @@ from tailsvm.losses import BoxLoss, Pinball
 _ROUNDS = (0.5, 1.0, 1.5, 2.0, 3.0, 4.0)
 _RELAXATION = 1.7
 _FAR = 1e6  # In spreads: any response further out acts the same, and fits single precision.
-_NEGLIGIBLE = 3e-3  # An axis whose variance is this share of λ takes no part in a fit.
-_BATCH = 64  # Fits in one product: enough for its full speed.
+# The smallest axes take no part while together they have fewer degrees of freedom than this share
+# of the rows, which moves the risk by about as much.
+_NEGLIGIBLE = 5e-4
+_BATCH = 40  # Fits in one product: enough for nearly its full speed, and of about one λ.
+_SPREAD_ROWS = 500  # Enough to measure the residuals' size within a tenth.
 
 
 def sketch(
@@ -123,14 +126,16 @@ class _SmoothTerms(_Terms):
 
 def _iterate(axes: Axes, terms: _Terms, p: Array, lam: Array, steps: int) -> Array:
     """Each fit's coefficients of the scores that matter. The constant has no penalty."""
-    variances = np.append(np.inf, axes.variances[axes.variances > _NEGLIGIBLE * lam.min()])
-    scores, p = axes.scores[: len(variances)], p.astype(np.float32)
+    tails, p = np.cumsum(axes.variances[::-1]), p.astype(np.float32)
     s, t, move, spare = np.zeros((4, *terms.y.shape), np.float32)
     step: Array = np.ones((len(s), 1), np.float32)
     u = terms.multipliers(spare, step)
     for factor in _ROUNDS:
         last, step = step, factor * _balanced_step(terms, t, u)
         s = t + (s - t) * (last / step)
+        freedom = tails * np.max(step / factor / (2 * lam))  # The balanced ρ is about a curvature.
+        variances = np.append(np.inf, axes.variances[: np.sum(freedom > _NEGLIGIBLE * len(p))])
+        scores = axes.scores[: len(variances)]
         shrinkage = (1 / (1 + 2 * lam / (step * variances))).astype(np.float32)
         for _ in range(steps // len(_ROUNDS)):
             coef = (np.multiply(s, p, out=spare) @ scores.T) * shrinkage
@@ -144,7 +149,7 @@ def _iterate(axes: Axes, terms: _Terms, p: Array, lam: Array, steps: int) -> Arr
 
 def _balanced_step(terms: _Terms, t: Array, u: Array) -> Array:
     """ρ: the size of the multipliers over that of the residuals, among the training rows."""
-    some = spread_rows(t.shape[1], 500 / t.shape[1])
+    some = spread_rows(t.shape[1], _SPREAD_ROWS / t.shape[1])
     is_trained = terms.shares[:, some] > 0
     residuals = np.sort(np.where(is_trained, np.abs(terms.y[:, some] - t[:, some]), np.inf), axis=1)
     places = (0.7 * is_trained.sum(axis=1, keepdims=True)).astype(int)  # About one deviation.

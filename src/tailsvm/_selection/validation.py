@@ -23,7 +23,7 @@ _LEAST_OF_FOLD = 100  # Rows that each part of a fold keeps in a sample, if it h
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class SearchSample:
     """The distinct rows that a search validates on: all, or an even sample of a large table.
 
     `origin` gives each of the caller's rows its place in `rows`, or −1. `growth` is the whole
@@ -38,7 +38,7 @@ class Table:
     n_rows: float
 
     @classmethod
-    def of(cls, job: Job, folds: list[Fold]) -> "Table":
+    def of(cls, job: Job, folds: list[Fold]) -> "SearchSample":
         data, n_distinct = job.data, int(job.data.places.max()) + 1
         is_kept = np.zeros(n_distinct + 1, bool)  # The last place is that of rows with no weight.
         is_kept[spread_rows(n_distinct, MOST_ROWS / n_distinct)] = True
@@ -112,7 +112,7 @@ class Validation:
 
 
 def validate(
-    table: Table,
+    table: SearchSample,
     params: Params,
     problem: Problem,
     axes: Axes,
