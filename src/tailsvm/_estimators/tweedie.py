@@ -20,6 +20,7 @@ from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import Spec
 from tailsvm._estimators.tariff import scoring, tables
 from tailsvm._estimators.tariff.fitting import fit_locally
+from tailsvm._estimators.tariff.learning import Limits
 from tailsvm._estimators.tariff.policies import Book, checked_exposure
 from tailsvm._preparation.response import per_row
 from tailsvm._runtime.arrays import Array
@@ -47,6 +48,10 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
     cap : float, "auto" or None, default=None
         The curves see min(y, cap), and the amounts above come back as one factor, `loading_`.
         "auto" caps one claim in twenty. Without a cap, one claim can move the fit without limit.
+    excess_weight : float or "auto", default="auto"
+        Without a cap, the share that the curves see of what the costliest risks have above
+        `excess_threshold_`. For the additive kernel and a power above 1, "auto" is the credibility
+        of that excess: low while it shows no pattern of its own. 1 fits y as it is.
     lam : float or "auto", default="auto"
         The penalty λ on ‖f‖², beside the mean half deviance.
     width, gamma, degree, coef0, feature_transform
@@ -67,6 +72,9 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         The cap that was used.
     loading_ : float
         The total of y over the total of the capped y.
+    excess_weight_, excess_threshold_ : float
+        The weight used, and the amount above a risk's share of the total from which it applies.
+        They are 1 and infinity if it applies nowhere.
     balance_ : float
         The factor that makes the fitted total equal the capped one. It is 1 for counts.
     dispersion_ : float
@@ -98,6 +106,7 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
     power: float
     interactions: bool | str
     cap: float | str | None
+    excess_weight: float | str
 
     def __init__(
         self,
@@ -106,6 +115,7 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         kernel: str | Kernel = "additive",
         interactions: bool | str = "auto",
         cap: float | str | None = None,
+        excess_weight: float | str = "auto",
         lam: float | str = "auto",
         width: float | ArrayLike | str = "auto",
         gamma: float | ArrayLike | None = None,
@@ -135,6 +145,9 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         is_amount = isinstance(cap, Real) and not isinstance(cap, bool) and 0 < cap < math.inf
         if not (cap is None or is_amount or is_word(cap, "auto")):
             raise InputError(f'cap must be a positive amount, "auto" or None; got {cap!r}.')
+        weight = self.excess_weight
+        if not (is_word(weight, "auto") or (isinstance(weight, Real) and 0 <= float(weight) <= 1)):
+            raise InputError(f'excess_weight must lie from 0 to 1, or be "auto"; got {weight!r}.')
         if not (is_word(interactions, "auto") or isinstance(interactions, bool | np.bool_)):
             raise InputError(f'interactions must be "auto", True or False; got {interactions!r}.')
         if is_word(self.kernel, "precomputed"):
@@ -150,7 +163,9 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         super().__tailsvm_adopt__(fitted)
         tariff = fitted.tariff
         self.cap_, self.loading_, self.balance_ = tariff.rates.cap, tariff.loading, tariff.balance
-        self.dispersion_ = tariff.dispersion
+        self.dispersion_, excess = tariff.dispersion, tariff.rates.excess
+        self.excess_weight_ = excess.weight if excess else 1.0
+        self.excess_threshold_ = excess.threshold if excess else math.inf
 
     def fit(
         self,
@@ -182,12 +197,11 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         """
         spec, began = spec_of(self), time.monotonic()
         data = Book(X, y, sample_weight, exposure, offset)
-        fit = fit_locally
+        fit, limits = fit_locally, Limits.of(self.cap, self.excess_weight)
         if is_distributed(*data) and y is not None:
             from tailsvm._estimators.tariff.cluster import fit_on_cluster as fit
-        cap = float(self.cap) if isinstance(self.cap, Real) else self.cap
         with serial_blas():
-            fitted = fit(spec, cap, data, self._fitted if spec.warm_start else None, began)
+            fitted = fit(spec, limits, data, self._fitted if spec.warm_start else None, began)
         self.__tailsvm_adopt__(fitted)
         return self
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tailsvm._estimators.fitted import FittedModel
-from tailsvm._estimators.tariff.learning import Sample, features
+from tailsvm._estimators.tariff.learning import PolicySample, features
 from tailsvm._estimators.tariff.policies import Policies, Pooling, Total, dispersion
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array, slices, spread_rows
@@ -172,7 +172,7 @@ Effects = AdditiveEffects | KernelEffects
 
 
 def effects_of(
-    fitted: FittedModel, sample: Sample, total: Total, resources: Resources
+    fitted: FittedModel, sample: PolicySample, total: Total, resources: Resources
 ) -> tuple[Effects, float]:
     """Also the dispersion, in the solver's units."""
     function = fitted.functions[0]
@@ -190,7 +190,7 @@ def effects_of(
     return KernelEffects(background, factor.pivots, factor.L, prior * inverse, prior), noise
 
 
-def _background(sample: Sample, fitted: FittedModel) -> Array:
+def _background(sample: PolicySample, fitted: FittedModel) -> Array:
     """Rows drawn by exposure. One is enough for the linear kernel, which has no interactions."""
     kernel, rows = fitted.kernel, sample.risks.rows
     is_linear = type(kernel.kernel if isinstance(kernel, OnCodes) else kernel) is Linear
@@ -200,7 +200,7 @@ def _background(sample: Sample, fitted: FittedModel) -> Array:
 
 def _additive(
     function: AdditiveFunction,
-    sample: Sample,
+    sample: PolicySample,
     total: Total,
     sums: Array,
     penalty: float,
@@ -241,7 +241,7 @@ def _mains(levels: tuple[int, ...]) -> list[Term]:
 
 
 def _interactions(
-    function: AdditiveFunction, sample: Sample
+    function: AdditiveFunction, sample: PolicySample
 ) -> tuple[dict[tuple[int, ...], float], float]:
     rows = sample.risks.rows
     some = spread_rows(len(rows.X), _MEASURED / len(rows.X))

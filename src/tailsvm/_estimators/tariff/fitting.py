@@ -12,7 +12,7 @@ from tailsvm._estimators.fitting import solve
 from tailsvm._estimators.problem import merged
 from tailsvm._estimators.spec import Spec
 from tailsvm._estimators.tariff.effects import effects_of
-from tailsvm._estimators.tariff.learning import Sample, pose, sample_of, with_centers
+from tailsvm._estimators.tariff.learning import Limits, PolicySample, pose, sample_of, with_centers
 from tailsvm._estimators.tariff.policies import Book, Policies, Rates, Total, read_policies
 from tailsvm._estimators.tariff.tables import OneWay, Tariff, exp, listed_values, places_of
 from tailsvm._runtime.arrays import Array
@@ -37,7 +37,7 @@ class _Claim:
 
 
 def fit_locally(
-    spec: Spec, cap: Any, data: Book, start: FittedModel | None, began: float
+    spec: Spec, limits: Limits, data: Book, start: FittedModel | None, began: float
 ) -> FittedModel:
     dataset = read_policies(spec, *data)
     rows, encoder = merged(spec, dataset), dataset.encoder
@@ -47,7 +47,7 @@ def fit_locally(
     def total(function: Any, *args: Any) -> Any:
         return function(policies, *args)
 
-    sample = sample_of(total, encoder, spec, cap)
+    sample = sample_of(total, encoder, spec, limits)
     spec, rates = with_centers(spec, len(policies.firsts)), sample.pooling.rates
     problem = pose(spec, rates(rows), rows.fingerprint(encoder), sample, total)
     fitted = solve(problem, start, began=began)
@@ -56,7 +56,11 @@ def fit_locally(
 
 
 def with_tariff(
-    fitted: FittedModel, sample: Sample, total: Total, resources: Resources, origin: Array | None
+    fitted: FittedModel,
+    sample: PolicySample,
+    total: Total,
+    resources: Resources,
+    origin: Array | None,
 ) -> FittedModel:
     """Under a log link only the Poisson loss makes the totals agree; for the others a factor does.
 
@@ -67,21 +71,21 @@ def with_tariff(
     sums = total(_one_way, light, rates, listed, resources)
     by_column = np.split(sums, np.cumsum([len(values) for values in listed])[:-1], axis=1)
     observed, expected = by_column[0][1:].sum(axis=1).tolist()
-    capped = float(total(Policies.sums, rates.cap or np.inf)[-1])
+    seen = float(total(Policies.sums, rates)[-1])
     tables = [
         OneWay(values, own[0], own[1], own[2] * observed / expected)
         for values, own in zip(listed, by_column, strict=True)
     ]
-    loading = 1.0 if rates.cap is None else observed / capped
-    doubt = total(_squares, rates, loading) / observed**2
+    loading = 1.0 if rates.cap is None else observed / seen
+    doubt = total(_squares, rates, observed / seen) / observed**2
     effects, noise = effects_of(light, sample, total, resources)
     noise *= rates.exposure * rates.unit ** (2 - power)
-    tariff = Tariff(rates, capped / expected, loading, doubt, noise, tables, effects)
+    tariff = Tariff(rates, observed / loading / expected, loading, doubt, noise, tables, effects)
     _warn_of_wild_claims(total, tariff, origin)
     return replace(fitted, tariff=tariff)
 
 
-def _listed(fitted: FittedModel, sample: Sample) -> list[Array]:
+def _listed(fitted: FittedModel, sample: PolicySample) -> list[Array]:
     """A number that acts as a code, such as a postcode, has all its values listed."""
     function, rows = fitted.functions[0], sample.risks.rows
     terms = function.kernel.terms if isinstance(function, AdditiveFunction) else ()
@@ -108,7 +112,7 @@ def _one_way(
 
 def _squares(policies: Policies, rates: Rates, loading: float) -> float:
     rows = policies.rows
-    return float(rows.weights @ (rows.y - loading * rates.capped(rows.y)) ** 2)
+    return float(rows.weights @ (rows.y - loading * rates.seen(rows)) ** 2)
 
 
 def _largest(policies: Policies) -> list[_Claim]:

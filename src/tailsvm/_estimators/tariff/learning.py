@@ -6,6 +6,8 @@ from the evidence, so no rows are held out.
 
 import math
 from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +15,16 @@ from tailsvm._errors import InputError
 from tailsvm._estimators.problem import Problem, lams, prepare_rows
 from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import Spec
-from tailsvm._estimators.tariff.policies import Policies, Pooling, Rates, Risks, Total, dispersion
-from tailsvm._preparation import statistics
+from tailsvm._estimators.tariff import large_claims
+from tailsvm._estimators.tariff.policies import (
+    Excess,
+    Policies,
+    Pooling,
+    Rates,
+    Risks,
+    Total,
+    dispersion,
+)
 from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.response import Response
 from tailsvm._preparation.rows import Rows, merge
@@ -33,26 +43,65 @@ from tailsvm.kernels import Kernel
 
 # Learning sees at most this many cells. Those with a claim tell most, and may take half.
 _MOST_CELLS = 250_000
-_CAPPED_SHARE, _LEAST_CAPPED = 0.05, 10  # Of the claims. Ten, so that five wild ones do not count.
 _LEAST_POOLED = 100  # Cells. The dispersion from so many is good to about 15%.
 _CURVE = 4  # The degrees of freedom that a number typically takes.
 _EXACT, _CENTRES = 5000, 500  # Claims are so noisy that a tariff has fewer degrees of freedom.
 _PILOT_RISKS, _PILOT_CENTRES, _PILOT_STEPS = 20_000, 200, 25  # Enough for λ within a factor of 2.
 
 
+@dataclass(frozen=True)
+class Limits:
+    """The estimator's settings for large claims, checked."""
+
+    cap: float | str | None
+    excess_weight: float | str
+
+    @classmethod
+    def of(cls, *settings: Any) -> "Limits":
+        plain: list[Any] = [float(each) if isinstance(each, Real) else each for each in settings]
+        return cls(*plain)
+
+
 @dataclass(frozen=True, eq=False)
-class Sample:
+class PolicySample:
     """Rows that stand for all, in the caller's units and as risks."""
 
     rows: Rows
     risks: Risks
+    grids: Grids
     pooling: Pooling
     encoder: Encoder
     is_whole: bool
 
 
-def sample_of(total: Total, encoder: Encoder, spec: Spec, cap: float | str | None) -> Sample:
+def sample_of(total: Total, encoder: Encoder, spec: Spec, limits: Limits) -> PolicySample:
     """All rows, or of a large table the claims and a share of the others."""
+    rows, chances = _drawn(total, encoder)
+    policies, (cap, weight) = Policies(rows), vars(limits).values()
+    rates = Rates(large_claims.automatic_cap(rows) if isinstance(cap, str) else cap, 1.0, 1.0)
+    count, exposure, amount = total(Policies.sums, rates).tolist()
+    rates = Rates(rates.cap, amount / count if spec.standardize else 1.0, exposure / count)
+    pooling = Pooling(rates, spec.loss.power, encoder.levels, _pools(policies, encoder))
+
+    def with_excess(excess: Excess | None) -> Pooling:
+        return replace(pooling, rates=replace(rates, excess=excess))
+
+    risks, excess = policies.risks(pooling), None
+    grids, is_open = Grids(risks.rows, spec.resources), isinstance(weight, str)
+    if cap is None and (spec.is_additive and pooling.power > 1 if is_open else weight < 1):
+        excess = large_claims.automatic_excess(rows, pooling.is_by_cell, 0.0)
+    if excess and is_open:
+        weight = large_claims.credibility(grids, risks, policies.risks(with_excess(excess)))
+    if excess and weight < 1:
+        risks = policies.risks(with_excess(replace(excess, weight=weight)))
+        # In a sample, a cell's total stands for others too.
+        threshold = excess.threshold * float(chances[1] if excess.is_by_cell else 1)
+        pooling = with_excess(replace(excess, weight=weight, threshold=threshold))
+    return PolicySample(rows, risks, grids, pooling, encoder, chances.min() == 1)
+
+
+def _drawn(total: Total, encoder: Encoder) -> tuple[Rows, Array]:
+    """Also the chances of a cell without claims, and of one with."""
     counts = total(Policies.cell_counts)
     if not counts[1]:
         raise InputError("Every y is 0, so there is no rate to fit. Rows with claims are needed.")
@@ -64,20 +113,7 @@ def sample_of(total: Total, encoder: Encoder, spec: Spec, cap: float | str | Non
         X = np.concatenate([each.X for each in (rows, *others)])
         response = Response.concatenate([each.response for each in (rows, *others)])
         rows = merge(X, response, encoder.levels)
-    amount = automatic_cap(rows) if isinstance(cap, str) else cap
-    weight, exposure, capped = total(Policies.sums, amount or math.inf).tolist()
-    rates = Rates(amount, capped / weight if spec.standardize else 1.0, exposure / weight)
-    policies = Policies(rows)
-    pooling = Pooling(rates, spec.loss.power, encoder.levels, _pools(policies, encoder))
-    return Sample(rows, policies.risks(pooling), pooling, encoder, chances.min() == 1)
-
-
-def automatic_cap(rows: Rows) -> float:
-    """An amount that one claim in twenty exceeds, or ten claims, but never most of them."""
-    is_claim = rows.y > 0
-    y, weights = rows.y[is_claim], rows.weights[is_claim]
-    share = min(max(_CAPPED_SHARE, _LEAST_CAPPED / len(np.unique(y))), 0.5)
-    return float(statistics.quantiles(y, weights, [1 - share])[0])
+    return rows, chances
 
 
 def _pools(policies: Policies, encoder: Encoder) -> bool:
@@ -94,7 +130,7 @@ def with_centers(spec: Spec, n_cells: int) -> Spec:
     return replace(spec, n_centers=_CENTRES) if is_costly and spec.n_centers is None else spec
 
 
-def pose(spec: Spec, rows: Rows, fingerprint: str, sample: Sample, total: Total) -> Problem:
+def pose(spec: Spec, rows: Rows, fingerprint: str, sample: PolicySample, total: Total) -> Problem:
     """The problem on these rates, with whatever `spec` leaves open learnt from the sample."""
     if not is_word(spec.kernel, "additive"):
         problem = prepare_rows(spec, rows, sample.encoder, fingerprint)
@@ -102,7 +138,7 @@ def pose(spec: Spec, rows: Rows, fingerprint: str, sample: Sample, total: Total)
             return problem
         lam = _penalty(problem.kernel, problem.units, sample.risks, spec) / (2 * rows.total)
         return replace(problem, objectives=(Objective(spec.loss, lam),))
-    grids = Grids(sample.risks.rows, spec.resources)
+    grids = sample.grids
     fit = learn(grids, sample.risks.family, spec.interactions)
     variance, noise = sum(fit.weights.values()) or 1.0, fit.dispersion
     kernel = grids.kernel({term: float(w / variance) for term, w in fit.weights.items()})

@@ -1,6 +1,5 @@
 """Rows with an amount y and an exposure, and their way to the rates that the solver fits."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -79,9 +78,45 @@ def _refuse(is_bad: Array, rule: str, values: Array, remedy: str) -> None:
         raise InputError(f"{rule}, but row {row} has {values[row]:g}{others}. {remedy}.")
 
 
+def first_rows(X: Array) -> Array:
+    """The first row of each cell, among merged rows. A cell is the rows with the same X."""
+    same = np.arange(1, len(X))
+    for x in X.T:
+        before, after = x[same - 1], x[same]
+        same = same[(before == after) | (np.isnan(before) & np.isnan(after))]
+    return np.delete(np.arange(len(X)), same)
+
+
+@dataclass(frozen=True)
+class Excess:
+    """What a risk's y has beyond `rate` · exposure + `threshold` counts with this `weight`.
+
+    `Pooling` says what a risk is. So it does not matter how a policy is cut into rows.
+    """
+
+    threshold: float
+    weight: float
+    rate: float
+    is_by_cell: bool
+
+    def risks(self, rows: Rows) -> tuple[Array, Array, Array]:
+        """Each risk's y, its `rate` · exposure, and its number of rows."""
+        usual = self.rate * np.asarray(rows.response.exposure)
+        if not self.is_by_cell:
+            return rows.y, usual, np.ones(len(usual), int)
+        firsts = first_rows(rows.X)
+        totals, usual = (np.add.reduceat(rows.weights * v, firsts) for v in (rows.y, usual))
+        return totals, usual, np.diff(firsts, append=len(rows.y))
+
+    def __call__(self, rows: Rows) -> Array:
+        totals, usual, lengths = self.risks(rows)
+        kept = np.minimum(totals, usual + self.threshold) / np.where(totals > 0, totals, 1)
+        return rows.y * np.repeat(kept + self.weight * (1 - kept), lengths)
+
+
 @dataclass(frozen=True)
 class Rates:
-    """The solver's y is min(y, cap) per exposure, and its weight is the exposure.
+    """The solver's y is what the curves see of y, per exposure. Its weight is the exposure.
 
     Amounts are counted in `amount` and exposures in `exposure`, so that no unit matters.
     """
@@ -89,20 +124,24 @@ class Rates:
     cap: float | None
     amount: float
     exposure: float
+    excess: Excess | None = None
 
     @property
     def unit(self) -> float:
         """The rate that the solver calls 1."""
         return self.amount / self.exposure
 
-    def capped(self, y: Array) -> Array:
-        return y if self.cap is None else np.minimum(y, self.cap)
+    def seen(self, rows: Rows) -> Array:
+        """The amounts up to the `cap`, or with less than all of their `excess`."""
+        if self.excess is not None:
+            return self.excess(rows)
+        return rows.y if self.cap is None else np.minimum(rows.y, self.cap)
 
     def __call__(self, rows: Rows) -> Rows:
         given = rows.response
         assert given.exposure is not None
         exposure = given.exposure / self.exposure
-        y = self.capped(given.y) / self.amount / exposure
+        y = self.seen(rows) / self.amount / exposure
         response = replace(given, y=y, weights=given.weights * exposure, exposure=exposure)
         return Rows(rows.X, response, rows.origin)
 
@@ -148,10 +187,7 @@ def dispersion(sums: Array, freedom: float) -> float:
 
 
 class Policies:
-    """A block of merged rows in the caller's units. Its methods give sums over those rows.
-
-    Rows with the same X are neighbours, and make a cell.
-    """
+    """A block of merged rows in the caller's units. Its methods give sums over those rows."""
 
     def __init__(self, rows: Rows) -> None:
         assert rows.response.exposure is not None
@@ -160,20 +196,12 @@ class Policies:
 
     @cached_property
     def firsts(self) -> Array:
-        """The first row of each cell."""
-        X = self.rows.X
-        same = np.arange(1, len(X))
-        for x in X.T:
-            before, after = x[same - 1], x[same]
-            same = same[(before == after) | (np.isnan(before) & np.isnan(after))]
-        return np.delete(np.arange(len(X)), same)
+        return first_rows(self.rows.X)
 
-    def sums(self, cap: float = math.inf) -> Array:
-        """The totals of weight, of exposure and of the amounts up to `cap`."""
+    def sums(self, rates: Rates) -> Array:
+        """The totals of weight, of exposure and of the amounts that the curves see."""
         weights = self.rows.weights
-        return np.array(
-            [weights.sum(), weights @ self.exposure, weights @ np.minimum(self.rows.y, cap)]
-        )
+        return np.array([weights.sum(), weights @ self.exposure, weights @ rates.seen(self.rows)])
 
     def cell_counts(self) -> Array:
         """The cells without a claim, and those with one."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tailsvm._estimators.tariff.effects import AdditiveEffects, KernelEffects
-from tailsvm._estimators.tariff.policies import Rates
+from tailsvm._estimators.tariff.policies import Excess, Rates
 from tailsvm._estimators.tariff.tables import OneWay, Tariff
 from tailsvm._io.models.archive import Damaged
 from tailsvm._io.models.values import (
@@ -50,9 +50,24 @@ def _kernel(**fields: Any) -> KernelEffects:
 
 RECORDS = (
     Record(
+        "excess",
+        Excess,
+        {
+            "threshold": is_positive,
+            "weight": is_finite,
+            "rate": is_positive,
+            "is_by_cell": is_a(bool),
+        },
+    ),
+    Record(
         "rates",
         Rates,
-        {"cap": optional(is_positive), "amount": is_positive, "exposure": is_positive},
+        {
+            "cap": optional(is_positive),
+            "amount": is_positive,
+            "exposure": is_positive,
+            "excess": optional(is_a(Excess)),
+        },
     ),
     Record(
         "one_way",
