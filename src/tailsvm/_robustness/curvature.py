@@ -1,4 +1,4 @@
-"""Which rows resist a change of the fit, and how hard: the J and D of the Newton system.
+"""Which rows give the objective its curvature, and how much: the J and D of the Newton system.
 
 D_j = 1 / (cost_j · L''_j), and 0 for a row that a kink holds in place.
 """
@@ -10,58 +10,63 @@ import numpy as np
 from scipy.special import ndtri
 
 from tailsvm._preparation.statistics import quantiles
-from tailsvm._robustness.pieces import Pieces
-from tailsvm._robustness.sample import Fit, Optimum, Sample
+from tailsvm._robustness.kkt import KKT
+from tailsvm._robustness.sample import Optimum, PrimalDual, Sample
 from tailsvm._runtime.arrays import Array
 from tailsvm.losses import BoxLoss
 
 _AT_END = 1e-6  # A multiplier this near the end of its range, relatively, is at the end.
-_REACH = 3.5  # Deviations from a kink, beyond which lies 0.05% of the smoothed curvature.
+_LEAST_WINDOW = 1e-6  # In spreads of y. It keeps the density finite where all residuals tie.
+_CUT_OFF = 3.5  # Deviations from a kink, beyond which lies 0.05% of the smoothed curvature.
 
 
 @dataclass(frozen=True, eq=False)
-class Edges:
-    """Points whose coefficient s is confined to an interval, and so resist in one direction."""
+class Degenerate:
+    """Points without strict complementarity: their coefficient s is confined to an interval."""
 
     X: Array
     ridge: Array
     lower: Array
     upper: Array
 
-    def __add__(self, other: "Edges") -> "Edges":
+    def __add__(self, other: "Degenerate") -> "Degenerate":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Edges(*map(np.concatenate, pairs))
+        return Degenerate(*map(np.concatenate, pairs))
 
 
 @dataclass(frozen=True, eq=False)
 class Curvature:
     rows: Array = field(default_factory=lambda: np.empty(0, int))
     ridge: Array = field(default_factory=lambda: np.empty(0))
-    edges: Edges | None = None
-    doubt: str = ""
+    degenerate: Degenerate | None = None
+    caveat: str = ""
 
 
 def exact(sample: Sample, fit: Optimum) -> Curvature:
     loss, u = sample.objective.loss, fit.u
     if not isinstance(loss, BoxLoss):
         return of_loss(sample, fit)
-    pieces, ridge = Pieces.of(loss, sample.y, fit.t, u), loss.delta / sample.cost
+    kkt, ridge = KKT.of(loss, sample.y, fit.t, u), loss.delta / sample.cost
     size = float(np.abs(u).max()) if sample.objective.loss.is_hard_margin else sample.size
-    is_free = pieces.is_free(u, _AT_END * size)
-    at_edge = ~is_free & ((np.abs(pieces.excess) <= fit.tie) | pieces.is_free(u))
-    at_edge &= pieces.lower < pieces.upper
-    can_rise = (u - pieces.lower < pieces.upper - u)[at_edge]
+    is_free = kkt.is_free(u, _AT_END * size)
+    is_degenerate = ~is_free & ((np.abs(kkt.excess) <= fit.tie) | kkt.is_free(u))
+    is_degenerate &= kkt.lower < kkt.upper
+    can_rise = (u - kkt.lower < kkt.upper - u)[is_degenerate]
     lower, upper = np.where(can_rise, 0, -np.inf), np.where(can_rise, np.inf, 0)
-    edges = Edges(sample.X[at_edge], ridge[at_edge], lower, upper) if at_edge.any() else None
-    return Curvature(np.flatnonzero(is_free), ridge[is_free], edges)
+    degenerate = (
+        Degenerate(sample.X[is_degenerate], ridge[is_degenerate], lower, upper)
+        if is_degenerate.any()
+        else None
+    )
+    return Curvature(np.flatnonzero(is_free), ridge[is_free], degenerate)
 
 
-def of_loss(sample: Sample, fit: Fit) -> Curvature:
+def of_loss(sample: Sample, fit: PrimalDual) -> Curvature:
     """The loss's own second derivative, with its kinks ignored."""
     return _of_weights(sample.cost * sample.objective.loss.curvature(sample.y, fit.t))
 
 
-def smoothed(sample: Sample, fit: Fit, variance_weights: Array) -> Curvature:
+def smoothed(sample: Sample, fit: PrimalDual, variance_weights: Array) -> Curvature:
     """Each kink's jump in slope, times an estimate of the residuals' density there."""
     loss = sample.objective.loss
     if not isinstance(loss, BoxLoss) or loss.delta > 0:
@@ -69,8 +74,8 @@ def smoothed(sample: Sample, fit: Fit, variance_weights: Array) -> Curvature:
     p = _not_interpolated(sample, loss, fit, sample.p**2 / variance_weights)
     others = np.flatnonzero(p)
     if len(others) < 3:
-        doubt = "the fit passes through nearly every row, so the noise cannot be estimated"
-        return Curvature(np.flatnonzero(p == 0), np.zeros(len(p) - len(others)), doubt=doubt)
+        caveat = "the fit passes through nearly every row, so the noise cannot be estimated"
+        return Curvature(np.flatnonzero(p == 0), np.zeros(len(p) - len(others)), caveat=caveat)
     r = (sample.y - fit.t) * (sample.y if loss.is_margin else 1)
     kinks = {loss.epsilon: loss.upper, -loss.epsilon: -loss.lower}
     if loss.epsilon == 0:
@@ -84,21 +89,21 @@ def smoothed(sample: Sample, fit: Fit, variance_weights: Array) -> Curvature:
         deviation = max(
             _deviation(distances, p[others], 1 / variance_weights.sum()),
             _deviation(distances, np.ones(len(others)), len(p)),
-            1e-6 * sample.objective.spread,
+            _LEAST_WINDOW * sample.objective.spread,
         )
         curvature[others] += jump * _density(distances, deviation)
     return _of_weights(p * curvature / (2 * sample.objective.lam))
 
 
-def _not_interpolated(sample: Sample, loss: BoxLoss, fit: Fit, counts: Array) -> Array:
+def _not_interpolated(sample: Sample, loss: BoxLoss, fit: PrimalDual, counts: Array) -> Array:
     """p, less the rows that the fit has put on a kink, where they would overstate the density.
 
     A fit with m centres interpolates at most m + 1 rows. Further rows on the kink are real ties,
     and so are a row's repeats beyond the usual number.
     """
-    pieces, p = Pieces.of(loss, sample.y, fit.t, fit.u), sample.p.copy()
-    met = np.flatnonzero(pieces.is_free(fit.u))
-    met = met[np.argsort(np.abs(pieces.excess[met]))[: fit.function.n_terms + 1]]
+    kkt, p = KKT.of(loss, sample.y, fit.t, fit.u), sample.p.copy()
+    met = np.flatnonzero(kkt.is_free(fit.u))
+    met = met[np.argsort(np.abs(kkt.excess[met]))[: fit.function.n_terms + 1]]
     tied = 1 - np.median(counts) / counts[met]
     p[met] *= np.where(tied > 1e-9, tied, 0)
     return p
@@ -116,10 +121,11 @@ def _deviation(distances: Array, p: Array, n: float) -> float:
 
 
 def _density(distances: Array, deviation: float) -> Array:
-    z = np.minimum(np.abs(distances), 2 * _REACH * deviation) / deviation
-    return (z < _REACH) * np.exp(-z * z / 2) / (deviation * math.sqrt(2 * math.pi))
+    z = np.minimum(np.abs(distances), 2 * _CUT_OFF * deviation) / deviation
+    return (z < _CUT_OFF) * np.exp(-z * z / 2) / (deviation * math.sqrt(2 * math.pi))
 
 
 def _of_weights(weights: Array) -> Curvature:
+    """A weight that is lost in the rounding of the largest, or has no finite 1 / w², is none."""
     rows = np.flatnonzero(weights > max(1e-12 * weights.max(), 1e-150))
     return Curvature(rows, 1 / weights[rows])

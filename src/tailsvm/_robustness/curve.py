@@ -15,7 +15,7 @@ from tailsvm._estimators.protocol import Description, spec_of
 from tailsvm._preparation.dataset import read_response
 from tailsvm._preparation.response import checked_weights
 from tailsvm._robustness.features import AdditiveFeatures, Nystroem
-from tailsvm._robustness.sample import Fit, Function, Points, Sample
+from tailsvm._robustness.sample import Points, PrimalDual, RKHSFunction, Sample
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm._solvers.centers import restricted_factor
@@ -64,7 +64,7 @@ def function_index(model: Description, quantile: float | None, label: Any) -> in
     return choices.index(wanted)
 
 
-class _Given(Kernel):
+class _PrecomputedRows(Kernel):
     """Pairs a row of precomputed kernel values with a training row's number."""
 
     def block(self, X: Array, Y: Array) -> Array:
@@ -74,7 +74,7 @@ class _Given(Kernel):
 class FittedCurve:
     """Per-row arrays of the caller's go by `origin`, each row's place among the merged rows.
 
-    `reader` is the kernel between points to evaluate at and those of the `sample`.
+    `cross_kernel` is the kernel between points to evaluate at and those of the `sample`.
     """
 
     def __init__(
@@ -92,27 +92,29 @@ class FittedCurve:
         self.shares = np.where(self.origin >= 0, weights / rows.total, 0)
         units = self.problem.units
         kernel, found = self.problem.kernel, self.fitted.functions[index]
-        self.reader = _Given() if self.fitted.is_precomputed else units.for_new_points(kernel)
+        self.cross_kernel = (
+            _PrecomputedRows() if self.fitted.is_precomputed else units.for_new_points(kernel)
+        )
         if self.fitted.n_centers is not None:
             factor = restricted_factor(kernel, found.centers, resources)
             kernel = Nystroem(factor, kernel)
-            self.reader = Nystroem(factor, self.reader)
+            self.cross_kernel = Nystroem(factor, self.cross_kernel)
         elif isinstance(kernel, Additive):
-            self.reader = kernel = AdditiveFeatures(kernel)
+            self.cross_kernel = kernel = AdditiveFeatures(kernel)
         y, objective = self.problem.responses(index), self.problem.objectives[index]
         self.sample = Sample(rows.X, y, rows.p, kernel, objective, resources)
         self.function = self.sample.function_of(found)
 
     @cached_property
-    def fit(self) -> Fit:
+    def fit(self) -> PrimalDual:
         """The model's own fit. One from a file has lost its multipliers, and is solved again."""
         sample, kept = self.sample, self.fitted.multipliers
         t = sample.values(self.function, sample.X)
         if len(kept) > self.index and len(kept[self.index]) == len(t):
-            return Fit(self.function, kept[self.index], t)
+            return PrimalDual(self.function, kept[self.index], t)
         u = np.nan_to_num(-sample.objective.loss.slopes(sample.y, t)[1], posinf=0, neginf=0)
         gap = tol_aimed_at(min(self.spec.tol, _SECOND_TOL), len(t)) * sample.objective.spread
-        return sample.solve(gap, Fit(self.function, u, t))[0]
+        return sample.solve(gap, PrimalDual(self.function, u, t))[0]
 
     def merged(self, values: Array) -> Array:
         """The sums of a per-row array over each merged row."""
@@ -134,7 +136,7 @@ class FittedCurve:
         return y - self.target.inverse(t)
 
     def points(self, X: Any) -> Array:
-        """Rows at which to evaluate, as `reader` takes them."""
+        """Rows at which to evaluate, as `cross_kernel` takes them."""
         refuse_distributed("Influence", X)
         encoded, remarks = self.fitted.encode(X, self.spec.missing)
         for remark in remarks:
@@ -142,8 +144,8 @@ class FittedCurve:
                 warnings.warn(remark, stacklevel=3)
         return self.problem.units.points(encoded)
 
-    def values(self, function: Function, points: Array) -> Array:
-        return function.values(self.reader, points, self.sample.resources)
+    def values(self, function: RKHSFunction, points: Array) -> Array:
+        return function.values(self.cross_kernel, points, self.sample.resources)
 
     def new_points(self, X: Any) -> Array:
         """Rows that are to join the training data."""

@@ -1,7 +1,7 @@
 """The Bouligand derivative of the fit towards a finite distribution Q.
 
-It is linear in Q but for the edges: rows whose multiplier is at an end of its range although they
-touch a kink, and points of Q that lie on one. Their coefficients solve a small `BoxProblem`.
+It is linear in Q but for the degenerate points: rows whose multiplier is at an end of its range
+although they touch a kink, and points of Q that lie on one. Their coefficients solve a `BoxQP`.
 """
 
 import math
@@ -10,21 +10,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tailsvm._errors import InputError
-from tailsvm._robustness.box import BoxProblem, Minimum
-from tailsvm._robustness.curvature import Curvature, Edges
-from tailsvm._robustness.hessian import Hessian, hessian_of
-from tailsvm._robustness.sample import Fit, Function, Points, Sample
+from tailsvm._robustness.box_qp import BoxQP, Minimum
+from tailsvm._robustness.curvature import Curvature, Degenerate
+from tailsvm._robustness.hessian import InverseHessian, hessian_of
+from tailsvm._robustness.sample import Points, PrimalDual, RKHSFunction, Sample
 from tailsvm._runtime.arrays import Array
 from tailsvm.kernels._matrix import block
 
-_EDGES_A_ROUND = 100  # Few enough for the active-set method, and mostly all there are.
+_ROWS_A_ROUND = 100  # Few enough for the active-set method, and mostly all there are.
+# Both are relative. The first is a few thousand roundings of a sum, and the second a few tens.
+_TOLERANCE, _LEAST_EIGENVALUE = 1e-12, 1e-14
 
 
 class NoDerivativeError(InputError):
     """The fit jumps under the least contamination, so it has no influence function."""
 
 
-def no_row_holds_the_intercept() -> NoDerivativeError:
+def undetermined_intercept() -> NoDerivativeError:
     return NoDerivativeError(
         "There is no derivative: no row with curvature or on a kink holds the intercept, which "
         "can jump under the least contamination. Measure the change with bias(), or fit with "
@@ -37,112 +39,121 @@ class Linearised:
     """A fit and its Hessian under one choice of the curvature."""
 
     sample: Sample
-    fit: Fit
+    fit: PrimalDual
     curvature: Curvature
-    hessian: Hessian
+    hessian: InverseHessian
     holds_intercept: bool
 
     @classmethod
     def of(
-        cls, sample: Sample, fit: Fit, curvature: Curvature, holds_intercept: bool = False
+        cls, sample: Sample, fit: PrimalDual, curvature: Curvature, holds_intercept: bool = False
     ) -> "Linearised":
         return cls(sample, fit, curvature, hessian_of(sample, curvature), holds_intercept)
 
     @property
-    def is_loose(self) -> bool:
-        """Whether the intercept is free, and no row of J resists it."""
+    def is_singular(self) -> bool:
+        """Whether the intercept is free, and no row of J determines it."""
         is_free = self.sample.objective.has_intercept and not self.holds_intercept
         return is_free and len(self.curvature.rows) == 0
 
-    def firm_hessian(self) -> Hessian:
-        if self.is_loose:
-            raise no_row_holds_the_intercept()
+    def regular_hessian(self) -> InverseHessian:
+        if self.is_singular:
+            raise undetermined_intercept()
         return self.hessian
 
-    def push(self, points: Points, u: Array) -> tuple[Function, float]:
-        """v for points with these multipliers, and the force on the intercept."""
+    def score(self, points: Points, u: Array) -> tuple[RKHSFunction, float]:
+        """v for points with these multipliers, and the intercept's own score."""
         if not np.isfinite(u).all():
             raise NoDerivativeError(
                 "There is no derivative: a point inside the hard margin moves the fit by the same "
                 'amount however small its weight. Measure that with bias(), or use loss="hinge".'
             )
         alpha, f = points.p * u / (2 * self.sample.objective.lam), self.fit.function
-        return replace(-f, intercept=0.0) + Function(points.X, alpha), float(alpha.sum())
+        return replace(-f, intercept=0.0) + RKHSFunction(points.X, alpha), float(alpha.sum())
 
-    def change(self, push: Function, mass: float) -> Function:
+    def change(self, score: RKHSFunction, b_score: float) -> RKHSFunction:
         hessian = self.hessian
-        at_rows = self.sample.values(push, hessian.X)
-        scale = float(np.abs(at_rows).max(initial=abs(mass))) or 1.0  # Keeps squares finite.
-        coef, intercept = hessian.solve(at_rows[:, None] / scale, np.array([mass / scale]))
-        return push + Function(hessian.centres, scale * coef[:, 0], scale * float(intercept[0]))
+        at_rows = self.sample.values(score, hessian.X)
+        scale = float(np.abs(at_rows).max(initial=abs(b_score))) or 1.0  # Keeps squares finite.
+        coef, intercept = hessian.solve(at_rows[:, None] / scale, np.array([b_score / scale]))
+        return score + RKHSFunction(
+            hessian.centres, scale * coef[:, 0], scale * float(intercept[0])
+        )
 
-    def derivative(self, points: Points, low: Array, high: Array) -> tuple[Function, str]:
-        """The derivative towards points whose multipliers lie in these ranges, and any doubt."""
+    def derivative(self, points: Points, low: Array, high: Array) -> tuple[RKHSFunction, str]:
+        """The derivative towards points whose multipliers lie in these ranges, and any caveat."""
         u = np.clip(0, low, high)
-        push, mass = self.push(points, u)
+        score, b_score = self.score(points, u)
         cost, on_kink = points.p / (2 * self.sample.objective.lam), low < high
         lower, upper = ((cost * (end - u))[on_kink] for end in (low, high))
-        edges = Edges(points.X[on_kink], np.zeros(len(lower)), lower, upper)
-        if self.curvature.edges is not None:
-            edges += self.curvature.edges
-        if self.is_loose:
-            return self._on_edges_alone(push, mass, edges)
-        if len(edges.X) == 0:
-            return self.change(push, mass), ""
-        return self._one_sided(push, mass, edges)
+        degenerate = Degenerate(points.X[on_kink], np.zeros(len(lower)), lower, upper)
+        if self.curvature.degenerate is not None:
+            degenerate += self.curvature.degenerate
+        if self.is_singular:
+            return self._on_degenerate_alone(score, b_score, degenerate)
+        if len(degenerate.X) == 0:
+            return self.change(score, b_score), ""
+        return self._one_sided(score, b_score, degenerate)
 
-    def _one_sided(self, push: Function, mass: float, edges: Edges) -> tuple[Function, str]:
-        """Take in the edges that object to the derivative so far, until none does."""
-        sample, tolerance = self.sample, self._tolerance(push)
-        derivative = self.change(push, mass)
-        first = moves = sample.values(derivative, edges.X)
+    def _one_sided(
+        self, score: RKHSFunction, b_score: float, degenerate: Degenerate
+    ) -> tuple[RKHSFunction, str]:
+        """Free the degenerate points whose conditions are violated, until none is."""
+        sample, tolerance = self.sample, self._tolerance(score)
+        derivative = self.change(score, b_score)
+        first = moves = sample.values(derivative, degenerate.X)
         chosen = np.empty(0, int)
         while len(chosen) <= sample.dense_rows / 4:
-            objection = np.maximum(-moves * (edges.upper > 0), moves * (edges.lower < 0))
-            objection[chosen] = 0
-            worst = np.argsort(-objection)[:_EDGES_A_ROUND]
-            if objection[worst[0]] <= tolerance:
+            violation = np.maximum(-moves * (degenerate.upper > 0), moves * (degenerate.lower < 0))
+            violation[chosen] = 0
+            worst = np.argsort(-violation)[:_ROWS_A_ROUND]
+            if violation[worst[0]] <= tolerance:
                 return derivative, ""
-            chosen = np.append(chosen, worst[objection[worst] > tolerance])
-            some = Edges(*(part[chosen] for part in vars(edges).values()))
-            found = _minimum(self._green(some.X), first[chosen], some, None, tolerance)
-            derivative = self.change(push + Function(some.X, found.s), mass + found.s.sum())
-            moves = sample.values(derivative, edges.X)
+            chosen = np.append(chosen, worst[violation[worst] > tolerance])
+            some = Degenerate(*(part[chosen] for part in vars(degenerate).values()))
+            found = _minimum(self._green_matrix(some.X), first[chosen], some, None, tolerance)
+            derivative = self.change(score + RKHSFunction(some.X, found.s), b_score + found.s.sum())
+            moves = sample.values(derivative, degenerate.X)
             if not found.is_found:
                 break
         return derivative, "too many rows are tied at a kink to settle which of them leave it"
 
-    def _on_edges_alone(self, push: Function, mass: float, edges: Edges) -> tuple[Function, str]:
-        sample, tolerance = self.sample, self._tolerance(push)
-        if not 0 < len(edges.X) <= sample.dense_rows:
-            raise no_row_holds_the_intercept()
-        matrix = block(sample.kernel, edges.X, edges.X, sample.resources)
-        found = _minimum(matrix, sample.values(push, edges.X), edges, -mass, tolerance)
-        if found.play > 100 * tolerance:
-            raise no_row_holds_the_intercept()
-        doubt = "" if found.is_found else "it stays ambiguous which rows leave a kink"
-        return push + Function(edges.X, found.s, found.intercept), doubt
+    def _on_degenerate_alone(
+        self, score: RKHSFunction, b_score: float, degenerate: Degenerate
+    ) -> tuple[RKHSFunction, str]:
+        sample, tolerance = self.sample, self._tolerance(score)
+        if not 0 < len(degenerate.X) <= sample.dense_rows:
+            raise undetermined_intercept()
+        matrix = block(sample.kernel, degenerate.X, degenerate.X, sample.resources)
+        found = _minimum(
+            matrix, sample.values(score, degenerate.X), degenerate, -b_score, tolerance
+        )
+        if found.slack > 100 * tolerance:  # Far more than the solve's own error.
+            raise undetermined_intercept()
+        caveat = "" if found.is_found else "it stays ambiguous which rows leave a kink"
+        return score + RKHSFunction(degenerate.X, found.s, found.intercept), caveat
 
-    def _tolerance(self, push: Function) -> float:
-        roots = np.sqrt(self.sample.kernel.diagonal(push.centres))
+    def _tolerance(self, score: RKHSFunction) -> float:
+        roots = np.sqrt(self.sample.kernel.diagonal(score.centres))
         typical = math.sqrt(self.sample.p @ self.sample.diagonal)
-        return 1e-12 * float(np.abs(push.coef) @ roots + np.linalg.norm(push.coordinates)) * typical
+        size = float(np.abs(score.coef) @ roots + np.linalg.norm(score.coordinates))
+        return _TOLERANCE * size * typical
 
-    def _green(self, X: Array) -> Array:
-        """How each of these points moves under a unit push at each other."""
+    def _green_matrix(self, X: Array) -> Array:
+        """The inverse Hessian between these points: how each moves under k(x, ·) of another."""
         sample, hessian = self.sample, self.hessian
-        pushes = block(sample.kernel, hessian.X, X, sample.resources)
+        scores = block(sample.kernel, hessian.X, X, sample.resources)
         matrix = block(sample.kernel, X, X, sample.resources)
-        least = 1e-14 * matrix.diagonal().max()
-        matrix += hessian.added(X, *hessian.solve(pushes, np.ones(len(X))))
+        least = _LEAST_EIGENVALUE * matrix.diagonal().max()
+        matrix += hessian.added(X, *hessian.solve(scores, np.ones(len(X))))
         # Rounding can leave it indefinite where the rows of J already pin a point.
         values, vectors = np.linalg.eigh(matrix)
         return (vectors * np.maximum(values, least)) @ vectors.T
 
 
 def _minimum(
-    matrix: Array, moves: Array, edges: Edges, total: float | None, tolerance: float
+    matrix: Array, moves: Array, degenerate: Degenerate, total: float | None, tolerance: float
 ) -> Minimum:
-    matrix.flat[:: len(matrix) + 1] += edges.ridge
-    problem = BoxProblem(matrix, moves, edges.lower, edges.upper, total, tolerance)
+    matrix.flat[:: len(matrix) + 1] += degenerate.ridge
+    problem = BoxQP(matrix, moves, degenerate.lower, degenerate.upper, total, tolerance)
     return problem.solve(np.zeros(len(moves), bool))

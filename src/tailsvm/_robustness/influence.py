@@ -7,21 +7,21 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import describe
 from tailsvm._preparation.response import WeightKind, check_weight_kind
-from tailsvm._robustness import all_rows, refits, worst
+from tailsvm._robustness import maxbias, refits
 from tailsvm._robustness.bounds import Bounds
 from tailsvm._robustness.curve import FittedCurve, check_covered, function_index
-from tailsvm._robustness.linearisations import Linearisations, warn_of
+from tailsvm._robustness.linearisations import Linearisations
 from tailsvm._robustness.results import Band, Effect
-from tailsvm._robustness.sample import Points
+from tailsvm._robustness.sample import PrimalDual
+from tailsvm._robustness.summaries import confidence_band, ranking
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import serial_blas
 
-Curvature = Literal["exact", "smoothed", "zero"]
+CurvatureKind = Literal["exact", "smoothed", "zero"]
 
 
 class Influence:
@@ -116,7 +116,7 @@ class Influence:
         X_q: Any,
         y_q: ArrayLike,
         weights: ArrayLike | None = None,
-        curvature: Curvature = "exact",
+        curvature: CurvatureKind = "exact",
     ) -> Effect:
         """The derivative of the fit under (1 − ε)P + εQ at ε = 0+.
 
@@ -138,13 +138,13 @@ class Influence:
             Call it on rows, or take its `norm`.
         """
         points = self._curve.distribution(X_q, y_q, weights)
-        state = self._linearisations.named(curvature)
-        derivative = self._linearisations.derivative(state, points)
-        return Effect(self._curve, state.fit.function, derivative, _is_rate=True)
+        linearised = self._linearisations.named(curvature)
+        derivative = self._linearisations.derivative(linearised, points)
+        return Effect(self._curve, linearised.fit.function, derivative, _is_rate=True)
 
     @serial_blas()
     def points(
-        self, X_q: Any, y_q: ArrayLike, curvature: Curvature = "smoothed"
+        self, X_q: Any, y_q: ArrayLike, curvature: CurvatureKind = "smoothed"
     ) -> dict[str, Array]:
         """The influence function of each of some rows on its own.
 
@@ -161,9 +161,9 @@ class Influence:
             Each row's "norm", and its "effect" on the prediction at its own x.
         """
         points = self._curve.distribution(X_q, y_q, None)
-        state = self._linearisations.named(curvature)
-        norms, values = self._linearisations.single_points(state, points)
-        slopes = self._curve.target.slope(self._sample.values(state.fit.function, points.X))
+        linearised = self._linearisations.named(curvature)
+        norms, values = self._linearisations.single_points(linearised, points)
+        slopes = self._curve.target.slope(self._sample.values(linearised.fit.function, points.X))
         return {"norm": norms, "effect": slopes * values}
 
     @serial_blas()
@@ -178,32 +178,13 @@ class Influence:
         Returns
         -------
         dict of arrays, in the order of the training rows
-            "residual" is y less the prediction, "multiplier" the row's pull u, and "support"
+            "residual" is y less the prediction, "multiplier" the dual variable u, and "support"
             whether that is nonzero. "influence" is the row's share of the weight times the root
             mean square of its smoothed influence function: about how far predictions move without
             it, in y's units. "is_estimate" marks the values that are only estimated, as most are
             for over 2,000 rows whose kernel matrix has high rank.
         """
-        curve, state = self._curve, self._linearisations.smoothed
-        if at is None:
-            slopes = curve.target.slope(state.fit.t)
-            weights = self._sample.p * (slopes / slopes.max()) ** 2
-            squares, is_estimate = all_rows.squares_overall(state, weights)
-        else:
-            points = curve.points(at)
-            slopes = curve.target.slope(curve.values(curve.function, points))
-            weights = (slopes / slopes.max()) ** 2 / len(points)
-            squares = all_rows.squares_at(state, curve.reader, points, weights)
-            is_estimate = np.full(len(squares), state.hessian.is_rough)
-        warn_of(state.curvature.doubt, state.hessian.doubt)
-        multipliers = curve.unmerged(state.fit.u)
-        return {
-            "residual": curve.residuals(),
-            "multiplier": multipliers,
-            "support": multipliers != 0,
-            "influence": curve.shares * curve.unmerged(np.sqrt(squares)) * slopes.max(),
-            "is_estimate": curve.unmerged(is_estimate),
-        }
+        return ranking(self._linearisations, at)
 
     @serial_blas()
     def without(self, rows: ArrayLike, X_eval: Any) -> Array:
@@ -220,18 +201,9 @@ class Influence:
         array
             The change in prediction at each row of `X_eval`.
         """
-        curve, sample = self._curve, self._sample
-        shares = curve.shares.copy()
-        shares[_positions(rows, len(shares))] = 0
-        p = curve.merged(shares)
-        if not p.any() or (sample.objective.loss.is_margin and np.ptp(sample.y[p > 0]) == 0):
-            left = "only one class" if p.any() else "no data"
-            raise InputError(f"Without those rows {left} would be left to fit.")
-        curve.points(X_eval)
-        before = self._linearisations.optimum
-        after = refits.refit(sample, Points(sample.X, sample.y, p), before)
-        change = (after.function + -before.function).merged()
-        return Effect(curve, before.function, change, _is_rate=False)(X_eval)
+        kept = refits.without(self._curve, rows)
+        after = refits.refit(self._sample, kept, self._linearisations.optimum)
+        return self._change_to(after)(X_eval)
 
     @serial_blas()
     def bias(
@@ -258,11 +230,10 @@ class Influence:
             The change of the fit.
         """
         fraction, points = _fraction(fraction), self._curve.distribution(X_q, y_q, weights)
-        before = after = self._linearisations.optimum
+        fit = self._linearisations.optimum
         if fraction > 0:
-            after = refits.contaminated(self._sample, before, fraction, points, hold_intercept)
-        change = (after.function + -before.function).merged()
-        return Effect(self._curve, before.function, change, _is_rate=False)
+            fit = refits.contaminated(self._sample, fit, fraction, points, hold_intercept)
+        return self._change_to(fit)
 
     def sensitivity_curve(self, X_q: Any, y_q: ArrayLike) -> Effect:
         """Tukey's sensitivity curve, by refit.
@@ -308,11 +279,11 @@ class Influence:
         if X_q is None and y_q is None and weights is None:
             return fraction * Bounds(self._sample.objective, self._sample.kernel).bias
         points = self._curve.distribution(X_q, y_q, weights)
-        v = self._linearisations.derivative(self._linearisations.unresisted, points)
+        v = self._linearisations.derivative(self._linearisations.without_curvature, points)
         return fraction * self._sample.norm(v)
 
     @serial_blas()
-    def gross_error_sensitivity(self, X_q: Any = None, curvature: Curvature = "exact") -> float:
+    def gross_error_sensitivity(self, X_q: Any = None, curvature: CurvatureKind = "exact") -> float:
         """The largest norm of the influence function of one point, whatever its y.
 
         Parameters
@@ -327,11 +298,11 @@ class Influence:
         float
             Infinite for a loss that is not robust.
         """
-        sites, state = self._sites(X_q), self._linearisations.named(curvature)
-        if worst.is_unbounded(self._sample) or self._sample.objective.loss.is_hard_margin:
+        sites, linearised = self._sites(X_q), self._linearisations.named(curvature)
+        if maxbias.is_unbounded(self._sample) or self._sample.objective.loss.is_hard_margin:
             return math.inf
-        outliers = worst.outliers(self._sample, sites)
-        return float(self._linearisations.single_points(state, outliers)[0].max())
+        outliers = maxbias.outliers(self._sample, sites)
+        return float(self._linearisations.single_points(linearised, outliers)[0].max())
 
     @serial_blas()
     def largest_bias(
@@ -359,7 +330,7 @@ class Influence:
         """
         sample, sites = self._sample, self._sites(X_q)
         shares = np.array([_fraction(share) for share in np.ravel(fractions).tolist()])
-        found = worst.largest_harms(self._linearisations, shares, sites, hold_intercept)
+        found = maxbias.largest_biases(self._linearisations, shares, sites, hold_intercept)
         bound = np.full(len(shares), math.inf)
         if not self.bound_failures(hold_intercept):
             bound = shares * Bounds(sample.objective, sample.kernel).bias
@@ -379,26 +350,7 @@ class Influence:
         Band
             The pair (lower, upper) in y's units, which also has the `prediction`.
         """
-        if not (isinstance(confidence, Real) and 0 < confidence < 1):
-            raise InputError(f"confidence must lie strictly between 0 and 1; got {confidence!r}.")
-        if self._sample.objective.loss.is_hard_margin:
-            raise InputError(
-                "The hard margin has no confidence band: it rests on the most extreme rows, and "
-                'its error is not normal. Use loss="hinge".'
-            )
-        curve, linearisations = self._curve, self._linearisations
-        points, state = curve.points(X_eval), linearisations.smoothed
-        variances = all_rows.variances(state, curve.reader, points, linearisations.variance_weights)
-        warn_of(state.curvature.doubt, state.hessian.doubt)
-        t = curve.values(curve.function, points)
-        half = ndtri((1 + confidence) / 2) * np.sqrt(variances)
-        band = Band((curve.target.inverse(t - half), curve.target.inverse(t + half)))
-        band.prediction, band.confidence = curve.target.inverse(t), float(confidence)
-        band.is_estimate = state.hessian.is_rough
-        return band
-
-    def _sites(self, X: Any) -> Array:
-        return worst.default_sites(self._sample) if X is None else self._curve.new_points(X)
+        return confidence_band(self._linearisations, X_eval, confidence)
 
     def bound_failures(self, hold_intercept: bool = False) -> list[str]:
         """Say why `bias_bound` does not apply.
@@ -418,18 +370,15 @@ class Influence:
             return ["the intercept is free. Pass hold_intercept=True, here and to bias()"]
         return list(map(str, failures))
 
+    def _sites(self, X: Any) -> Array:
+        return maxbias.default_sites(self._sample) if X is None else self._curve.new_points(X)
+
+    def _change_to(self, fit: PrimalDual) -> Effect:
+        before = self._linearisations.optimum.function
+        return Effect(self._curve, before, (fit.function + -before).merged(), _is_rate=False)
+
 
 def _fraction(value: Any) -> float:
     if not (isinstance(value, Real) and 0 <= float(value) <= 1):
         raise InputError(f"The fraction of contamination must be from 0 to 1; got {value!r}.")
     return float(value)
-
-
-def _positions(rows: ArrayLike, n_rows: int) -> Array:
-    chosen = np.atleast_1d(rows)
-    if chosen.dtype == bool and chosen.shape == (n_rows,):
-        return np.flatnonzero(chosen)
-    is_whole = chosen.ndim == 1 and (chosen.dtype.kind in "iu" or chosen.size == 0)
-    if not is_whole or np.any((chosen < -n_rows) | (chosen >= n_rows)):
-        raise InputError(f"rows must be positions among the {n_rows} training rows, or a mask.")
-    return chosen.astype(int)

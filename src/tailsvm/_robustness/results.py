@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from tailsvm._robustness.curve import FittedCurve
-from tailsvm._robustness.sample import Function
+from tailsvm._robustness.sample import RKHSFunction
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import serial_blas
 
@@ -19,8 +19,8 @@ class Effect:
     """
 
     _curve: FittedCurve
-    _base: Function
-    _change: Function
+    _base: RKHSFunction
+    _change: RKHSFunction
     _is_rate: bool
     _factor: float = 1.0
 

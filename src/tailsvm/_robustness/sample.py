@@ -20,6 +20,7 @@ from tailsvm.kernels._evaluation import fill
 from tailsvm.kernels._matrix import apply, starts_a_site
 
 _TILE = 768  # Rows of a square tile that a product takes at once: 5 MB.
+_DISTINCT = 0.9  # With a larger share of distinct x, merging the others saves less than it costs.
 _MOST_DENSE = 5000  # Rows whose Cholesky factor takes about a second.
 
 
@@ -33,7 +34,7 @@ class Points:
 
 
 @dataclass(frozen=True, eq=False)
-class Function:
+class RKHSFunction:
     """Σ_j coef_j k(·, centres_j) + intercept, and for a `FiniteRank` kernel + zᵀ coordinates."""
 
     centres: Array
@@ -41,22 +42,22 @@ class Function:
     intercept: float = 0.0
     coordinates: Any = 0.0
 
-    def __add__(self, other: "Function") -> "Function":
-        return Function(
+    def __add__(self, other: "RKHSFunction") -> "RKHSFunction":
+        return RKHSFunction(
             np.vstack([self.centres, other.centres]),
             np.append(self.coef, other.coef),
             self.intercept + other.intercept,
             self.coordinates + other.coordinates,
         )
 
-    def __neg__(self) -> "Function":
-        return Function(self.centres, -self.coef, -self.intercept, -self.coordinates)
+    def __neg__(self) -> "RKHSFunction":
+        return RKHSFunction(self.centres, -self.coef, -self.intercept, -self.coordinates)
 
     @property
     def n_terms(self) -> int:
         return len(self.coef) + (len(self.coordinates) if np.ndim(self.coordinates) else 0)
 
-    def merged(self) -> "Function":
+    def merged(self) -> "RKHSFunction":
         """One term a centre, so that terms which cancel do so before the kernel rounds them."""
         centres, inverse = np.unique(self.centres, axis=0, return_inverse=True)
         coef = np.bincount(inverse.ravel(), self.coef, len(centres))
@@ -79,20 +80,20 @@ class Function:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class PrimalDual:
     """A function, with each row's multiplier u and fitted value t."""
 
-    function: Function
+    function: RKHSFunction
     u: Array
     t: Array
 
 
 @dataclass(frozen=True, eq=False)
-class Optimum(Fit):
-    """`tie` is the distance within which a row is on a kink. `doubt` says what went unverified."""
+class Optimum(PrimalDual):
+    """`tie` is the distance within which a row is on a kink. `caveat` says what went unverified."""
 
     tie: float
-    doubt: str = ""
+    caveat: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +123,7 @@ class Sample(Points):
 
     @property
     def dense_rows(self) -> int:
-        """The most rows whose block is stored; it takes a few copies, and cubic time."""
+        """The most rows whose block is stored; it takes six copies, and cubic time."""
         return min(int(math.sqrt(self.resources.memory / 48)), _MOST_DENSE)
 
     def factor(self, gap: float) -> Factor | None:
@@ -131,7 +132,7 @@ class Sample(Points):
             return self.kernel.factor
         return self.workspace.factor(math.sqrt(2 * self.objective.lam * gap) / self.size)
 
-    def values(self, function: Function, X: Array) -> Array:
+    def values(self, function: RKHSFunction, X: Array) -> Array:
         return function.values(self.kernel, X, self.resources)
 
     def products(self, X: Array, centres: Array, coef: Array, dtype: type = float) -> Array:
@@ -142,9 +143,9 @@ class Sample(Points):
         if coef.shape[1] == 1:
             return apply(self.kernel, X, centres, coef[:, 0], self.resources, dtype)[:, None]
         is_new, firsts = starts_a_site(X), np.flatnonzero(starts_a_site(centres))
-        if len(firsts) < 0.9 * len(centres):
+        if len(firsts) < _DISTINCT * len(centres):
             centres, coef = centres[firsts], np.add.reduceat(coef, firsts)
-        if np.count_nonzero(is_new) < 0.9 * len(X):
+        if np.count_nonzero(is_new) < _DISTINCT * len(X):
             return self.products(X[is_new], centres, coef, dtype)[np.cumsum(is_new) - 1]
         out, coef = np.zeros((len(X), coef.shape[1])), coef.astype(dtype, order="C")
         side = min(_TILE, math.sqrt(self.resources.memory / 80 / self.resources.threads))
@@ -158,25 +159,25 @@ class Sample(Points):
         self.resources.map(work, slices(len(X), side))
         return out
 
-    def norm(self, function: Function) -> float:
+    def norm(self, function: RKHSFunction) -> float:
         """The norm in the kernel's space, which leaves out the intercept."""
         f = function.merged()
         if isinstance(self.kernel, FiniteRank):
             return math.hypot(*f.all_coordinates(self.kernel, self.resources))
         if len(f.coef) == 0:
             return 0.0
-        largest = float(np.abs(f.coef).max())  # Squares of a far outlier's pull would overflow.
-        unit = Function(f.centres, f.coef / largest)
+        largest = float(np.abs(f.coef).max())  # Squares of a far outlier's score would overflow.
+        unit = RKHSFunction(f.centres, f.coef / largest)
         return largest * math.sqrt(max(float(unit.coef @ self.values(unit, f.centres)), 0))
 
-    def function_of(self, found: Any) -> Function:
+    def function_of(self, found: Any) -> RKHSFunction:
         """One of the solvers' functions as one that can be added to others."""
         if not isinstance(self.kernel, FiniteRank):
-            return Function(found.centers, found.coef, found.intercept)
+            return RKHSFunction(found.centers, found.coef, found.intercept)
         coordinates = self.kernel.coordinates(found, self.resources)
-        return Function(self.X[:0], np.empty(0), found.intercept, coordinates)
+        return RKHSFunction(self.X[:0], np.empty(0), found.intercept, coordinates)
 
-    def solve(self, gap: float, start: Fit) -> tuple[Fit, float]:
+    def solve(self, gap: float, start: PrimalDual) -> tuple[PrimalDual, float]:
         """A fit that aims at this gap, and the part of its gap that is not rounding.
 
         If the objective has no intercept, that of the start is held, as an offset.
@@ -195,7 +196,7 @@ class Sample(Points):
         begin = Start(first, start.u, objective.lam)
         found = self.workspace.solve(self.y, objective, gap, budget, begin, offset)
         function = self.function_of(raised(found.function, held))
-        return Fit(function, found.multipliers, found.fitted + held), found.gap - found.floor
+        return PrimalDual(function, found.multipliers, found.fitted + held), found.gap - found.floor
 
     def with_points(self, points: Points) -> "Sample":
         return replace(self, X=points.X, y=points.y, p=points.p)

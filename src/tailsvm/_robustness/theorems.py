@@ -124,19 +124,19 @@ def guarantees(
     if (X is None) != (y is None):
         raise InputError("Give both X and y, or neither.")
     curve = None if y is None else FittedCurve(found, X, y, sample_weight, index)
-    account = _Account(found, index)
-    theorems = {
-        "existence": account.existence(),
-        "norm": account.norm(curve),
-        "consistency": account.consistency(),
-        "finite_sample": account.finite_sample(),
-        "influence": account.influence(),
-        "bias": account.bias(),
+    theorems = _Theorems(found, index)
+    by_name = {
+        "existence": theorems.existence(),
+        "norm": theorems.norm(curve),
+        "consistency": theorems.consistency(),
+        "finite_sample": theorems.finite_sample(),
+        "influence": theorems.influence(),
+        "bias": theorems.bias(),
     }
-    return Guarantees(account.setting(), theorems)
+    return Guarantees(theorems.setting(), by_name)
 
 
-class _Account:
+class _Theorems:
     def __init__(self, model: Description, index: int) -> None:
         self.model, self.index, self.fitted = model, index, model.fitted
         self.spec = spec = spec_of(model.estimator)

@@ -26,7 +26,7 @@ from tailsvm.plots._style import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from tailsvm._robustness.influence import Curvature, Influence
+    from tailsvm._robustness.influence import CurvatureKind, Influence
 
 _SURFACE_ROWS = 120
 _FRACTIONS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
@@ -94,7 +94,7 @@ def plot_influence_surface(
     y: ArrayLike | None = None,
     *,
     column: int | str | None = None,
-    curvature: Curvature = "smoothed",
+    curvature: CurvatureKind = "smoothed",
     ax: Axes | None = None,
     name: str = "y",
 ) -> Axes:

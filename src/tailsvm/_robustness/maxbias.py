@@ -7,7 +7,7 @@ import numpy as np
 from tailsvm._robustness import all_rows, refits
 from tailsvm._robustness.derivative import Linearised
 from tailsvm._robustness.linearisations import Linearisations
-from tailsvm._robustness.sample import Function, Points, Sample
+from tailsvm._robustness.sample import Points, RKHSFunction, Sample
 from tailsvm._runtime.arrays import Array, spread_rows
 
 _SITES = 100  # Of each sort; each costs one solve of the Newton system.
@@ -19,54 +19,59 @@ def default_sites(sample: Sample) -> Array:
     if len(sample.y) <= 2 * _SITES:
         return sample.X
     spread = sample.X[spread_rows(len(sample.y), _SITES / len(sample.y))]
-    likeness = sample.values(Function(spread, np.ones(len(spread))), sample.X) / np.maximum(
-        sample.diagonal, 1e-150
+    similarity = sample.values(RKHSFunction(spread, np.ones(len(spread))), sample.X) / np.maximum(
+        sample.diagonal, 1 / _FAR
     )
-    return np.vstack([spread, sample.X[np.argsort(likeness)[:_SITES]]])
+    return np.vstack([spread, sample.X[np.argsort(similarity)[:_SITES]]])
 
 
-def outliers(sample: Sample, sites: Array, reach: float = _FAR) -> Points:
+def outliers(sample: Sample, sites: Array, distance: float = _FAR) -> Points:
     """Each site with a response far above, and then each with one far below; or either label."""
-    size = 1.0 if sample.objective.loss.is_margin else reach * sample.objective.spread
+    size = 1.0 if sample.objective.loss.is_margin else distance * sample.objective.spread
     centre = 0.0 if sample.objective.loss.is_margin else float(np.median(sample.y))
     y = centre + np.repeat([size, -size], len(sites))
     return Points(np.vstack([sites, sites]), y, np.full(len(y), 1 / len(y)))
 
 
 def is_unbounded(sample: Sample) -> bool:
-    """Whether one response can pull without limit."""
+    """Whether one response's multiplier has no limit."""
     loss = sample.objective.loss
     return loss.lipschitz == math.inf and not loss.is_margin
 
 
-def largest_harms(
+def largest_biases(
     linearisations: Linearisations, fractions: Array, sites: Array, hold: bool
 ) -> Array:
     """For each fraction, the largest change found: in norm, and in y's units."""
-    harms = np.zeros((2, len(fractions)))
+    biases = np.zeros((2, len(fractions)))
     if is_unbounded(linearisations.sample):
-        return np.where(fractions > 0, math.inf, harms)
-    for point in _suspects(linearisations.smoothed, sites):
+        return np.where(fractions > 0, math.inf, biases)
+    for point in _candidates(linearisations.smoothed, sites):
         for i in np.flatnonzero(fractions):
-            harms[:, i] = np.maximum(harms[:, i], _harm(linearisations, fractions[i], point, hold))
-    return harms
+            biases[:, i] = np.maximum(
+                biases[:, i], _bias(linearisations, fractions[i], point, hold)
+            )
+    return biases
 
 
-def _suspects(state: Linearised, sites: Array) -> list[Points]:
+def _candidates(linearised: Linearised, sites: Array) -> list[Points]:
     """In either direction: the point of the largest influence, and one amid the data."""
-    sample = state.sample
-    # A Lipschitz loss cannot lift the curve further than this without the intercept.
+    sample = linearised.sample
+    # A Lipschitz loss cannot lift the curve further than this without the intercept, so ten
+    # times as far acts as infinity, and yet leaves a refit its digits.
     rise = min(sample.size, 1e6) * float(sample.diagonal.max()) / sample.objective.lam
     points = outliers(sample, sites, 1e3 + 10 * rise / sample.objective.spread)
-    t = sample.values(state.fit.function, points.X)
+    t = sample.values(linearised.fit.function, points.X)
     u = np.clip(-sample.objective.loss.slopes(points.y, t)[1], -_FAR, _FAR)
-    norms = np.abs(u) if state.is_loose else all_rows.single_points(state, points.X, u)[0]
+    norms = (
+        np.abs(u) if linearised.is_singular else all_rows.single_points(linearised, points.X, u)[0]
+    )
     ranked = np.argsort(-norms.reshape(2, -1), axis=1) + np.array([[0], [len(sites)]])
     chosen = np.unique(ranked[:, [0, 3 * len(sites) // 4]])
     return [Points(points.X[[i]], points.y[[i]], np.ones(1)) for i in chosen]
 
 
-def _harm(
+def _bias(
     linearisations: Linearisations, fraction: float, point: Points, hold: bool
 ) -> tuple[float, float]:
     sample, fit, target = linearisations.sample, linearisations.optimum, linearisations.curve.target

@@ -1,4 +1,4 @@
-"""Where the rows stand on a box loss: on a kink, on a curved piece, or at the edge of one.
+"""The Karush–Kuhn–Tucker conditions of a box loss, row by row.
 
 On its own side of the tube a row's multiplier has an interval, and an excess
 
@@ -18,13 +18,13 @@ TIE = 1e-8  # In spreads of y: a row this near a kink is on it.
 
 
 @dataclass(frozen=True, eq=False)
-class Pieces:
+class KKT:
     lower: Array
     upper: Array
     excess: Array
 
     @classmethod
-    def of(cls, loss: BoxLoss, y: Array, t: Array, u: Array) -> "Pieces":
+    def of(cls, loss: BoxLoss, y: Array, t: Array, u: Array) -> "KKT":
         (lower, upper), r = loss.limits(y), y - t
         if loss.epsilon == 0:
             return cls(lower, upper, r - loss.delta * u)
