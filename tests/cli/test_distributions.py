@@ -1,5 +1,6 @@
 """From claims to a layer's price, against the same model in Python."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -89,6 +90,34 @@ def test_the_figures_of_the_fit_are_the_default_of_predict():
     pooled = tailsvm(f"{line} --json").json["pooled"]
     (row,) = tailsvm("predict m.tsvm --json").json
     assert row == {name: pooled[name] for name in ("quantile_0.9", "layer_infxs1000")}
+
+
+@pytest.mark.slow
+def test_mistyped_claims_are_listed_by_row_with_the_figures_without_them():
+    losses = np.random.default_rng(0).lognormal(8, 1, 2000).round(2)
+    true_mean, wrong = losses.mean(), np.argsort(losses)[-100::20]
+    losses[wrong] *= 100
+    pl.DataFrame({"loss": losses}).write_csv("t.csv")
+    with warnings.catch_warnings(action="default"):
+        run = tailsvm("fit t.csv -t loss --json")
+    assert sorted(run.json["suspects"]) == sorted(wrong + 2)
+    assert run.json["pooled_without_suspects"]["mean"] == pytest.approx(true_mean, rel=0.1)
+    assert f"in row {wrong[-1] + 2}," in run.err
+    assert "--tail-method robust" in run.err
+    assert "()" not in run.err
+
+
+@pytest.mark.parametrize(
+    ("table_name", "flags", "advice"),
+    [
+        ("lossalaefull", "--distribution --no-features", "--limit COLUMN."),
+        ("besecura", "--tail 0.99 --no-tune", "--min-shape 0"),
+    ],
+)
+def test_a_doubtful_tail_names_the_flag(table_name, flags, advice, outside_data):
+    path = outside_data / "claims" / f"{table_name}.parquet"
+    with warnings.catch_warnings(action="default"):
+        assert advice in tailsvm(f"fit {path} -t Loss {flags}").err
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import polars as pl
 import pytest
 from command_line import tailsvm
 
+from tailsvm._cli.advice import reworded
 from tailsvm._report import page
 from tailsvm._report.blocks import Section
 
@@ -28,6 +29,13 @@ def test_a_bug_is_not_shown_as_the_users_mistake(monkeypatch):
         tailsvm("fit claims.csv -t loss --no-tune")
     with pytest.raises(ValueError, match="a bug"):
         page._built(page.Topic("", "", "", faulty), None)
+
+
+def test_advice_in_flags_leaves_the_users_own_text_alone():
+    message = "'min_shape row 1' has a loss's size (rows 0, 2; 5). Set min_shape=0, or max_time."
+    assert reworded(message, [7, 8, 11]) == (
+        "'min_shape row 1' has a loss's size (rows 7, 11; 5). Set --min-shape 0, or --max-time."
+    )
 
 
 def test_a_page_shows_each_distinct_warning_once():

@@ -1,5 +1,6 @@
 """From policies to a tariff and its check, against the same model in Python."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from command_line import policies, tailsvm
 from sklearn.metrics import mean_tweedie_deviance
 
 from tailsvm import KernelTweedieRegressor
+from tailsvm.metrics import gini, lift
 
 pytestmark = pytest.mark.slow
 
@@ -48,6 +50,10 @@ def test_predictions_and_their_check_are_those_of_python(target, flags, settings
     )
     figures = [check[name] for name in ("rows", "loss", "actual", "expected")]
     assert figures == pytest.approx([len(new), loss, y.sum(), expected[0].sum()], rel=1e-9)
+    deciles = lift(y, expected[0], exposure=years)
+    assert [each["actual"] for each in check["deciles"]] == pytest.approx(deciles["actual"])
+    assert check["lift"] == pytest.approx(deciles["lift"][-1])
+    assert check["gini"] == pytest.approx(gini(y, expected[0], exposure=years))
 
 
 def test_the_workbook_and_the_csv_file_hold_the_relativities_of_python():
@@ -84,6 +90,7 @@ def test_the_workbook_and_the_csv_file_hold_the_relativities_of_python():
     assert [cell.value for cell in book["young"]["A"][1:]] == [False, True]
     assert book["start"]["A2"].value.year == 2020
     assert book["age_ driver"]["A"][-1].value is None
+    assert book["region"]["E2"].number_format == "0.000"
     assert book["(base)"]["B2"].value == pytest.approx(model.contributions(X)["base"][0])
 
 
@@ -101,6 +108,29 @@ def test_the_exposure_may_be_renamed_or_one_but_is_never_assumed():
     table.with_columns(table["years"].scatter([0, 1], [None, 0.0])).write_csv("t.csv")
     assert tailsvm("predict m.tsvm t.csv").frame["prediction"][:2].to_list() == [None, 0]
     assert "1 row with an exposure of zero: row 3" in tailsvm(COUNTS).err
+
+
+def test_a_dominant_claim_is_named_by_its_row_in_the_file_with_the_flag_to_type():
+    table = policies(600)
+    table = table.with_columns(table["cost"].scatter(40, 1e8), table["years"].scatter(3, None))
+    table.write_csv("t.csv")
+    with warnings.catch_warnings(action="default"):
+        message = tailsvm(f"{FIT} -t cost --family tweedie --exposure years").err
+    assert "row 42;" in message
+    assert "--cap auto" in message
+
+
+def test_a_forgotten_flag_and_a_column_that_repeats_the_target_are_pointed_out():
+    table = policies(300).filter(pl.col("claims") > 0)
+    table.select(
+        "cost", postcode=pl.col("age") // 10, expo="years", mean=pl.col("cost") / pl.col("claims")
+    ).write_csv("t.csv")
+    message = tailsvm("fit t.csv -t cost --family gamma").err
+    assert "'postcode' is taken as a number" in message
+    assert "'expo' is a feature" in message
+    assert "Left out column 'mean': it equals the target" in message
+    flags = "--exposure expo --categorical postcode"
+    assert "name it in" not in tailsvm(f"fit t.csv -t cost --family gamma {flags}").err
 
 
 def test_a_zero_is_no_size():

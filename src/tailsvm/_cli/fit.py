@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tailsvm._cli import summary
+from tailsvm._cli.advice import rewording
 from tailsvm._cli.models import read_table, set_everywhere, unfitted_model
 from tailsvm._cli.outputs import print_json
 from tailsvm._cli.requests import FitRequest
@@ -32,7 +33,8 @@ def _fitted(request: FitRequest, has_report: bool, scheduler: str | None) -> tup
         if scheduler is not None:
             say("A single file is fitted on this machine; only its tuning uses the cluster.")
         model, weights = unfitted_model(request, table), sample_weight(table, request.weight_kind)
-        model.fit(table.features, table.y.to_numpy(), weights, **table.fit_options)
+        with rewording(table.rows.to_list()):
+            model.fit(table.features, table.y.to_numpy(), weights, **table.fit_options)
     return model, table, len(table.y)
 
 

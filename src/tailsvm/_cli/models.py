@@ -1,6 +1,8 @@
 """From the flags of `fit` to its table, and to the model that is to be fitted."""
 
+import re
 import sys
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -12,6 +14,8 @@ from tailsvm._io.tables import Options, Table, read_training
 from tailsvm._io.tables.limits import quote
 
 _CLASS_LOSSES = ("hinge", "squared_hinge", "hard_margin")
+_CODE_NAME = re.compile(r"(?i)code$|^(?:zip|plz|region|zone|territory|district|departe?ment)")
+_EXPOSURE_NAME = re.compile(r"(?i)expo(?:sure|$|[ _])")
 _SETTINGS = ("kernel", "width", "lam")
 _TAIL_SETTINGS = ("threshold_quantile", "min_shape", "tail_method")
 
@@ -34,13 +38,25 @@ def read_table(request: FitRequest, source: Any) -> Table:
         limit=request.limit,
         deductible=request.deductible,
     )
-    say(*table.notes)
+    say(*table.notes, *_hints(request, table, is_pricing))
+    return table
+
+
+def _hints(request: FitRequest, table: Table, is_pricing: bool) -> Iterator[str]:
+    """The flags that seem to have been forgotten."""
     if table.rules.target.kind == "number" and table.y.alias("").n_unique() == 2 and not is_pricing:
-        say(
+        yield (
             "The target has only two values, but is fitted as a number. To classify, name it in "
             "--categorical too."
         )
-    return table
+    for column in table.rules.features:
+        name, values = column.name, table.X.get_column(column.name).alias("")
+        if column.kind != "number":
+            continue
+        if _CODE_NAME.search(name) and values.n_unique() > 2 and (values % 1 == 0).all():
+            yield f"Column {quote(name)} is taken as a number. For codes, name it in --categorical."
+        if _EXPOSURE_NAME.match(name) and request.family and not request.exposure:
+            yield f"Column {quote(name)} is a feature. For an exposure, name it in --exposure."
 
 
 def unfitted_model(request: FitRequest, table: Table) -> Any:

@@ -12,6 +12,13 @@ from tailsvm._io.tables.sheets import write_workbook
 from tailsvm._report.case import Case
 
 _FIGURES = ("exposure", "observed", "expected", "relativity", "lower", "upper")
+_FORMATS = dict(zip(_FIGURES, ["#,##0.0"] * 3 + ["0.000"] * 3, strict=True))
+_BASE = "(base)"
+_PLAIN = "A prediction is the exposure, times the base rate, times one relativity for each column."
+_INTERACTIONS = (
+    "The model has interactions too, so the relativities do not multiply to its predictions. "
+    "--no-interactions gives a plain tariff."
+)
 
 
 def write_relativities(case: Case, path: Path) -> None:
@@ -19,22 +26,22 @@ def write_relativities(case: Case, path: Path) -> None:
     model = case.model
     sheets = [(column.name, _table(model, column)) for column in case.table.rules.features]
     base = float(model.contributions(case.X.head(1))["base"][0])
-    sheets.append(("(base)", pl.DataFrame({"value": ["base rate"], "relativity": [base]})))
+    last = pl.DataFrame({"value": ["base rate"], "relativity": [base]})
+    has_interactions = bool(model.importances_.get("interactions"))
     with replacing(path) as file:
         if path.suffix.lower() == ".xlsx":
-            write_workbook(file, sheets)
+            note = _INTERACTIONS if has_interactions else _PLAIN
+            noted = (_BASE, last.with_columns(note=pl.lit(note)).rename({"relativity": "rate"}))
+            write_workbook(file, [*sheets, noted], _FORMATS)
         else:
             parts = [
                 frame.select(pl.lit(name).alias("column"), pl.all()).cast({"value": pl.String})
-                for name, frame in sheets
+                for name, frame in [*sheets, (_BASE, last)]
             ]
             write_csv(file, pl.concat(parts, how="diagonal"))
     say(f"Wrote the relativities to {path}.")
-    if model.importances_.get("interactions"):
-        say(
-            "The model has interactions too, so the relativities do not multiply to its "
-            "predictions. --no-interactions gives a plain tariff."
-        )
+    if has_interactions:
+        say(_INTERACTIONS)
 
 
 def _table(model: Any, column: Column) -> pl.DataFrame:

@@ -8,6 +8,7 @@ import numpy as np
 from tailsvm._cli.figures import distribution_columns
 from tailsvm._cli.requests import Figures, Layer
 from tailsvm._estimators.protocol import describe
+from tailsvm._io.tables.limits import listing
 from tailsvm._report import words
 from tailsvm._report.averages import quantile
 from tailsvm._report.case import Case
@@ -19,6 +20,7 @@ _CAUTION = (
 )
 _LOW_TOTAL = 0.75  # Of the observed total. A lognormal median is this low at a spread of 0.76.
 _CONFIDENCE = 0.9
+_MOST_SUSPECTS = 12  # They fit on a line; --json has all.
 
 
 @dataclass(frozen=True)
@@ -129,9 +131,7 @@ def _tail(case: Case) -> Summary:
         quantile(measure(case.X, levels), 0.5, case.weights)
         for measure in (model.predict_quantiles, model.expected_shortfall)
     )
-    shape = f"{gpd.shape:.3f} (standard error {words.number(gpd.shape_se, 2)})"
-    lines = [("Tail shape", f"{shape}, from {words.number(gpd.n_exceedances, 9)} exceedances")]
-    lines += [
+    lines = [_shape(gpd)] + [
         (
             f"At {percent(level)}",
             f"value at risk {words.number(var)}, expected shortfall {words.number(es)} "
@@ -159,15 +159,13 @@ def _mean(case: Case) -> Summary:
     expected = float(case.weights @ model.predict(case.X, **options))
     unit = "row" if case.table.exposure is None else f"unit of {case.table.exposure.name}"
     ranked = sorted(model.importances_.items(), key=lambda item: -item[1])
+    shares = [f"{name} ({share:.0%})" for name, share in ranked if round(share, 2)]
     family = {1: "Poisson", 2: "gamma"}.get(model.power, f"Tweedie, power {model.power:g}")
     lines = [
         ("Family", family),
-        ("Average", f"{words.number(actual / exposure)} a {unit}"),
+        ("Average", f"{words.number(actual / exposure)} per {unit}"),
         ("Total", f"{words.number(actual, 6)} observed, {words.number(expected, 6)} fitted"),
-        (
-            "Most important",
-            words.joined([str(name) for name, size in ranked[:5] if size] or ["none"]),
-        ),
+        ("Most important", ", ".join(shares[:5]) or "none"),
     ]
     if model.cap_ is not None:
         loading = f"what exceeds it comes back as a factor of {model.loading_:.4f}"
@@ -188,31 +186,49 @@ def _mean(case: Case) -> Summary:
 
 
 def _distribution(case: Case) -> Summary:
-    table, origin = case.table, case.origin
-    claim = case.model.predict_distribution(table.features)
-    claim = claim if table.features is None else claim.pooled(case.sample_weight)
-    layers = tuple(Layer(*each) for each in origin.layers)
-    asked = Figures(origin.tail_levels, origin.levels or (0.5, 0.99), True, layers, _CONFIDENCE)
-    figures = {name: float(value[0]) for name, value in distribution_columns(claim, asked).items()}
+    model, table = case.model, case.table
+    figures, gpd = _pooled(model, case), model.gpd_
+    suspects = table.rows.gather(np.asarray(model.suspects()["row"], int)).to_list()
+    without = _pooled(model.without_suspects(), case) if suspects else None
     lines = [("Figures", f"for a claim drawn from these rows, with {_CONFIDENCE:.0%} intervals")]
     for name in list(figures)[::3]:
         value, low, high = (words.number(figures[name + end]) for end in ("", "_lower", "_upper"))
-        lines.append((words.capital(name.replace("_", " ")), f"{value} ({low} to {high})"))
+        other = f"; {words.number(without[name])} without the suspects" if without else ""
+        lines.append((words.capital(name.replace("_", " ")), f"{value} ({low} to {high}){other}"))
+    lines.append(_shape(gpd))
     n_censored = int(np.sum(table.fit_options.get("censored", 0)))
     if table.limit is not None:
-        lines.append(("Censored", f"{n_censored:,} of {len(case.y):,} rows reach their limit"))
-    suspects = table.rows.gather(np.asarray(case.model.suspects()["row"], int)).to_list()
+        reached = f"{n_censored:,} of {len(case.y):,} rows reach theirs"
+        lines.append(("Limits", f"{reached}; the figures are for losses without a limit"))
+    if least := np.min(table.fit_options.get("truncated_at", 0)):
+        lines.append(("Deductibles", f"the figures are for losses over {words.number(least, 9)}"))
     if suspects:
-        lines.append(
-            ("Suspects", f"too large for the model: row {words.joined(list(map(str, suspects)))}")
-        )
+        rows = listing(list(map(str, suspects)), _MOST_SUSPECTS)
+        lines.append(("Suspects", f"too large for the model: row {rows}"))
     facts = {
         "pooled": figures,
         "confidence": _CONFIDENCE,
+        "shape": gpd.shape,
         "censored": n_censored,
         "suspects": suspects,
+        "pooled_without_suspects": without,
     }
     return Summary(f"Distribution of {case.target}", lines, facts)
+
+
+def _pooled(model: Any, case: Case) -> dict[str, float]:
+    """The mean, and the figures that the fit asked for, of a claim drawn from the rows."""
+    origin, X = case.origin, case.table.features
+    claim = model.predict_distribution(X)
+    claim = claim if X is None else claim.pooled(case.sample_weight)
+    layers = tuple(Layer(*each) for each in origin.layers)
+    asked = Figures(origin.tail_levels, origin.levels or (0.5, 0.99), True, layers, _CONFIDENCE)
+    return {name: float(value[0]) for name, value in distribution_columns(claim, asked).items()}
+
+
+def _shape(gpd: Any) -> tuple[str, str]:
+    shape = f"{gpd.shape:.3f} (standard error {words.number(gpd.shape_se, 2)})"
+    return "Tail shape", f"{shape}, from {words.number(gpd.n_exceedances, 9)} exceedances"
 
 
 _BY_KIND = {

@@ -7,6 +7,7 @@ for such a group, so neither can their absence. It is then widened for the error
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,8 @@ from tailsvm._evaluation.results import Coverage, Evaluation, Group, Sizes
 from tailsvm._io.models.origin import Profile
 from tailsvm._io.tables import Table
 from tailsvm._runtime.arrays import Array
+from tailsvm.metrics import gini, lift
+from tailsvm.metrics._expected import Book
 
 _BANDS = 10
 _MOST_VALUES = 25  # A number or date with more is cut into bands.
@@ -52,14 +55,14 @@ def assess(
     weights = Weights.of(table, weight_kind)
     exposure = np.ones(len(table.y)) if table.exposure is None else table.exposure.to_numpy()
     n_training = n_training or (weights.count if profile is None else profile.count)
+    book = Book(found.actual, found.expected, exposure, weights.values)
     # A fit to n rows adds about 1/n to the variance 1/m of a mean over m new rows.
-    sums = _Sums(found, weights, exposure, profile, widening=1 + weights.count / n_training)
+    sums = _Sums(found, weights, book, profile, widening=1 + weights.count / n_training)
     (total,) = sums.groups(np.zeros(len(exposure), int), ["all rows"], is_whole=True)
-    rate = found.expected / exposure
-    codes = _bands(rate, weights.values * exposure)
+    codes = _bands(book, book.ranks)
     deciles = sums.groups(codes, [str(band + 1) for band in range(codes.max() + 1)])
     excess, variance = weights.mean(found.loss - found.constant_loss)
-    can_rank = found.actual.min() >= 0 and total.actual > 0 and len(deciles) > 1
+    top_lift, gini_index = _ranking(book)
     return Evaluation(
         task=found.task,
         target=table.rules.target.name,
@@ -71,12 +74,9 @@ def assess(
         measure=found.measure,
         total=total,
         deciles=deciles,
-        by={
-            column.name: sums.groups(*_values_of(column.alias(""), weights.values * exposure))
-            for column in table.others
-        },
-        lift=_rate(deciles[-1]) / _rate(total) if can_rank else None,
-        gini=_gini(found.actual, rate, exposure, weights.values) if can_rank else None,
+        by={each.name: sums.groups(*_values_of(each.alias(""), book)) for each in table.others},
+        lift=top_lift,
+        gini=gini_index,
         coverage=sums.coverage(),
         sizes=_sizes(found, weights, profile),
         drift=None if profile is None else profiles.drift(profile, table),
@@ -84,31 +84,28 @@ def assess(
     )
 
 
-def _rate(group: Group) -> float:
-    return group.actual / group.exposure
+def _ranking(book: Book) -> tuple[float | None, float | None]:
+    """The top decile's lift and the Gini index, where the rows hold amounts to rank."""
+    ranks = book.ranks
+    if book.y.min() < 0 or not book.y.any() or not _bands(book, ranks).any():
+        return None, None
+    # A quantile curve may dip below 0, and only the order counts.
+    columns: Any = {"exposure": book.exposure, "sample_weight": book.weights}
+    order = ranks * book.exposure
+    return float(lift(book.y, order, **columns)["lift"][-1]), gini(book.y, order, **columns)
 
 
-def _gini(actual: Array, rate: Array, exposure: Array, weights: Array) -> float:
-    """Twice the area between the diagonal and the Lorenz curve of the predictions' order."""
-    codes = np.unique(rate, return_inverse=True)[1]
-    x, y = (np.append(0, np.cumsum(np.bincount(codes, weights * v))) for v in (exposure, actual))
-    return float(1 - 2 * np.trapezoid(y / y[-1], x / x[-1]))
+def _bands(book: Book, ranks: Array) -> Array:
+    """Each row's band, numbered from 0 up without gaps."""
+    return np.unique(book.bands(ranks, _BANDS), return_inverse=True)[1]
 
 
-def _bands(values: Array, weights: Array) -> Array:
-    """Each value's band, of about equal weight and from 0 up. Equal values stay together."""
-    codes = np.unique(values, return_inverse=True)[1]
-    shares = np.bincount(codes, weights) / weights.sum()
-    bands = np.floor(_BANDS * (np.cumsum(shares) - shares / 2))
-    return np.unique(bands, return_inverse=True)[1][codes]
-
-
-def _values_of(column: pl.Series, weights: Array) -> tuple[Array, list[str]]:
+def _values_of(column: pl.Series, book: Book) -> tuple[Array, list[str]]:
     """Each row's group and the groups' labels: a column's values or bands, and then its gaps."""
     is_known, known = column.is_not_null().to_numpy(), column.drop_nulls()
     own = known.rank("dense").to_numpy().astype(int) - 1
     if column.dtype != pl.String and known.n_unique() > _MOST_VALUES:
-        own = _bands(own, weights[is_known])
+        own = _bands(Book(*(each[is_known] for each in vars(book).values())), own)
     groups = pl.DataFrame({"code": own, "value": known}).group_by("code")
     ends = groups.agg(low=pl.min("value"), high=pl.max("value")).sort("code").select("low", "high")
     labels = [" to ".join(dict.fromkeys(map(_label, pair))) for pair in ends.iter_rows()]
@@ -127,7 +124,7 @@ def _label(value: object) -> str:
 class _Sums:
     found: Forecast
     weights: Weights
-    exposure: Array
+    book: Book
     profile: Profile | None
     widening: float
 
@@ -150,20 +147,19 @@ class _Sums:
         excess = np.clip(0, total(w * residual), total(w * (residual + found.slack)))
         variance = total(squares * found.variance) * factor
         variance = np.maximum(variance, total(squares * residual**2)) * self.widening
-        rows, actual, expected = total(None), total(w * found.actual), total(w * found.expected)
+        rows, sums = total(None), self.book.table(codes)
+        exposure, actual, expected = sums["exposure"], sums["actual"], sums["expected"]
         reach = critical(len(labels)) * np.sqrt(variance) / np.maximum(expected, 1e-300)
         above = None if found.central is None else total(w * found.central) / total(w)
-        exposure, has_range = total(w * self.exposure), found.basis == "totals"
+        has_range = found.basis == "totals"
         p_values = map(normal_p, excess, variance)
         return tuple(
             Group(
-                *(
-                    label,
-                    int(rows[at]),
-                    float(exposure[at]),
-                    float(actual[at]),
-                    float(expected[at]),
-                ),
+                label=label,
+                rows=int(rows[at]),
+                exposure=float(exposure[at]),
+                actual=float(actual[at]),
+                expected=float(expected[at]),
                 lower=float(max(1 - reach[at], 0)) if has_range else None,
                 upper=float(1 + reach[at]) if has_range else None,
                 share_above=None if above is None else float(above[at]),

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import xlogy
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import Description, describe
@@ -13,7 +12,7 @@ from tailsvm._io.tables import Table
 from tailsvm._io.tables.limits import quote
 from tailsvm._preparation.statistics import quantiles, response_spread
 from tailsvm._runtime.arrays import Array
-from tailsvm.losses import Absolute, EpsilonInsensitive
+from tailsvm.losses import Absolute, EpsilonInsensitive, Pinball
 
 _LEVELS = (0.1, 0.5, 0.9, 0.99)  # At which a distribution is checked, besides those asked for.
 _SCORED = np.arange(0.05, 1, 0.1)  # Twice the mean pinball loss at these is about the CRPS.
@@ -78,15 +77,17 @@ def forecast(model: Any, table: Table, levels: Sequence[float] = ()) -> Forecast
 
 
 def _mean(model: Any, about: Description, table: Table, weights: Array, _: Any) -> Forecast:
-    y, power, rate = table.y.to_numpy(), model.power, model.predict(table.X)
+    loss: Any = about.fitted.objectives[0].loss
+    y, power, rate = table.y.to_numpy(), loss.power, model.predict(table.X)
     exposure = np.ones(len(y)) if table.exposure is None else table.exposure.to_numpy()
     for at in np.flatnonzero(y <= 0 if power >= 2 else y < 0):
         raise InputError(
             f"Column {quote(table.y.name)}, row {table.rows[int(at)]}: {y[at]:g} is impossible for "
             f"this model, which needs amounts {'above' if power >= 2 else 'from'} 0."
         )
-    constant = np.full(len(y), weights @ y / (weights @ exposure))
-    own, flat = (exposure * _deviance(y / exposure, each, power) for each in (rate, constant))
+    # The best constant is 0 where all of y is.
+    constant = max(weights @ y / (weights @ exposure), np.finfo(float).tiny)
+    own, flat = (2 * exposure * loss.value(y / exposure, np.log(each)) for each in (rate, constant))
     family = {1: "Poisson", 2: "gamma"}.get(power, f"Tweedie ({power:g})")
     expected, log_size = rate * exposure, None
     if power > 1:  # A Tweedie claim's size goes as the rate to the power less one.
@@ -106,19 +107,9 @@ def _mean(model: Any, about: Description, table: Table, weights: Array, _: Any) 
     )
 
 
-def _deviance(y: Array, mean: Array, power: float) -> Array:
-    mean = np.maximum(mean, np.finfo(float).tiny)  # The best constant is 0 where all of y is.
-    if power == 1:
-        return 2 * (xlogy(y, y / mean) - y + mean)
-    if power == 2:
-        return 2 * (np.log(mean / y) + y / mean - 1)
-    a, b = 1 - power, 2 - power
-    return 2 * (y**b / (a * b) - y * mean**a / a + mean**b / b)
-
-
 def _pinball(y: Array, curves: Array, levels: Array) -> Array:
-    errors = y[:, None] - curves
-    return np.maximum(levels * errors, (levels - 1) * errors).mean(axis=1)
+    """Each row's mean loss over the levels, for which `curves` has a column each."""
+    return np.mean([Pinball(a).value(y, q) for a, q in zip(levels, curves.T, strict=True)], axis=0)
 
 
 def _curves(task: str, y: Array, curves: Array, levels: Array, weights: Array) -> Forecast:
@@ -190,9 +181,14 @@ def _distribution(model: Any, _: Any, table: Table, weights: Array, asked: Any) 
     if table.limit is not None or table.deductible is not None:
         expected = floor + each.layer(np.maximum(limit - floor, 1e-300), floor) / seen
     curves = np.minimum(_quantiles_above(each, unseen), limit[:, None])
+    measure, log_size = "mean", None
+    if not np.isfinite(expected).all():
+        measure, expected = "median", np.median(curves, axis=1)
+    if table.limit is None and table.deductible is None:  # These would hide a part of a change.
+        log_size = _log_sizes(each, y, curves)
     constant = np.clip(quantiles(capped, weights, _SCORED.tolist()), None, limit[:, None])
     return Forecast(
-        *("distribution", "mean", "ranks", "pinball loss over ten levels"),
+        *("distribution", measure, "ranks", "pinball loss over ten levels"),
         loss=_pinball(capped, curves, _SCORED),
         constant_loss=_pinball(capped, constant, _SCORED),
         actual=capped,
@@ -204,7 +200,17 @@ def _distribution(model: Any, _: Any, table: Table, weights: Array, asked: Any) 
         above=above,
         tied=np.zeros_like(above),
         central=above[:, levels == 0.5][:, 0],
+        log_size=log_size,
     )
+
+
+def _log_sizes(each: Any, y: Array, curves: Array) -> Array:
+    """Each positive amount against the median of its row's positive amounts; else NaN."""
+    if (zeros := np.broadcast_to(each.cdf(0.0), len(y))).any():
+        curves = _quantiles_above(each, zeros)
+    typical = np.median(curves, axis=1)
+    is_known = (y > 0) & (typical > 0)
+    return np.log(np.where(is_known, y, np.nan) / np.where(is_known, typical, 1))
 
 
 def _quantiles_above(each: Any, unseen: Array) -> Array:

@@ -52,7 +52,7 @@ def profile_of(model: Any, table: Table, weight_kind: str) -> Profile:
         columns.append(ColumnProfile(edges, tuple(_counts(column, values, edges).tolist())))
     weights, (hashes, times) = Weights.of(table, weight_kind), _hashes(table)
     figures: dict[str, Any] = {}
-    if describe(model).kind in ("mean", "regression"):
+    if describe(model).kind in ("mean", "regression", "distribution"):
         with np.errstate(over="ignore", invalid="ignore"):
             figures = _figures(forecast(model, table), weights)
     marks = tuple(hashes[times == 1][:_MARKED].tolist())
@@ -61,13 +61,14 @@ def profile_of(model: Any, table: Table, weight_kind: str) -> Profile:
 
 
 def _figures(found: Forecast, weights: Weights) -> dict[str, Any]:
-    if found.basis != "totals":
-        return {"bias": weights.mean(found.residual + found.slack / 2)[0]}
-    has_sizes = found.log_size is not None and not np.isnan(found.log_size).all()
-    return {
-        "dispersion": dispersion(found, weights),
-        "log_size": weights.mean(found.log_size) if has_sizes else None,  # type: ignore[arg-type]
-    }
+    figures: dict[str, Any] = {}
+    if found.basis == "totals":
+        figures["dispersion"] = dispersion(found, weights)
+    elif found.basis == "ranks as in training":
+        figures["bias"] = weights.mean(found.residual + found.slack / 2)[0]
+    if found.log_size is not None and not np.isnan(found.log_size).all():
+        figures["log_size"] = weights.mean(found.log_size)
+    return figures
 
 
 def dispersion(found: Forecast, weights: Weights) -> float:

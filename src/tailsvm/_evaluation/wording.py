@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tailsvm._evaluation.results import Evaluation, Group
+from tailsvm._evaluation.results import Coverage, Evaluation, Group
 from tailsvm._io.tables.limits import count, listing, quote
 
 _MOST_GROUPS = 30  # In a table, which should fit on a page.
@@ -54,8 +54,9 @@ def _overall(result: Evaluation) -> Iterator[tuple[str, bool]]:
             True,
         )
     yield (
-        f"The {result.loss_name} is {result.loss:.5g}, against {result.constant_loss:.5g} for the "
-        f"best constant: {_ratio(result.loss, result.constant_loss)} of it.",
+        f"The {result.loss_name} is {_amount(result.loss)}, against "
+        f"{_amount(result.constant_loss)} for the best constant: "
+        f"{_ratio(result.loss, result.constant_loss)} of it.",
         result.is_worse_than_constant,
     )
     total = result.total
@@ -66,14 +67,14 @@ def _overall(result: Evaluation) -> Iterator[tuple[str, bool]]:
     )
     if total.lower is not None:
         yield f"{totals} Chance explains {total.lower:.3f} to {total.upper:.3f}.", total.is_flagged
-    elif result.task == "distribution":
-        yield f"{totals} A few claims decide a total, so the tests go by ranks.", False
+    elif result.measure == "mean":
+        yield f"{totals} A few claims decide a total, so it is not tested.", False
     elif total.share_above is None:
         yield totals, False
     if total.share_above is not None:
         curve = "median" if result.task == "distribution" else result.measure
         sentence = f"{total.share_above:.1%} of the rows lie above the {curve}."
-        verdict = " Chance does not explain where the rows lie among their predictions."
+        verdict = " Chance does not explain how high the rows lie among their predictions."
         yield sentence + verdict * total.is_flagged, total.is_flagged
     if sizes := result.sizes:
         yield (
@@ -130,19 +131,7 @@ def tables(result: Evaluation) -> list[TextTable]:
     found = [
         _groups("By decile of the prediction", "Decile", result.deciles, result),
         *(_groups(f"By {name}", name, groups, result) for name, groups in result.by.items()),
-        TextTable(
-            "Coverage",
-            ["Quantile", "At or below", "Above", "Expected above", "Tied"],
-            [
-                [
-                    f"{100 * c.level:.10g}%",
-                    f"{c.share_below:.2%}",
-                    *map(_amount, (c.above, c.expected, c.tied)),
-                ]
-                for c in result.coverage
-            ],
-            [each.is_flagged for each in result.coverage],
-        ),
+        _coverage(result.coverage),
     ]
     drifted = [each for each in result.drift or () if each.is_flagged][:_MOST_GROUPS]
     rows = [
@@ -152,6 +141,19 @@ def tables(result: Evaluation) -> list[TextTable]:
     return [table for table in found[len(result.deciles) == 1 :] if table.rows]
 
 
+def _coverage(levels: Sequence[Coverage]) -> TextTable:
+    cells = {
+        "Quantile": [f"{100 * each.level:.10g}%" for each in levels],
+        "At or below": [f"{each.share_below:.2%}" for each in levels],
+        "Above": [_amount(each.above) for each in levels],
+        "Expected above": [_amount(each.expected) for each in levels],
+    }
+    if any(each.tied for each in levels):
+        cells["Tied"] = [_amount(each.tied) for each in levels]
+    rows = list(zip(*cells.values(), strict=True))
+    return TextTable("Coverage", list(cells), rows, [each.is_flagged for each in levels])
+
+
 def _groups(title: str, name: str, groups: Sequence[Group], result: Evaluation) -> TextTable:
     ranked = sorted(groups, key=lambda group: (not group.is_flagged, -group.exposure))
     kept = {group.label for group in ranked[:_MOST_GROUPS]}
@@ -159,7 +161,7 @@ def _groups(title: str, name: str, groups: Sequence[Group], result: Evaluation) 
     cells = {"Rows": [f"{group.rows:,}" for group in shown]}
     if not math.isclose(result.total.exposure, result.rows):
         cells["Exposure"] = [_amount(group.exposure) for group in shown]
-    if result.total.share_above is None or result.task == "distribution":
+    if result.total.share_above is None or result.measure == "mean":
         cells["Actual"] = [_amount(group.actual) for group in shown]
         cells["Expected"] = [_amount(group.expected) for group in shown]
         cells["A/E"] = [_ratio(group.actual, group.expected) for group in shown]

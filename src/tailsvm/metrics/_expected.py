@@ -15,7 +15,7 @@ from tailsvm._runtime.dask_data import refuse_distributed
 
 
 @dataclass(frozen=True, eq=False)
-class _Book:
+class Book:
     """Checked columns. A row without exposure has no weight."""
 
     y: Array
@@ -24,7 +24,7 @@ class _Book:
     weights: Array
 
     @classmethod
-    def read(cls, y: Any, expected: Any, exposure: Any, sample_weight: Any) -> "_Book":
+    def read(cls, y: Any, expected: Any, exposure: Any, sample_weight: Any) -> "Book":
         refuse_distributed("A check of expected amounts", y, expected, exposure, sample_weight)
         y = read_numbers(y, "y_true")
         expected = per_row(expected, "y_pred", len(y))
@@ -102,7 +102,7 @@ def actual_vs_expected(
     >>> table["group"].tolist(), table["ratio"].tolist()
     (['N', 'S'], [0.5, 1.5])
     """
-    book = _Book.read(y_true, y_pred, exposure, sample_weight)
+    book = Book.read(y_true, y_pred, exposure, sample_weight)
     if by is None:
         return book.table(book.bands(book.ranks, n_groups))
     series = read_series(by, "by")
@@ -146,7 +146,7 @@ def lift(
     >>> lift([0, 1, 1, 2], [0.4, 0.6, 1.4, 1.6], n_groups=2)["lift"].tolist()
     [0.5, 1.5]
     """
-    book = _Book.read(y_true, y_pred, exposure, sample_weight)
+    book = Book.read(y_true, y_pred, exposure, sample_weight)
     table = book.table(book.bands(book.ranks, n_groups))
     rates = {f"{name}_rate": table[name] / table["exposure"] for name in ("actual", "expected")}
     overall = _total(table["actual"]) / table["exposure"].sum()
@@ -179,7 +179,7 @@ def gini(
     >>> gini([0, 0, 0, 4], [1, 2, 3, 4])
     0.75
     """
-    book = _Book.read(y_true, y_pred, exposure, sample_weight)
+    book = Book.read(y_true, y_pred, exposure, sample_weight)
     ranks = book.ranks
     exposures, amounts = (np.bincount(ranks, book.weights * v) for v in (book.exposure, book.y))
     heights = (np.cumsum(amounts) - amounts / 2) / _total(amounts)

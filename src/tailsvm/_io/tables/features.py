@@ -1,6 +1,7 @@
 """What a training file's columns hold, and which of them are no features."""
 
 import re
+from collections.abc import Mapping
 
 import polars as pl
 
@@ -9,7 +10,7 @@ from tailsvm._io.tables.durations import parse_durations
 from tailsvm._io.tables.grid import Grid, Source
 from tailsvm._io.tables.limits import MAX_CATEGORIES, TableError, quote
 from tailsvm._io.tables.names import find_name, label_key, name_key
-from tailsvm._io.tables.rules import Column
+from tailsvm._io.tables.rules import Column, Rules
 
 _ID_NAME = re.compile(
     r"(?i:(?:^|[ _.-])(?:id|no|nr|ref|key)\.?$|(?:(?<!an)num|number|#)$"
@@ -166,7 +167,31 @@ def too_many_categories(name: str) -> TableError:
     )
 
 
-def gives_away(values: pl.Series, event: pl.Series) -> bool:
+def leaks(rules: Rules, values: Mapping[str, pl.Series]) -> dict[str, str]:
+    """By name, the features that are known only once the target is, each with the sign of it."""
+    y, found = values[rules.target.name], {}
+    if y.dtype != pl.Float64:
+        return {}
+    events = {"the target is zero": y != 0}
+    if rules.limit:
+        events["the loss is under its limit"] = (y >= values[rules.limit.name]).fill_null(False)
+    for column in rules.features:
+        own = values[column.name]
+        if own.dtype == pl.Float64 and _mostly_equal(own, y):
+            found[column.name] = "it equals the target in most rows"
+        for what, event in events.items():
+            if _is_set_just_with(own, event):
+                found[column.name] = f"it is zero or empty just where {what}"
+    return found
+
+
+def _mostly_equal(values: pl.Series, y: pl.Series) -> bool:
+    """As a policy's total does its average claim. Counts and scores often agree by chance."""
+    equal = y.filter((values == y) & (y != 0))
+    return equal.n_unique() > _FEW_TO_RISE and 2 * len(equal) > (y != 0).sum()
+
+
+def _is_set_just_with(values: pl.Series, event: pl.Series) -> bool:
     """Whether a column is zero or empty in just the rows without the event, such as a claim."""
     is_set = values.is_not_null()
     if values.dtype in (pl.Float64, pl.Boolean):

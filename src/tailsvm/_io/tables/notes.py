@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
@@ -21,13 +22,17 @@ def describe_column(column: Column, values: pl.Series) -> str:
     elif column.kind == "boolean":
         detail = "true or false"
     elif column.kind == "number":
-        detail = f"numbers from {values.min()!r} to {values.max()!r}".replace(".0 ", " ")
-        detail = detail.removesuffix(".0")
+        detail = f"numbers from {_short(values.min())} to {_short(values.max())}"
     else:
         detail = f"dates from {values.min()!s} to {values.max()!s}"
     if column.spelling:
         detail += f", written with {(columns.MARK_NAMES | columns.ORDER_NAMES)[column.spelling]}"
     return f"Column {quote(column.name)}: {detail}."
+
+
+def _short(number: Any) -> str:
+    """Seven digits, or all of a larger amount with its cents."""
+    return f"{round(number, 2):.15g}" if abs(number) >= 1e5 else f"{number:.7g}"
 
 
 def usable_rows(

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -19,8 +19,13 @@ _ILLEGAL, _LONGEST, _RESERVED = re.compile(r"[\\/?*\[\]:\t\n]"), 31, "history"
 _WIDTHS = (12, 60)  # The least and the most of a column, in characters.
 
 
-def write_workbook(out: BinaryIO, sheets: Sequence[tuple[str, pl.DataFrame]]) -> None:
-    """Write each frame under its header, on a sheet with as much of its name as Excel allows."""
+def write_workbook(
+    out: BinaryIO, sheets: Sequence[tuple[str, pl.DataFrame]], formats: Mapping[str, str] = {}
+) -> None:
+    """Write each frame under its header, on a sheet with as much of its name as Excel allows.
+
+    `formats` says, by a column's name, how Excel is to show its numbers.
+    """
     book = Workbook(write_only=True)
     names = sheet_names(name for name, _ in sheets)
     for name, (_, frame) in zip(names, sheets, strict=True):
@@ -36,19 +41,20 @@ def write_workbook(out: BinaryIO, sheets: Sequence[tuple[str, pl.DataFrame]]) ->
         for cell in header:
             cell.font = Font(bold=True)
         sheet.append(header)
-        for row in frame.iter_rows():
-            sheet.append([_cell(sheet, value) for value in row])
+        for row in frame.iter_rows(named=True):
+            sheet.append([_cell(sheet, value, formats.get(title)) for title, value in row.items()])
     book.save(out)
 
 
-def _cell(sheet: Any, value: Any) -> Any:
+def _cell(sheet: Any, value: Any, shown_as: str | None = None) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         value = None if math.isnan(value) else str(value)
-    if not isinstance(value, str):
-        return value
-    cell = WriteOnlyCell(sheet, visible(value))
-    # Or "=A1" would be a formula, "#N/A" an error, and "0150" a number once it is edited.
-    cell.data_type, cell.number_format = "s", "@"
+    cell = WriteOnlyCell(sheet, visible(value) if isinstance(value, str) else value)
+    if isinstance(value, str):
+        # Or "=A1" would be a formula, "#N/A" an error, and "0150" a number once it is edited.
+        cell.data_type, cell.number_format = "s", "@"
+    elif shown_as:
+        cell.number_format = shown_as
     return cell
 
 

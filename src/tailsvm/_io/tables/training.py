@@ -35,9 +35,7 @@ class Table:
     exposure: pl.Series | None = None
     limit: pl.Series | None = None  # null where a row has none; likewise the deductible
     deductible: pl.Series | None = None
-    others: pl.DataFrame = field(
-        default_factory=pl.DataFrame
-    )  # further columns that were asked for
+    others: pl.DataFrame = field(default_factory=pl.DataFrame)  # further columns, if asked for
 
     @property
     def features(self) -> pl.DataFrame | None:
@@ -222,18 +220,12 @@ class _Reading:
 
     def without_leaks(self, rules: Rules, values: dict[str, pl.Series], drops: bool) -> Rules:
         """Point out, or drop, the features that are known only once the target is."""
-        y = values[rules.target.name]
-        events = {"the target is zero": y != 0} if y.dtype == pl.Float64 else {}
-        if rules.limit and events:
-            events["the loss is under its limit"] = (y >= values[rules.limit.name]).fill_null(False)
-        leaks = {
-            column.name: f"it is zero or empty just where {what}, so it gives the answer away"
-            for column in rules.features
-            for what, event in events.items()
-            if features.gives_away(values[column.name], event)
-        }
+        leaks = features.leaks(rules, values)
         opening = "Left out column" if drops else "Take care with column"
-        self.notes += [f"{opening} {quote(name)}: {reason}." for name, reason in leaks.items()]
+        self.notes += [
+            f"{opening} {quote(name)}: {sign}, so it gives the answer away."
+            for name, sign in leaks.items()
+        ]
         kept = tuple(column for column in rules.features if not (drops and column.name in leaks))
         return replace(rules, features=kept)
 
