@@ -4,10 +4,10 @@ VENV := .venv
 BIN := $(VENV)/bin
 OLDEST := .venv-oldest
 
-.PHONY: test quick lint test-oldest demo bench accuracy clean
+.PHONY: test quick lint test-oldest docs demo bench accuracy clean
 .DELETE_ON_ERROR:
 
-test: lint
+test: lint docs
 	$(BIN)/pytest -n 2
 
 quick: lint
@@ -29,10 +29,19 @@ test-oldest:
 		--constraint $(OLDEST)/pins.txt ".[dev,examples,dask]"
 	NUMBA_CACHE_DIR=$(CURDIR)/$(OLDEST) $(OLDEST)/bin/pytest -n 2
 
+# A broken link, a page that is in no menu or a malformed docstring is an error.
+docs: $(VENV)/has-test
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs output/site
+	@echo Open output/site/index.html
+
 demo: $(VENV)/has-demo
 	$(BIN)/tailsvm demo danish
-	$(BIN)/tailsvm fit output/danish.csv --target loss --tail 0.99,0.999 \
-		--output output/danish.tsvm --report output/danish.html
+	$(BIN)/tailsvm demo pricing
+	$(BIN)/tailsvm fit output/fires.csv --target loss --distribution --layer 50xs50 \
+		--output output/fires.tsvm --report output/fires.html
+	$(BIN)/tailsvm fit output/motor.csv --target Claims --family poisson --exposure Holders \
+		--output output/motor.tsvm --relativities output/tariff.xlsx --report output/motor.html
+	@echo Open output/fires.html and output/motor.html
 
 bench: $(VENV)/has-bench
 	$(BIN)/python benchmarks/speed.py

@@ -1,29 +1,39 @@
-"""The Python examples of the README and of each page run, top to bottom, in an empty folder."""
+"""The examples of the README and of each page run, top to bottom, in an empty folder."""
 
-import re
-import sys
-from pathlib import Path
-from types import ModuleType
-
-import matplotlib.pyplot as plt
+import examples
 import pytest
 
-ROOT = Path(__file__).parents[1]
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [
     page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if EXAMPLE.search(page.read_text("utf-8"))
+    for page in [examples.ROOT / "README.md", *sorted(examples.ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text("utf-8")
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    plt.switch_backend("agg")
-    module, text = ModuleType("example"), page.read_text("utf-8")
-    monkeypatch.setitem(sys.modules, module.__name__, module)  # Dataclasses and pickle look here.
-    for example in EXAMPLE.finditer(text):
-        lines_above = "\n" * text.count("\n", 0, example.start(1))  # For a traceback's numbers.
-        exec(compile(lines_above + example[1], page, "exec"), vars(module))
-    plt.close("all")
+    examples.run(page)
+
+
+def test_a_page_gets_what_its_examples_print(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nx = 6\n```\n```python\nprint(7 * x)\n```\n\n```text\n41\n```\n")
+    assert examples.run(page) == page.read_text().replace("41", "42")
+
+
+@pytest.mark.parametrize(
+    ("example", "fault"),
+    [
+        ("```python\nimport warnings; warnings.warn('odd')\n```\n", "odd"),
+        ("```python\npass\n```\n\n```text\nTailWarning: gone\n```\n", "TailWarning"),
+        ("```sh\ntailsvm fit absent.csv \\\n  --target loss\n```\n", "absent.csv"),
+    ],
+)
+def test_a_faulty_example_fails(example, fault, tmp_path, monkeypatch):
+    page = tmp_path / "page.md"
+    page.write_text(example)
+    monkeypatch.setattr(examples, "WORKED", [page])
+    with pytest.raises(RuntimeError, match=fault):
+        examples.run(page)

@@ -273,7 +273,7 @@ def report(
 
 @app.command()
 def demo(
-    name: Annotated[Literal["danish", "cauchy", "consistency"], Argument(help="Which example.")],
+    name: Annotated[Literal["pricing", "danish", "cauchy", "consistency"], Argument(help="Which example.")],
     output: Annotated[
         Path, Option("--output", "-o", metavar="FOLDER", help="Where its files go.")
     ] = Path("output"),
@@ -284,7 +284,8 @@ def demo(
     """Run a worked example, and write its figures to a folder.
 
     \b
-    Example:
+    Examples:
+      tailsvm demo pricing
       tailsvm demo danish
     """
     from tailsvm import _demos as demos

@@ -1,4 +1,4 @@
-"""The thesis's experiments, one module each. They use the public API only, so they are examples."""
+"""Pricing jobs and the thesis's experiments. They use the public API only, so they are examples."""
 
 from importlib import import_module
 from os import PathLike
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tailsvm._errors import InputError
 
-NAMES = ("danish", "cauchy", "consistency")
+NAMES = ("pricing", "danish", "cauchy", "consistency")
 
 
 class MissingExtra(ImportError):
