@@ -74,15 +74,18 @@ def run(page, with_peers=False):
 
 def run_python(code, names, shown):
     """A warning is an error, unless the page shows one of its kind; then it must come."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    caught = {}
+
+    def show(message, category, *_):
+        caught[category.__name__] = str(message)
+        print(textwrap.fill(f"{category.__name__}: {message}", 88))
+
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = show
         exec(code, names)
     expected = set(re.findall(r"^(\w+Warning):", shown, re.MULTILINE))
-    if {each.category.__name__ for each in caught} != expected:
-        found = [repr(each.message) for each in caught]
-        raise RuntimeError(f"The page shows {expected or 'no warning'}; the example gave {found}.")
-    for each in caught:
-        print(textwrap.fill(f"{each.category.__name__}: {each.message}", 88))
+    if set(caught) != expected:
+        raise RuntimeError(f"The page shows {expected or 'no warning'}, but gives {caught}.")
 
 
 def run_commands(code, screen):

@@ -42,7 +42,11 @@ def price_layers(losses: Any, picture: Path) -> None:
     for limit, attachment in LAYERS:
         paid = np.clip(losses - attachment, 0, limit)
         interval = claim.layer_interval(limit, attachment, CONFIDENCE)
-        figures = len(losses) / YEARS * np.hstack([paid.mean(), claim.layer(limit, attachment), *interval])
+        figures = (
+            len(losses)
+            / YEARS
+            * np.hstack([paid.mean(), claim.layer(limit, attachment), *interval])
+        )
         name, count = f"{limit} xs {attachment}", np.count_nonzero(paid)
         rows.append([name, str(count), *(f"{figure:.1f}" for figure in figures)])
     print_table(["Layer", "Claims", "Burning cost", "Price", f"{CONFIDENCE:.0%} from", "to"], rows)
