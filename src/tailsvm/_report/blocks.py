@@ -1,8 +1,14 @@
-"""What a page is made of. All text is plain: the template escapes it, whoever wrote it."""
+"""What a page is made of, and its HTML. All text is plain: the template escapes it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from tailsvm import __version__
+from tailsvm._io.text import visible
+from tailsvm._report.charts import Chart
 
 
 @dataclass(frozen=True)
@@ -44,16 +50,9 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Chart:
-    """Images are data addresses. A chart that fills the page's width has a `narrow` one too."""
-
-    description: str
-    image: str
-    narrow: str | None = None
-
-
-@dataclass(frozen=True)
 class Charts:
+    """Charts side by side. One alone takes the page's width."""
+
     charts: Sequence[Chart]
     caption: str
     legend: Sequence[tuple[str, str]] = ()  # Names and colours.
@@ -69,20 +68,35 @@ class Terms:
 
 @dataclass(frozen=True)
 class Code:
+    """A command to copy."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Caution:
+    """A paragraph that stands out."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Footnote:
+    """A paragraph in small type."""
+
     text: str
 
 
 Block = str | Table | Charts | Terms | Code | Caution | Footnote
+
+
+@dataclass(frozen=True)
+class Headline:
+    """A figure in large type at the top of the page."""
+
+    name: str
+    value: str
+    remark: str = ""
 
 
 @dataclass(frozen=True)
@@ -93,3 +107,33 @@ class Section:
     finding: str = ""
     is_worrying: bool = False
     facts: dict[str, Any] = field(default_factory=dict)
+    headlines: Sequence[Headline] = ()
+
+
+@dataclass(frozen=True)
+class Topic:
+    """`key` names a section in links and in JSON, and `word` in the summary."""
+
+    key: str
+    word: str
+    title: str
+
+
+def html(title: str, subtitle: str, sections: Mapping[Topic, Section], footer: str = "") -> str:
+    """One page that needs no other file. A section without blocks is only in the summary."""
+    templates = Environment(
+        loader=PackageLoader("tailsvm._report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["kind"] = lambda block: type(block).__name__
+    page = templates.get_template("report.html").render(
+        title=title,
+        subtitle=subtitle,
+        headlines=[each for section in sections.values() for each in section.headlines],
+        sections=sections,
+        footer=f"Written by tailsvm {__version__}. {footer}",
+    )
+    return visible(page)

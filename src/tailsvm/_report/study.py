@@ -6,127 +6,163 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
 
-from tailsvm._report import words
+from tailsvm._report import sampling, words
 from tailsvm._report.averages import typical
 from tailsvm._report.case import Case
 from tailsvm._report.held_out import HeldOut, held_out
 from tailsvm._robustness.influence import Influence
-from tailsvm._runtime.arrays import Array, slices, spread_rows
-from tailsvm._selection.folds import Data
+from tailsvm._runtime.arrays import Array, slices
 
-MOST_REFITTED = 5_000  # rows; an exact refit costs several ordinary fits, and a report makes ten
+# Rows. An exact refit costs several ordinary fits, and matters where one row is a real share.
+MOST_REFITTED_EXACTLY = 1_000
+# Influence costs more than a fit, so it gets a tenth of the rows, between these bounds.
+_SAMPLE = (5_000, 20_000)
 _MOST_CURVES = 5
-_PROBES, _SHUFFLED = 2_000, 400  # Rows at which a change of the fit is read.
-_CELLS = 2_000_000  # in one frame of shuffled copies
+_PROBES, _SHUFFLED = 1_000, 300  # Rows at which a change of the fit is read.
+_CELLS = 2_000_000  # In one frame of shuffled copies.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Curve:
     """One of the model's functions. `level` or `label` tells it from the others."""
 
-    case: Case
     name: str
     index: int = 0
     level: float | None = None
     label: Any = None
 
-    @cached_property
-    def influence(self) -> Influence:
-        case = self.case
-        data = (case.machine, case.X, case.y, case.sample_weight)
-        return Influence(*data, self.level, self.label, case.origin.weight_kind)
 
-    def __call__(self, X: pl.DataFrame) -> Array:
-        return self.case.values(X)[:, self.index]
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The curves on all rows, or refitted to a sample whose rows stand for `multiples` of them."""
+
+    case: Case
+    multiples: Array
+    influences: dict[Curve, Influence]
+
+    def influence(self, curve: Curve) -> Influence:
+        """The `Influence` of one curve, which keeps its factors from call to call."""
+        if curve not in self.influences:
+            case = self.case
+            data = (case.about.estimator, case.X, case.y, case.sample_weight)
+            kind = case.origin.weight_kind
+            self.influences[curve] = Influence(*data, curve.level, curve.label, kind)
+        return self.influences[curve]
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """A case, and what has been measured of it so far."""
+
     case: Case
 
     @cached_property
-    def data(self) -> Data:
-        """The rows as numbers, as a search sees them."""
-        case = self.case
-        return Data.of(clone(case.machine), case.X, case.y, case.sample_weight)
-
-    @cached_property
     def held_out(self) -> HeldOut:
-        return held_out(self.case, self.data)
+        """Refits on folds, and their check on the rows left out."""
+        return held_out(self.case, self._order, list(self.reliance))
 
     @cached_property
-    def affordable(self) -> "Study":
-        """This study, or for a large table that of the same model on a sample with every class."""
-        if len(self.case.y) <= MOST_REFITTED:
-            return self
-        rows = self.spread(MOST_REFITTED)
-        if self.case.task == "classification":
-            rows = np.union1d(rows, np.unique(self.data.y, return_index=True)[1])
-        return Study(self.case.refitted_to(rows))
+    def sample(self) -> Sample:
+        """What bands, influence and contamination are worked out on."""
+        case = self.case
+        size = int(np.clip(len(case.y) // 10, *_SAMPLE))
+        if len(case.y) <= size:
+            return Sample(case, np.ones(len(case.y)), {})
+        kind = case.origin.weight_kind
+        table, multiples = sampling.weighted_sample(case.table, self._order, size, kind)
+        return Sample(case.with_curves_of(table), multiples, {})
+
+    @property
+    def sampling_note(self) -> str:
+        """Words for the sample, such as "a sample of 5,000 rows"; none if it is the table."""
+        size = len(self.sample.multiples)
+        return f"a sample of {size:,} rows" if size < len(self.case.y) else ""
 
     @cached_property
     def curves(self) -> list[Curve]:
         """The functions to draw: a few levels from the lowest up, or the commonest classes."""
-        case = self.case
-        if case.task == "regression":
-            return [Curve(case, "fitted curve")]
-        if case.task == "classification":
-            labels = case.machine.classes_.tolist()
-            score = "log-odds of" if case.has_chances else "score for"
-            if len(labels) == 2:
-                return [Curve(case, f"{score} {words.quoted(labels[1])}", 0, label=labels[1])]
-            common = np.argsort(-np.bincount(self.data.y.astype(int), case.weights), kind="stable")
+        case, about = self.case, self.case.about
+        if about.classes is not None:
+            labels = about.classes.tolist()
+            counts = np.bincount(np.unique(case.y, return_inverse=True)[1], case.weights)
+            shown = [1] if len(labels) == 2 else np.argsort(-counts, kind="stable")[:_MOST_CURVES]
+            score = "log-odds of" if about.has_probabilities else "score for"
             return [
-                Curve(case, f"{score} {words.quoted(labels[i])}", i, label=labels[i])
-                for i in common[:_MOST_CURVES]
+                Curve(f"{score} {words.quoted(labels[i])}", i * (len(labels) > 2), label=labels[i])
+                for i in shown
             ]
-        levels = np.atleast_1d(case.machine.quantile_)
-        rising = np.argsort(levels)
-        if case.task == "tail":
+        levels, rising = about.levels, np.argsort(about.levels)
+        if len(levels) == 0:
+            return [Curve("fitted curve")]
+        shown = rising[np.linspace(0, len(levels) - 1, min(len(levels), _MOST_CURVES)).astype(int)]
+        if case.kind == "tail":
             shown = np.array([np.flatnonzero(levels == 0.5)[0], rising[-1]])
-        else:
-            steps = np.linspace(0, len(levels) - 1, min(len(levels), _MOST_CURVES))
-            shown = rising[steps.round().astype(int)]
-        return [Curve(case, words.level_name(levels[i]), i, float(levels[i])) for i in shown]
+        return [Curve(words.level_name(levels[i]), i, float(levels[i])) for i in shown]
 
     @cached_property
     def tested(self) -> list[Curve]:
-        """The curves that are refitted: the most central and the outermost, or of the classes the
-        commonest and the rarest. The second rests on the fewest rows."""
-        ranked = sorted(self.curves, key=lambda curve: abs((curve.level or 0.5) - 0.5))
+        """The most central curve and the outermost, or the commonest class and a rarer one."""
+        ranked = sorted(self.curves, key=lambda curve: round(abs((curve.level or 0.5) - 0.5), 9))
         return [ranked[0], *ranked[1:][-1:]]
 
     def spread(self, count: int) -> Array:
         """About so many rows from all over the target's range, whatever the file's order."""
-        return self._in_order[spread_rows(len(self._in_order), min(count / len(self.case.y), 1))]
+        return sampling.thinned(self._order, count)
 
     @cached_property
-    def _in_order(self) -> Array:
-        return self.data.in_order(np.arange(len(self.case.y)))
+    def _order(self) -> Array:
+        return sampling.in_order(self.case.table)
 
     @cached_property
     def probes(self) -> Array:
+        """The rows that stand for all where a figure is averaged."""
         return self.spread(_PROBES)
 
     @cached_property
     def typical(self) -> pl.DataFrame:
         """One row with each feature's median, or its commonest value."""
-        return pl.DataFrame([typical(column, self.case.weights) for column in self.case.X])
+        rows = self.spread(_SAMPLE[1])
+        return pl.DataFrame([typical(each[rows], self.case.weights[rows]) for each in self.case.X])
 
     @cached_property
     def reliance(self) -> dict[str, float]:
-        """By feature, the largest first: how far shuffling it moves the central curve, or the
-        average class's score."""
-        case, rows = self.case, self.spread(_SHUFFLED)
-        read = case.values if case.task == "classification" else self.tested[0]
-        X, weights = case.X[rows], case.weights[rows]
-        shuffled = X[np.random.default_rng(0).permutation(len(X))]
-        before = read(X).reshape(len(X), -1)
+        """By feature, the largest first: a tariff's own shares, or what shuffling it changes."""
+        case = self.case
+        if case.kind == "mean":
+            moves = [case.model.importances_[name] for name in case.X.columns]
+        else:
+            moves = self._moves_when_shuffled() if case.X.width else []
+        return dict(sorted(zip(case.X.columns, moves, strict=True), key=lambda item: -item[1]))
+
+    @property
+    def relying(self) -> str:
+        """The name of the figure whose change `reliance` measures."""
+        if self.case.kind == "distribution":
+            return "mean"
+        return "average score" if self.case.kind == "classification" else self._moving.name
+
+    @cached_property
+    def _moving(self) -> Curve:
+        """The most central curve that is not flat, as a median of mostly zeros is."""
+        values = self.case.values(self.case.X[self.spread(_SHUFFLED)])
+        return next((c for c in self.tested if np.ptp(values[:, c.index])), self.tested[0])
+
+    def _read(self, X: pl.DataFrame) -> Array:
+        case = self.case
+        if case.kind == "distribution":  # The mean up to the largest loss, which is finite.
+            least = case.y.min()
+            return case.model.predict_distribution(X).layer(case.y.max() - least, least)[:, None]
+        values = case.values(X)
+        return values if case.kind == "classification" else values[:, [self._moving.index]]
+
+    def _moves_when_shuffled(self) -> list[float]:
+        rows = self.spread(_SHUFFLED)
+        X, weights = self.case.X[rows], self.case.weights[rows]
+        shuffled, before = X[np.random.default_rng(0).permutation(len(X))], self._read(X)
         moves: list[float] = []
         for some in slices(X.width, max(_CELLS // (len(X) * X.width), 1)):
             copies = [X.with_columns(shuffled.get_column(name)) for name in X.columns[some]]
-            sizes = np.abs(read(pl.concat(copies)).reshape(len(copies), *before.shape) - before)
-            moves += np.average(sizes.mean(axis=2), axis=1, weights=weights).tolist()
-        return dict(sorted(zip(X.columns, moves, strict=True), key=lambda item: -item[1]))
+            after = self._read(pl.concat(copies)).reshape(len(copies), *before.shape)
+            moves += np.average(np.abs(after - before).mean(axis=2), 1, weights).tolist()
+        return moves
