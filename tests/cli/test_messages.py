@@ -1,13 +1,11 @@
 """What reaches a terminal or a page: the user's mistakes, but no bug and no control character."""
 
-import base64
 import io
 import re
 import subprocess
 import sys
 import warnings
 from pathlib import Path
-from xml.etree import ElementTree
 
 import polars as pl
 import pytest
@@ -28,7 +26,7 @@ def test_a_bug_is_not_shown_as_the_users_mistake(monkeypatch):
     with pytest.raises(ValueError, match="a bug"):
         tailsvm("fit claims.csv -t loss --no-tune")
     with pytest.raises(ValueError, match="a bug"):
-        page._built(page.Topic("", "", "", faulty), None)
+        page.built(faulty, None)
 
 
 def test_advice_in_flags_leaves_the_users_own_text_alone():
@@ -46,7 +44,7 @@ def test_a_page_shows_each_distinct_warning_once():
             warnings.warn(f"An opening of more than 25 characters: {ending}.", stacklevel=1)
         return Section([])
 
-    assert len(page._built(page.Topic("", "", "", build), None).blocks) == 3 + 2
+    assert len(page.built(build, None).blocks) == 3 + 2
 
 
 @pytest.mark.slow
@@ -61,10 +59,8 @@ def test_control_characters_are_escaped_on_a_terminal_and_a_page_but_kept_in_a_f
     frame.write_csv("t.csv")
     run = tailsvm("fit t.csv -t fraud --no-tune -o m.tsvm --report r.html")
     html = Path("r.html").read_text("utf-8")
-    charts = [base64.b64decode(each) for each in re.findall('base64,([^"]+)', html)]
-    words = "".join(text for chart in charts for text in ElementTree.fromstring(chart).itertext())
-    assert all("re\\u009bgion" in text for text in (run.out, html, words))
-    assert not CONTROL.search(run.out + run.err + html + words)
+    assert all("re\\u009bgion" in text for text in (run.out, html))
+    assert not CONTROL.search(run.out + run.err + html)
     assert tailsvm("predict m.tsvm t.csv").frame[:, :3].equals(frame)
 
     class Terminal(io.TextIOWrapper):

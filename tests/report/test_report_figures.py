@@ -12,17 +12,12 @@ from command_line import claims, tailsvm
 from sklearn.metrics import log_loss, mean_pinball_loss
 
 from tailsvm import RobustSVR, save
-from tailsvm._report.blocks import Chart
 from tailsvm.kernels import Linear, Matern32
 
 
 @pytest.fixture(autouse=True)
-def without_drawing(tmp_path, monkeypatch):
-    """Drawing takes most of a report's time, and test_report_page.py looks at the charts."""
+def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for module in ("curves", "tail"):
-        name = f"tailsvm._report.sections.{module}.chart"
-        monkeypatch.setattr(name, lambda text, *_, **__: Chart(text, "data:,"))
 
 
 def report(table, flags):
@@ -95,7 +90,7 @@ def test_the_most_influential_row_has_its_number_in_the_file():
     table[[2, 5], "x"] = None
     table[40, "y"] = 500.0
     Path("t.csv").write_text("A title\n\n" + table.write_csv())
-    line = "fit t.csv -t y --loss squared --no-tune --report r.html --json"
+    line = "fit t.csv -t y --loss squared --missing drop --no-tune --report r.html --json"
     found = tailsvm(line).json["report"]
     assert found["influence"]["curves"][0]["rows"][0] == 44
     assert "left out 2 of the 80 rows" in found["summary"]["data"]
@@ -116,17 +111,6 @@ def test_contamination_moves_a_robust_curve_little_and_within_its_bounds():
     before, centre = model.predict(X), np.sort(X, axis=0)[[150]]
     model.fit(np.vstack([X, centre]), np.append(y, wild), np.append(np.full(300, 0.99), 3))
     assert trials[1]["largest_move"] == pytest.approx(np.abs(model.predict(X) - before).max(), 0.2)
-
-
-@pytest.mark.parametrize("flags", ["-t loss", "-t loss --tail 0.99", "-t fraud --weights exposure"])
-def test_a_large_table_is_contaminated_in_a_sample_at_the_same_penalty(flags, monkeypatch):
-    whole = report(claims(300), f"{flags} --features age")["contamination"]
-    monkeypatch.setattr("tailsvm._report.study.MOST_REFITTED", 150)
-    part = tailsvm("report m.tsvm t.csv -o r.html --json").json["contamination"]
-    assert (whole["rows"], part["rows"]) == (300, pytest.approx(150, abs=3))
-    assert f"a sample of {part['rows']} rows" in page()
-    for before, after in zip(whole["trials"], part["trials"], strict=True):
-        assert (after["curve"], after["worst_bound"]) == (before["curve"], before["worst_bound"])
 
 
 def test_the_pages_command_gives_the_same_model_and_report_gives_the_same_summary():

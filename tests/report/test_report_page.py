@@ -1,9 +1,7 @@
 """The page in a real browser: quiet, offline, legible at any width, and safe with any label."""
 
-import base64
 import shlex
 import shutil
-from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
@@ -60,17 +58,16 @@ def soup(path):
 
 
 def chart_texts(path):
-    images = [base64.b64decode(image["src"].partition(",")[2]) for image in soup(path)("img")]
-    return {text for image in images for text in ElementTree.fromstring(image).itertext()}
+    return {text for chart in soup(path).select(".chart") for text in chart.stripped_strings}
 
 
 @pytest.mark.parametrize(
     ("name", "n_sections", "n_charts"),
-    [("tail", 9, 5), ("quantiles", 9, 1), ("twenty", 9, 6), ("hostile", 8, 4)],
+    [("tail", 9, 3), ("quantiles", 9, 1), ("twenty", 9, 6), ("hostile", 8, 4)],
 )
 def test_every_section_is_there_and_linked(name, n_sections, n_charts, pages):
     page = soup(pages[name])
-    assert (len(page("section")), len(page("img"))) == (n_sections, n_charts)
+    assert (len(page("section")), len(page("svg"))) == (n_sections, n_charts)
     assert {link["href"] for link in page("a")} <= {f"#{each['id']}" for each in page("section")}
     assert "could not be measured" not in page.text
 
@@ -90,7 +87,6 @@ MEASURE = """() => {
         overflow: document.documentElement.scrollWidth - innerWidth,
         scrolled: all(".table > div").filter(e => e.scrollWidth > e.clientWidth + 1).length,
         leastFont: Math.min(...words.map(e => parseFloat(getComputedStyle(e).fontSize))),
-        leastScale: Math.min(...all("img").map(e => e.naturalWidth && e.width / e.naturalWidth)),
     };
 }"""
 
@@ -114,4 +110,3 @@ def test_in_chromium(name, width, media, browser, pages):
     assert found["overflow"] <= 0
     assert found["scrolled"] == 0
     assert found["leastFont"] >= (10 if media == "print" else 12)
-    assert 0.78 < found["leastScale"] < 1.3  # A chart's text is 12 pixels high at a scale of 1.

@@ -43,16 +43,25 @@ def findings(result: Evaluation) -> list[tuple[str, bool]]:
     list of (str, bool)
         Each sentence, and whether it reports more than chance explains.
     """
-    return [*_overall(result), *_parts(result), *_drift(result)]
+    return [each for some in findings_by_topic(result).values() for each in some]
 
 
-def _overall(result: Evaluation) -> Iterator[tuple[str, bool]]:
+def findings_by_topic(result: Evaluation) -> dict[str, list[tuple[str, bool]]]:
+    """The `findings` under "table", "overall", "coverage", "groups" and "drift"."""
+    topics = {"table": _table, "overall": _overall, "coverage": _coverage, "groups": _parts}
+    return {key: list(find(result)) for key, find in (topics | {"drift": _drift}).items()}
+
+
+def _table(result: Evaluation) -> Iterator[tuple[str, bool]]:
     if result.has_training_rows:
         yield (
             "This table holds rows that the model was fitted to, so these figures flatter it and "
             "are no measure of its accuracy. Evaluate it on other rows.",
             True,
         )
+
+
+def _overall(result: Evaluation) -> Iterator[tuple[str, bool]]:
     yield (
         f"The {result.loss_name} is {_amount(result.loss)}, against "
         f"{_amount(result.constant_loss)} for the best constant: "
@@ -90,7 +99,7 @@ def _overall(result: Evaluation) -> Iterator[tuple[str, bool]]:
         )
 
 
-def _parts(result: Evaluation) -> Iterator[tuple[str, bool]]:
+def _coverage(result: Evaluation) -> Iterator[tuple[str, bool]]:
     for each in result.coverage:
         if each.is_flagged:
             yield (
@@ -100,6 +109,9 @@ def _parts(result: Evaluation) -> Iterator[tuple[str, bool]]:
             )
     if result.coverage and not any(each.is_flagged for each in result.coverage):
         yield "Every quantile is exceeded about as often as it should be.", False
+
+
+def _parts(result: Evaluation) -> Iterator[tuple[str, bool]]:
     families = {"decile": result.deciles} | {quote(name): own for name, own in result.by.items()}
     for name, groups in families.items():
         if off := [quote(group.label) for group in groups if group.is_flagged]:

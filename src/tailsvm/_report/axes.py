@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from tailsvm._runtime.arrays import Array
 
-Scale = Literal["linear", "log", "percent", "chance", "date", "category"]
+Scale = Literal["linear", "whole", "log", "percent", "chance", "date", "category"]
 
 _MARGIN = 0.05  # Of the range, at each end.
 _ROOM = 30  # Characters of labels that fit side by side at a phone's width.
@@ -19,7 +19,7 @@ _SUFFIXES = ((1e9, "bn"), (1e6, "m"), (1e3, "k"))
 
 
 @dataclass(frozen=True)
-class Axis:
+class ChartAxis:
     """Dates are days from 1970, and categories are positions among `labels`.
 
     A "chance" is a logarithmic scale in per cent.
@@ -30,6 +30,7 @@ class Axis:
     high: float
     scale: Scale = "linear"
     labels: Sequence[str] = ()
+    start: float = 0.0  # Where `low` lies, to leave room for something else.
 
     @classmethod
     def around(cls, name: str, values: ArrayLike, scale: Scale = "linear") -> Self:
@@ -58,7 +59,7 @@ class Axis:
         """Each value's position in per cent. One beyond the axis lies at its end."""
         at = np.append(np.clip(values, self.low, self.high), [self.low, self.high])
         at = np.log(at) if self.is_log else at / 2  # Half, so that no difference overflows.
-        return 100 * ((at[:-2] - at[-2]) / (at[-1] - at[-2]))
+        return self.start + (100 - self.start) * ((at[:-2] - at[-2]) / (at[-1] - at[-2]))
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
@@ -75,6 +76,8 @@ class Axis:
         values = _round_numbers(self.low, self.high, most)
         if self.is_log and self.high > 3 * self.low:
             values = _round_factors(self.low, self.high, most)
+        if self.scale == "whole":
+            values = values[values == values.round()]
         if self.scale in ("percent", "chance"):
             return values, [f"{100 * value:.10g}%" for value in values]
         is_years = self.low > 1500 and self.high < 2500

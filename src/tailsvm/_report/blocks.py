@@ -39,7 +39,7 @@ Cell = str | Bar | Histogram | Remarked
 
 
 @dataclass(frozen=True)
-class Table:
+class Tabulation:
     """The first `n_text` columns hold words and are set flush left; the others hold numbers."""
 
     title: str
@@ -59,7 +59,7 @@ class Charts:
 
 
 @dataclass(frozen=True)
-class Terms:
+class Definitions:
     """Names, each with its value or explanation."""
 
     title: str
@@ -87,7 +87,7 @@ class Footnote:
     text: str
 
 
-Block = str | Table | Charts | Terms | Code | Caution | Footnote
+Block = str | Tabulation | Charts | Definitions | Code | Caution | Footnote
 
 
 @dataclass(frozen=True)

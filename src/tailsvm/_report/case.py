@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.fitted import training_problem
-from tailsvm._estimators.protocol import Description, ModelKind, describe, spec_of
+from tailsvm._estimators.protocol import Description, ModelKind, describe, frozen_params, spec_of
 from tailsvm._evaluation.profiles import has_training_rows
 from tailsvm._io.models import Origin
 from tailsvm._io.tables import Table
@@ -63,6 +63,12 @@ class Case:
         return self.loss.lipschitz < math.inf
 
     @property
+    def is_learnt(self) -> bool:
+        """Whether the rows had a say in the settings."""
+        is_additive = isinstance(self.about.fitted.kernel, Additive)
+        return self.X.width > 0 and (self.about.is_tuned or is_additive or self.kind == "mean")
+
+    @property
     def target(self) -> str:
         """The target's name."""
         return self.table.rules.target.name
@@ -86,6 +92,11 @@ class Case:
     def weights(self) -> Array:
         """The weights, or ones."""
         return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
+
+    @cached_property
+    def exposure(self) -> Array:
+        """Each row's exposure, times its weight."""
+        return self.weights * self.table.fit_options.get("exposure", 1.0)
 
     @cached_property
     def spread(self) -> float:
@@ -125,22 +136,11 @@ class Case:
         return replace(self, model=self.about.estimator, origin=origin).refitted(table)
 
     def _frozen_curves(self, tol: float) -> Any:
-        old, fitted = self.about.estimator, self.about.fitted
-        frozen = {
-            "lam": fitted.per_function([objective.lam for objective in fitted.objectives]),
-            "C": None,
-            "tol": max(spec_of(old).tol, tol),
-            "verbose": False,
-        }
-        if isinstance(fitted.kernel, Additive):
-            frozen["kernel"] = Additive(fitted.kernel.terms, fitted.kernel.weights)
-        elif fitted.width is not None:
-            frozen |= {"width": fitted.width, "gamma": None}
-        if fitted.epsilon is not None:
-            frozen["epsilon"] = fitted.epsilon
+        old = self.about.estimator
+        frozen = frozen_params(self.about) | {"tol": max(spec_of(old).tol, tol), "verbose": False}
         if self.kind == "mean":
             frozen["cap"] = old.cap_
-        return clone(old).set_params(**{k: v for k, v in frozen.items() if k in old.get_params()})
+        return clone(old).set_params(**frozen)
 
     @property
     def is_training_table(self) -> bool:

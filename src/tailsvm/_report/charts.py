@@ -11,11 +11,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tailsvm._report.axes import Axis
+from tailsvm._report.axes import ChartAxis
 from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import GREY
 
-_VOLUME = 22  # The height of the tallest bar behind a chart, in per cent of the frame.
+LABEL = 36  # Characters that fit beside a chart on a phone, in two lines.
+VOLUME = 14  # The height of the tallest bar behind a chart, in per cent of the frame.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +51,8 @@ class Chart:
     """Categories run down the side, where their labels have room, and y then runs across."""
 
     title: str
-    x: Axis
-    y: Axis
+    x: ChartAxis
+    y: ChartAxis
     marks: Sequence[Mark]
     note: str = ""
 
@@ -61,7 +62,12 @@ class Chart:
         return self.x.scale == "category"
 
     @property
-    def bottom(self) -> Axis:
+    def has_long_labels(self) -> bool:
+        """Whether some category needs two lines."""
+        return any(len(label) > LABEL // 2 for label in self.x.labels)
+
+    @property
+    def bottom(self) -> ChartAxis:
         """The axis along the bottom."""
         return self.y if self.is_sideways else self.x
 
@@ -82,7 +88,7 @@ class Chart:
         if mark.kind == "rule":
             return "".join("M{}L{}".format(*self._at([0, 100], [at, at])) for at in y)
         if mark.kind == "volume":
-            return self._bars(x, _VOLUME * np.divide(mark.y, np.max(mark.y) or 1))
+            return self._bars(x, VOLUME * np.divide(mark.y, np.max(mark.y) or 1))
         upper = self.y.place(mark.upper) if np.size(mark.upper) else y
         is_known = ~np.isnan(x + y + upper)
         low, high = (self._at(x[is_known], each[is_known]) for each in (y, upper))

@@ -4,25 +4,53 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tailsvm._evaluation import Evaluation, Group, TextTable, findings, tables
+from tailsvm._evaluation import Evaluation, Group, TextTable, tables
+from tailsvm._evaluation.wording import findings_by_topic
 from tailsvm._report import words
-from tailsvm._report.axes import Axis
-from tailsvm._report.blocks import Block, Charts, Headline, Remarked, Section, Table, Topic, html
-from tailsvm._report.charts import Chart, Mark, rule
+from tailsvm._report.axes import ChartAxis
+from tailsvm._report.blocks import (
+    Block,
+    Charts,
+    Headline,
+    Remarked,
+    Section,
+    Tabulation,
+    Topic,
+    html,
+)
+from tailsvm._report.charts import LABEL, Chart, Mark, rule
 from tailsvm._report.panels import MOST_CATEGORIES
 from tailsvm.plots._style import BLUE, GREY, VERMILION
 
 _FLAGS = "Orange marks a difference that chance does not explain."
+_TOPICS = (
+    Topic("table", "This table", ""),
+    Topic("overall", "Overall", "Actual against expected"),
+    Topic("coverage", "Coverage", "How often each quantile is exceeded"),
+    Topic("groups", "Groups", "By the columns asked for"),
+    Topic("drift", "Drift", "Columns that differ from training"),
+)
 
 
 def check_page(result: Evaluation, source: str) -> str:
     """The page of `tailsvm evaluate --output`. `source` is the table's name."""
-    sections = {Topic("figures", "", ""): Section([], headlines=headlines(result))}
-    own = {table.title: table for table in tables(result)}
-    for at, (key, sentences) in enumerate(_sentences(result).items()):
-        topic, blocks = _part(result, key, own.get(key[1]), at)
-        finding = " ".join(sentence for sentence, _ in sentences)
-        sections[topic] = Section(blocks, finding, any(flag for _, flag in sentences))
+    own = {table.title: table_of(table) for table in tables(result)}
+    deciles, covered, drift = (
+        [own.pop(title)] if title in own else []
+        for title in ("By decile of the prediction", "Coverage", "Drift")
+    )
+    blocks: dict[str, list[Block]] = {
+        "overall": [*lift_charts(result), *deciles],
+        "coverage": [*covered],
+        "groups": [*column_charts(result), *own.values()],
+        "drift": [*drift],
+    }
+    sentences, sections = findings_by_topic(result), {}
+    for topic in _TOPICS:
+        texts, flags = [text for text, _ in sentences[topic.key]], dict(sentences[topic.key])
+        sections[topic] = Section(blocks.get(topic.key, []), " ".join(texts), any(flags.values()))
+    if not result.has_training_rows:  # Large figures would pass for accuracy.
+        sections[_TOPICS[0]] = Section([], headlines=headlines(result))
     title = f"Check of {words.shortened(result.target, 60)}"
     return html(title, f"The model on {result.rows:,} rows of {source}.", sections)
 
@@ -54,7 +82,7 @@ def _ratio(above: float, below: float) -> str:
     return words.number(above / below, 3) if below > 0 else "–"
 
 
-def table_of(text: TextTable) -> Table:
+def table_of(text: TextTable) -> Tabulation:
     """A table of the check, with its flags. A range of chance goes under the figure before it."""
     header, rows = list(text.header), []
     at = header.index("Chance explains") if "Chance explains" in header else None
@@ -66,30 +94,39 @@ def table_of(text: TextTable) -> Table:
         rows.append(cells)
     caption = " Chance explains the range in small type." * (at is not None)
     header = [words.shortened(name, 30) for i, name in enumerate(header) if i != at]
-    return Table(words.shortened(text.title, 70), header, rows, text.caption + caption)
+    return Tabulation(words.shortened(text.title, 70), header, rows, text.caption + caption)
 
 
-def lift_charts(result: Evaluation, unit: str = "row") -> Charts:
-    """Actual and predicted by decile of the prediction."""
+def lift_charts(result: Evaluation) -> list[Charts]:
+    """Actual and predicted by decile of the prediction, unless all rows get the same."""
     groups = result.deciles
-    x = np.arange(1, len(groups) + 1)
-    actual, expected = np.array([(g.actual, g.expected) for g in groups]).T / [
-        g.exposure for g in groups
-    ]
+    if len(groups) < 2:
+        return []
+    x, flagged = np.arange(1, len(groups) + 1), np.array([g.is_flagged for g in groups])
+    actual, expected = np.array([np.divide([g.actual, g.expected], g.exposure) for g in groups]).T
     marks = [Mark("line", x, expected, BLUE), Mark("points", x, actual, GREY)]
-    flagged = np.array([g.is_flagged for g in groups])
     marks.append(Mark("points", x[flagged], actual[flagged], VERMILION))
-    axes = Axis.around("decile of the prediction", x), Axis.around(f"per {unit}", [*actual, *expected])
-    charts = [Chart("Lift", *axes, marks), group_chart("By decile", groups, result)]
-    legend = [("Actual", GREY), (f"Predicted {result.measure}", BLUE)]
-    return Charts(charts, f"{chance_caption(result)} {_FLAGS}", legend)
+    along = ChartAxis.around("decile of the prediction", x, "whole")
+    lift = Chart("Lift", along, ChartAxis.around("average", [actual, expected]), marks)
+    is_class = result.task == "classification"
+    legend = [("Actual", GREY), ("Predicted" + f" {result.measure}" * (not is_class), BLUE)]
+    caption = f"The averages count {result.measure}. " * is_class + chance_caption(result)
+    return [Charts([lift, group_chart("By decile", groups, result)], caption, legend)]
+
+
+def column_charts(result: Evaluation) -> list[Charts]:
+    """A `group_chart` for each column that the rows were grouped by."""
+    charts = [group_chart(name, groups, result) for name, groups in result.by.items()]
+    return [Charts(charts, chance_caption(result))] if charts else []
 
 
 def chance_caption(result: Evaluation) -> str:
     """What a `group_chart` shows."""
     if result.total.share_above is not None:
-        return "The share of rows above the prediction should be alike in all groups."
-    return "A bar is the range of actual ÷ expected that chance explains." * bool(result.total.upper)
+        return f"The share of rows above the prediction should be alike in all groups. {_FLAGS}"
+    if result.total.upper is None:
+        return ""
+    return f"A bar is the range of actual ÷ expected that chance explains. {_FLAGS}"
 
 
 def group_chart(title: str, groups: Sequence[Group], result: Evaluation) -> Chart:
@@ -102,15 +139,18 @@ def group_chart(title: str, groups: Sequence[Group], result: Evaluation) -> Char
         y = np.array([g.actual / g.expected if g.expected > 0 else np.nan for g in shown])
         ends = np.array([(g.lower, g.upper) for g in shown], float).T
         # A small group's range is wide, and must not take the room of all others.
-        axis = Axis.around("actual ÷ expected", [1, *y, *np.clip(ends, 0, 2).ravel()])
+        axis = ChartAxis.around("actual ÷ expected", [1, *y, *np.clip(ends, 0, 2).ravel()])
         marks = [rule(1), Mark("ranges", x, ends[0], BLUE, ends[1])]
     else:
         y = np.array([group.share_above for group in shown], float)
         curve = "median" if result.task == "distribution" else result.measure
         overall = result.total.share_above
         room = np.clip([overall - 0.1, overall + 0.1], 0, 1)
-        axis, marks = Axis.around(f"above the {curve}", [*room, *y], "percent"), [rule(overall)]
+        axis, marks = (
+            ChartAxis.around(f"above the {curve}", [*room, *y], "percent"),
+            [rule(overall)],
+        )
     marks += [Mark("points", x, y, GREY), Mark("points", x[flagged], y[flagged], VERMILION)]
-    labels = Axis.of_categories("", [words.shortened(group.label, 20) for group in shown])
+    labels = ChartAxis.of_categories("", [words.shortened(group.label, LABEL) for group in shown])
     note = f"{len(shown)} of {len(groups):,} groups: the flagged, and then the largest."
-    return Chart(words.shortened(title, 40), labels, axis, marks, note * (len(shown) < len(groups)))
+    return Chart(words.shortened(title, 70), labels, axis, marks, note * (len(shown) < len(groups)))

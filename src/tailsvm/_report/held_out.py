@@ -4,26 +4,26 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from tailsvm._errors import InputError
+from tailsvm._errors import DataWarning, InputError
 from tailsvm._evaluation import Evaluation, Forecast, assess, forecast
 from tailsvm._evaluation.chance import Weights
 from tailsvm._io.tables import Table
 from tailsvm._report import sampling
 from tailsvm._report.case import Case
 from tailsvm._runtime.arrays import Array
-from tailsvm.kernels._additive import Additive
 from tailsvm.tails import TailWarning
 
 FOLDS = 5
 TOL = 1e-4  # A gap far below what held-out rows can tell.
 # No further fold is fitted once so many rows are tested. A tariff's rows are mostly zeros.
-_ENOUGH, _ENOUGH_OF_MEAN = 950, 9_500
+_ENOUGH, _ENOUGH_OF_MEAN = 750, 5_000
 _MOST_ROWS = 200_000  # Of all folds together.
 _MOST_GROUPINGS = 6
-DECILES = tuple(step / 10 for step in range(1, 10))
+_CLEAR = 2.0  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,7 @@ class HeldOut:
     fits: list[Case]
     tests: list[Table]
     table: Table
+    splits: list[tuple[Array, Array]]  # The positions of each fit's rows, and of its test's.
 
     @cached_property
     def weights(self) -> Weights:
@@ -45,18 +46,42 @@ class HeldOut:
         parts = zip(self.fits, self.tests, strict=True)
         return np.vstack([predict(fit, test).reshape(len(test.y), -1) for fit, test in parts])
 
-    def forecast(self, levels: tuple[float, ...]) -> Forecast:
+    @cached_property
+    def own(self) -> Forecast:
         """What the fits say of the tested rows."""
+        self.case.check_range()
+        levels = self.case.origin.tail_levels + self.case.origin.levels
         parts = zip(self.fits, self.tests, strict=True)
         return Forecast.joined([forecast(fit.model, test, levels) for fit, test in parts])
 
     @cached_property
     def evaluation(self) -> Evaluation:
         """The sums and tests of that."""
-        self.case.check_range()
-        origin = self.case.origin
-        found = self.forecast(origin.tail_levels + origin.levels)
-        return assess(found, self.table, origin.weight_kind)
+        kind = self.case.origin.weight_kind
+        return assess(
+            self.own, self.table, kind, n_training=Weights.of(self.fits[0].table, kind).count
+        )
+
+    def mean(self, values: Array) -> Any:
+        """Over the tested rows."""
+        return np.average(values, axis=0, weights=self.weights.values)
+
+    def standard_score(self, differences: Array) -> float:
+        """Their mean, in standard errors. A difference that is only rounding has none."""
+        mean, variance = self.weights.mean(differences)
+        return mean / max(variance**0.5, 1e-4 * self.case.spread * (self.case.kind != "mean"), 1e-9)
+
+    def verdict(self, rivals: dict[str, Array], losses: Array | None = None) -> tuple[str, bool]:
+        """The model against rivals' losses in words, and whether that is poor. The last is flat."""
+        own = self.own.loss if losses is None else losses
+        scores = {name: self.standard_score(own - theirs) for name, theirs in rivals.items()}
+        groups: dict[str, list[str]] = {}
+        for name, score in sorted(scores.items(), key=lambda item: item[1]):
+            word = "clearly better than" if score < -_CLEAR else "about as well as"
+            groups.setdefault("worse than" if score > _CLEAR else word, []).append(name)
+        clauses = ", and ".join(f"{word} {' and '.join(names)}" for word, names in groups.items())
+        is_weak = "worse than" in groups or [*scores.values()][-1] > -_CLEAR
+        return f"On {len(own):,} held-out rows it predicts {clauses}.", is_weak
 
     @property
     def method(self) -> str:
@@ -64,12 +89,11 @@ class HeldOut:
         case, count = self.case, len(self.fits)
         text = (
             f"These figures come from {len(self.table.y):,} held-out rows. The model was refitted "
-            f"{'once' if count == 1 else f'{count} times'} without them, on "
+            f"{'once' if count == 1 else 'twice' if count == 2 else f'{count} times'} without them, on "
             f"{len(self.fits[0].y):,} of its {len(case.y):,} rows."
         )
-        is_learnt = case.about.is_tuned or isinstance(case.about.fitted.kernel, Additive)
         flattery = " Its settings were chosen on all rows, which flatters it a little."
-        return text + flattery * (is_learnt and case.X.width > 0)
+        return text + flattery * case.is_learnt
 
 
 def held_out(case: Case, order: Array, by: list[str]) -> HeldOut:
@@ -78,15 +102,19 @@ def held_out(case: Case, order: Array, by: list[str]) -> HeldOut:
     hands = sampling.folds(len(rows), FOLDS)
     if case.kind == "classification":  # The fit must know each class, so its first row stays in.
         hands[np.unique(case.y[rows], return_index=True)[1]] = -1
-    parts, fits = [], []
+    splits: list[tuple[Array, Array]] = []
+    enough = _ENOUGH_OF_MEAN if case.kind == "mean" else _ENOUGH
     for hand in np.unique(hands[hands >= 0]) if len(rows) > 1 else ():
-        if sum(map(len, parts)) < (_ENOUGH_OF_MEAN if case.kind == "mean" else _ENOUGH):
-            parts.append(rows[hands == hand])
-            with warnings.catch_warnings(action="ignore", category=TailWarning):
-                fits.append(case.refitted(case.table.take(rows[hands != hand]), TOL))
-    if not parts:
+        if sum(len(test) for _, test in splits) < enough:
+            splits.append((rows[hands != hand], rows[hands == hand]))
+    if not splits:
         raise InputError("There are too few rows, or too few of each class, to hold any out.")
-    table = case.table.take(np.concatenate(parts))
+    # The model's own warnings have been given, and these would number rows in another way.
+    with warnings.catch_warnings():
+        for category in (TailWarning, DataWarning):
+            warnings.simplefilter("ignore", category)
+        fits = [case.refitted(case.table.take(train), TOL) for train, _ in splits]
+    table = case.table.take(np.concatenate([test for _, test in splits]))
     if case.kind == "mean":
         table = replace(table, others=table.X[:, by[:_MOST_GROUPINGS]])
-    return HeldOut(case, fits, [case.table.take(part) for part in parts], table)
+    return HeldOut(case, fits, [case.table.take(test) for _, test in splits], table, splits)

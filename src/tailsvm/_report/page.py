@@ -1,4 +1,4 @@
-"""The report: its sections, put into one page that needs no other file."""
+"""The report: which sections each kind of model gets, in the order in which its reader asks."""
 
 import re
 import warnings
@@ -6,93 +6,108 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from tailsvm import __version__
 from tailsvm._errors import InputError
-from tailsvm._io.text import visible
+from tailsvm._preparation.encoder import ColumnWarning
 from tailsvm._report import words
-from tailsvm._report.blocks import Caution, Section
+from tailsvm._report.blocks import Caution, Section, Topic, html
 from tailsvm._report.case import Case
-from tailsvm._report.sections import accuracy, contamination, curves, data, method, rows, tail
+from tailsvm._report.sections import (
+    accuracy,
+    calibration,
+    claims,
+    contamination,
+    curves,
+    data,
+    method,
+    prices,
+    relativities,
+    rows,
+    tail,
+)
 from tailsvm._report.study import Study
 
 # A number, unless it is part of a name like 'x2'.
 _FIGURE = re.compile(r"(?<![\w'“])-?[0-9]+(?:[.,][0-9]+)*(?:e[-+]?[0-9]+)?")
 
-
-@dataclass(frozen=True)
-class Topic:
-    """`key` names it in links and in JSON, and `word` in the summary."""
-
-    key: str
-    word: str
-    title: str
-    build: Callable[[Study], Section]
-
-
-TOPICS = (
-    Topic("curves", "Curves", "What the model says", curves.section),
-    Topic("held_out", "Accuracy", "How well it predicts new rows", accuracy.section),
-    Topic("tail", "Tail", "How heavy the tail is", tail.section),
-    Topic("influence", "Single rows", "Which rows matter most", rows.section),
-    Topic("contamination", "Wrong data", "If 1% of the data were wrong", contamination.section),
-    Topic("data", "Data", "The data as read", data.section),
-    Topic("guarantees", "Proof", "What is proven", method.guarantees_section),
-    Topic("settings", "Settings", "How to get this model again", method.settings_section),
+Build = Callable[[Study], Section]
+_HELD_OUT = Topic("held_out", "Accuracy", "How well it predicts new rows")
+_INFLUENCE = Topic("influence", "Single rows", "Which rows matter most")
+_CURVES = Topic("curves", "Curves", "What the model says"), curves.section
+_TAIL = Topic("tail", "Tail", "How heavy the tail is"), tail.section
+_ACCURACY = _HELD_OUT, accuracy.section
+_ROBUSTNESS = (
+    (_INFLUENCE, rows.section),
+    (Topic("contamination", "Wrong data", "If 1% of the data were wrong"), contamination.section),
+)
+_OPENINGS: dict[str, tuple[tuple[Topic, Build], ...]] = {
+    "regression": (_CURVES, _ACCURACY, _TAIL, *_ROBUSTNESS),
+    "quantiles": (_CURVES, _ACCURACY, _TAIL, *_ROBUSTNESS),
+    "classification": (_CURVES, _ACCURACY, *_ROBUSTNESS),
+    "tail": (_TAIL, _CURVES, _ACCURACY, *_ROBUSTNESS),
+    "mean": (
+        (Topic("relativities", "Relativities", "Relativities"), relativities.section),
+        (Topic("held_out", "Accuracy", "Lift, and actual against expected"), calibration.of_mean),
+        (_INFLUENCE, claims.influential),
+        (Topic("cap", "Large claims", "Large claims and the cap"), claims.cap),
+    ),
+    "distribution": (
+        (Topic("figures", "Figures", "Mean, value at risk and layers"), prices.section),
+        (Topic("held_out", "Calibration", "Calibration on new rows"), calibration.of_distribution),
+        (Topic("suspects", "Suspects", "Claims that are too large to fit"), prices.suspects),
+        _TAIL,
+        (Topic("curves", "Features", "How the features change it"), curves.section),
+    ),
+}
+_ENDING = (
+    (Topic("data", "Data", "The data as read"), data.section),
+    (Topic("settings", "Settings", "How to get this model again"), method.settings_section),
+    (Topic("guarantees", "Proof", "What is proven"), method.guarantees_section),
 )
 
 
 @dataclass(frozen=True)
 class Report:
+    """A case, and what was found of it."""
+
     case: Case
     sections: dict[Topic, Section]
 
     @classmethod
     def of(cls, case: Case, show: Callable[[str], None] = lambda step: None) -> "Report":
         """`show` is told of each section before the work on it starts."""
-        study, sections = Study(case), {}
-        topics = [t for t in TOPICS if t.key != "tail" or case.task != "classification"]
-        for step, topic in enumerate(topics, 1):
-            show(f"Report, part {step} of {len(topics)}: {topic.title.lower()}")
-            sections[topic] = _built(topic, study)
+        study, sections, parts = Study(case), {}, (*_OPENINGS[case.kind], *_ENDING)
+        for step, (topic, build) in enumerate(parts, 1):
+            show(f"Report, part {step} of {len(parts)}: {topic.title.lower()}")
+            sections[topic] = built(build, study)
         return cls(case, sections)
 
     @property
     def findings(self) -> dict[Topic, Section]:
+        """The sections that have a sentence for the summary."""
         return {topic: section for topic, section in self.sections.items() if section.finding}
 
     def facts(self) -> dict[str, Any]:
+        """The sentences and the figures, for a script."""
         summary = {topic.key: section.finding for topic, section in self.findings.items()}
         figures = {topic.key: each.facts for topic, each in self.sections.items() if each.facts}
         return {"summary": summary, **figures}
 
     def html(self, source: str) -> str:
         """`source` is the table's name."""
-        templates = Environment(
-            loader=PackageLoader("tailsvm._report"),
-            autoescape=True,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
+        footer = "This page shows some training rows, so share it as you would the data."
+        return html(
+            words.title(self.case), words.subtitle(self.case, source), self.sections, footer
         )
-        templates.filters["kind"] = lambda block: type(block).__name__
-        page = templates.get_template("report.html").render(
-            title=words.title(self.case),
-            subtitle=words.subtitle(self.case, source),
-            findings=self.findings,
-            sections=self.sections,
-            version=__version__,
-        )
-        return visible(page)
 
 
-def _built(topic: Topic, study: Study) -> Section:
+def built(build: Build, study: Study) -> Section:
     """The reader gets the library's warnings and refusals, beside the figures that they concern."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
+        # All rows are the model's own. A category is only new to a refit on some of them.
+        warnings.simplefilter("ignore", ColumnWarning)
         try:
-            section = topic.build(study)
+            section = build(study)
         except InputError as error:
             reason = f"This could not be measured. {error}"
             section = Section([Caution(reason)], reason, is_worrying=True)

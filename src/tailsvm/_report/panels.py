@@ -9,19 +9,18 @@ import polars as pl
 
 from tailsvm._report import words
 from tailsvm._report.averages import commonest, is_categorical, like, numbers, quantile
-from tailsvm._report.axes import Axis
-from tailsvm._report.charts import Chart, Mark, estimates
+from tailsvm._report.axes import ChartAxis
+from tailsvm._report.charts import LABEL, VOLUME, Chart, Mark, estimates
 from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import GREY
 
 MOST_CATEGORIES = 12
 _STEPS = 40  # Along a chart 400 pixels wide, so many straight pieces look smooth.
 _BINS = 30
-_LABEL = 20  # Characters that fit beside a chart on a phone.
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class Trace:
     """`band` has a row for each of its ends, which are NaN where there is none."""
 
     name: str
@@ -54,18 +53,21 @@ def steps_along(values: Array, weights: Array) -> Array:
     return (np.geomspace if is_long else np.linspace)(low, high, _STEPS)
 
 
-def axis_along(grid: pl.Series) -> Axis:
+def axis_along(grid: pl.Series) -> ChartAxis:
     """The axis for a grid without its gap, or for any grid of categories."""
     if is_categorical(grid):
-        return Axis.of_categories("", [words.shortened(words.label(v), _LABEL) for v in grid])
+        return ChartAxis.of_categories("", [words.shortened(words.label(v), LABEL) for v in grid])
     x = numbers(grid)
     if grid.dtype.is_temporal():
-        return Axis.around("", x, "date")
+        return ChartAxis.around("", x, "date")
     is_geometric = len(x) > MOST_CATEGORIES and x[0] > 0 and x[-1] - x[-2] > 2 * (x[1] - x[0])
-    return Axis.around("", x, "log" if is_geometric else "linear")
+    is_whole = len(x) <= MOST_CATEGORIES and (x == x.round()).all()
+    return ChartAxis.around("", x, "log" if is_geometric else "whole" if is_whole else "linear")
 
 
-def panel(grid: pl.Series, lines: Sequence[Line], y: Axis, behind: Sequence[Mark] = ()) -> Chart:
+def panel(
+    grid: pl.Series, lines: Sequence[Trace], y: ChartAxis, behind: Sequence[Mark] = ()
+) -> Chart:
     """The lines at a grid's values. What they give for a number's gap goes into a note."""
     note = ""
     if not is_categorical(grid) and grid.has_nulls():
@@ -75,9 +77,11 @@ def panel(grid: pl.Series, lines: Sequence[Line], y: Axis, behind: Sequence[Mark
     is_labelled = is_categorical(grid)
     x = np.arange(len(grid)) if is_labelled else numbers(grid)
     marks = list(behind)
+    if any(mark.kind == "volume" for mark in marks):
+        y = replace(y, start=VOLUME + 2)
     for line in lines:
         marks += estimates(x, line.values, line.band, line.colour, len(x) > MOST_CATEGORIES)
-    return Chart(words.shortened(grid.name, 40), axis_along(grid), y, marks, note)
+    return Chart(words.shortened(grid.name, 70), axis_along(grid), y, marks, note)
 
 
 def positions(grid: pl.Series, column: pl.Series) -> Array:

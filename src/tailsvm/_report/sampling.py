@@ -31,7 +31,9 @@ def folds(n_rows: int, count: int) -> Array:
     return draws.argsort(axis=1).ravel()[:n_rows]
 
 
-def weighted_sample(table: Table, order: Array, count: int, weight_kind: str) -> tuple[Table, Array]:
+def weighted_sample(
+    table: Table, order: Array, count: int, weight_kind: str
+) -> tuple[Table, Array]:
     """A sample whose weights, as repeats, stand for the whole table, and each row's multiple.
 
     Influence is greatest where a row has few like it, so the most unusual rows are all taken. Each

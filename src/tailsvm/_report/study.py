@@ -13,6 +13,7 @@ from tailsvm._report.case import Case
 from tailsvm._report.held_out import HeldOut, held_out
 from tailsvm._robustness.influence import Influence
 from tailsvm._runtime.arrays import Array, slices
+from tailsvm.tails import Distribution
 
 # Rows. An exact refit costs several ordinary fits, and matters where one row is a real share.
 MOST_REFITTED_EXACTLY = 1_000
@@ -24,7 +25,7 @@ _CELLS = 2_000_000  # In one frame of shuffled copies.
 
 
 @dataclass(frozen=True)
-class Curve:
+class NamedCurve:
     """One of the model's functions. `level` or `label` tells it from the others."""
 
     name: str
@@ -34,14 +35,14 @@ class Curve:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class StudiedRows:
     """The curves on all rows, or refitted to a sample whose rows stand for `multiples` of them."""
 
     case: Case
     multiples: Array
-    influences: dict[Curve, Influence]
+    influences: dict[NamedCurve, Influence]
 
-    def influence(self, curve: Curve) -> Influence:
+    def influence(self, curve: NamedCurve) -> Influence:
         """The `Influence` of one curve, which keeps its factors from call to call."""
         if curve not in self.influences:
             case = self.case
@@ -63,15 +64,28 @@ class Study:
         return held_out(self.case, self._order, list(self.reliance))
 
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> StudiedRows:
         """What bands, influence and contamination are worked out on."""
         case = self.case
         size = int(np.clip(len(case.y) // 10, *_SAMPLE))
         if len(case.y) <= size:
-            return Sample(case, np.ones(len(case.y)), {})
+            return StudiedRows(case, np.ones(len(case.y)), {})
         kind = case.origin.weight_kind
         table, multiples = sampling.weighted_sample(case.table, self._order, size, kind)
-        return Sample(case.with_curves_of(table), multiples, {})
+        return StudiedRows(case.with_curves_of(table), multiples, {})
+
+    @cached_property
+    def small(self) -> "Study":
+        """This study, or one of a sample that is small enough for many exact refits."""
+        case = self.case
+        if len(case.y) <= MOST_REFITTED_EXACTLY:
+            return self
+        rows = self.spread(MOST_REFITTED_EXACTLY)
+        if case.kind == "classification":
+            rows = np.union1d(
+                rows, self._order[np.unique(case.y[self._order], return_index=True)[1]]
+            )
+        return Study(case.with_curves_of(case.table.take(rows)))
 
     @property
     def sampling_note(self) -> str:
@@ -79,8 +93,20 @@ class Study:
         size = len(self.sample.multiples)
         return f"a sample of {size:,} rows" if size < len(self.case.y) else ""
 
+    def band(self, curve: NamedCurve, X: pl.DataFrame, values: Array) -> Array:
+        """The ends of a curve's 95% band, set around its `values` at these rows."""
+        if self.case.loss.is_hard_margin:
+            return np.full((2, len(X)), np.nan)
+        band, target = (
+            self.sample.influence(curve).confidence_band(X),
+            self.case.about.fitted.units.target,
+        )
+        if self.case.kind == "classification":
+            return np.array(band) + (values - band.prediction)
+        return target.inverse(target(np.array(band)) + (target(values) - target(band.prediction)))
+
     @cached_property
-    def curves(self) -> list[Curve]:
+    def curves(self) -> list[NamedCurve]:
         """The functions to draw: a few levels from the lowest up, or the commonest classes."""
         case, about = self.case, self.case.about
         if about.classes is not None:
@@ -89,19 +115,21 @@ class Study:
             shown = [1] if len(labels) == 2 else np.argsort(-counts, kind="stable")[:_MOST_CURVES]
             score = "log-odds of" if about.has_probabilities else "score for"
             return [
-                Curve(f"{score} {words.quoted(labels[i])}", i * (len(labels) > 2), label=labels[i])
+                NamedCurve(
+                    f"{score} {words.quoted(labels[i])}", i * (len(labels) > 2), label=labels[i]
+                )
                 for i in shown
             ]
         levels, rising = about.levels, np.argsort(about.levels)
         if len(levels) == 0:
-            return [Curve("fitted curve")]
+            return [NamedCurve("fitted curve")]
         shown = rising[np.linspace(0, len(levels) - 1, min(len(levels), _MOST_CURVES)).astype(int)]
         if case.kind == "tail":
             shown = np.array([np.flatnonzero(levels == 0.5)[0], rising[-1]])
-        return [Curve(words.level_name(levels[i]), i, float(levels[i])) for i in shown]
+        return [NamedCurve(words.level_name(levels[i]), i, float(levels[i])) for i in shown]
 
     @cached_property
-    def tested(self) -> list[Curve]:
+    def tested(self) -> list[NamedCurve]:
         """The most central curve and the outermost, or the commonest class and a rarer one."""
         ranked = sorted(self.curves, key=lambda curve: round(abs((curve.level or 0.5) - 0.5), 9))
         return [ranked[0], *ranked[1:][-1:]]
@@ -120,6 +148,17 @@ class Study:
         return self.spread(_PROBES)
 
     @cached_property
+    def pooled(self) -> Distribution:
+        """A distribution model's figures for one row drawn from the table."""
+        return self.pool(self.case.model)
+
+    def pool(self, model: Any) -> Distribution:
+        """Likewise, of another such model."""
+        return model.predict_distribution(self.case.table.features).pooled(
+            self.case.sample_weight if self.case.X.width else None
+        )
+
+    @cached_property
     def typical(self) -> pl.DataFrame:
         """One row with each feature's median, or its commonest value."""
         rows = self.spread(_SAMPLE[1])
@@ -130,7 +169,7 @@ class Study:
         """By feature, the largest first: a tariff's own shares, or what shuffling it changes."""
         case = self.case
         if case.kind == "mean":
-            moves = [case.model.importances_[name] for name in case.X.columns]
+            moves = list(case.model.importances_.values())[: case.X.width]
         else:
             moves = self._moves_when_shuffled() if case.X.width else []
         return dict(sorted(zip(case.X.columns, moves, strict=True), key=lambda item: -item[1]))
@@ -143,7 +182,7 @@ class Study:
         return "average score" if self.case.kind == "classification" else self._moving.name
 
     @cached_property
-    def _moving(self) -> Curve:
+    def _moving(self) -> NamedCurve:
         """The most central curve that is not flat, as a median of mostly zeros is."""
         values = self.case.values(self.case.X[self.spread(_SHUFFLED)])
         return next((c for c in self.tested if np.ptp(values[:, c.index])), self.tested[0])

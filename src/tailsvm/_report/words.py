@@ -7,12 +7,22 @@ import numpy as np
 import polars as pl
 
 from tailsvm import kernels, losses
+from tailsvm._estimators.protocol import spec_of
 from tailsvm._io.tables.limits import count
 from tailsvm._report.case import Case
+from tailsvm.kernels._additive import Additive, is_partition
 from tailsvm.kernels._base import OnColumns, Product, Scaled, Sum
+from tailsvm.kernels._codes import OnCodes
 from tailsvm.plots._style import amount, percent
 
+MEASURES = (
+    "The 99% value at risk is exceeded one time in a hundred, and the expected shortfall is the "
+    "average when that happens. The small figures are 95% confidence intervals."
+)
+MOST_WIDTHS = 6
+NEIGHBOURS = "near neighbours"
 _KERNELS: dict[type, str] = {
+    Additive: "additive",
     kernels.Gaussian: "Gaussian",
     kernels.Matern12: "Matérn 1/2",
     kernels.Matern32: "Matérn 3/2",
@@ -39,6 +49,11 @@ def number(value: float, digits: int = 4) -> str:
     return amount(value + 0.0, digits) if 1e-3 <= abs(value) < 1e13 else f"{value + 0.0:.{digits}g}"
 
 
+def span(ends: Any, digits: int = 3) -> str:
+    """Two numbers as a range."""
+    return " to ".join(number(end, digits) for end in np.ravel(ends))
+
+
 def share(value: float) -> str:
     """A measured share, with enough decimals to tell it from 0% and 100%."""
     rest = min(abs(value), abs(1 - value))
@@ -47,6 +62,8 @@ def share(value: float) -> str:
 
 def label(value: Any) -> str:
     """A class or a cell as a table would show it."""
+    if value is None:
+        return "(empty)"
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     return f"{value:,.10g}" if isinstance(value, float) and abs(value) >= 1e4 else _short(value)
@@ -85,6 +102,9 @@ def level_name(level: float) -> str:
 
 
 def loss_name(case: Case) -> str:
+    if isinstance(case.loss, losses.Tweedie):
+        power = case.loss.power
+        return {1: "Poisson", 2: "gamma"}.get(power, f"Tweedie, of power {power:g}")
     kind = type(case.loss)
     return _LOSSES.get(kind, kind.__name__.lower())
 
@@ -95,7 +115,7 @@ def kernel_name(kernel: Any) -> str:
     if isinstance(kernel, Product):
         names = map(kernel_name, (kernel.left, kernel.right))
         return " × ".join(f"({name})" if " + " in name else name for name in names)
-    if isinstance(kernel, Scaled | OnColumns):
+    if isinstance(kernel, Scaled | OnColumns | OnCodes):
         return kernel_name(kernel.kernel)
     return _KERNELS.get(type(kernel), type(kernel).__name__)
 
@@ -106,52 +126,75 @@ def title(case: Case) -> str:
         "quantiles": "Quantiles of",
         "tail": "Tail risk of",
         "classification": "Classification of",
-    }[case.task] + f" {case.target}"
+        "mean": "Expected",
+        "distribution": "Distribution of",
+    }[case.kind] + f" {shortened(case.target, 60)}"
+
+
+def per_unit(case: Case) -> str:
+    exposure = case.table.exposure
+    return "per row" if exposure is None else f"per unit of {shortened(exposure.name, 30)}"
 
 
 def subtitle(case: Case, source: str) -> str:
-    features = joined(case.X.columns) if case.X.width <= 3 else count(case.X.width, "feature")
-    weights = case.table.weights
-    weighted = "" if weights is None else f", weighted by {weights.name}"
-    return f"Fitted to {count(len(case.y), 'row')} of {source}{weighted}, from {features}."
+    table, names = case.table, [shortened(name, 40) for name in case.X.columns]
+    features = joined(names) if 0 < len(names) <= 3 else count(len(names), "feature")
+    roles = {"weighted by": table.weights, "per unit of": table.exposure}
+    extras = "".join(f", {role} {each.name}" for role, each in roles.items() if each is not None)
+    fitted = f"Fitted to {count(len(case.y), 'row')} of {source}{extras}"
+    return f"{fitted}, from {features}." if names else f"{fitted}."
 
 
 def settings(case: Case) -> list[tuple[str, str]]:
     """The model's settings and its certificate, as pairs of a name and a value."""
-    machine = case.machine
-    transforms = {
-        "the target": getattr(machine, "target_transform", None),
-        "the features": machine.feature_transform,
-    }
+    fitted, spec = case.about.fitted, spec_of(case.about.estimator)
+    transforms = {"the target": spec.target_transform, "the features": spec.feature_transform}
     bent = [name for name, transform in transforms.items() if transform]
-    epsilon, support = getattr(machine, "epsilon_", None), getattr(machine, "support_", None)
-    levels = np.atleast_1d(getattr(machine, "quantile_", []))
-    loss = loss_name(case)
-    if len(levels):
-        loss += f" at {joined(list(map(percent, levels)), 12)}"
+    loss, epsilon, support = loss_name(case), fitted.epsilon, fitted.support
+    support = None if case.kind == "mean" else support  # Every row of a tariff is one.
+    if len(fitted.levels):
+        loss += f" at {joined(list(map(percent, fitted.levels)), 12)}"
+    rules = "the evidence of the rows" if case.is_learnt else "default rules, without tuning"
     lines = [
         ("Loss", loss + ("" if epsilon is None else f", with ε = {number(epsilon, 3)}")),
-        ("Kernel", kernel_name(machine.functions_[0].kernel)),
+        ("Kernel", kernel_name(fitted.kernel)),
+        ("Interactions", joined(interactions(case) or [""], 4)),
         ("Width", _widths(case)),
-        ("Penalty λ", _numbers(machine.lam_)),
+        ("Centres", "" if fitted.n_centers is None else f"{fitted.n_centers:,}"),
+        ("Penalty λ", _numbers([objective.lam for objective in fitted.objectives])),
         ("Transform", f"asinh of {joined(bent)}" if bent else ""),
-        ("Chosen by", "cross-validation" if case.is_tuned else "default rules, without tuning"),
+        ("Chosen by", "cross-validation" if case.about.is_tuned else rules),
         ("Support vectors", "" if support is None else f"{len(support):,} of {len(case.y):,} rows"),
         (
             "Duality gap",
-            f"{machine.duality_gap_:.1e}, "
-            + ("within the tolerance" if machine.converged_ else "short of the tolerance"),
+            f"{fitted.gap:.1e}, {'within' if fitted.is_converged else 'short of'} the tolerance",
         ),
     ]
     return [(name, value) for name, value in lines if value]
 
 
+def interactions(case: Case) -> list[str]:
+    """The additive kernel's joint parts. Those for near neighbours are one."""
+    kernel, names = case.about.fitted.kernel, case.X.columns
+    terms = kernel.terms if isinstance(kernel, Additive) else ()
+    found = [
+        NEIGHBOURS if is_partition(term) else interaction([names[at] for at, _ in term])
+        for term in terms
+        if len(term) > 1
+    ]
+    return list(dict.fromkeys(found))
+
+
+def interaction(names: Any) -> str:
+    return " × ".join(shortened(str(name), 24) for name in names)
+
+
 def _widths(case: Case) -> str:
-    width = case.machine.width_
+    width = case.about.fitted.width
     if not np.ndim(width):
         return "" if width is None else number(width, 3)
     narrowest = sorted(zip(width, case.X.columns, strict=True))
-    return joined([f"{number(each, 3)} for {name}" for each, name in narrowest], 6)
+    return joined([f"{number(each, 3)} for {name}" for each, name in narrowest], MOST_WIDTHS)
 
 
 def _numbers(values: Any) -> str:

@@ -58,7 +58,7 @@ def plot_excess_distribution(gpd: GPDFit, *, ax: Axes | None = None, name: str =
     >>> ax = plots.plot_excess_distribution(tails.fit_gpd(values, threshold=1))
     """
     ax = axes_or_new(ax)
-    excesses, survival = _observed_survival(gpd)
+    excesses, survival = observed_survival(gpd)
     origin = _log_value_axis(ax, gpd, name)
     ax.plot(origin + excesses, 1 - survival, label="Observed", **point_style(len(excesses)))
     curve = np.geomspace(origin + excesses[0], origin + excesses[-1], _CURVE_POINTS)
@@ -97,7 +97,7 @@ def plot_tail(
     >>> values = np.random.default_rng(0).pareto(2, 500)
     >>> ax = plots.plot_tail(tails.fit_gpd(values, threshold=1))
     """
-    excesses, survival = _observed_survival(gpd)
+    excesses, survival = observed_survival(gpd)
     observed = gpd.exceedance_rate * survival
     # Levels closer to 1 than this cannot be told apart in double precision.
     rarest = max(observed[-1] / 2, 1e-15)
@@ -206,7 +206,7 @@ def plot_tail_qq(gpd: GPDFit, *, ax: Axes | None = None, confidence: float | Non
     if confidence is not None:
         check_confidence(confidence)
     ax = axes_or_new(ax)
-    excesses, survival = _observed_survival(gpd)
+    excesses, survival = observed_survival(gpd)
     expected, residuals = -np.log(survival), hazard(excesses, gpd.shape, gpd.scale)
     finite = np.isfinite(residuals)
     ax.plot(expected[finite], residuals[finite], label="Residual", **point_style(len(expected)))
@@ -258,7 +258,7 @@ def plot_gpd_diagnostics(gpd: GPDFit, *, name: str = "value") -> Figure:
     return figure
 
 
-def _observed_survival(gpd: GPDFit) -> tuple[Array, Array]:
+def observed_survival(gpd: GPDFit) -> tuple[Array, Array]:
     """Return the sorted excesses and their plotting positions, rank from the top over n + 1.
 
     A row of weight w stands at the middle one of its w ranks.

@@ -1,15 +1,19 @@
 """Loss and coverage on held-out rows, against a linear model and a constant."""
 
+import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy.stats import binom
+from sklearn.exceptions import ConvergenceWarning
 
-from tailsvm._report import words
+from tailsvm._estimators.classification import RobustSVC
+from tailsvm._estimators.quantile import KernelQuantileRegressor
+from tailsvm._report import sampling, words
 from tailsvm._report.averages import quantile
-from tailsvm._report.blocks import Cell, Remarked, Section, Table
+from tailsvm._report.blocks import Cell, Headline, Remarked, Section, Tabulation
 from tailsvm._report.case import Case
-from tailsvm._report.held_out import FOLDS, HeldOut
+from tailsvm._report.held_out import HeldOut
 from tailsvm._report.study import Study
 from tailsvm._runtime.arrays import Array
 from tailsvm.losses import Pinball
@@ -17,69 +21,96 @@ from tailsvm.plots._style import percent
 
 _NAMES = {"model": "This model", "linear": "Linear", "constant": "Constant"}
 _BASELINES = {"linear": "a linear model", "constant": "a constant"}
-_CLEAR = 2.0  # standard errors
 _MOST_CLASSES = 20
+_LINEAR_ROWS = 4_000  # More would hardly change a line.
+
+Predictions = dict[str, Array]
 
 
 def section(study: Study) -> Section:
+    """The model and its two baselines, side by side."""
     case, found = study.case, study.held_out
-    if case.task == "classification":
-        own = _classes(case, found)
+    levels = np.array(found.own.levels or (0.5,))
+    predictions = {
+        "model": found.gather(lambda fit, test: _predicted(fit.model, fit, test.X, levels))
+    }
+    baselines = [_baselines(case, *split, levels) for split in found.splits]
+    predictions |= {name: np.vstack([each[name] for each in baselines]) for name in _BASELINES}
+    if case.kind == "classification":
+        own = _classes(found, predictions)
     else:
-        own = _errors(found) if case.task == "regression" else _quantiles(found)
-    losses = {name: _losses(case, found, t) for name, t in found.predictions.items()}
+        own = (_errors if case.kind == "regression" else _quantiles)(found, predictions)
+    losses = {name: _losses(found, t, levels) for name, t in predictions.items()}
+    rivals = {text: losses[name] for name, text in _BASELINES.items()}
+    verdict, is_weak = found.verdict(rivals, losses["model"])
     scores = {name: found.standard_score(losses["model"] - losses[name]) for name in _BASELINES}
-    verdict, is_beaten = _verdict(scores), max(scores.values()) > _CLEAR
     return replace(
         own,
-        blocks=[f"{_method(case, found)} {verdict}", *own.blocks],
+        blocks=[f"{found.method} {_of_baselines(found)}", *own.blocks],
         finding=f"{verdict} {own.finding}",
-        is_worrying=own.is_worrying or is_beaten or scores["constant"] > -_CLEAR,
-        facts={"rows": len(found.y), **own.facts, "standard_errors_above": scores},
+        is_worrying=own.is_worrying or is_weak,
+        facts={"rows": len(found.table.y), **own.facts, "standard_errors_above": scores},
     )
 
 
-def _method(case: Case, found: HeldOut) -> str:
-    linear, constant = "linear quantile regression", "the same quantile of all rows"
-    if case.task == "regression":
-        linear, constant = "linear median regression", "the median of all rows"
-    elif case.task == "classification":
-        linear, constant = "logistic regression", "the classes' shares of all rows"
-    refitted = "once" if found.n_folds == 1 else f"{found.n_folds} times"
-    tuned = " The settings were tuned on all rows, which flatters the model a little."
-    return (
-        f"The model was refitted {refitted} with one row in {FOLDS} left out, and tested on the "
-        f"{len(found.y):,} rows that it had not seen. So were two baselines: {linear}, and "
-        f"{constant}.{tuned * case.is_tuned}"
-    )
+def _predicted(model: Any, case: Case, X: Any, levels: Array) -> Array:
+    """A column for each rising level, or the chance of each class."""
+    if case.kind == "classification":
+        if case.about.has_probabilities:
+            return model.predict_proba(X)
+        return 1.0 * (model.predict(X)[:, None] == model.classes_)
+    if case.kind == "tail":
+        return model.predict_quantiles(X, levels)
+    return model.predict(X).reshape(len(X), -1)
 
 
-def _losses(case: Case, found: HeldOut, t: Array) -> Array:
+def _baselines(case: Case, train: Array, test: Array, levels: Array) -> Predictions:
+    y, weights, rows = case.y[train], case.weights[train], sampling.thinned(train, _LINEAR_ROWS)
+    linear: Any = KernelQuantileRegressor(levels.tolist())
+    if case.kind == "classification":
+        firsts, codes = np.unique(y, return_index=True, return_inverse=True)[1:]
+        linear, rows = RobustSVC("logistic"), np.union1d(rows, train[firsts])
+        constant = np.bincount(codes, weights) / weights.sum()
+    else:
+        constant = quantile(y, levels, weights)
+    linear.set_params(kernel="linear", tol=1e-3, n_jobs=case.about.estimator.n_jobs)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        linear.fit(case.X[rows], case.y[rows], case.weights[rows])
+    if not linear.converged_:
+        message = "The linear baseline stopped short of its best fit, so it may look too poor."
+        warnings.warn(message, ConvergenceWarning, stacklevel=1)
+    predict = linear.predict_proba if case.kind == "classification" else linear.predict
+    return {"linear": predict(case.X[test]), "constant": np.tile(constant, (len(test), 1))}
+
+
+def _of_baselines(found: HeldOut) -> str:
+    linear, constant = {
+        "regression": ("linear median regression", "the median"),
+        "classification": ("logistic regression", "the classes' shares"),
+    }.get(found.case.kind, ("linear quantile regression", "the same quantile"))
+    some = f" on {_LINEAR_ROWS:,} of those rows" * (len(found.fits[0].y) > _LINEAR_ROWS)
+    return f"The baselines are {linear}{some}, and {constant} of them all."
+
+
+def _codes(found: HeldOut) -> Array:
+    return np.searchsorted(found.case.model.classes_, found.table.y.to_numpy())
+
+
+def _losses(found: HeldOut, t: Array, levels: Array) -> Array:
     """Each row's loss. It is shifted, so that an outlier's size cancels from a difference."""
-    if case.has_chances:
-        return -np.log(np.maximum(t[np.arange(len(t)), found.y.astype(int)], 1e-300))
-    if case.task == "classification":
-        return (t.argmax(axis=1) != found.y).astype(float)
-    each = [Pinball(level).shifted(found.y, t[:, j]) for j, level in enumerate(found.levels)]
-    return np.mean(each, axis=0)
+    if found.case.kind != "classification":
+        y = found.table.y.to_numpy()
+        return np.mean([Pinball(q).shifted(y, t[:, j]) for j, q in enumerate(levels)], axis=0)
+    if found.case.about.has_probabilities:
+        return -np.log(np.maximum(t[np.arange(len(t)), _codes(found)], 1e-300))
+    return 1.0 * (t.argmax(axis=1) != _codes(found))
 
 
-def _verdict(scores: dict[str, float]) -> str:
-    groups: dict[str, list[str]] = {}
-    for name, score in sorted(scores.items(), key=lambda item: item[1]):
-        word = "clearly better than" if score < -_CLEAR else "about as well as"
-        groups.setdefault("worse than" if score > _CLEAR else word, []).append(_BASELINES[name])
-    clauses = [f"{word} {' and '.join(names)}" for word, names in groups.items()]
-    moral = ", so the features tell it little" * (max(map(abs, scores.values())) <= _CLEAR)
-    return f"On held-out rows the model predicts {', and '.join(clauses)}{moral}."
-
-
-def _errors(found: HeldOut) -> Section:
+def _errors(found: HeldOut, predictions: Predictions) -> Section:
     facts = {}
-    for name, predictions in found.predictions.items():
-        errors = found.y - predictions[:, 0]
-        errors[np.abs(errors) < found.slack / 10] = 0
-        half, most = quantile(np.abs(errors), [0.5, 0.9], found.weights)
+    for name, t in predictions.items():
+        errors = found.case.denoised(found.table.y.to_numpy() - t[:, 0])
+        half, most = quantile(np.abs(errors), [0.5, 0.9], found.weights.values)
         facts[name] = {
             "mean_absolute_error": found.mean(np.abs(errors)),
             "median_absolute_error": half,
@@ -89,7 +120,7 @@ def _errors(found: HeldOut) -> Section:
     titles = ["Average error", "Half of the errors are within", "Nine in ten are within"]
     *sizes, shares = np.array([list(each.values()) for each in facts.values()]).T
     rows = [[title, *map(words.number, row)] for title, row in zip(titles, sizes, strict=True)]
-    table = Table(
+    table = Tabulation(
         "Errors on held-out rows",
         ["", *_NAMES.values()],
         [*rows, ["Rows above the prediction", *map(words.share, shares)]],
@@ -97,89 +128,100 @@ def _errors(found: HeldOut) -> Section:
         "could predict make up most of the average, so the other lines say more.",
     )
     own, linear, constant = (words.number(size, 3) for size in sizes[1])
-    against = f"against {linear} (linear) and {constant} (constant)"
-    return Section([table], f"Half of its errors are within {own}, {against}.", facts=facts)
-
-
-def _quantiles(found: HeldOut) -> Section:
-    facts, covered = {}, {}
-    for name, t in found.predictions.items():
-        each = [Pinball(level).value(found.y, t[:, j]) for j, level in enumerate(found.levels)]
-        shares, covered[name] = _coverage(found, t)
-        facts[name] = {"pinball_loss": found.mean(np.transpose(each)), "share_above": shares}
-    losses: list[list[Cell]] = []
-    coverage: list[list[Cell]] = []
-    for j in np.argsort(found.levels):
-        level = found.levels[j]
-        low, high = map(words.share, _expected(found, level))
-        expected = Remarked(percent(round(1 - level, 12)), f"{low} to {high}")
-        losses.append(
-            [percent(level), *(words.number(f["pinball_loss"][j]) for f in facts.values())]
+    finding = (
+        f"Half of its errors are within {own}, against {linear} (linear) and {constant} (constant)."
+    )
+    headlines = [
+        Headline(
+            name, words.number(size[0], 3), f"held out; a constant's is {words.number(size[2], 3)}"
         )
-        coverage.append([percent(level), expected, *(cells[j] for cells in covered.values())])
+        for name, size in (("Median error", sizes[1]), ("Average error", sizes[0]))
+    ]
+    return Section([table], finding, facts=facts, headlines=headlines)
+
+
+def _quantiles(found: HeldOut, predictions: Predictions) -> Section:
+    y, coverage, facts = found.table.y.to_numpy(), found.evaluation.coverage, {}
+    for name, t in predictions.items():
+        each = [Pinball(own.level).value(y, t[:, j]) for j, own in enumerate(coverage)]
+        is_above = found.case.denoised(y[:, None] - t) > 0
+        facts[name] = {
+            "pinball_loss": found.mean(np.transpose(each)),
+            "share_above": found.mean(is_above),
+        }
+    losses: list[list[Cell]] = []
+    shares: list[list[Cell]] = []
+    off, headlines = [], []
+    for j, own in sorted(enumerate(coverage), key=lambda pair: pair[1].level):
+        level, expected = percent(own.level), percent(round(1 - own.level, 12))
+        ours, *others = (words.share(each["share_above"][j]) for each in facts.values())
+        fault = ("too many" if own.above > own.expected else "too few") * own.is_flagged
+        tied = own.tied / found.weights.values.sum()
+        remark = fault or f"and {words.share(tied)} on it" * (tied > 0.005)
+        losses.append([level, *(words.number(each["pinball_loss"][j]) for each in facts.values())])
+        shares.append([level, expected, Remarked(ours, remark, own.is_flagged), *others])
+        off += [f"{fault} lie above the {words.level_name(own.level)}"] * own.is_flagged
+        name = f"Above the {words.level_name(own.level)}"
+        headlines.append(Headline(name, ours, f"of held-out rows, {remark or f'for {expected}'}"))
     tables = [
-        Table(
+        Tabulation(
+            "Share of held-out rows above each curve",
+            ["Level", "Expected", *_NAMES.values()],
+            shares,
+            "A share is marked only if chance does not explain it. Rows that lie on a curve, such "
+            "as claims of zero, may count on either side.",
+        ),
+        Tabulation(
             "Loss on held-out rows",
             ["Level", *_NAMES.values()],
             losses,
             "The average pinball loss, which the true quantile makes least. Lower is better.",
         ),
-        Table(
-            "Share of held-out rows above each curve",
-            ["Level", "Expected", *_NAMES.values()],
-            coverage,
-            "By chance alone, a true curve falls outside the expected range one time in twenty.",
-        ),
     ]
-    pairs = zip(found.levels, covered["model"], strict=True)
-    off = [f"{cell.remark} lie above the {words.level_name(q)}" for q, cell in pairs if cell.remark]
     finding = words.capital(words.joined(off, 3)) if off else "Its coverage is as expected"
-    return Section(tables, f"{finding}.", bool(off), {"levels": found.levels, **facts})
+    ratio = np.sum(facts["model"]["pinball_loss"]) / (
+        np.sum(facts["constant"]["pinball_loss"]) or np.nan
+    )
+    headlines = [
+        *headlines[-3:],
+        Headline("Loss ÷ a constant's", words.number(ratio, 3), "held out"),
+    ] * (found.case.kind != "tail" and ratio > 0)
+    levels = [own.level for own in coverage]
+    return Section(tables, f"{finding}.", bool(off), {"levels": levels, **facts}, headlines)
 
 
-def _expected(found: HeldOut, level: float) -> Array:
-    count = max(round(found.n_effective), 1)
-    return np.array(binom.interval(0.95, count, 1 - level)) / count
-
-
-def _coverage(found: HeldOut, t: Array) -> tuple[Array, list[Remarked]]:
-    """Rows tied with the curve, such as claims of zero, may count on either side of it."""
-    excess = found.y[:, None] - t
-    above, with_ties = found.mean(excess > found.slack), found.mean(excess >= -found.slack)
-    cells = []
-    for level, strict, loose in zip(found.levels, above, with_ties, strict=True):
-        low, high = _expected(found, level)
-        remark = "too many" if strict > high + 1e-12 else "too few" * int(loose < low - 1e-12)
-        cells.append(Remarked(words.share(strict), remark, is_worrying=True))
-    return above, cells
-
-
-def _classes(case: Case, found: HeldOut) -> Section:
-    is_right = {name: t.argmax(axis=1) == found.y for name, t in found.predictions.items()}
+def _classes(found: HeldOut, predictions: Predictions) -> Section:
+    y, weights, labels = _codes(found), found.weights.values, found.case.model.classes_
+    is_right = {name: t.argmax(axis=1) == y for name, t in predictions.items()}
     facts = {name: {"accuracy": found.mean(right)} for name, right in is_right.items()}
     overall = [words.share(each["accuracy"]) for each in facts.values()]
-    rows: list[list[Cell]] = [["All rows", f"{len(found.y):,}", *overall]]
-    labels, counts, missed = case.machine.classes_, np.bincount(found.y.astype(int)), []
+    rows: list[list[Cell]] = [["All rows", f"{len(y):,}", *overall]]
+    counts, missed = np.bincount(y), []
     for i in np.argsort(-counts, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(counts))]:
-        own = found.y == i
-        shares = [np.average(right[own], weights=found.weights[own]) for right in is_right.values()]
+        shares = [np.average(right[y == i], weights=weights[y == i]) for right in is_right.values()]
         rows.append([words.quoted(labels[i]), f"{counts[i]:,}", *map(words.share, shares)])
         if shares[0] < 0.5:
             missed.append(words.quoted(labels[i]))
-    table = Table(
+    table = Tabulation(
         "Share of held-out rows that get the right class",
         ["True class", "Rows", *_NAMES.values()],
         rows,
         "A rare class can be missed often, or always, while the share over all rows looks good.",
     )
     tables = [table]
-    if case.has_chances:
-        for name, t in found.predictions.items():
-            facts[name]["log_loss"] = found.mean(_losses(case, found, t))
+    if found.case.about.has_probabilities:
+        for name, t in predictions.items():
+            facts[name]["log_loss"] = found.mean(_losses(found, t, np.empty(0)))
         row = ["Log loss", *(words.number(each["log_loss"]) for each in facts.values())]
         caption = "This judges the chances, not just the likeliest class. Lower is better."
-        tables.insert(0, Table("Loss on held-out rows", ["", *_NAMES.values()], [row], caption))
+        tables.insert(
+            0, Tabulation("Loss on held-out rows", ["", *_NAMES.values()], [row], caption)
+        )
     finding = "It gets {} right, against {} (linear) and {} (constant).".format(*overall)
     if missed:
         finding += f" It misses most rows of {words.joined(missed, 4)}."
-    return Section(tables, finding, bool(missed), facts)
+    headlines = [
+        Headline("Right class", overall[0], "of held-out rows"),
+        Headline("Always the commonest class", overall[2], "of the same rows"),
+    ]
+    return Section(tables, finding, bool(missed), facts, headlines)

@@ -3,13 +3,12 @@
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
-from sklearn.linear_model import LinearRegression
 
-from tailsvm._estimators.protocol import describe
 from tailsvm._report import words
-from tailsvm._report.averages import quantile
-from tailsvm._report.blocks import Block, Caution, Cell, Remarked, Section, Table
-from tailsvm._report.study import Curve, Study
+from tailsvm._report.averages import commonest, is_categorical, numbers, quantile
+from tailsvm._report.blocks import Block, Caution, Cell, Remarked, Section, Tabulation
+from tailsvm._report.panels import MOST_CATEGORIES
+from tailsvm._report.study import NamedCurve, Study
 from tailsvm._robustness.bounds import Bounds
 from tailsvm._runtime.arrays import Array
 
@@ -19,7 +18,7 @@ _WILDNESS = 10  # times the distance from the median to the farthest row
 
 
 @dataclass(frozen=True)
-class Trial:
+class Harm:
     """The moves are those of predictions, with a free intercept. `norm` is measured with the
     intercept held, as the bounds require; all three are None where no bound applies."""
 
@@ -34,15 +33,20 @@ class Trial:
 
 
 def section(whole: Study) -> Section:
-    if whole.case.is_hard_margin:
+    """Two placings of the wrong rows, for each tested curve and for least squares."""
+    if whole.case.loss.is_hard_margin:
         text = "The hard margin allows no wrong label: a single one can make the fit impossible."
         return Section([text], text, is_worrying=True)
-    study = whole.affordable
+    study = whole.small
     case = study.case
     placings = {"scattered": study.spread(_SITES), "in one place": _central_row(study)}
-    trials = [_trial(study, curve, *each) for curve in study.tested for each in placings.items()]
+    trials = [
+        _trial(study, curve, *each, has_bounds=study is whole)
+        for curve in study.tested
+        for each in placings.items()
+    ]
     lines = []
-    if case.task != "classification":
+    if case.kind != "classification":
         lines = [_least_squares(study, *each) for each in placings.items()]
     blocks: list[Block] = [_introduction(study, whole), _moves([*trials, *lines])]
     blocks += _cautions(study)
@@ -60,15 +64,27 @@ def section(whole: Study) -> Section:
     return Section(blocks, finding, not case.is_robust, facts)
 
 
+def _as_numbers(study: Study) -> Array:
+    """Numbers with the median for a gap, and an indicator for each of the commonest categories."""
+    case, parts = study.case, []
+    for column in case.X:
+        if is_categorical(column):
+            levels = commonest(column, case.weights).head(MOST_CATEGORIES)
+            parts += [column.eq_missing(level).to_numpy() for level in levels]
+        elif not column.is_null().all():
+            parts.append(np.nan_to_num(numbers(column), nan=np.nanmedian(numbers(column))))
+    return np.column_stack([np.ones(len(case.y)), *parts])
+
+
 def _central_row(study: Study) -> Array:
     """The row whose features are the nearest, by rank, to their medians."""
-    X = study.data.X[study.probes]
+    X = _as_numbers(study)[study.probes]
     ranks = [np.searchsorted(np.sort(x), x, side) for x in X.T for side in ("left", "right")]
     offsets = np.abs(np.array(ranks) - len(X) / 2).sum(axis=0)
     return study.probes[[np.argmin(offsets)]]
 
 
-def _wild(study: Study, curve: Curve) -> float:
+def _wild(study: Study, curve: NamedCurve) -> float:
     """A round value far above all rows; for a level under one half, far below them."""
     study.case.check_range()
     y = study.case.y
@@ -78,18 +94,18 @@ def _wild(study: Study, curve: Curve) -> float:
     return float(unit * round((centre + (-reach if (curve.level or 0.5) < 0.5 else reach)) / unit))
 
 
-def _wrong_targets(study: Study, curve: Curve, rows: Array) -> Array:
+def _wrong_targets(study: Study, curve: NamedCurve, rows: Array) -> Array:
     case = study.case
-    if case.task != "classification":
+    if case.kind != "classification":
         return np.full(len(rows), _wild(study, curve))
     # Wrong, that is, on the side that the curve holds to be the less likely.
-    classes = case.machine.classes_
+    classes = case.model.classes_
     own = classes.tolist().index(curve.label)
-    return classes[np.where(curve(case.X[rows]) > 0, own - 1, own)]
+    return classes[np.where(case.values(case.X[rows])[:, curve.index] > 0, own - 1, own)]
 
 
 def _wrongness(study: Study) -> str:
-    if study.case.task == "classification":
+    if study.case.kind == "classification":
         return "the less likely class"
     return f"{study.case.target} = {words.number(_wild(study, study.tested[0]), 12)}"
 
@@ -99,21 +115,22 @@ def _sizes(study: Study, moves: Array) -> tuple[float, float]:
     return float(quantile(sizes, 0.5, study.case.weights[study.probes])), float(sizes.max())
 
 
-def _failures(curve: Curve) -> list[str]:
-    fitted = describe(curve.case.machine).fitted
-    return Bounds(fitted.objectives[curve.index], fitted.kernel).failures
+def _failures(study: Study) -> list[str]:
+    fitted = study.case.about.fitted
+    return [*Bounds(fitted.objectives[0], fitted.kernel).failures]
 
 
-def _trial(study: Study, curve: Curve, placing: str, rows: Array) -> Trial:
-    influence, case, probes = curve.influence, study.case, study.case.X[study.probes]
+def _trial(study: Study, curve: NamedCurve, placing: str, rows: Array, has_bounds: bool) -> Harm:
+    influence, case, probes = study.sample.influence(curve), study.case, study.case.X[study.probes]
     wrong = (FRACTION, case.X[rows], _wrong_targets(study, curve, rows))
     moves = influence.bias(*wrong)(probes)
-    trial = Trial(curve.name, placing, *_sizes(study, moves))
-    if case.task == "classification":
-        is_switched = (curve(probes) > 0) != (curve(probes) + moves > 0)
+    trial = Harm(curve.name, placing, *_sizes(study, moves))
+    if case.kind == "classification":
+        scores = influence.curve(probes)
+        is_switched = (scores > 0) != (scores + moves > 0)
         share = np.average(is_switched, weights=case.weights[study.probes])
         trial = replace(trial, share_switched=float(share))
-    if _failures(curve):
+    if _failures(study) or not has_bounds:
         return trial
     norm = influence.bias(*wrong, hold_intercept=True).norm
     bound = influence.bias_bound(*wrong, hold_intercept=True)
@@ -121,17 +138,20 @@ def _trial(study: Study, curve: Curve, placing: str, rows: Array) -> Trial:
     return replace(trial, norm=norm, bound=bound, worst_bound=worst)
 
 
-def _least_squares(study: Study, placing: str, rows: Array) -> Trial:
-    X, y, p = study.data.X, study.case.y, study.case.weights / study.case.weights.sum()
-    X = (X - X.mean(axis=0)) / np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)
-    before = LinearRegression().fit(X, y, p)
-    after = LinearRegression().fit(
+def _least_squares(study: Study, placing: str, rows: Array) -> Harm:
+    X, y, p = _as_numbers(study), study.case.y, study.case.weights / study.case.weights.sum()
+    X = X / np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)
+
+    def line(X: Array, y: Array, p: Array) -> Array:
+        return np.linalg.lstsq(X * np.sqrt(p)[:, None], y * np.sqrt(p))[0]
+
+    after = line(
         np.vstack([X, X[rows]]),
         np.append(y, _wrong_targets(study, study.tested[0], rows)),
         np.append((1 - FRACTION) * p, np.full(len(rows), FRACTION / len(rows))),
     )
-    moves = after.predict(X[study.probes]) - before.predict(X[study.probes])
-    return Trial("least-squares line", placing, *_sizes(study, moves))
+    moves = X[study.probes] @ (after - line(X, y, p))
+    return Harm("least-squares line", placing, *_sizes(study, moves))
 
 
 def _introduction(study: Study, whole: Study) -> str:
@@ -140,7 +160,7 @@ def _introduction(study: Study, whole: Study) -> str:
         f"by rows with {_wrongness(study)}. First those rows were scattered through the data, and "
         "then they were all put in one place, near its centre."
     )
-    if study.case.task != "classification":
+    if study.case.kind != "classification":
         wilds = [_wild(study, curve) for curve in study.tested]
         if wilds[-1] != wilds[0]:
             text += f" For the {study.tested[-1].name} the value was {words.number(wilds[-1], 12)}."
@@ -149,11 +169,11 @@ def _introduction(study: Study, whole: Study) -> str:
     return text
 
 
-def _named(trial: Trial) -> Remarked:
+def _named(trial: Harm) -> Remarked:
     return Remarked(words.capital(trial.curve), f"wrong rows {trial.placing}")
 
 
-def _moves(trials: list[Trial]) -> Table:
+def _moves(trials: list[Harm]) -> Tabulation:
     rows: list[list[Cell]] = [
         [_named(t), words.number(t.typical_move, 2), words.number(t.largest_move, 2)]
         for t in trials
@@ -164,7 +184,7 @@ def _moves(trials: list[Trial]) -> Table:
         rows = [
             [*row, words.share(t.share_switched or 0)] for row, t in zip(rows, trials, strict=True)
         ]
-    return Table("How far predictions moved", header, rows)
+    return Tabulation("How far predictions moved", header, rows)
 
 
 def _cautions(study: Study) -> list[Caution]:
@@ -179,10 +199,10 @@ def _cautions(study: Study) -> list[Caution]:
     ]
 
 
-def _bounds(study: Study, trials: list[Trial]) -> list[Block]:
-    if failures := _failures(study.tested[0]):
+def _bounds(study: Study, trials: list[Harm]) -> list[Block]:
+    if failures := _failures(study):
         text = f"No theorem limits these moves, because {words.joined(failures)}."
-        kernel = study.case.machine.functions_[0].kernel
+        kernel = study.case.about.fitted.kernel
         if study.case.is_robust:
             text = (
                 f"No theorem limits these moves: the kernel ({words.kernel_name(kernel)}) is "
@@ -190,8 +210,10 @@ def _bounds(study: Study, trials: list[Trial]) -> list[Block]:
                 "--kernel matern52 has a bound."
             )
         return [Caution(text)]
+    if trials[0].norm is None:  # A sample's bounds would not be the model's.
+        return []
     sizes = np.array([[t.norm, t.bound, t.worst_bound] for t in trials], float)
-    table = Table(
+    table = Tabulation(
         "What the bound says of it",
         ["", "Measured", "Bound for these rows", "Bound for any rows"],
         [

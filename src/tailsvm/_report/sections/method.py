@@ -6,39 +6,61 @@ import numpy as np
 
 from tailsvm import __version__, guarantees
 from tailsvm._report import words
-from tailsvm._report.blocks import Block, Code, Footnote, Section, Terms
+from tailsvm._report.blocks import Block, Code, Definitions, Footnote, Section
 from tailsvm._report.study import Study
+from tailsvm.kernels._additive import Additive
 
 _THESIS = (
     "The numbers of the theorems are those of A. Van Messem, Robustness and Consistency Results "
     "for Support Vector Machines (2011)."
 )
+_NOT_ROBUST = (
+    "The theorems on robustness need a Lipschitz loss, which no model of a mean can have. They "
+    "apply to the curves of a fit with --quantiles or --distribution. In a tariff, --cap limits "
+    "what one claim can do."
+)
+_SCOPES = {
+    "tail": " This and the theorems concern the curves, not the Pareto tail.",
+    "distribution": " This and the theorems concern its quantile curves, not their blend or tail.",
+}
 
 
 def guarantees_section(study: Study) -> Section:
-    case, machine = study.case, study.case.machine
+    """The certificate, the theorems that apply, and what would make the others apply."""
+    case, fitted = study.case, study.case.about.fitted
+    if not case.X.width:
+        return Section([])
     certificate = (
-        f"The fit is proven to be within {machine.duality_gap_:.1e} of the best possible for these "
-        "settings and data, by its duality gap on the scaled problem."
+        f"The fit is proven to be within {fitted.gap:.1e} of the best possible for these settings "
+        "and data, by its duality gap on the scaled problem."
     )
-    if not machine.converged_:
-        certificate += " That is short of the tolerance: the fit stopped early."
-    found = guarantees(
-        case.model if case.task != "tail" else machine, case.X, case.y, case.sample_weight
-    )
-    blocks: list[Block] = [certificate]
-    for title, holds in (("Theorems that apply", True), ("Theorems that do not apply", False)):
-        own = [(f"{g.title} ({g.source})", g.text) for g in found.values() if g.holds == holds]
-        if own:
-            blocks.append(Terms(title, own))
-    scope = " They concern the curves, not the Pareto tail." if case.task == "tail" else ""
-    blocks.append(Footnote(f"{_THESIS}{scope} {found.setting}"))
+    if fitted.n_centers is not None:
+        certificate += f" That is among functions of its {fitted.n_centers:,} centres."
+    if not fitted.is_converged:
+        certificate += " The gap is short of the tolerance: the fit stopped early."
+    found = guarantees(case.model)
     facts = {name: guarantee.holds for name, guarantee in found.items()}
-    return Section(blocks, "" if machine.converged_ else certificate, not machine.converged_, facts)
+    verdict = "" if fitted.is_converged else certificate, not fitted.is_converged
+    applying = [(f"{g.title} ({g.source})", g.claim) for g in found.values() if g.holds]
+    by_remedy: dict[tuple[str, ...], list[str]] = {}
+    for each in (g for g in found.values() if not g.holds):
+        by_remedy.setdefault(each.remedies, []).append(f"{each.title} ({each.source})")
+    others = [
+        ("; ".join(titles), f"With {'; and with '.join(remedies)}.")
+        for remedies, titles in by_remedy.items()
+    ]
+    blocks: list[Block] = [certificate + _SCOPES.get(case.kind, "")]
+    blocks += [Definitions("Theorems that apply", applying)] * bool(applying)
+    if case.kind == "mean":  # No setting of a tariff is a remedy.
+        return Section([*blocks, _NOT_ROBUST], *verdict, facts)
+    blocks += [Definitions("Theorems that would apply with other settings", others)] * bool(others)
+    blocks.append(Footnote(f"{_THESIS} {found.setting}"))
+    return Section(blocks, *verdict, facts)
 
 
 def settings_section(study: Study) -> Section:
-    case = study.case
+    """The command, and what it chose."""
+    case, fitted = study.case, study.case.about.fitted
     blocks: list[Block] = ["This model was fitted in Python, so it has no command."]
     if case.origin.command:
         text = f"With tailsvm {__version__} and the same table, this command gives the same model."
@@ -48,11 +70,13 @@ def settings_section(study: Study) -> Section:
             text,
             Code(shlex.join(["tailsvm", *case.origin.command, "--output", "model.tsvm"])),
         ]
-    blocks.append(Terms("Settings", words.settings(case)))
-    if np.ndim(case.machine.width_) or case.machine.width_ is None:
-        kernel = case.machine.kernel
-        if isinstance(kernel, str):
-            kernel = f"{kernel}, with widths {case.machine.width_.tolist()}"
+    if not case.X.width:
+        return Section(blocks)
+    blocks.append(Definitions("Settings", words.settings(case)))
+    kernel = case.about.estimator.kernel
+    if np.size(fitted.width) > words.MOST_WIDTHS:
+        kernel = f"{kernel}, with widths {fitted.width.tolist()}"
+    if np.size(fitted.width) > words.MOST_WIDTHS or not isinstance(kernel, str | Additive):
         order = words.joined(case.X.columns, case.X.width)
         blocks.append(Footnote(f"The kernel in full, on {order}: {kernel}."))
     return Section(blocks)

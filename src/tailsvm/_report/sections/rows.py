@@ -6,25 +6,29 @@ import numpy as np
 
 from tailsvm._report import words
 from tailsvm._report.averages import quantile
-from tailsvm._report.blocks import Bar, Cell, Remarked, Section, Table
-from tailsvm._report.study import MOST_REFITTED, Curve, Study
+from tailsvm._report.blocks import Bar, Cell, Remarked, Section, Tabulation
+from tailsvm._report.case import Case
+from tailsvm._report.study import MOST_REFITTED_EXACTLY, NamedCurve, Study
 from tailsvm._runtime.arrays import Array
 
-_ROWS, _FEATURES = 8, 3
+MOST_ROWS, _FEATURES = 8, 3
 
 
 def section(study: Study) -> Section:
+    """A table for the most central curve, and one for the outermost."""
     case = study.case
     tables, facts = zip(*(_ranking(study, curve) for curve in study.tested), strict=True)
     introduction = (
         "A row's influence is about how far predictions would move without it. Rows are numbered "
         "as in the file. Look them up: an error in one of these matters most."
     )
-    if case.is_robust and case.task != "classification":
+    if case.is_robust and case.kind != "classification":
         introduction += (
             " They need not be the largest, since the curve feels on which side a row lies, but "
             "hardly how far."
         )
+    if study.sampling_note:
+        introduction += f" They were sought in {study.sampling_note}, with all the most unusual."
     rows, move = facts[0]["rows"], facts[0]["typical_move_without"]
     finding = f"Row {rows[0]} of the file pulls hardest on the {facts[0]['curve']}."
     if move is not None:
@@ -34,14 +38,23 @@ def section(study: Study) -> Section:
     return Section([introduction, *tables], finding, facts={"curves": facts})
 
 
-def _ranking(study: Study, curve: Curve) -> tuple[Table, dict[str, Any]]:
-    case, found = study.case, curve.influence.rows()
-    top = np.argsort(-found["influence"], kind="stable")[: np.clip(len(case.y) // 5, 1, _ROWS)]
+def named(study: Study, row: int, case: Case | None = None) -> Remarked:
+    """A row's number in the file, over its main features. `case` may be a sample."""
+    case = case or study.case
+    features = [case.X.get_column(name) for name in list(study.reliance)[:_FEATURES]]
+    return Remarked(f"Row {case.table.rows[row]}", ", ".join(words.cell(c, row) for c in features))
+
+
+def _ranking(study: Study, curve: NamedCurve) -> tuple[Tabulation, dict[str, Any]]:
+    case, influence = study.sample.case, study.sample.influence(curve)
+    found = influence.rows()
+    sizes = found["influence"] / study.sample.multiples
+    top = np.argsort(-sizes, kind="stable")[: np.clip(len(case.y) // 5, 1, MOST_ROWS)]
     typical, caption = None, ""
     is_own = np.delete(case.y, top) == curve.label
-    is_possible = 0 < is_own.sum() < is_own.size if case.task == "classification" else is_own.size
-    if is_possible and len(case.y) <= MOST_REFITTED:
-        moves = np.abs(case.denoised(curve.influence.without(top, case.X[study.probes])))
+    is_possible = 0 < is_own.sum() < is_own.size if case.kind == "classification" else is_own.size
+    if is_possible and len(case.y) <= MOST_REFITTED_EXACTLY:
+        moves = np.abs(case.denoised(influence.without(top, case.X[study.probes])))
         typical = quantile(moves, 0.5, case.weights[study.probes])
         caption = (
             f"A refit without these rows moves the {curve.name} by {words.number(typical, 2)} at "
@@ -50,24 +63,24 @@ def _ranking(study: Study, curve: Curve) -> tuple[Table, dict[str, Any]]:
     if found["is_estimate"][top].any():
         caption += " With so many rows, some of these figures are estimates."
     header = ["Row", words.shortened(case.target, 24), "Fitted", "Influence"]
-    table = Table(f"For the {curve.name}", header, _cells(study, curve, found, top), caption)
+    table = Tabulation(f"For the {curve.name}", header, _cells(study, curve, sizes, top), caption)
     return table, {
         "curve": curve.name,
         "rows": case.table.rows[top].to_list(),
-        "influence": found["influence"][top],
+        "influence": sizes[top],
         "typical_move_without": typical,
     }
 
 
-def _cells(study: Study, curve: Curve, found: dict[str, Array], top: Array) -> list[list[Cell]]:
-    case, largest = study.case, found["influence"].max() or 1.0
-    features = [case.X.get_column(name) for name in list(study.reliance)[:_FEATURES]]
+def _cells(study: Study, curve: NamedCurve, sizes: Array, top: Array) -> list[list[Cell]]:
+    case, largest = study.sample.case, sizes.max() or 1.0
+    fitted = study.case.values(case.X[top])[:, curve.index]
     return [
         [
-            Remarked(f"Row {case.table.rows[i]}", ", ".join(words.cell(c, i) for c in features)),
-            words.label(case.y[i]) if case.task == "classification" else words.number(case.y[i], 7),
+            named(study, i, case),
+            words.label(case.y[i]) if case.kind == "classification" else words.number(case.y[i], 7),
             words.number(value),
-            Bar(words.number(found["influence"][i], 2), found["influence"][i] / largest),
+            Bar(words.number(sizes[i], 2), sizes[i] / largest),
         ]
-        for i, value in zip(top.tolist(), curve(case.X[top]), strict=True)
+        for i, value in zip(top.tolist(), fitted, strict=True)
     ]

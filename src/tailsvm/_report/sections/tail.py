@@ -1,71 +1,108 @@
 """A Pareto tail with its checks: the model's own, or else one fitted to its largest errors."""
 
 import warnings
-from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from tailsvm import plots
 from tailsvm._report import words
 from tailsvm._report.averages import quantile
-from tailsvm._report.blocks import Block, Cell, Charts, Remarked, Section, Table
-from tailsvm._report.case import Case
-from tailsvm._report.drawing import chart
+from tailsvm._report.axes import ChartAxis
+from tailsvm._report.blocks import Block, Cell, Charts, Headline, Remarked, Section, Tabulation
+from tailsvm._report.charts import Chart, Mark, estimates, rule
 from tailsvm._report.study import Study
+from tailsvm._robustness.results import Band
 from tailsvm._runtime.arrays import Array
-from tailsvm.plots._style import percent
+from tailsvm.plots._style import BLUE, GREY, percent
+from tailsvm.plots._tails import observed_survival
 from tailsvm.tails import GPDFit, TailWarning, fit_gpd
+from tailsvm.tails._standardised import with_curve_errors
 
 _LEVELS = (0.99, 0.999)
 _LEAST_ROWS = 200  # A tenth of them make the tail.
 _LEAST_EXCEEDANCES = 20
-_MEASURES = (
-    "The 99% value at risk is exceeded one time in a hundred, and the expected shortfall is the "
-    "average when that happens. The small figures are 95% confidence intervals."
-)
+_STEPS = 6  # Of a curve that costs a fit or an interval at each.
 
 
 def section(study: Study) -> Section:
-    return _of_model(study) if study.case.task == "tail" else _of_errors(study)
+    """The shape, the figures that rest on it, and its checks."""
+    study.case.check_range()
+    return {"tail": _of_model, "distribution": _of_distribution}.get(study.case.kind, _of_errors)(
+        study
+    )
+
+
+def tail_interval(study: Study, X: pl.DataFrame, measure: str, level: float, bands: Any) -> Array:
+    """A tail model's interval, given the ends of its median's band and its threshold's."""
+    model, gpd = study.case.model, study.case.model.gpd_
+    curves = study.case.values(X)[:, [curve.index for curve in study.curves]]
+    scale = np.maximum(curves[:, 1:] - curves[:, :1], model.scale_floor_)
+    middle, ends = gpd.quantile([level]), gpd.quantile_interval([level])
+    if measure == "shortfall":
+        middle, ends = gpd.expected_shortfall([level]), gpd.expected_shortfall_interval([level])
+    both = [Band(each) for each in bands]
+    both[0].prediction, both[1].prediction = curves.T
+    top = model.threshold_quantile
+    return np.array(with_curve_errors(curves[:, 1:], scale, middle, np.array(ends), both, top))[
+        ..., 0
+    ]
 
 
 def _of_model(study: Study) -> Section:
     case, model, row = study.case, study.case.model, study.typical
     levels, gpd = sorted(case.origin.tail_levels), model.gpd_
-    risks, shortfalls = model.predict_quantiles(row, levels), model.expected_shortfall(row, levels)
-    spans = quantile(
-        model.predict_quantiles(case.X[study.probes], levels),
-        [0.05, 0.95],
-        case.weights[study.probes],
+    (risks,), (shortfalls,) = (
+        f(row, levels) for f in (model.predict_quantiles, model.expected_shortfall)
     )
-    rows: list[list[Cell]] = []
+    at_probes = model.predict_quantiles(case.X[study.probes], levels)
+    spans = quantile(at_probes, [0.05, 0.95], case.weights[study.probes])
+    bands = [study.band(curve, row, case.values(row)[:, curve.index]) for curve in study.curves]
+    rows: list[list[Any]] = []
     for j, level in enumerate(levels):
         ends: list[Any] = [None, None]
         if level >= model.threshold_quantile:
             ends = [
-                model.quantile_interval(row, level),
-                model.expected_shortfall_interval(row, level),
+                tail_interval(study, row, each, level, bands) for each in ("quantile", "shortfall")
             ]
-        measures = map(_with_interval, (risks[0, j], shortfalls[0, j]), ends)
-        rows.append([percent(level), *measures, _span(spans[:, j])])
+        measures = map(_with_interval, (risks[j], shortfalls[j]), ends)
+        rows.append([percent(level), *measures, words.span(spans[:, j])])
     header = ["Level", "Value at risk", "Expected shortfall", "Value at risk of nine rows in ten"]
-    conditional = model._at(case.X)
-    excesses = ((case.y[:, None] - conditional.threshold) / conditional.scale * gpd.scale)[:, 0]
+    caption = f"{words.MEASURES} They allow for error in the curves and in the tail."
     blocks: list[Block] = [
-        f"Above the {words.level_name(model.threshold_quantile)}, {case.target} is taken to follow "
-        f"a generalised Pareto distribution, fitted to {_count(gpd)} rows. {_shape(gpd)}",
-        Table("For a typical row", header, rows, _MEASURES + " They take the curves as known."),
+        _introduction(study, model.threshold_quantile, gpd),
+        Tabulation("For a typical row", header, rows, caption),
         _without_largest(gpd),
-        _checks(case, gpd, excesses, case.weights, "scaled value"),
+        _checks(gpd, "scaled excess"),
     ]
-    finding = (
-        f"For a typical row, the {percent(levels[-1])} value at risk is "
-        f"{words.number(risks[0, -1], 3)} and the expected shortfall is "
-        f"{words.number(shortfalls[0, -1], 3)}. {_shape(gpd)}"
+    top, risk, shortfall, _ = rows[-1]
+    finding = f"For a typical row, the {top} value at risk is {risk.text}. {_shape(gpd)}"
+    headlines = [
+        Headline(f"{top} value at risk, typical row", risk.text, risk.remark),
+        Headline(f"{top} expected shortfall", shortfall.text, shortfall.remark),
+        Headline("Tail shape", f"{gpd.shape:.2f}", f"from {_count(gpd)} rows"),
+    ]
+    facts = {"levels": levels, "value_at_risk": risks, "expected_shortfall": shortfalls}
+    facts["value_at_risk_interval"] = (
+        tail_interval(study, row, "quantile", levels[-1], bands)[:, 0] if risk.remark else None
     )
-    facts = {"levels": levels, "value_at_risk": risks[0], "expected_shortfall": shortfalls[0]}
-    return Section(blocks, finding, _is_worrying(gpd), _facts(gpd) | facts)
+    return Section(blocks, finding, _is_worrying(gpd), _facts(gpd) | facts, headlines)
+
+
+def _of_distribution(study: Study) -> Section:
+    model = study.case.model
+    gpd, level = model.gpd_, round(model.threshold_quantile_, 3)
+    blocks: list[Block] = [_introduction(study, level, gpd)]
+    if gpd.censored is None and gpd.entries is None:  # Else the rows' ranks are not their chances.
+        blocks.append(_checks(gpd, "scaled excess"))
+    return Section(blocks, _shape(gpd), _is_worrying(gpd), _facts(gpd))
+
+
+def _introduction(study: Study, level: float, gpd: GPDFit) -> str:
+    return (
+        f"Above the {words.level_name(level)}, {study.case.target} is taken to follow a "
+        f"generalised Pareto distribution, fitted to {_count(gpd)} rows. {_shape(gpd)}"
+    )
 
 
 def _of_errors(study: Study) -> Section:
@@ -73,11 +110,11 @@ def _of_errors(study: Study) -> Section:
     if len(case.y) < _LEAST_ROWS:
         return Section([f"A tail takes at least {_LEAST_ROWS} rows to estimate."])
     found = study.held_out  # A close fit would make its own rows' errors look too small.
-    errors = found.y - found.predictions["model"][:, curve.index]
-    threshold = quantile(errors, 0.9, found.weights)
-    gpd = fit_gpd(
-        errors, threshold, sample_weight=found.weights, weight_kind=case.origin.weight_kind
-    )
+    errors, weights = case.denoised(found.own.actual - found.own.expected), found.weights.values
+    threshold = quantile(errors, 0.9, weights)
+    if len(np.unique(errors[errors > threshold])) < _LEAST_EXCEEDANCES / 2:
+        return Section(["The largest errors take too few values to estimate a tail."])
+    gpd = fit_gpd(errors, threshold, sample_weight=weights, weight_kind=case.origin.weight_kind)
     rows: list[list[Cell]] = [
         [
             percent(level),
@@ -86,14 +123,14 @@ def _of_errors(study: Study) -> Section:
         ]
         for level in _LEVELS
     ]
-    caption = f"{_MEASURES} All rows are pooled here; a fit with --tail gives each row its own."
+    caption = f"{words.MEASURES} All rows are pooled here; a fit with --distribution gives each row its own."
     header = ["Level", "Value at risk", "Expected shortfall"]
     blocks: list[Block] = [
         f"A generalised Pareto distribution was fitted to the {_count(gpd)} held-out rows that lie "
         f"more than {words.number(threshold, 3)} above the {curve.name}. {_shape(gpd)}",
-        Table(f"Distance above the {curve.name}", header, rows, caption),
+        Tabulation(f"Distance above the {curve.name}", header, rows, caption),
         _without_largest(gpd),
-        _checks(case, gpd, errors, found.weights, "distance above the curve"),
+        _checks(gpd, "excess"),
     ]
     far = words.number(gpd.quantile(0.999), 3)
     finding = f"{_shape(gpd)} One row in 1,000 lies more than {far} above the {curve.name}."
@@ -113,13 +150,9 @@ def _count(gpd: GPDFit) -> str:
     return words.number(gpd.n_exceedances, 9)
 
 
-def _span(ends: Any) -> str:
-    return " to ".join(words.number(end, 3) for end in np.ravel(ends))
-
-
 def _with_interval(value: Any, ends: Any) -> Remarked:
     is_known = ends is not None and np.isfinite(ends[0]).all()
-    return Remarked(words.number(value, 3), _span(ends) if is_known else "")
+    return Remarked(words.number(value, 3), words.span(ends) if is_known else "")
 
 
 def _shape(gpd: GPDFit) -> str:
@@ -143,41 +176,45 @@ def _without_largest(gpd: GPDFit) -> str:
     kept = gpd.excesses < gpd.excesses.max()
     if len(np.unique(gpd.excesses[kept])) < 3 or gpd.at_boundary or gpd.weights[kept].sum() < 3:
         return text
-    with warnings.catch_warnings(action="ignore", category=TailWarning):
-        rest = fit_gpd(
-            gpd.excesses[kept], 0, sample_weight=gpd.weights[kept], weight_kind=gpd.weight_kind
-        )
-    return f"{text} Without the very largest, the shape would be {rest.shape:.2f}."
-
-
-def _checks(case: Case, gpd: GPDFit, values: Array, weights: Array, name: str) -> Charts:
-    draws: dict[str, Any] = {
-        "The tail, observed and fitted": partial(plots.plot_tail, gpd, name=name),
-        "QQ plot of the tail": partial(plots.plot_tail_qq, gpd),
-        "The tail's residuals in the file's order": partial(plots.plot_tail_residuals, gpd),
-    }
-    distinct = np.unique(values[values > quantile(values, 0.75, weights)])
-    if len(distinct) > 2 * _LEAST_EXCEEDANCES:
-        counts = np.geomspace(_LEAST_EXCEEDANCES, len(distinct), 25).astype(int)
-        draws["The shape at other thresholds"] = partial(
-            plots.plot_shape_by_threshold,
-            values,
-            np.unique(distinct[-counts]),
-            name=name,
-            sample_weight=weights,
-            weight_kind=gpd.weight_kind,
-        )
-    caption = (
-        "The tail fits if the points follow the lines, the running mean stays near 1, and the "
-        "shape is level within its band."
+    return (
+        f"{text} Without the very largest, the shape would be {_refitted(gpd, kept, 0).shape:.2f}."
     )
-    if case.task == "tail":
-        caption += (
-            " A scaled value is a row's height above the threshold curve, divided by that curve's "
-            "height above the median."
+
+
+def _refitted(gpd: GPDFit, rows: Any, threshold: float) -> GPDFit:
+    with warnings.catch_warnings(action="ignore", category=TailWarning):
+        weights = {"sample_weight": gpd.weights[rows], "weight_kind": gpd.weight_kind}
+        return fit_gpd(
+            gpd.excesses[rows], threshold, **weights, method=gpd.method, min_shape=gpd.min_shape
         )
-    return Charts([chart(text, partial(_on_axes, draw)) for text, draw in draws.items()], caption)
 
 
-def _on_axes(draw: Any, ax: Any) -> None:
-    draw(ax=ax)
+def _checks(gpd: GPDFit, name: str) -> Charts:
+    excesses, survival = observed_survival(gpd)
+    chances = np.geomspace(survival[len(survival) // 10], survival[-1], 40)
+    fitted = gpd.quantile(1 - gpd.exceedance_rate * chances) - gpd.threshold
+    shown = slice(len(survival) // 10, None)  # The least excesses would take most of a log axis.
+    axes = (
+        ChartAxis.around(name, [*excesses[shown], *fitted], "log"),
+        ChartAxis.around("share beyond", chances, "chance"),
+    )
+    marks = [
+        Mark("dots", excesses[shown], survival[shown], GREY),
+        Mark("line", fitted, chances, BLUE),
+    ]
+    charts = [Chart("Observed and fitted", *axes, marks)]
+    caption = "The tail fits if the dots follow the line"
+    distinct = np.unique(excesses)
+    if len(distinct) > 2 * _LEAST_EXCEEDANCES:
+        counts = np.geomspace(_LEAST_EXCEEDANCES, len(distinct), _STEPS)[:-1].astype(int)
+        fits = [*(_refitted(gpd, slice(None), at) for at in distinct[-counts - 1]), gpd]
+        x, shapes, errors = np.array([(f.n_exceedances, f.shape, f.shape_se) for f in fits]).T
+        ends = shapes + np.outer([-1.96, 1.96], errors)
+        axes = (
+            ChartAxis.around("largest rows in the tail", x, "log"),
+            ChartAxis.around("shape", [*ends, shapes]),
+        )
+        marks = [rule(gpd.shape), *estimates(x, shapes, ends, BLUE, is_smooth=False)]
+        charts.append(Chart("Higher thresholds", *axes, marks))
+        caption += ", and the shape stays within its 95% intervals as the threshold rises"
+    return Charts(charts, f"{caption}.")

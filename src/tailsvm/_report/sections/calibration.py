@@ -1,0 +1,67 @@
+"""A tariff or a distribution on held-out rows, checked as `tailsvm evaluate` would."""
+
+from dataclasses import asdict, replace
+
+from tailsvm._evaluation import Evaluation, tables
+from tailsvm._evaluation.wording import findings_by_topic
+from tailsvm._report import check, words
+from tailsvm._report.blocks import Block, Headline, Section
+from tailsvm._report.study import Study
+
+
+def of_mean(study: Study) -> Section:
+    """Lift, and actual against expected by decile and by the main columns."""
+    found = study.held_out
+    result, gain = (
+        found.evaluation,
+        1 - found.evaluation.loss / (found.evaluation.constant_loss or 1),
+    )
+    verdict, is_weak = found.verdict({"a flat rate": found.own.constant_loss})
+    finding, headlines = verdict, []
+    if result.lift is not None:
+        finding += f" The tenth rated highest had {result.lift:.2f} times the average."
+        headlines = [
+            Headline("Lift", f"{result.lift:.2f}", "top tenth ÷ average, held out"),
+            Headline("Gini index", f"{result.gini:.3f}", "held out"),
+        ]
+    headlines.append(Headline("Deviance explained", f"{gain:.1%}", "held out"))
+    off = _flagged(result, "groups")
+    finding += f" {off or 'Chance explains actual ÷ expected in every group.'}"
+    blocks: list[Block] = [found.method, *check.lift_charts(result), *_table(result, "By decile")]
+    blocks += check.column_charts(result)
+    return Section(blocks, finding, is_weak or bool(off), _facts(result), headlines)
+
+
+def of_distribution(study: Study) -> Section:
+    """How often each quantile is exceeded, overall and by decile of the mean."""
+    found = study.held_out
+    result = found.evaluation
+    off = _flagged(result, "coverage", "groups")
+    finding = f"On held-out rows: {off}"
+    if not off:
+        top = result.coverage[-1]
+        finding = (
+            f"Held-out rows exceed each quantile about as often as they should: "
+            f"{words.number(top.above, 3)} lie above the {words.level_name(top.level)}, where "
+            f"{words.number(top.expected, 3)} were expected."
+        )
+    if study.case.X.width:
+        finding += " " + found.verdict({"one distribution for all": found.own.constant_loss})[0]
+    blocks: list[Block] = [found.method, *_table(result, "Coverage")]
+    blocks += check.lift_charts(result) if study.case.X.width else []
+    return Section(blocks, finding, bool(off) or result.is_worse_than_constant, _facts(result))
+
+
+def _flagged(result: Evaluation, *topics: str) -> str:
+    sentences = findings_by_topic(result)
+    return " ".join([text for topic in topics for text, flag in sentences[topic] if flag][:3])
+
+
+def _table(result: Evaluation, title: str) -> list[Block]:
+    return [check.table_of(each) for each in tables(result) if each.title.startswith(title)][:1]
+
+
+def _facts(result: Evaluation) -> dict[str, object]:
+    """The groups of each column may be thousands, and `evaluate --by` gives them."""
+    names = ("rows", "loss", "constant_loss", "total", "deciles", "lift", "gini", "coverage")
+    return {name: value for name, value in asdict(replace(result, by={})).items() if name in names}

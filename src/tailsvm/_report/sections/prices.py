@@ -1,0 +1,181 @@
+"""A distribution's mean, value at risk and layers, with its suspect claims and without them."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from tailsvm._report import words
+from tailsvm._report.blocks import Block, Caution, Cell, Headline, Remarked, Section, Tabulation
+from tailsvm._report.sections.rows import MOST_ROWS, named
+from tailsvm._report.study import Study
+from tailsvm._runtime.arrays import Array
+from tailsvm.plots._style import percent
+
+_LEVELS = (0.5, 0.9, 0.99, 0.999)
+_LAYER_LEVELS = (0.9, 0.99, 0.999)  # Where layers start and end, unless some were asked for.
+_MATERIAL = 0.05  # A change in a figure, for which suspects deserve care.
+
+
+@dataclass(frozen=True)
+class Priced:
+    """A figure with its 95% interval."""
+
+    name: str
+    value: float
+    lower: float
+    upper: float
+
+    @property
+    def cell(self) -> Remarked:
+        """The value over its interval."""
+        return Remarked(words.number(self.value, 3), words.span([self.lower, self.upper]))
+
+    @property
+    def headline(self) -> Headline:
+        """The same in large type."""
+        return Headline(self.name, self.cell.text, self.cell.remark)
+
+
+def section(study: Study) -> Section:
+    """Figures for one claim drawn from the table."""
+    case, claim = study.case, study.pooled
+    levels, (limits, starts) = _levels(study), _layers(study)
+    (mean,) = _figures(["Mean"], claim.mean(), claim.mean_interval())
+    names = [f"{percent(level)} value at risk" for level in levels]
+    risks = _figures(names, claim.quantile(levels), claim.quantile_interval(levels))
+    ends = claim.expected_shortfall_interval(levels)
+    names = [f"{percent(level)} expected shortfall" for level in levels]
+    shortfalls = _figures(names, claim.expected_shortfall(levels), ends)
+    ends = claim.layer_interval(limits, starts)
+    layers = _figures(_layer_names(limits, starts), claim.layer(limits, starts), ends)
+    by_level = zip(map(percent, levels), risks, shortfalls, strict=True)
+    by_layer = zip(layers, claim.exceedance_probability(starts), strict=True)
+    blocks: list[Block] = [
+        _introduction(study, mean),
+        Tabulation(
+            "Value at risk and expected shortfall",
+            ["Level", "Value at risk", "Expected shortfall"],
+            [[level, risk.cell, shortfall.cell] for level, risk, shortfall in by_level],
+            words.MEASURES,
+        ),
+        Tabulation(
+            "Layers",
+            ["Limit xs attachment", "Chance of a loss to it", "Expected cost"],
+            [[layer.name, words.share(chance), layer.cell] for layer, chance in by_layer],
+            "Multiply a cost by the expected number of rows to price the layer."
+            + " --layer prices any other." * (not case.origin.layers),
+        ),
+    ]
+    if (beyond := int(np.sum(starts > case.y.max()))) > 0:
+        text = "the largest loss seen, so the price rests on the tail's shape alone."
+        blocks.append(Caution(f"{beyond} of these layers start{'s' * (beyond == 1)} above {text}"))
+    at = levels.index(max(case.origin.tail_levels, default=0.99))
+    finding = (
+        f"The mean is {mean.cell.text} and the {shortfalls[at].name} is {shortfalls[at].cell.text}."
+        + " The data do not rule out a tail so heavy that it has no mean." * (mean.upper == np.inf)
+    )
+    facts: dict[str, Any] = {"mean": asdict(mean), "levels": levels}
+    lists = {"value_at_risk": risks, "expected_shortfall": shortfalls, "layers": layers}
+    facts |= {key: list(map(asdict, figures)) for key, figures in lists.items()}
+    headlines = [each.headline for each in (mean, risks[at], *layers[:2])]
+    return Section(blocks, finding, mean.upper == np.inf or beyond > 0, facts, headlines)
+
+
+def _figures(names: list[str], values: Array, ends: Any) -> list[Priced]:
+    columns = (np.ravel(each).tolist() for each in (values, *ends))
+    return [Priced(*each) for each in zip(names, *columns, strict=True)]
+
+
+def _levels(study: Study) -> list[float]:
+    return sorted({*_LEVELS, *study.case.origin.levels, *study.case.origin.tail_levels})
+
+
+def _layers(study: Study) -> tuple[Array, Array]:
+    """The limits and attachments asked for, or else a tower between round amounts."""
+    if asked := study.case.origin.layers:
+        limits, starts = np.transpose(asked)
+        return limits, starts
+    ends = np.unique([float(f"{each:.1g}") for each in study.pooled.quantile(_LAYER_LEVELS)[0]])
+    ends = ends if len(ends) > 1 else np.append(ends, ends + study.case.spread)
+    return np.diff(ends), ends[:-1]
+
+
+def _layer_names(limits: Array, starts: Array) -> list[str]:
+    return [
+        f"{words.number(limit, 12) if limit < np.inf else 'Unlimited'} xs {words.number(start, 12)}"
+        for limit, start in zip(limits, starts, strict=True)
+    ]
+
+
+def _introduction(study: Study, mean: Priced) -> str:
+    case, table = study.case, study.case.table
+    text = (
+        f"These figures are for the {case.target} of one row drawn from this table. Its mean is "
+        f"{mean.cell.text} ({mean.cell.remark}); the table's own average is "
+        f"{words.number(np.average(case.y, weights=case.weights), 3)}."
+    )
+    if table.limit is not None:
+        count = int(table.fit_options["censored"].sum())
+        text += f" The figures are before policy limits, which {count:,} of the rows reached."
+    if table.deductible is not None:
+        least = words.number(table.fit_options["truncated_at"].min(), 7)
+        text += f" They are for a loss that exceeds the least deductible, {least}."
+    return text
+
+
+def suspects(study: Study) -> Section:
+    """The rows that the tail of the others cannot explain, and the figures without them."""
+    case, found = study.case, study.case.model.suspects()
+    if len(found["row"]) == 0:
+        return Section([], "No claim is too large for the tail of the others.", facts={"rows": []})
+    both = [
+        _values(study, each) for each in (study.pooled, study.pool(case.model.without_suspects()))
+    ]
+    with np.errstate(all="ignore"):
+        changes = {name: np.divide(both[1][name], value) - 1 for name, value in both[0].items()}
+    figures: list[list[Cell]] = [
+        [
+            name,
+            *(words.number(each[name], 3) for each in both),
+            f"{change:+.0%}" * np.isfinite(change),
+        ]
+        for name, change in changes.items()
+    ]
+    listed: list[list[Cell]] = [
+        [named(study, row), words.number(value, 7), f"{chance:.1g}", words.number(effect, 2)]
+        for row, value, chance, effect in zip(
+            *(v[: 2 * MOST_ROWS].tolist() for v in found.values()), strict=True
+        )
+    ]
+    count, numbers = len(found["row"]), case.table.rows[found["row"]].to_list()
+    header = ["Row", words.shortened(case.target, 24), "Chance of one as large", "Adds to the mean"]
+    blocks: list[Block] = [
+        "The tail of the other rows cannot explain these. Look them up by their number in the "
+        "file: if they are errors, correct them and fit again. If they are real, keep them.",
+        Tabulation(
+            "Suspect claims",
+            header,
+            listed,
+            f"{count - len(listed):,} more are in --json." * (count > len(listed)),
+        ),
+        Tabulation("The figures without them", ["", "With", "Without", "Change"], figures),
+    ]
+    before, after = (words.number(each["Mean"], 3) for each in both)
+    finding = (
+        f"{count:,} {'claim is' if count == 1 else 'claims are'} too large for the tail of the others: "
+        f"row{'s' * (count > 1)} {words.joined(list(map(str, numbers)), 4)}. Without "
+        f"{'it' if count == 1 else 'them'} the mean is {after}, not {before}."
+    )
+    is_material = any(abs(change) > _MATERIAL for change in changes.values())
+    return Section(
+        blocks, finding, is_material, {"rows": numbers, "with": both[0], "without": both[1]}
+    )
+
+
+def _values(study: Study, claim: Any) -> dict[str, float]:
+    levels, layers = [level for level in _levels(study) if level > 0.9], _layers(study)
+    names = [f"{percent(q)} {m}" for m in ("value at risk", "expected shortfall") for q in levels]
+    figures = claim.mean(), claim.quantile(levels), claim.expected_shortfall(levels)
+    values = np.concatenate([np.ravel(each) for each in (*figures, claim.layer(*layers))])
+    return dict(zip(["Mean", *names, *_layer_names(*layers)], values.tolist(), strict=True))
