@@ -60,26 +60,19 @@ def headlines(result: Evaluation) -> list[Headline]:
     total, found = result.total, []
     if result.measure == "mean" or total.share_above is None:
         chance = f"chance explains {words.span([total.lower, total.upper])}" if total.upper else ""
-        found.append(Headline("Actual ÷ expected", _ratio(total.actual, total.expected), chance))
+        found.append(
+            Headline("Actual ÷ expected", words.ratio(total.actual, total.expected), chance)
+        )
     else:
         found.append(Headline(f"Rows above the {result.measure}", words.share(total.share_above)))
-    found.append(against_constant(result))
+    gain = words.ratio(result.loss, result.constant_loss)
+    found.append(Headline("Loss ÷ a constant's", gain, result.loss_name))
     if result.lift is not None:
         found.append(Headline("Lift", f"{result.lift:.2f}", "top decile ÷ average"))
     if result.drift is not None:
         drifted = sum(each.is_flagged for each in result.drift)
         found.append(Headline("Columns that drifted", f"{drifted}", f"of {len(result.drift)}"))
     return found
-
-
-def against_constant(result: Evaluation, name: str = "Loss") -> Headline:
-    """The loss as a share of the best constant's."""
-    ratio = _ratio(result.loss, result.constant_loss)
-    return Headline(f"{name} ÷ a constant's", ratio, result.loss_name)
-
-
-def _ratio(above: float, below: float) -> str:
-    return words.number(above / below, 3) if below > 0 else "–"
 
 
 def table_of(text: TextTable) -> Tabulation:

@@ -87,10 +87,10 @@ class HeldOut:
     def method(self) -> str:
         """How these figures came about, in words."""
         case, count = self.case, len(self.fits)
+        times = {1: "once", 2: "twice"}.get(count, f"{count} times")
         text = (
             f"These figures come from {len(self.table.y):,} held-out rows. The model was refitted "
-            f"{'once' if count == 1 else 'twice' if count == 2 else f'{count} times'} without them, on "
-            f"{len(self.fits[0].y):,} of its {len(case.y):,} rows."
+            f"{times} without them, on {len(self.fits[0].y):,} of its {len(case.y):,} rows."
         )
         flattery = " Its settings were chosen on all rows, which flatters it a little."
         return text + flattery * case.is_learnt

@@ -54,6 +54,11 @@ def span(ends: Any, digits: int = 3) -> str:
     return " to ".join(number(end, digits) for end in np.ravel(ends))
 
 
+def ratio(above: float, below: float) -> str:
+    """One figure over another, or a dash."""
+    return f"{above / below:.3f}" if 0 < below < math.inf else "–"
+
+
 def share(value: float) -> str:
     """A measured share, with enough decimals to tell it from 0% and 100%."""
     rest = min(abs(value), abs(1 - value))

@@ -156,7 +156,7 @@ def _quantiles(found: HeldOut, predictions: Predictions) -> Section:
         level, expected = percent(own.level), percent(round(1 - own.level, 12))
         ours, *others = (words.share(each["share_above"][j]) for each in facts.values())
         fault = ("too many" if own.above > own.expected else "too few") * own.is_flagged
-        tied = own.tied / found.weights.values.sum()
+        tied = own.tied / float(found.weights.values.sum())
         remark = fault or f"and {words.share(tied)} on it" * (tied > 0.005)
         losses.append([level, *(words.number(each["pinball_loss"][j]) for each in facts.values())])
         shares.append([level, expected, Remarked(ours, remark, own.is_flagged), *others])
@@ -179,13 +179,9 @@ def _quantiles(found: HeldOut, predictions: Predictions) -> Section:
         ),
     ]
     finding = words.capital(words.joined(off, 3)) if off else "Its coverage is as expected"
-    ratio = np.sum(facts["model"]["pinball_loss"]) / (
-        np.sum(facts["constant"]["pinball_loss"]) or np.nan
-    )
-    headlines = [
-        *headlines[-3:],
-        Headline("Loss ÷ a constant's", words.number(ratio, 3), "held out"),
-    ] * (found.case.kind != "tail" and ratio > 0)
+    own_loss, flat_loss = (facts[name]["pinball_loss"].sum() for name in ("model", "constant"))
+    gain = Headline("Loss ÷ a constant's", words.ratio(own_loss, flat_loss), "held out")
+    headlines = [] if found.case.kind == "tail" else [*headlines[-3:], gain]
     levels = [own.level for own in coverage]
     return Section(tables, f"{finding}.", bool(off), {"levels": levels, **facts}, headlines)
 

@@ -1,5 +1,6 @@
 """A distribution's mean, value at risk and layers, with its suspect claims and without them."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -138,7 +139,7 @@ def suspects(study: Study) -> Section:
         [
             name,
             *(words.number(each[name], 3) for each in both),
-            f"{change:+.0%}" * np.isfinite(change),
+            f"{change:+.0%}" * math.isfinite(change),
         ]
         for name, change in changes.items()
     ]
@@ -163,7 +164,7 @@ def suspects(study: Study) -> Section:
     ]
     before, after = (words.number(each["Mean"], 3) for each in both)
     finding = (
-        f"{count:,} {'claim is' if count == 1 else 'claims are'} too large for the tail of the others: "
+        f"The tail of the others cannot explain {count:,} claim{'s' * (count > 1)}: "
         f"row{'s' * (count > 1)} {words.joined(list(map(str, numbers)), 4)}. Without "
         f"{'it' if count == 1 else 'them'} the mean is {after}, not {before}."
     )

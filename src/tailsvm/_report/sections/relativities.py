@@ -112,11 +112,9 @@ def _ranking(study: Study, ranges: dict[str, Array]) -> Tabulation:
 
 
 def _interactions(case: Case) -> dict[str, float]:
-    known, shares = words.interactions(case), dict[str, float]()
-    for columns, share in case.model.interactions_:
-        name = words.interaction(columns)
-        name = name if name in known else words.NEIGHBOURS
-        shares[name] = shares.get(name, 0) + share
-    return shares or {
-        "interactions": share for share in [case.model.importances_["interactions"]] if share
-    }
+    """What the named interactions leave over belongs to the near neighbours, if there are any."""
+    shares = {words.interaction(columns): share for columns, share in case.model.interactions_}
+    rest = case.model.importances_["interactions"] - sum(shares.values())
+    if words.NEIGHBOURS in words.interactions(case):
+        return shares | {words.NEIGHBOURS: max(rest, 0)}
+    return shares or ({"all interactions": rest} if rest > 0 else {})

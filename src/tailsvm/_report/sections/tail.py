@@ -123,7 +123,7 @@ def _of_errors(study: Study) -> Section:
         ]
         for level in _LEVELS
     ]
-    caption = f"{words.MEASURES} All rows are pooled here; a fit with --distribution gives each row its own."
+    caption = f"{words.MEASURES} All rows are pooled here; --distribution gives each its own."
     header = ["Level", "Value at risk", "Expected shortfall"]
     blocks: list[Block] = [
         f"A generalised Pareto distribution was fitted to the {_count(gpd)} held-out rows that lie "
