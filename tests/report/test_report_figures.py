@@ -163,6 +163,6 @@ def test_every_section_copes(name):
 
 
 def test_a_section_that_cannot_be_measured_says_why_and_the_others_stand():
-    found = report(pl.DataFrame({"x": ["a", "b", "c"], "y": [1, 2, 4]}), "-t y")
+    found = report(pl.DataFrame({"x": [1.0, 2.0], "y": ["a", "b"]}), "-t y --features x")
     assert "could not be measured. There are too few rows" in found["summary"]["held_out"]
     assert found["influence"]["curves"][0]["rows"]

@@ -100,8 +100,9 @@ def held_out(case: Case, order: Array, by: list[str]) -> HeldOut:
     """Deal the rows in this order into folds. A tariff is also checked `by` its main columns."""
     rows = sampling.thinned(order, _MOST_ROWS)
     hands = sampling.folds(len(rows), FOLDS)
-    if case.kind == "classification":  # The fit must know each class, so its first row stays in.
-        hands[np.unique(case.y[rows], return_index=True)[1]] = -1
+    if case.kind == "classification":  # One fold could take all of a class of two rows.
+        _, firsts, counts = np.unique(case.y[rows], return_index=True, return_counts=True)
+        hands[firsts[counts <= 2]] = -1
     splits: list[tuple[Array, Array]] = []
     enough = _ENOUGH_OF_MEAN if case.kind == "mean" else _ENOUGH
     for hand in np.unique(hands[hands >= 0]) if len(rows) > 1 else ():
