@@ -48,7 +48,7 @@ def findings(result: Evaluation) -> list[tuple[str, bool]]:
 
 def findings_by_topic(result: Evaluation) -> dict[str, list[tuple[str, bool]]]:
     """The `findings` under "table", "overall", "coverage", "groups" and "drift"."""
-    topics = {"table": _table, "overall": _overall, "coverage": _coverage, "groups": _parts}
+    topics = {"table": _table, "overall": _overall, "coverage": _levels, "groups": _parts}
     return {key: list(find(result)) for key, find in (topics | {"drift": _drift}).items()}
 
 
@@ -99,7 +99,7 @@ def _overall(result: Evaluation) -> Iterator[tuple[str, bool]]:
         )
 
 
-def _coverage(result: Evaluation) -> Iterator[tuple[str, bool]]:
+def _levels(result: Evaluation) -> Iterator[tuple[str, bool]]:
     for each in result.coverage:
         if each.is_flagged:
             yield (
