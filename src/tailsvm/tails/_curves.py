@@ -6,9 +6,11 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import clone
+from sklearn.model_selection import KFold
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.fitted import FittedModel
+from tailsvm._estimators.protocol import describe
 from tailsvm._estimators.quantile import KernelQuantileRegressor
 from tailsvm._estimators.settings import is_word
 from tailsvm._preparation.encoder import Encoder
@@ -17,12 +19,16 @@ from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._preparation.table import is_frame
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array
-from tailsvm._selection.search import SVMSearchCV
+from tailsvm._runtime.threads import Resources
+from tailsvm._selection.search import SVMSearchCV, fit_search
 from tailsvm._solvers.additive.design import AdditiveFunction
 from tailsvm._solvers.problem import Objective
 from tailsvm.kernels._additive import Additive
 from tailsvm.losses import Pinball
 from tailsvm.tails._location_scale import LEVELS
+
+# Where no search gives held-out values. They only weigh the curves, so few folds will do.
+_FOLDS = 3
 
 
 def at_levels(estimator: Any, levels: Sequence[float]) -> Any:
@@ -42,37 +48,42 @@ def at_levels(estimator: Any, levels: Sequence[float]) -> Any:
 class CurveSearch:
     """Fits an estimator to some rows of the caller's X, and keeps it as `estimator`."""
 
-    def __init__(self, fitter: Any, X: Any) -> None:
+    def __init__(self, fitter: Any, X: Any, resources: Resources) -> None:
         inner = fitter.estimator if isinstance(fitter, SVMSearchCV) else fitter
         if is_word(inner.kernel, "precomputed"):
             raise InputError("A distribution needs the columns of X, not a precomputed kernel.")
-        self._fitter, self._X = fitter, X
+        self._fitter, self._X, self._resources = fitter, X, resources
         self.estimator: KernelQuantileRegressor | None = None
 
     def fit(self, rows: Array, response: Response) -> tuple[Array, Array]:
         """Return each row's curves when it is held out, and whether it was."""
-        X, weights = _rows_of(self._X, rows), response.weights
+        X, y, weights = _rows_of(self._X, rows), response.y, response.weights
         if response.weight_kind == "sampling":
             weights = weights / weights.mean()
-        self.estimator, curves = held_out(self._fitter, X, response.y, weights)
+        if isinstance(self._fitter, SVMSearchCV):
+            curves = fit_search(self._fitter, X, y, weights)
+            self.estimator = self._fitter.best_estimator_
+        else:
+            curves, self.estimator = None, self._fitter.fit(X, y, weights)
+        if curves is None:
+            curves = self._by_refits(X, y, weights)
         is_tested = ~np.isnan(curves[:, 0])
         # Only large tables have untested rows, and there a fitted value is as good as held out.
         if not is_tested.all():
-            curves[~is_tested] = self.estimator.predict(_rows_of(X, np.flatnonzero(~is_tested)))
+            curves[~is_tested] = self._predict(self.estimator, X, np.flatnonzero(~is_tested))
         return curves, is_tested
 
+    def _by_refits(self, X: Any, y: Array, weights: Array) -> Array:
+        curves = np.empty((len(y), len(LEVELS)))
+        for train, test in KFold(_FOLDS, shuffle=True, random_state=0).split(y):
+            model = clone(self.estimator).fit(_rows_of(X, train), y[train], weights[train])
+            curves[test] = self._predict(model, X, test)
+        return curves
 
-def held_out(fitter: Any, X: Any, y: Array, weights: Array) -> Any:
-    import warnings
-
-    from sklearn.model_selection import KFold, cross_val_predict
-
-    model = fitter.fit(X, y, weights)
-    model = model.best_estimator_ if isinstance(model, SVMSearchCV) else model
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        folds = KFold(5, shuffle=True, random_state=0)
-        return model, cross_val_predict(model, X, y, cv=folds, params={"sample_weight": weights})
+    def _predict(self, model: Any, X: Any, rows: Array) -> Array:
+        """These are training rows, so a category that the model lacks needs no warning."""
+        fitted = describe(model).fitted
+        return fitted.predict(fitted.encode(_rows_of(X, rows))[0], self._resources)
 
 
 def constant_curves(quantiles: Array) -> FittedModel:

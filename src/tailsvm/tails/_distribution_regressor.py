@@ -157,7 +157,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         fitter = at_levels(self.estimator, LEVELS).set_params(
             n_jobs=self.n_jobs, verbose=self.verbose
         )
-        search = CurveSearch(fitter, X)
+        search = CurveSearch(fitter, X, resources)
         response = read_response(y, sample_weight, self.weight_kind, censored, truncated_at)
         encoder, encoded = Encoder(()), np.empty((len(response), 0))
         if X is not None:
