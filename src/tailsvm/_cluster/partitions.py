@@ -42,35 +42,45 @@ def names(X: Any) -> list[str | int]:
     return list(range(X.shape[1]) if isinstance(X, da.Array) else X.columns)
 
 
-def map_rows(function: Callable[[Any, Any], Array], model: Any, X: Any, like: Array) -> Any:
-    """The lazy array of `function(model, partition)`, whose rows are `like` those given."""
+def map_rows(function: Callable[..., Array], model: Any, X: Any, like: Array, **others: Any) -> Any:
+    """The lazy array of `function(model, X, *others)` by partition, with rows `like` these."""
     shared, like = dask.delayed(model, traverse=False), like[:0]
     parts = [
         da.from_delayed(
-            dask.delayed(_unless_empty)(function, shared, part, like),
+            dask.delayed(_unless_empty)(function, shared, like, list(others), *part),
             (length, *like.shape[1:]),
             meta=like,
         )
-        for part, length in zip(_parts(X), _known_lengths(X), strict=True)
+        for length, *part in zip(_known_lengths(X), _parts(X), *_beside(X, others), strict=True)
     ]
     return da.concatenate(parts)
 
 
-def _unless_empty(function: Any, model: Any, part: Any, like: Array) -> Array:
-    return function(model, part) if len(part) else like
+def _unless_empty(
+    function: Any, model: Any, like: Array, names: list[str], X: Any, *columns: Any
+) -> Array:
+    _check_aligned(X, names, columns)
+    return function(model, X, *columns) if len(X) else like
 
 
-def tasks(function: Any, shared: Any, X: Any, y: Any, sample_weight: Any) -> list[Any]:
-    """Lazily, `function(shared, X, y, sample_weight)` of each partition; None for an empty one."""
-    shared, parts = dask.delayed(shared, traverse=False), _parts(X)
-    ys = _parts(_cut_like(X, "y", y))
-    if sample_weight is None or np.isscalar(sample_weight):
-        weights = [sample_weight] * len(parts)
-    else:
-        weights = _parts(_cut_like(X, "sample_weight", sample_weight))
+def tasks(
+    function: Any, shared: Any, X: Any, y: Any, sample_weight: Any, **others: Any
+) -> list[Any]:
+    """Lazily, `function(shared, X, y, sample_weight, *others)` by partition, or None if empty."""
+    shared, others = dask.delayed(shared, traverse=False), {"sample_weight": sample_weight} | others
+    parts = zip(_parts(X), _parts(_cut_like(X, "y", y)), *_beside(X, others), strict=True)
     return [
-        dask.delayed(_on_partition)(function, shared, number, *part)
-        for number, part in enumerate(zip(parts, ys, weights, strict=True))
+        dask.delayed(_on_partition)(function, shared, number, ["y", *others], *part)
+        for number, part in enumerate(parts)
+    ]
+
+
+def _beside(X: Any, columns: dict[str, Any]) -> list[list[Any]]:
+    """Each column in the partitions of X. None, or one number, serves them all."""
+    count = len(_known_lengths(X))
+    return [
+        [each] * count if each is None or np.isscalar(each) else _parts(_cut_like(X, name, each))
+        for name, each in columns.items()
     ]
 
 
@@ -82,22 +92,24 @@ def results(lazy: list[Any]) -> list[Any]:
     return connection.persevere(lambda: connection.gather(connection.client.compute(lazy)))
 
 
-def _on_partition(function: Any, shared: Any, number: int, X: Any, y: Any, weights: Any) -> Any:
+def _on_partition(
+    function: Any, shared: Any, number: int, names: list[str], X: Any, *columns: Any
+) -> Any:
     try:
-        for name, values in (("y", y), ("sample_weight", weights)):
-            _check_aligned(X, name, values)
-        return function(shared, X, y, weights) if len(X) else None
+        _check_aligned(X, names, columns)
+        return function(shared, X, *columns) if len(X) else None
     except ValueError as error:
         raise InputError(f"In partition {number}: {error}") from None
 
 
-def _check_aligned(X: Any, name: str, values: Any) -> None:
+def _check_aligned(X: Any, names: list[str], columns: tuple[Any, ...]) -> None:
     """Dask computes each collection on its own, so a shuffle may order their rows differently."""
-    advice = f"Take X and {name} from one frame, and persist it first if it was shuffled."
-    if np.ndim(values) and len(values) != len(X):
-        raise InputError(f"X has {len(X)} rows, but {name} has {len(values)}. {advice}")
-    if hasattr(X, "iloc") and hasattr(values, "iloc") and not X.index.equals(values.index):
-        raise InputError(f"The indexes of X and {name} differ. {advice}")
+    for name, values in zip(names, columns, strict=True):
+        advice = f"Take X and {name} from one frame, and persist it first if it was shuffled."
+        if np.ndim(values) and len(values) != len(X):
+            raise InputError(f"X has {len(X)} rows, but {name} has {len(values)}. {advice}")
+        if hasattr(X, "iloc") and hasattr(values, "iloc") and not X.index.equals(values.index):
+            raise InputError(f"The indexes of X and {name} differ. {advice}")
 
 
 def _parts(collection: Any) -> list[Any]:

@@ -48,19 +48,23 @@ class ClusterTable:
         self.encoder = reading.common_encoder(self.summaries)
 
     def sample(self, classes: Classes | None, total: float) -> sample.WeightedSample:
-        """Deal the rows out to the workers, and draw from them. `total` is the sum of weights."""
+        """`deal` the rows, and draw from them. `total` is the sum of weights."""
+        self._total = total
+        return sample.draw(self.deal(classes), self.encoder, int(self._lengths.sum()), total)
+
+    def deal(self, classes: Classes | None) -> Residents:
+        """Deal the rows out to the workers, as one `reading.Block` for each."""
         groups = self._groups()
         most = max(int(self._lengths[group].sum()) for group in groups)
         n_features = len(self.encoder.columns) + len(self.encoder.flagged)
         self.resources = self._layout.resources(most, n_features)
-        self._total = total
         firsts = (np.cumsum(self._lengths) - self._lengths).tolist()
         contents = [[(firsts[at], self._partitions[at]) for at in group] for group in groups]
         self._residents = Residents(self._connection, contents, self._hosts(groups))
         self._residents.await_arrival()
         self._release_partitions()
         self._residents.replace(reading.join, self.encoder, classes)
-        return sample.draw(self._residents, self.encoder, int(self._lengths.sum()), total)
+        return self._residents
 
     def shards(self, units: Units, kernel: Kernel, sample_X: Array) -> ClusterShards:
         assert self._residents is not None

@@ -14,10 +14,10 @@ from tailsvm._preparation.series import read_numbers
 from tailsvm._runtime.arrays import Array
 
 
-def lazily(model: Any, X: Any, evaluate: Callable[..., Array], like: Array) -> Any:
-    """A Dask array of `evaluate(model, partition)`, whose rows are `like` those given."""
-    X, model = _prepared(model, X)
-    return partitions.map_rows(evaluate, model, X, like)
+def lazily(model: Any, X: Any, evaluate: Callable[..., Array], like: Array, **others: Any) -> Any:
+    """A Dask array of `evaluate(model, partition, *others)`, whose rows are `like` those given."""
+    X, model = prepared(model, X)
+    return partitions.map_rows(evaluate, model, X, like, **others)
 
 
 def mean_score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
@@ -33,7 +33,7 @@ def r_squared(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     return float(1 - error / variance if variance else error == 0)  # As scikit-learn has it.
 
 
-def _prepared(model: Any, X: Any) -> tuple[Any, Any]:
+def prepared(model: Any, X: Any) -> tuple[Any, Any]:
     """X with its columns checked, and the model without its arrays over the training rows."""
     fitted, X = describe(model).fitted, partitions.checked(X)
     if fitted.reader is None:
@@ -45,7 +45,7 @@ def _prepared(model: Any, X: Any) -> tuple[Any, Any]:
 
 def _by_partition(function: Any, model: Any, X: Any, y: Any, sample_weight: Any) -> Array:
     """The partitions' weights, and then each of the weighted means that `function` gives."""
-    X, model = _prepared(model, X)
+    X, model = prepared(model, X)
     tasks = partitions.tasks(partial(_weighted, function), model, X, y, sample_weight)
     found = [each for each in partitions.results(tasks) if each is not None]
     partitions.check_some([each[0] for each in found])

@@ -223,7 +223,7 @@ def _additive(
         precision = np.sum((information[own] / (1 + weight * information[own])) ** 2) / 2
         weights.append(math.hypot(weight, precision**-0.5 if precision > 1e-200 else 1e-100))
     total(_reweigh, replace(kernel, weights=tuple(weights)))
-    found = Hessian(partial(total, _on_state), size, is_exact=True).covariance
+    found = Hessian(partial(total, Policies.on_state), size, is_exact=True).covariance
     noise = dispersion(sums[:-1], 1 + np.sum(1 - found.variances[:-1]))
     # The prior's size goes into the weights. The intercept has none, so its coordinate takes it.
     prior, dense, variances = noise / penalty, found.dense.copy(), found.variances.copy()
@@ -282,7 +282,3 @@ def _design(policies: Policies, kernel: Additive, penalty: float, resources: Res
 def _reweigh(policies: Policies, kernel: Additive) -> int:
     policies.state.design = replace(policies.state.design, kernel=kernel)
     return 0
-
-
-def _on_state(policies: Policies, method: Callable[..., Any], *args: Any) -> Any:
-    return method(policies.state, *args)

@@ -49,7 +49,7 @@ def fit_locally(
 
     sample = sample_of(total, encoder, spec, limits)
     spec, rates = with_centers(spec, len(policies.firsts)), sample.pooling.rates
-    problem = pose(spec, rates(rows), rows.fingerprint(encoder), sample, total)
+    problem = pose(spec, rates(rows), rows.fingerprint(encoder), sample, total, spec.resources)
     fitted = solve(problem, start, began=began)
     del problem
     return with_tariff(fitted, sample, total, spec.resources, rows.origin)

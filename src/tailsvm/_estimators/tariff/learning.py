@@ -130,7 +130,14 @@ def with_centers(spec: Spec, n_cells: int) -> Spec:
     return replace(spec, n_centers=_CENTRES) if is_costly and spec.n_centers is None else spec
 
 
-def pose(spec: Spec, rows: Rows, fingerprint: str, sample: PolicySample, total: Total) -> Problem:
+def pose(
+    spec: Spec,
+    rows: Rows,
+    fingerprint: str,
+    sample: PolicySample,
+    total: Total,
+    resources: Resources,
+) -> Problem:
     """The problem on these rates, with whatever `spec` leaves open learnt from the sample."""
     if not is_word(spec.kernel, "additive"):
         problem = prepare_rows(spec, rows, sample.encoder, fingerprint)
@@ -143,7 +150,7 @@ def pose(spec: Spec, rows: Rows, fingerprint: str, sample: PolicySample, total: 
     variance, noise = sum(fit.weights.values()) or 1.0, fit.dispersion
     kernel = grids.kernel({term: float(w / variance) for term, w in fit.weights.items()})
     if not sample.is_whole:  # The sample's own noise is no part of the table's.
-        sums = total(_pearson, sample.pooling, fit.function, spec.resources)
+        sums = total(_pearson, sample.pooling, fit.function, resources)
         noise = dispersion(sums, fit.freedom.sum())
     lam = noise / (2 * variance * rows.total)
     proposal = Proposal(kernel, (lam,), (fit.function.on(kernel),), ())

@@ -198,6 +198,10 @@ class Policies:
     def firsts(self) -> Array:
         return first_rows(self.rows.X)
 
+    def on_state(self, function: Callable[..., Any], *args: Any) -> Any:
+        """`state` is what the present step of the fit keeps beside these rows."""
+        return function(self.state, *args)
+
     def sums(self, rates: Rates) -> Array:
         """The totals of weight, of exposure and of the amounts that the curves see."""
         weights = self.rows.weights

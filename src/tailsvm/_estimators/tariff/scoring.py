@@ -1,6 +1,7 @@
 """The share of deviance explained, from sums that add up over blocks of rows."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import describe
 from tailsvm._estimators.tariff.policies import with_exposure
 from tailsvm._preparation.dataset import read_response
+from tailsvm._preparation.response import checked_weights
 from tailsvm._runtime.arrays import Array
 from tailsvm.losses import Tweedie
 
@@ -21,9 +23,9 @@ def deviance_sums(
     Rates are counted in that mean.
     """
     rates, table = model.predict(X, offset=offset), describe(model).fitted.tariff.tables[0]
-    given = with_exposure(
-        read_response(y, sample_weight, len(rates), False)[0], exposure, model.power
-    )
+    response = read_response(y, None, len(rates), False)[0]
+    weights = checked_weights(sample_weight, len(rates), allow_all_zero=True)
+    given = with_exposure(replace(response, weights=weights), exposure, model.power)
     rows = given.take(given.weights > 0)
     weights, usual = rows.weights * rows.exposure, table.observed.sum() / table.exposure.sum()
     observed, loss = rows.y / rows.exposure / usual, Tweedie(model.power)
