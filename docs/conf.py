@@ -9,7 +9,7 @@ release = tailsvm.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
 myst_heading_anchors = 4  # Links to headings then work alike here and in the repository.
-smartquotes = False  # It would turn the two hyphens of a flag into a dash.
+smartquotes_action = "D"  # Dashes only: the quotes in docstrings are those of Python's strings.
 default_role = "literal"  # Docstrings put code between single backticks, as Markdown does.
 
 autodoc_typehints = "none"  # The docstrings give the types, in the caller's terms.
@@ -19,7 +19,8 @@ autodoc_default_options = {"members": True}
 add_module_names = False
 toc_object_entries_show_parents = "hide"
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_use_param = False  # Keeps parameters that share a description on one line.
+napoleon_custom_sections = [("Attributes", "params_style")]  # Keeps their final underscores.
 napoleon_use_rtype = False
 
 html_theme = "furo"
