@@ -15,6 +15,7 @@ default_role = "literal"  # Docstrings put code between single backticks, as Mar
 autodoc_typehints = "none"  # The docstrings give the types, in the caller's terms.
 autodoc_preserve_defaults = True
 autodoc_member_order = "bysource"
+autodoc_inherit_docstrings = False  # A method that subclasses override is described once.
 autodoc_default_options = {"members": True}
 add_module_names = False
 toc_object_entries_show_parents = "hide"
