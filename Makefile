@@ -27,7 +27,7 @@ test-oldest:
 	$(OLDEST)/bin/python -m pip install --quiet uv
 	HATCH_BUILD_NO_HOOKS=1 $(OLDEST)/bin/uv pip install --quiet --no-cache --python $(OLDEST) \
 		--constraint $(OLDEST)/pins.txt ".[dev,examples,dask]"
-	NUMBA_CACHE_DIR=$(CURDIR)/$(OLDEST) $(OLDEST)/bin/pytest -n 2
+	NUMBA_CACHE_DIR=$(CURDIR)/$(OLDEST) $(OLDEST)/bin/pytest -n 2 tests
 
 # A broken link, a page that is in no menu or a malformed docstring is an error.
 docs: $(VENV)/has-test
@@ -58,11 +58,13 @@ $(VENV)/has-test: EXTRAS := dev,examples,dask
 $(VENV)/has-demo: EXTRAS := examples
 $(VENV)/has-bench: EXTRAS := bench,examples
 
+# uv takes a fifth of pip's time.
 # The build's hook would install every dependency a second time, so its step is run here instead.
 # Python writes bytecode for the modules that are used, which are a small part of those installed.
 unexport PYTHONDONTWRITEBYTECODE
 $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
-	HATCH_BUILD_NO_HOOKS=1 $(BIN)/python -m pip install --quiet --no-compile --editable ".[$(EXTRAS)]"
+	$(BIN)/python -m pip install --quiet uv
+	HATCH_BUILD_NO_HOOKS=1 $(BIN)/uv pip install --quiet --python $(VENV) --editable ".[$(EXTRAS)]"
 	$(BIN)/python -m tailsvm._precompile
 	touch $@
 

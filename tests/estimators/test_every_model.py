@@ -18,8 +18,11 @@ from tailsvm import (
     RobustSVR,
     SVMSearchCV,
     load,
+    plots,
     save,
 )
+from tailsvm.metrics import shifted_risk
+from tailsvm.tails import fit_gpd
 
 pytestmark = pytest.mark.filterwarnings("ignore::tailsvm.DataWarning")
 
@@ -92,3 +95,23 @@ def test_too_many_categories_are_refused_by_column(name):
     policies = pl.DataFrame({"policy": pl.arange(100_001, eager=True).cast(pl.String)})
     with pytest.raises(InputError, match=r"'policy' has 100,001 distinct .* limit is 100,000"):
         clone(MODELS[name]).fit(policies, np.resize(Y, len(policies)))
+
+
+def test_an_amount_that_is_a_duration_is_in_days():
+    amount, tail = np.timedelta64(2400, "h"), fitted("tail")
+    distribution, gpd = fitted("distribution").predict_distribution(X[:2]), fit_gpd(Y, 40)
+    assert distribution.cdf(amount) == pytest.approx(distribution.cdf(100))
+    assert tail.exceedance_probability(X, amount) == pytest.approx(
+        tail.exceedance_probability(X, 100)
+    )
+    assert gpd.exceedance_probability(amount) == pytest.approx(gpd.exceedance_probability(100))
+    assert shifted_risk([amount], [2 * amount]) == shifted_risk([100], [200]) == 0
+
+
+@pytest.mark.parametrize("dtype", ["M8[D]", "m8[D]"])
+def test_curves_are_drawn_along_an_array_of_times(dtype):
+    times, y = np.arange(30).astype(dtype)[:, None], np.arange(30).astype("m8[D]").astype("m8[h]")
+    ax = plots.plot_curves(RobustSVR().fit(times, y), times, y)
+    curve, points = (line.get_ydata() for line in ax.lines)
+    assert curve[[0, -1]] == pytest.approx([0, 29], abs=1)
+    assert points.tolist() == list(range(30))

@@ -50,6 +50,18 @@ def read_numbers(values: Any, name: str, allow_missing: bool = False) -> Array:
     return series.values
 
 
+def read_array(values: Any, name: str) -> Array:
+    """One value or an array of any shape as floats. Infinity is kept, and a gap becomes NaN."""
+    try:
+        array = np.asanyarray(values)
+    except ValueError as error:
+        raise InputError(f"{name} must be numbers: {error}") from None
+    series = _from_array(name, array.ravel())
+    if series.kind == "category":
+        raise InputError(f"{name} must be numbers, not text like {series.labels[0]!r}.")
+    return series.values.reshape(array.shape)
+
+
 def read_labels(values: Any, name: str) -> Array:
     """A column of labels of any type, none of them missing."""
     # NumPy would turn a NaN in a list of words into the word "nan".

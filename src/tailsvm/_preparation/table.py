@@ -61,7 +61,7 @@ def _from_array(X: Any) -> Table:
     """A cast to float would read times as ticks, and the values under a mask as data."""
     try:
         array = np.asanyarray(X)
-        if array.ndim == 2 and array.size and (np.ma.isMaskedArray(array) or _has_times(array)):
+        if array.ndim == 2 and array.size and not _is_plain(array):
             return Table(tuple(read_series(cells, at) for at, cells in enumerate(array.T)))
         matrix = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
     except ValueError as error:
@@ -70,9 +70,9 @@ def _from_array(X: Any) -> Table:
     return Table(tuple(Series(at, "number", x) for at, x in enumerate(matrix.T)), matrix)
 
 
-def _has_times(array: Array) -> bool:
-    """Whether any cell is a date, a duration or pandas' NA."""
-    if array.dtype != object:
-        return array.dtype.kind in "mM"
+def _is_plain(array: Array) -> bool:
+    """Whether it has no mask, and no cell is a date, a duration or pandas' NA."""
+    if np.ma.isMaskedArray(array) or array.dtype != object:
+        return not (np.ma.isMaskedArray(array) or array.dtype.kind in "mM")
     modules = {kind.__module__.partition(".")[0] for kind in set(map(type, array.flat))}
-    return bool(modules & {"datetime", "numpy", "pandas"})
+    return not modules & {"datetime", "numpy", "pandas"}

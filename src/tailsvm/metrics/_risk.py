@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import column_or_1d
 
 from tailsvm._errors import InputError
 from tailsvm._preparation.response import checked_weights
+from tailsvm._preparation.series import read_array, read_numbers, refuse_rows
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm.losses import Absolute, Loss, Pinball
 
@@ -57,9 +58,11 @@ def shifted_risk(
     """
     refuse_distributed("shifted_risk", y_true, y_pred, sample_weight)
     losses = _losses(loss, quantile)
-    y = column_or_1d(check_array(y_true, ensure_2d=False, dtype=float, input_name="y_true"))
-    t = check_array(y_pred, ensure_2d=False, dtype=float, input_name="y_pred")
+    y, t = read_numbers(y_true, "y_true"), np.atleast_1d(read_array(y_pred, "y_pred"))
+    if t.size == 0:
+        raise InputError("y_pred is empty; a risk needs at least one row.")
     t = t.reshape(len(t), -1)
+    refuse_rows("y_pred", ~np.isfinite(t).all(axis=1), "NaN, a missing value or infinity")
     if t.shape != (len(y), len(losses)):
         raise InputError(
             f"y_pred has shape {t.shape}, but {len(y)} rows and {len(losses)} level(s) were given."

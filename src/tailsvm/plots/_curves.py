@@ -11,6 +11,8 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from tailsvm._errors import InputError
+from tailsvm._estimators.protocol import describe
+from tailsvm._preparation.series import read_array, read_numbers
 from tailsvm._preparation.table import Table, is_frame, read_table
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
@@ -19,7 +21,7 @@ from tailsvm.plots._style import GREY, axes_or_new, literal, percent, point_styl
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_POINTS = 300
+_POINTS = 300  # Of each spacing: about one for every two pixels.
 
 
 def plot_curves(
@@ -79,14 +81,13 @@ def plot_curves(
     is_category = along.kind == "category"
     x = _drawable(read_table(rows), position)
     style: dict[str, Any] = {"marker": "D", "linestyle": "none"} if is_category else {}
-    levels = getattr(getattr(model, "best_estimator_", model), "quantile_", None)
+    levels = _levels(model)
     labels = ["Fit"] if levels is None else [percent(level) for level in np.atleast_1d(levels)]
     for k in [0] if levels is None else np.argsort(-np.atleast_1d(levels)):
         ax.plot(x, curves[:, k], label=labels[k], zorder=3, **style)
     if y is not None:
-        _draw_points(
-            ax, _drawable(table, position), np.asarray(y, float)[_known(table, position)[0]], curves
-        )
+        responses = read_numbers(y, "y")[_known(table, position)[0]]
+        _draw_points(ax, _drawable(table, position), responses, curves)
     if is_category:
         ax.set_xlim(-0.6, len(x) - 0.4)
     held = "as given" if at is not None else "typical"
@@ -96,6 +97,15 @@ def plot_curves(
     ax.set(xlabel=literal(along.name) if is_named else f"Column {position}", ylabel=literal(name))
     ax.legend(frameon=False)
     return ax
+
+
+def _levels(model: Any) -> Any:
+    """Those of the predictions' columns, if they are quantiles. A pipeline's are not known."""
+    try:
+        found = describe(model)
+    except TypeError:
+        return None
+    return found.levels if found.kind == "quantiles" else None
 
 
 def _position(table: Table, column: int | str | None) -> int:
@@ -145,8 +155,11 @@ def _along(X: Any, table: Table, position: int, at: Any) -> Any:
         shares = np.linspace(0, 1, _POINTS)
         values = np.union1d(np.quantile(values[[0, -1]], shares), np.quantile(values, shares))
     if not is_frame(X):
-        rows = np.tile(np.asarray(source, float)[typical, range(len(typical))], (len(values), 1))
-        rows[:, position] = values
+        has_dates = any(each.kind == "date" for each in table.columns)
+        cells = np.asanyarray(source) if has_dates else read_array(source, "X")
+        rows = np.tile(cells[typical, range(len(typical))], (len(values), 1))
+        is_date = along.kind == "date"
+        rows[:, position] = np.asanyarray(X)[known[firsts], position] if is_date else values
         return rows
     frame = nw.from_native(source, eager_only=True)
     held = [

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from tailsvm._errors import InputError
 from tailsvm._preparation.response import Response, WeightKind, per_row
-from tailsvm._preparation.series import read_numbers, refuse_rows
+from tailsvm._preparation.series import read_array, read_numbers, refuse_rows
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm.tails._likelihood import LEAST_SHAPE
@@ -76,10 +76,7 @@ def like_levels(levels: ArrayLike, columns: Array) -> Array:
 
 def checked_amounts(amounts: ArrayLike, name: str) -> Array:
     """Return a number or an array of them, which may be infinite."""
-    try:
-        checked = np.asarray(amounts, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be numbers: {error}.") from None
+    checked = read_array(amounts, name)
     if np.isnan(checked).any():
         raise InputError(f"{name} must not be NaN.")
     return checked

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from tailsvm._errors import InputError
 from tailsvm._preparation.response import WeightKind
+from tailsvm._preparation.series import read_array
 from tailsvm._runtime.arrays import Array
 from tailsvm.tails._checks import check_confidence, checked_layer
 from tailsvm.tails._likelihood import LEAST_SHAPE, Excesses, Likelihood
@@ -232,7 +233,7 @@ class GPDFit:
         return self.entries.min() if self.entries is not None and self.exceedance_rate > 1 else 0.0
 
     def _excess(self, value: ArrayLike, name: str) -> Array:
-        values = np.asarray(value, dtype=float)
+        values = read_array(value, name)
         outside = ~(values >= self.threshold)
         if outside.any():
             raise InputError(
