@@ -86,13 +86,35 @@ def test_learning_finds_an_interaction_and_drops_noise():
     assert large == {(0,), (1, 2)}
 
 
+@pytest.mark.parametrize("strength", [0.0, 0.08])
+def test_faint_pairs_are_found_together(strength):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (6000, 8))
+    pairs = np.einsum("ij,jk,ik->i", X, np.triu(rng.choice([-1, 1], (8, 8)), 1), X)
+    truth = 0.5 * X.sum(axis=1) + strength * pairs
+    fit = learn(grids_of(X, (0,) * 8), Location(truth + rng.normal(size=6000)))
+    assert (len(fit.held) > 20) == (strength > 0)
+    # Without the pairs the error would be at least 0.08 · √28 / 3 = 0.14.
+    assert np.std(fit.t - truth) < (0.11 if strength else 0.07)
+
+
+def test_postcodes_borrow_from_those_nearby_on_the_map():
+    rng = np.random.default_rng(0)
+    places, codes = rng.uniform(-1, 1, (900, 2)), rng.integers(400, size=8000)
+    by_map = 0.3 * np.sin(5 * places[:, 0]) * np.sin(5 * places[:, 1])
+    y = (by_map + 0.3 * rng.normal(size=900))[codes] + rng.normal(size=8000)
+    fit = learn(grids_of(np.column_stack([codes, places[codes]]), (900, 0, 0)), Location(y))
+    unseen = fit.function(np.column_stack([np.arange(400, 900), places[400:]]))
+    assert np.corrcoef(unseen, by_map[400:])[0, 1] > 0.4
+
+
 @pytest.mark.parametrize("deviation", [0.0, 0.5])
 def test_neighbours_join_only_where_risks_have_effects_of_their_own(deviation):
     rng = np.random.default_rng(0)
-    risks = rng.uniform(-1, 1, (800, 5))
-    truth = np.repeat(1.5 + 0.3 * risks.sum(axis=1) + deviation * rng.normal(size=800), 4)
-    X = np.repeat(risks, 4, axis=0) + rng.normal(0, 0.003, (3200, 5))
-    train = np.arange(3200) % 4 > 0
+    risks = rng.uniform(-1, 1, (1500, 5))
+    truth = np.repeat(1.5 + 0.3 * risks.sum(axis=1) + deviation * rng.normal(size=1500), 4)
+    X = np.repeat(risks, 4, axis=0) + rng.normal(0, 0.003, (6000, 5))
+    train = np.arange(6000) % 4 > 0
     fit = learn(grids_of(X[train], (0,) * 5), LogLink(rng.poisson(np.exp(truth[train])), 1))
     assert any(map(is_partition, fit.weights)) == (deviation > 0)
     assert np.std(fit.function(X[~train]) - truth[~train]) < (0.35 if deviation else 0.06)

@@ -15,13 +15,14 @@ from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm.kernels._base import Kernel
 from tailsvm.kernels._standard import Matern12, Matern32
 
-LINEAR, SMOOTH, ROUGH, LEVELS = SHAPES = ("linear", "smooth", "rough", "levels")
+SHAPES = LINEAR, GENTLE, SMOOTH, ROUGH, LEVELS = "linear", "gentle", "smooth", "rough", "levels"
 
 # By resolution: a main effect, a surface, a volume. Steps between cells are then far below the
 # noise of such a part, and its table stays in the processor's cache.
 _KNOTS, _RANKS = (1024, 64, 24), (24, 10, 5)
+_GENTLE_KNOTS, _GENTLE_RANK = 16, 4  # For a faint surface, of which the rows show only the outline.
 # Widths on a column that spans 0 to 1. A part's weight does the smoothing, as for a spline.
-_PRIORS: dict[str, Kernel] = {SMOOTH: Matern32(0.6), ROUGH: Matern12(0.6)}
+_PRIORS: dict[str, Kernel] = {GENTLE: Matern32(0.6), SMOOTH: Matern32(0.6), ROUGH: Matern12(0.6)}
 _ROTATED_LEVELS = 8  # Up to here centring correlates the indicators too much to treat them apart.
 _SUMMARISED_ROWS = 50_000  # Enough to place a thousand knots.
 
@@ -138,7 +139,7 @@ class Column:
             knots = numbers if len(numbers) else np.zeros(1)
             return self._levels(knots, self._binned(knots))
         places = self._places
-        knots = _knots(numbers, places, _KNOTS[resolution])
+        knots = _knots(numbers, places, _GENTLE_KNOTS if shape == GENTLE else _KNOTS[resolution])
         if shape == LINEAR:
             features = _spans(knots)[:, None]
         else:
@@ -148,7 +149,7 @@ class Column:
         if len(binned) > len(knots):  # A gap has the mean features, and one of its own.
             features = np.pad(features, (0, 1))
             features[-1, -1] = shape != LINEAR
-        rank = _RANKS[resolution] * (2 if shape == ROUGH else 1)
+        rank = _GENTLE_RANK if shape == GENTLE else _RANKS[resolution] * (1 + (shape == ROUGH))
         return Axis(self.position, knots, binned, _principal(features, binned, rank))
 
     def _binned(self, knots: Array) -> Array:

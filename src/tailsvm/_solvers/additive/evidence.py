@@ -21,7 +21,7 @@ from tailsvm._solvers.additive.design import AdditiveFunction, Design, index_of
 from tailsvm._solvers.additive.families import Family
 from tailsvm._solvers.additive.hessian import Covariance, Hessian, WeightedRows, locally
 from tailsvm._solvers.additive.tables import Tables
-from tailsvm.kernels._additive import Additive, Grid, Term, is_partition
+from tailsvm.kernels._additive import Additive, Grid, Term
 from tailsvm.kernels._axes import Column
 
 _DENSE = 400  # Coordinates. Beyond this a step's time grows faster than its accuracy.
@@ -100,6 +100,7 @@ class Fit:
         self.v = np.array([family.start(self.rows.weights) - np.mean(self.rows.offset)])
         self.t = self.design.values(self.v)
         self.freedom = np.ones(1)  # By coordinate: how far the rows decide it, from 0 to 1.
+        self.held: set[Term] = set()  # Parts whose weights are not theirs alone to decide.
         self._measure()
 
     @property
@@ -168,7 +169,7 @@ class Fit:
         """Each part's best weight given the others, and what all would gain."""
         weights, total = {}, 0.0
         for (term, weight), own in zip(self.weights.items(), self.design.coordinates, strict=True):
-            if is_partition(term):  # See `neighbours`.
+            if term in self.held:
                 weights[term] = weight
                 continue
             freedom = self.freedom[own]

@@ -2,28 +2,29 @@
 
 Every column starts with its main effect. Then, round by round, the scores of the fit so far show
 which further parts would add most evidence. Those that win by more than chance join the fit.
+Where many faint pairs explain more than the few clear ones, they join first, as a `background`.
 """
 
 import math
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 
-from tailsvm._runtime.arrays import Array, slices
-from tailsvm._runtime.simd import compiled
+from tailsvm._runtime.arrays import Array
 from tailsvm._solvers.additive import candidates
+from tailsvm._solvers.additive.background import background
 from tailsvm._solvers.additive.evidence import Fit, Grids, best_factor
 from tailsvm._solvers.additive.families import Family
 from tailsvm._solvers.additive.neighbours import neighbours
-from tailsvm._solvers.additive.tables import Tables
-from tailsvm.kernels._additive import Grid, Term
+from tailsvm._solvers.additive.scores import assess
+from tailsvm.kernels._additive import Term, is_partition
 
 _FIRST_STEPS, _ROUND_STEPS, _LAST_STEPS = 6, 2, 4  # Weights need be right only at the end.
 _MOST_ROUNDS, _JOINING = 10, 6  # Rounds, and the parts that may join in one.
 _MOST_CANDIDATES = 600  # In a round, so that the time stays linear in the columns.
-_BATCH = 16  # Candidates whose tables are held at once by one thread.
 _TRIED = 4.0 ** np.arange(-4, 8)  # Prior variances, over that of the best-known coordinate.
+_LATER_ROUNDS = 1.25  # Clear interactions go on gaining after the first round, and cost less time.
 _HOPELESS = 0.5  # An interaction with less evidence than this is not tried again.
 _MAIN_GAIN = 1.5  # What another shape of one column must add. There are few of those to try.
 _LEAST_HEDGE = 0.3  # Degrees of freedom. A smaller part is not worth its time.
@@ -52,30 +53,59 @@ def learn(
     A fit that `is_of_noise`, to the residuals' sizes, takes no offset and no neighbours.
     """
     fit = Fit(grids, family, is_of_noise)
-    if start is None:  # A column may matter only once the others are there, so all begin.
-        mains = _assess(fit, candidates.mains(grids))
-        fit.reweight({each.term: max(each.weight, each.unit) for each in mains})
-    else:
+    if start is not None:
+        fit.held = set(filter(is_partition, start))
         fit.reweight(start)
+        fit.settle(_FIRST_STEPS + _LAST_STEPS)
+        return fit
+    # A column may matter only once the others are there, so all begin.
+    mains = assess(fit, candidates.mains(grids), _candidate)
+    fit.reweight({each.term: max(each.weight, each.unit) for each in mains})
     fit.settle(_FIRST_STEPS)
+    doubtful = _grow(fit, interactions)
+    surfaces = _maps(fit) if interactions else {}
+    fit.held.update(surfaces)
+    fit.reweight(fit.weights | surfaces)
+    fit.settle(_LAST_STEPS)
+    added = _hedges(fit, doubtful) | (neighbours(fit) if interactions and not is_of_noise else {})
+    fit.reweight(fit.weights | added)
+    for _ in range(_ROUND_STEPS if added else 0):
+        fit.step()
+    return fit
+
+
+def _own_sizes(fit: Fit) -> dict[Term, float]:
+    return {term: size for term, size in fit.sizes.items() if term not in fit.held}
+
+
+def _grow(fit: Fit, interactions: bool) -> list[Candidate]:
+    """Add parts, round by round. Returns the last round's candidates."""
     hopeless: set[Term] = set()
-    found: list[Candidate] = []
-    for _ in range(_MOST_ROUNDS if start is None else 0):
-        terms = (t for t in candidates.nearby(grids, fit.sizes, interactions) if t not in hopeless)
-        found = _assess(fit, list(islice(terms, _MOST_CANDIDATES)))
-        joining = _winners(found, fit.freedom.sum())
+    for number in range(_MOST_ROUNDS):
+        nearby = candidates.nearby(fit.grids, _own_sizes(fit), interactions)
+        terms = (term for term in nearby if term not in hopeless and term not in fit.held)
+        found = assess(fit, list(islice(terms, _MOST_CANDIDATES)), _candidate)
+        winners = _winners(found, fit.freedom.sum())
+        joining = {each.term: each.weight for each in winners}
+        if interactions and number == 0:
+            clear = sum(each.gain - math.log(len(found)) for each in winners if len(each.term) > 1)
+            fit.held = set(faint := background(fit, _LATER_ROUNDS * clear))
+            joining = faint or joining
         if not joining:
             break
         hopeless |= {each.term for each in found if each.gain < _HOPELESS and len(each.term) > 1}
-        fit.reweight(fit.weights | {each.term: each.weight for each in joining})
+        fit.reweight(fit.weights | joining)
         fit.settle(_ROUND_STEPS)
-    fit.settle(_LAST_STEPS)
-    if start is None:
-        added = _hedges(fit, found) | (neighbours(fit) if interactions and not is_of_noise else {})
-        fit.reweight(fit.weights | added)
-        for _ in range(_ROUND_STEPS if added else 0):
-            fit.step()
-    return fit
+    return found
+
+
+def _maps(fit: Fit) -> dict[Term, float]:
+    """Surfaces that a many-valued part has absorbed, judged on the information that it leaves."""
+    places, found = dict(zip(fit.weights, fit.design.coordinates, strict=True)), []
+    for term, part in candidates.maps(fit.grids, _own_sizes(fit)):
+        levels = fit.grids.grid(part).cells(fit.grids.cells)
+        found += assess(fit, [term], _candidate, 1 - fit.freedom[places[part]][levels])
+    return {each.term: each.weight for each in found if each.gain > _MAIN_GAIN}
 
 
 def _hedges(fit: Fit, found: list[Candidate]) -> dict[Term, float]:
@@ -86,38 +116,6 @@ def _hedges(fit: Fit, found: list[Candidate]) -> dict[Term, float]:
         if each.gain > _HOPELESS and weight > _LEAST_HEDGE * each.unit and each.term not in present:
             hedges[each.term] = weight
     return hedges
-
-
-@compiled
-def _add_moments(first: Array, last: Array, size: int, moments: Array, sums: Array) -> None:
-    """Sum three numbers a row by cell, which is first · size + last."""
-    for i in range(len(last)):
-        cell = np.uint64(first[i] * size + last[i])
-        sums[cell, 0] += moments[i, 0]
-        sums[cell, 1] += moments[i, 1]
-        sums[cell, 2] += moments[i, 2]
-
-
-def _assess(fit: Fit, terms: list[Term]) -> list[Candidate]:
-    grids = fit.grids
-    moments = np.column_stack([fit.score, fit.information, fit.score**2 / fit.rows.counts])
-
-    def batch(some: slice) -> list[Candidate]:
-        tables = Tables(tuple(map(grids.grid, terms[some])))
-        sums, ones = np.zeros((tables.n_cells, 3)), np.ones(len(tables.grids))
-        for grid, own in zip(tables.grids, tables.cells, strict=True):
-            *others, last = grid.axes
-            first = Grid(tuple(others) or grid.axes).cells(grids.cells)
-            _add_moments(first, grids.cells(last), len(last) * bool(others), moments, sums[own])
-        g, h = tables.project(sums[:, 0], ones), tables.project_squares(sums[:, 1], ones)
-        observed, h = tables.project_squares(sums[:, 2], ones), np.maximum(h, 0)
-        # Where the scores vary more than the family says, as around a huge claim, they tell less.
-        trust = h / np.maximum(np.maximum(observed, h), 1e-300)
-        g, h = g * trust, h * trust
-        pairs = zip(terms[some], tables.coordinates, strict=True)
-        return [_candidate(term, g[own], h[own]) for term, own in pairs if h[own].max() > 1e-100]
-
-    return list(chain.from_iterable(grids.resources.map(batch, slices(len(terms), _BATCH))))
 
 
 def _candidate(term: Term, g: Array, h: Array) -> Candidate:
