@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import convex
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.base import clone
 from threadpoolctl import threadpool_info
@@ -140,3 +141,28 @@ def test_fits_in_workers_forked_after_a_fit(one_at_a_time):
         worker.start()
     assert np.array_equal(results.get(timeout=300), one_at_a_time)
     worker.join()
+
+
+@pytest.mark.slow
+def test_centres_fit_a_wide_table_in_its_share_of_the_default_memory():
+    """A fortieth of a million rows of 42 columns, one of 1,000 values, in a fortieth of 2 GB."""
+    rng, n_rows, limit = np.random.default_rng(0), 25_000, 5e7
+    X = pl.DataFrame(rng.normal(size=(n_rows, 41))).with_columns(
+        postcode=rng.integers(0, 1000, n_rows).astype(str)
+    )
+    y = X[:, 0].to_numpy() + 0.3 * rng.standard_t(3, n_rows)
+    model = KernelQuantileRegressor(tol=1e-3, max_memory=limit, n_centers=100)
+    clone(model).fit(X[:2000], y[:2000])  # Loading compiled code takes memory too.
+    assert peak_memory(lambda: model.fit(X, y))[1] <= limit
+    assert model.converged_
+    assert np.corrcoef(model.predict(X), y)[0, 1] > 0.7
+
+
+@pytest.mark.slow
+def test_the_full_problem_takes_a_thousand_values_of_a_category_as_one_column():
+    rng, n_rows = np.random.default_rng(0), 50_000
+    codes, effects = rng.integers(0, 1000, n_rows), rng.normal(size=1000)
+    X, y = pl.DataFrame({"postcode": codes.astype(str)}), effects[codes] + rng.normal(size=n_rows)
+    model = RobustSVR("huber", 1.0, tol=1e-3).fit(X, y)
+    assert model.n_centers_ is None
+    assert np.corrcoef(model.predict(X[:2000]), effects[codes[:2000]])[0, 1] > 0.95

@@ -135,19 +135,24 @@ class KernelMachine(BaseEstimator, ABC):
 
     @property
     def functions_(self) -> list[Any]:
-        """One function for each level or binary problem, in the solver's units."""
+        """One function for each level or binary problem, in the solver's units.
+
+        Each has `centers`, `coef`, `intercept` and `norm`. Centres are training rows, but need not
+        be support vectors. A category is written out as indicators, unless one has over 1,000
+        values; then all are codes. The additive kernel has no centres, unless `n_centers` is set.
+        """
         return self._model.functions_on_indicators
 
     @property
     def support_(self) -> Array:
-        """The numbers of the training rows that have a nonzero multiplier."""
+        """The numbers of the training rows that have a nonzero multiplier; not kept on Dask."""
         if self._model.support is None:
             raise AttributeError("support_ is not kept for distributed rows: it would list them.")
         return self._model.support
 
     @property
     def coef_(self) -> Array:
-        """With the linear kernel, the slopes in the caller's units.
+        """With the linear kernel and no transform, the slopes in the caller's units.
 
         There is one for each number and each level of a category, and then one for each number
         that had gaps: what a gap adds, in place of the slope times a value.

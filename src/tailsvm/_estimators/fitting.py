@@ -28,7 +28,7 @@ from tailsvm.losses import EpsilonInsensitive
 # Problems this small are solved almost exactly, since that costs next to nothing.
 _SMALL, _POLISH = 500, 1e-10
 _WIDEST_TUBE = 0.49  # In median absolute residuals: just under half, whatever the rounding.
-_NARROWER_TUBES = (0.2, 0.0)
+_NARROWER_TUBES = (0.2, 0.0)  # Likewise. The residuals shrink with the tube; 0 always passes.
 _WIDE_RANGE = 1e15  # In spreads of y. Beyond it, a float cannot hold both ends' digits.
 
 

@@ -33,20 +33,28 @@ class RobustSVR(RegressorMixin, KernelMachine):
         Of the "poly" kernel, (⟨x, x′⟩ / width² + coef0)^degree.
     lam, C : float, or "auto" and None
         The penalty λ on ‖f‖², or else LIBSVM's C = 1 / (2 λ Σw). `lam` may be "consistent" too.
+        A model of several levels or classes takes a list, with one for each.
     fit_intercept : bool
-        Whether there is an unpenalised intercept.
+        Whether there is an unpenalised intercept. Without one, it is 0 in the solver's units, which
+        with `standardize` is y's median.
     standardize : bool
-        Centre and scale X and y robustly. Widths and λ then refer to the scaled data.
+        Centre and scale X and y robustly. Widths, λ, C, kernel objects and loss objects then refer
+        to the scaled data. False takes the numbers as given, as LIBSVM does.
     feature_transform : None or "asinh"
         Shorten the long tails of numeric columns.
     tol : float
-        The duality gap to reach, as a share of y's spread.
-    max_iter, max_time, max_memory : number or None
-        Limits on iterations, seconds and bytes. The memory is 2 GB by default.
+        The duality gap to reach, as a share of y's median absolute deviation (1 for a classifier).
+    max_iter : int or None
+        Iterations for each solve; by default 10,000 plus twice the distinct rows.
+    max_time : float or None
+        Seconds for the whole fit, checked between iterations.
+    max_memory : float or None
+        Bytes of working memory beyond the caller's data and `functions_`; by default 2 GB. Less
+        makes a fit slower. Too little is refused at once, with the amount needed.
     n_jobs : int or None
-        Threads; all cores by default.
+        Threads. None and -1 mean all cores, and -2 all but one.
     warm_start : bool
-        Start from the last fit, if its shape suits.
+        Start from the last fit, if it had as many distinct rows, columns and functions.
     verbose : bool
         Show progress on standard error.
     missing : "model" or "error"
@@ -58,10 +66,11 @@ class RobustSVR(RegressorMixin, KernelMachine):
     Attributes
     ----------
     duality_gap_ : float
-        A proven bound on the objective's distance from its minimum, in the solver's units.
+        A proven bound on the objective's distance from its minimum, in the solver's units; the
+        largest over the functions.
     converged_, n_iter_, jitter_
         Whether the gap met `tol`, the iterations taken, and the largest relative ridge that a
-        Newton system needed.
+        Newton system needed. That is mostly 0, and the gap holds regardless.
     n_centers_ : int or None
         The number of centres if the function was restricted to them. The gap is then for that
         restricted problem.

@@ -51,6 +51,7 @@ def automatic_width(name: str, rows: Rows, units: Units, n_centers: int | None =
     if name in ("poly", "exp_dot"):
         return diameter(rows, units.levels) * (2 if name == "exp_dot" else 1)
     d = max(len(np.unique(units.owners[np.ptp(rows.X, axis=0) > 0])), 1)
+    # A bandwidth's usual form n^(−1 / (a + b·d)). The constants here and below are empirical.
     shrinkage = max(rows.total / (10 * d**2), 1) ** (-1 / (2 + 3 * d))
     if n_centers is not None and n_centers < len(rows.y):  # A narrower kernel sags between centres.
         shrinkage = max(shrinkage, min(_COVERING / n_centers, 1) ** (1 / d))

@@ -19,7 +19,7 @@ from tailsvm._preparation.series import Kind, Series, label_of
 from tailsvm._preparation.table import Table
 from tailsvm._runtime.arrays import Array
 
-MAX_CATEGORIES = 100_000
+MAX_CATEGORIES = 100_000  # Enough for a country's postcodes. More is an identifier.
 _LARGEST = float(np.finfo(float).max)
 # Plots and scenarios go a little beyond a number's range on purpose.
 _RANGES = {"date": 1.0, "number": 2.0}

@@ -13,6 +13,7 @@ def quantiles(values: Array, weights: Array, levels: list[float]) -> Array:
         order = np.argsort(values)
         ordered, shares = values[order], np.cumsum(weights[order])
         shares /= shares[-1]
+    # The slack lets a share that is the level but for rounding count as a tie.
     low, high = (np.searchsorted(shares, np.add(levels, slack)) for slack in (-1e-12, 1e-12))
     return ordered[low] / 2 + ordered[np.minimum(high, len(values) - 1)] / 2
 
@@ -45,8 +46,8 @@ def response_spread(y: Array, weights: Array) -> float:
 def feature_spread(x: Array, weights: Array, centre: float) -> float:
     """About the standard deviation for ordinary data, and 0 only for a constant.
 
-    Deviations are capped at four times their typical size. The floor of half that size keeps a
-    rare indicator from being blown up.
+    Deviations are capped at four times their typical size, which 0.7% of Gaussian ones exceed.
+    The floor of half that size keeps a rare indicator from being blown up.
     """
     sizes = deviations(x, centre)
     typical = nonzero_quantile(sizes, weights)

@@ -271,7 +271,7 @@ class Influence:
         Returns
         -------
         float
-            ε‖v‖ for this Q, or ε ‖k‖∞ |L|₁ / λ for any.
+            ε‖v‖ for this Q, where v is its "zero" influence function; or ε ‖k‖∞ |L|₁ / λ for any.
         """
         fraction, failures = _fraction(fraction), self.bound_failures(hold_intercept)
         if failures:

@@ -9,7 +9,7 @@ from time import monotonic
 
 Update = Callable[[float, str], None]
 
-_SECONDS_BETWEEN_LINES = 2.0
+_SECONDS_BETWEEN_LINES = 2.0  # Shows that the fit is alive, and does not flood a log.
 # Until this much of the work and this many seconds have passed, the pace says little.
 _LEAST_SHARE, _LEAST_SECONDS = 0.02, 1.0
 

@@ -19,7 +19,7 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-DEFAULT_MEMORY = 2 * 10**9
+DEFAULT_MEMORY = 2 * 10**9  # Bytes. It leaves a laptop with 8 GB room for the caller's data.
 
 
 @cache

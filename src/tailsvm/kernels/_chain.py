@@ -16,7 +16,7 @@ from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.simd import compiled, inlined
 from tailsvm.kernels._standard import Matern12, Matern32, Matern52
 
-_FAR = 300.0
+_FAR = 300.0  # A distance at which the kernel is 0 for all purposes, short of underflow.
 # Each kernel's factor on distances, and its g.
 _FORMS: dict[type, tuple[float, tuple[float, float, float]]] = {
     Matern12: (1.0, (1.0, 0.0, 0.0)),

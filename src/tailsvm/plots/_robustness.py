@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 
     from tailsvm._robustness.influence import CurvatureKind, Influence
 
-_SURFACE_ROWS = 120
-_FRACTIONS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
+_SURFACE_ROWS = 120  # Each is a few pixels high.
+_FRACTIONS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)  # Two to a decade, short of a majority.
 
 
 def plot_confidence_band(

@@ -27,9 +27,9 @@ BLACK = "#000000"
 PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK)
 GREY = "#6E6E6E"
 
-BAND_ALPHA = 0.18
+BAND_ALPHA = 0.18  # Points and overlapping bands still show through.
 
-_PANEL_INCHES = (6.0, 4.2)
+_PANEL_INCHES = (6.0, 4.2)  # About a page's text width.
 # More markers than this make a vector file slow to open.
 _MOST_VECTOR_POINTS = 5000
 

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_CURVE_POINTS = 100
+_CURVE_POINTS = 100  # Enough for a smooth line.
 
 
 def plot_excess_distribution(gpd: GPDFit, *, ax: Axes | None = None, name: str = "value") -> Axes:

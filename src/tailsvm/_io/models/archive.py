@@ -18,9 +18,9 @@ from tailsvm._runtime.arrays import Array
 from tailsvm._version import __version__
 
 FORMAT, VERSION = "tailsvm", 2
-MAX_BYTES = 2_000_000_000  # unpacked
-MAX_DOCUMENT_BYTES = 50_000_000
-MAX_MEMBERS = 20_000
+MAX_BYTES = 2_000_000_000  # Unpacked. It is a fit's default memory.
+MAX_DOCUMENT_BYTES = 50_000_000  # Parsed, JSON can take over twenty times its size.
+MAX_MEMBERS = 20_000  # A function has two arrays, and an additive kernel three for each axis.
 
 _DOCUMENT, _CHECKSUMS = "model.json", "SHA256SUMS"
 _ARRAY_KINDS = "biufSUMm"  # Truth values, numbers, text and times: nothing that needs pickle.
