@@ -1,17 +1,18 @@
 """How often `tailsvm evaluate` flags fresh rows, inflated claims and a shifted column.
 
-    python benchmarks/evaluation.py [repeats]
+    python benchmarks/evaluation.py [--fits 10] [--models Counts Costs]
 
-Each repeat simulates a training table and a test table of the same size, fits one model, and checks
-it by decile and by 200 brokers that have no effect. Claim sizes are Pareto with shape 0.6, so they
-have no variance. The whole takes about two minutes.
+Each fit has its own simulated table, and is checked on five fresh ones of the same size, by decile
+and by 200 brokers that have no effect. Claim sizes are Pareto with shape 0.6, so they have no
+variance. One of the five is checked again with its claims inflated, and with its ages shifted.
 """
 
+import argparse
 import io
 import json
-import sys
 import tempfile
 from contextlib import redirect_stderr, redirect_stdout, suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +24,13 @@ MODELS = {
     "Counts": ("claims", 10_000, "--family poisson --exposure years"),
     "Costs": ("cost", 10_000, "--family tweedie --exposure years"),
     "Sizes": ("size", 2_000, "--family gamma"),
-    "Distribution": ("size", 2_000, "--distribution --no-tune"),
+    "Distribution": ("size", 2_000, "--distribution"),
+    "Quantiles": ("size", 2_000, "--quantiles 0.5,0.9,0.99"),
+    "Tail": ("size", 2_000, "--tail 0.99"),
+    "Regression": ("size", 2_000, ""),
+    "Probabilities": ("claimed", 2_000, "--loss logistic"),
 }
+FRESH_TABLES = 5
 
 
 def portfolio(n_rows, rng):
@@ -40,6 +46,7 @@ def portfolio(n_rows, rng):
             "broker": [f"B{code}" for code in rng.zipf(1.3, n_rows) % 200],
             "years": years,
             "claims": claims,
+            "claimed": claims > 0,
             "cost": scale * np.bincount(owners, 0.1 + rng.pareto(1 / 0.6, len(owners)), n_rows),
             "size": scale * (0.1 + rng.pareto(1 / 0.6, n_rows)),
         }
@@ -56,20 +63,36 @@ def tailsvm(*words):
 def flags(target, n_rows, options, rng, folder):
     table, model = folder / "table.parquet", folder / "model.tsvm"
     portfolio(n_rows, rng).write_parquet(table)
-    tailsvm("fit", table, "-t", target, "--features", "age,region", "-o", model, *options.split())
-    fresh, found = portfolio(n_rows, rng), []
-    for change in (pl.col("age"), pl.col(target) * 1.2, pl.col("age") + 5):
-        fresh.with_columns(change).write_parquet(table)
-        found.append(bool(tailsvm("evaluate", model, table, "--by", "broker")["flags"]))
-    return found
+    options = f"-t {target} --features age,region --jobs 1 {options}"
+    tailsvm("fit", table, "-o", model, *options.split())
+
+    def flagged(rows):
+        rows.write_parquet(table)
+        return tailsvm("evaluate", model, table, "--by", "broker")["flags"]
+
+    fresh = [portfolio(n_rows, rng) for _ in range(FRESH_TABLES)]
+    is_amount = fresh[0][target].dtype.is_numeric()
+    inflated = [fresh[0].with_columns(pl.col(target) * 1.2)] if is_amount else []
+    shifted = [fresh[0].with_columns(pl.col("age") + 5)]
+    return [list(map(flagged, tables)) for tables in (fresh, inflated, shifted)]
 
 
 if __name__ == "__main__":
-    repeats = int(sys.argv[1]) if len(sys.argv) > 1 else 25
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--fits", type=int, default=10)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--verbose", action="store_true", help="print each false flag")
+    asked = parser.parse_args()
     print("| Model | Rows | Fresh rows | Claims × 1.2 | Age + 5 |\n|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
-        for seed, (name, (target, n_rows, options)) in enumerate(MODELS.items()):
-            rng = np.random.default_rng(seed)
-            found = [flags(target, n_rows, options, rng, Path(folder)) for _ in range(repeats)]
-            counts = " | ".join(f"{count} of {repeats}" for count in np.sum(found, axis=0))
-            print(f"| {name} | {n_rows:,} | {counts} |", flush=True)
+    for name in asked.models:
+        (target, n_rows, options), rng = (
+            MODELS[name],
+            np.random.default_rng(list(MODELS).index(name)),
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            fits = [flags(target, n_rows, options, rng, Path(folder)) for _ in range(asked.fits)]
+        columns = [list(chain(*each)) for each in zip(*fits, strict=True)]
+        counts = [f"{sum(map(bool, each))} of {len(each)}" if each else "" for each in columns]
+        print(f"| {name} | {n_rows:,} | {' | '.join(counts)} |", flush=True)
+        for sentences in filter(None, columns[0] if asked.verbose else []):
+            print(*sentences, flush=True)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from command_line import claims, policies, tailsvm
-from scipy.stats import binomtest, fisher_exact
+from scipy.stats import binomtest, fisher_exact, norm
 from sklearn.metrics import log_loss, mean_pinball_loss
 
 from tailsvm import KernelQuantileRegressor, load, save
@@ -57,6 +57,21 @@ def test_one_wrong_group_of_many_is_flagged_and_one_huge_claim_is_not():
     assert (
         check(fresh.with_columns(fresh["cost"].scatter(0, 3e6)), "--by agent,broker")["flags"] == []
     )
+
+
+@pytest.mark.slow
+def test_a_table_of_few_totals_is_tested_by_its_many_claims():
+    def cells(seed):
+        sums = pl.sum("claims", "years")
+        return policies(4000, seed).group_by(pl.col("age") // 20, "region").agg(sums)
+
+    cells(0).write_csv("t.csv")
+    tailsvm(f"{QUICK} -t claims --family poisson --exposure years")
+    assert check(cells(1))["flags"] == []
+    total = check(cells(1).with_columns(pl.col("claims") * 1.2))["total"]
+    assert total["is_flagged"]
+    poisson_reach = norm.isf(0.005 / 2) * np.sqrt(2 / total["expected"])
+    assert total["upper"] - 1 < 1.5 * poisson_reach
 
 
 def test_the_loss_and_the_coverage_count_ties_rightly():

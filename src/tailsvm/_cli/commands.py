@@ -273,7 +273,9 @@ def report(
 
 @app.command()
 def demo(
-    name: Annotated[Literal["pricing", "danish", "cauchy", "consistency"], Argument(help="Which example.")],
+    name: Annotated[
+        Literal["pricing", "danish", "cauchy", "consistency"], Argument(help="Which example.")
+    ],
     output: Annotated[
         Path, Option("--output", "-o", metavar="FOLDER", help="Where its files go.")
     ] = Path("output"),

@@ -133,20 +133,21 @@ class _Sums:
         found, profile = self.found, self.profile
         w, squares = self.weights.values, self.weights.squares
         residual, factor, is_tested = found.residual, 1.0, found.basis != "nothing"
+        scatter = residual
         if found.basis == "totals":
-            factor = max(
-                profiles.dispersion(found, self.weights), profile.dispersion if profile else 0
-            )
+            scatter = profiles.scatter(found, self.weights)
+            own = profiles.dispersion(found, self.weights)
+            factor = max(own, profile.dispersion if profile else 0)
         elif found.basis == "ranks as in training":  # That share need not hold in every group.
             is_tested = is_whole and profile is not None
-            residual = residual - (profile.bias if profile else 0)
+            residual = scatter = residual - (profile.bias if profile else 0)
 
         def total(values: Array | None) -> Array:
             return np.bincount(codes, values, len(labels))
 
         excess = np.clip(0, total(w * residual), total(w * (residual + found.slack)))
         variance = total(squares * found.variance) * factor
-        variance = np.maximum(variance, total(squares * residual**2)) * self.widening
+        variance = np.maximum(variance, total(squares * scatter**2)) * self.widening
         rows, sums = total(None), self.book.table(codes)
         exposure, actual, expected = sums["exposure"], sums["actual"], sums["expected"]
         reach = critical(len(labels)) * np.sqrt(variance) / np.maximum(expected, 1e-300)

@@ -26,6 +26,7 @@ _CUTS = (0.01, 0.05, *np.arange(1, 10) / 10, 0.95, 0.99)
 # Beyond so many, categories are counted in groups by their names' hashes. The commonest would not
 # do: they are commonest partly by luck, so they would seem to decline in any later table.
 _MOST_CATEGORIES = 50
+_FEWEST_ROWS = 10  # In fewer, the common factor would swallow much of the noise too.
 _MARKED = 64  # Training rows whose hashes are kept, to tell within 10% how many recur.
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which mixes bits well.
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -71,10 +72,19 @@ def _figures(found: Forecast, weights: Weights) -> dict[str, Any]:
     return figures
 
 
+def scatter(found: Forecast, weights: Weights) -> Array:
+    """The residuals less their common factor, which among large totals would pass for noise."""
+    expected = weights.values @ found.expected
+    if weights.count < _FEWEST_ROWS or not expected:
+        return found.residual
+    own = found.actual - found.expected * (weights.values @ found.actual / expected)
+    return own * np.sqrt(weights.count / (weights.count - 1))
+
+
 def dispersion(found: Forecast, weights: Weights) -> float:
     """The factor by which the squared residuals exceed the forecast's variances."""
     variance = max(weights.values @ found.variance, np.finfo(float).tiny)
-    return float(weights.values @ found.residual**2 / variance)
+    return float(weights.values @ scatter(found, weights) ** 2 / variance)
 
 
 def _as_numbers(values: pl.Series) -> Array:
