@@ -15,9 +15,18 @@ import numpy as np
 import polars as pl
 from command_line import tailsvm
 
-from tailsvm import DataWarning, KernelQuantileRegressor, RobustSVC, RobustSVR, load, save
+from tailsvm import (
+    DataWarning,
+    KernelQuantileRegressor,
+    KernelTweedieRegressor,
+    RobustSVC,
+    RobustSVR,
+    load,
+    save,
+)
 from tailsvm.kernels import Gaussian, Linear
 from tailsvm.kernels._additive import Additive
+from tailsvm.losses import Gamma, Poisson
 
 FOLDER = Path(__file__).with_name("io") / "format_2"
 NEAR = ((0, "partition 0"), (1, "partition 0"))
@@ -52,6 +61,10 @@ WRITERS = {
     "additive": saved(KernelQuantileRegressor([0.5, 0.9], "asinh", kernel="additive")),
     "neighbours": saved(RobustSVR(kernel=Additive((NEAR,), (1.0,)))),
     "additive_centres": saved(RobustSVR("huber", kernel="additive", n_centers=8)),
+    "tariff": saved(KernelTweedieRegressor(1.5, cap=6.0, excess_weight=0.5)),
+    "tariff_kernel": saved(KernelTweedieRegressor(kernel="rbf", n_centers=8), np.floor),
+    "poisson": saved(RobustSVR(Poisson(), standardize=False, n_centers=8)),
+    "gamma": saved(RobustSVR(Gamma(), standardize=False, n_centers=8)),
     "command_line": lambda path: by_command_line(path, "--quantiles 0.5,0.9 --no-tune"),
 }
 # What is asked of a model that has the method.

@@ -204,14 +204,17 @@ def test_a_missing_label_is_refused(labels):
         RobustSVC().fit([[0], [1], [2]], labels)
 
 
-def test_a_model_of_the_command_line_reads_its_own_table_from_pandas(tmp_path):
-    X, y = table()
+@pytest.mark.parametrize("flags", ["", "--family gamma", "--distribution", "--tail 0.99"])
+def test_a_model_of_the_command_line_reads_its_own_table_from_pandas(flags, tmp_path):
+    X, y = table(300)
+    y = np.exp(y)
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(len(y)) * 7 % 50, "D")
-    X.assign(smoker=np.where(y > 1, "Yes", "No"), day=days, y=y).to_csv(
+    X.assign(smoker=np.where(X["size"] > 0, "Yes", "No"), day=days, y=y).to_csv(
         tmp_path / "t.csv", index=False
     )
-    tailsvm(f"fit {tmp_path / 't.csv'} --target y --no-tune --output {tmp_path / 'm.tsvm'}")
-    expected = tailsvm(f"predict {tmp_path / 'm.tsvm'} {tmp_path / 't.csv'}").frame["prediction"]
+    tailsvm(f"fit {tmp_path / 't.csv'} --target y {flags} --no-tune -o {tmp_path / 'm.tsvm'}")
+    expected = tailsvm(f"predict {tmp_path / 'm.tsvm'} {tmp_path / 't.csv'}").frame
+    expected = expected[:, len(X.columns) + 3]
     found = load(tmp_path / "m.tsvm").predict(pd.read_csv(tmp_path / "t.csv"))
     assert found == pytest.approx(expected.to_numpy())
 
