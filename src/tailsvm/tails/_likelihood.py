@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 
-from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.arrays import Array, slices
 from tailsvm.tails._pareto import exp_remainder, hazard, hazard_slopes
 
 LEAST_SHAPE = -1.0
@@ -24,6 +24,7 @@ _LOWEST_TILT = -36.0
 _LEVEL_TILT = 1e-100
 # Neighbouring tilts then differ by about 6%, far less than two peaks do.
 _GRID_SIZE = 128
+_CELLS = 2**13  # Tilts times excesses, evaluated at once within the cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,16 @@ def log_densities(excesses: Excesses, shape: Array | float, scale: Array | float
     with np.errstate(invalid="ignore"):
         found = entries - exits - ~excesses.censored * (np.log(scale) + shape * exits)
     return np.where(np.isinf(exits), -np.inf, found)
+
+
+def log_density_slopes(excesses: Excesses, shape: Array | float, scale: Array | float) -> Array:
+    """Return the derivatives of `log_densities` in ξ and in ln β, as two rows."""
+    exits, is_exact = hazard(excesses.values, shape, scale), ~excesses.censored
+    found = -(1 + is_exact * shape) * hazard_slopes(exits, shape)
+    found -= np.stack([is_exact * exits, is_exact])
+    if excesses.entries.any():
+        found += hazard_slopes(hazard(excesses.entries, shape, scale), shape)
+    return found
 
 
 @dataclass(frozen=True)
@@ -103,7 +114,8 @@ class Likelihood:
     def peaks(self) -> list[Ray]:
         """Return the local maxima with a shape above `min_shape`, in order of shape."""
         tilts = self.grid()
-        falling = np.array([self._slope(tilt) < 0 for tilt in tilts])
+        pieces = slices(len(tilts), _CELLS / len(self._ratios))
+        falling = np.concatenate([self._slopes(tilts[piece]) < 0 for piece in pieces])
         cells = np.flatnonzero(falling[:-1] & ~falling[1:])
         rays = [self.ray(brentq(self._slope, tilts[i], tilts[i + 1], xtol=1e-14)) for i in cells]
         return [ray for ray in rays if ray.shape > self.min_shape]
@@ -168,8 +180,11 @@ class Likelihood:
         return np.log1p(math.expm1(tilt) * self._ratios)
 
     def _slope(self, tilt: float) -> float:
-        """Return a positive multiple of the derivative of `Ray.cost` in the tilt."""
-        logs = self._logs(tilt or _LEVEL_TILT)
-        shape = (self._exposures * logs).sum()
+        return float(self._slopes(np.array([tilt]))[0])
+
+    def _slopes(self, tilts: Array) -> Array:
+        """Return positive multiples of the derivative of `Ray.cost` in the tilt."""
+        logs = np.array([self._logs(tilt or _LEVEL_TILT) for tilt in tilts])
+        shape = (self._exposures * logs).sum(axis=1, keepdims=True)
         curved = (logs / shape) ** 2 * exp_remainder(-logs, 2)
-        return float((self._events * -np.expm1(-logs) / shape - self._exposures * curved).sum())
+        return (self._events * -np.expm1(-logs) / shape - self._exposures * curved).sum(axis=1)

@@ -18,6 +18,7 @@ from tailsvm.tails._model import N_DRAWS, DistributionModel
 _CELLS = 2**12  # Rows times arguments, whose knots then stay in the processor's cache.
 # Rows whose errors are drawn at once. A draw's curves have a fixed cost, which these repay.
 _DRAWN_ROWS = 2**13
+_DRAWN_TOLERANCE = 1e-3  # Of a pooled quantile under one draw: far less than the draws differ.
 # The outermost draws stand for this many standard deviations; wider intervals are stretched.
 _FURTHEST_DRAW = float(ndtri(1 - 1 / N_DRAWS))
 
@@ -112,7 +113,7 @@ class Rows:
         rows, shares = representatives(sizes, self.weights)
         few = self.take(rows, shares)
         laws = self.model.draws(few.X, few.positions, self.resources)
-        return few, [Mixture([law], [shares]) for law in laws]
+        return few, [Mixture([law], [shares], _DRAWN_TOLERANCE) for law in laws]
 
     def _pooled_ends(
         self, measure: Measure, confidence: float, arguments: Sequence[Array], estimate: Array

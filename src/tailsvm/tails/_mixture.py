@@ -12,6 +12,7 @@ from tailsvm.tails._conditional import Conditional
 # Rows that stand for a larger table where its errors are drawn. They err far less than the fit.
 _REPRESENTATIVES = 500
 _CELLS = 2**16  # Rows times arguments, evaluated at once.
+_LEAST_UNIT = 1e-6  # Of the largest quantile. Nearer to 0, a root is sought on a linear scale.
 _TINY = np.finfo(float).tiny
 
 
@@ -21,6 +22,7 @@ class Mixture:
 
     parts: Sequence[Conditional]
     shares: Sequence[Array]
+    tolerance: float = 1e-13  # Of a quantile, or of the probability beyond it, as a share.
 
     def quantiles(self, levels: Array) -> Array:
         return quantiles_of([self], np.ravel(levels))
@@ -62,16 +64,25 @@ def quantiles_of(mixtures: Sequence[Mixture], levels: Array) -> Array:
         return np.log(np.maximum(survival, _TINY) / share)
 
     # A root search only closes in on an atom, so those at zero and at the least value are checked.
-    is_least = surplus(low, owners, shares) <= 0
-    is_zero = (surplus(0 * low, owners, shares) <= 0) & (
-        surplus(0 * low - _TINY, owners, shares) > 0
-    )
+    is_least, is_zero = surplus(low, owners, shares) <= 0, (low <= 0) & (high >= 0)
+    if is_zero.any():
+        at, under = (surplus(0 * low - step, owners, shares) for step in (0, _TINY))
+        is_zero &= (at <= 0) & (under > 0)
     found = np.where(is_zero, 0.0, np.where(is_least, low, high))
-    is_open = ~(is_least | is_zero) & (surplus(high, owners, shares) < 0)
+    is_open = ~(is_least | is_zero) & (low < high)
     if is_open.any():
-        ends, arguments = (low[is_open], high[is_open]), (owners[is_open], shares[is_open])
-        tolerances = {"xrtol": 1e-12, "fatol": 1e-12}
-        found[is_open] = find_root(surplus, ends, args=arguments, tolerances=tolerances).x
+        # On this nearly logarithmic scale, the log survival of a long tail is nearly straight.
+        ends = np.stack([low[is_open], high[is_open]])
+        unit = np.maximum(np.abs(ends).min(axis=0), _LEAST_UNIT * np.abs(ends).max(axis=0))
+        search = find_root(
+            lambda z, unit, *rest: surplus(unit * np.sinh(z), *rest),
+            tuple(np.arcsinh(ends / unit)),
+            args=(unit, owners[is_open], shares[is_open]),
+            tolerances=dict.fromkeys(["xatol", "fatol"], mixtures[0].tolerance),
+        )
+        # Without a change of sign, the quantile is an end, to within rounding.
+        end = np.where(search.f_bracket[0] <= 0, *ends)
+        found[is_open] = np.where(search.success, unit * np.sinh(search.x), end)
     return found
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from tailsvm._preparation.encoder import Encoder
-from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.threads import Resources
 from tailsvm.tails._body import Body, Positions
 from tailsvm.tails._conditional import Conditional
@@ -16,6 +16,7 @@ from tailsvm.tails._location_scale import Curve
 
 # The ends of a 90% interval then err by about a twelfth of its half-width.
 N_DRAWS = 200
+_BLOCK_ROWS = 2**16  # Predicted at once, so that memory does not grow with the curves' parts.
 # The posteriors take the curves' smoothness as known, and the tail as exactly Pareto. These factors
 # on their errors bring the intervals' coverage to the nominal rate in simulations.
 _CURVE_ALLOWANCE, _TAIL_ALLOWANCE = 1.3, 1.15
@@ -52,11 +53,15 @@ class DistributionModel:
 
     def positions(self, X: Array, curves: Array, resources: Resources) -> Positions:
         """Place encoded rows, for which the quantile estimator predicts `curves`."""
-        found = plain_positions(len(X))
-        if self.body is not None:
-            found = self.body.positions(X, curves - self.origin, resources)
-        log_odds = None if self.atom is None else self.atom.log_odds(X, resources)
-        return Positions(found.centre, found.lower, found.upper, log_odds)
+
+        def of_block(rows: slice) -> list[Array]:
+            found = plain_positions(len(X[rows]))
+            if self.body is not None:
+                found = self.body.positions(X[rows], curves[rows] - self.origin, resources)
+            log_odds = [] if self.atom is None else [self.atom.log_odds(X[rows], resources)]
+            return [found.centre, found.lower, found.upper, *log_odds]
+
+        return Positions(*np.hstack(resources.map(of_block, slices(len(X), _BLOCK_ROWS))))
 
     def draws(self, X: Array, at: Positions, resources: Resources) -> Iterator[Conditional]:
         """Yield the rows' distributions under each draw of the errors, which never change."""

@@ -58,7 +58,7 @@ def excess_layer(
         return np.where(reached > 0, reached * later_scale * in_scales, 0.0)
 
 
-def hazard_slopes(hazards: Array, shape: float) -> Array:
+def hazard_slopes(hazards: Array, shape: Array | float) -> Array:
     """Return the derivatives of H in ξ and in ln β, as two rows."""
     logs = shape * hazards
     return np.stack([-(hazards**2) * exp_remainder(-logs, 2), -hazards * exprel(-logs)])

@@ -11,12 +11,13 @@ from scipy.optimize import minimize
 
 from tailsvm._preparation import statistics
 from tailsvm._runtime.arrays import Array
-from tailsvm.tails._likelihood import Excesses, log_densities
+from tailsvm.tails._likelihood import Excesses, log_densities, log_density_slopes
 from tailsvm.tails._result import GPDFit, excesses_of
 
 # With fewer exceedances, only a doubling of the scale or 0.4 more in the shape could be told.
 _FEWEST_EXCEEDANCES = 100
 _FOLDS = 5
+_TOLERANCE = 1e-6  # Of the mean log-likelihood, and so far below one unit of the deviance.
 # Twice the gain in log-likelihood from one more slope that is worth validating: a test at 1%.
 _WORTH_VALIDATING = 6.6
 # Which of the shape, the log scale and their two slopes a fit may move.
@@ -51,20 +52,29 @@ class _Regression:
         shape, log_scale = parameters[:2, None] + parameters[2:, None] * self.positions
         return log_densities(self.excesses, np.maximum(shape, 0), np.exp(log_scale))
 
+    def scores(self, parameters: Array) -> Array:
+        """Return the derivatives of `terms`, a row for each parameter."""
+        shape, log_scale = parameters[:2, None] + parameters[2:, None] * self.positions
+        found = log_density_slopes(self.excesses, np.maximum(shape, 0), np.exp(log_scale))
+        found[0] *= shape > 0
+        return np.vstack([found, found * self.positions])
+
     def fit(self, is_free: Array) -> Array:
         shares = self.excesses.weights / self.excesses.weights.sum()
-        bounds = self.start[:, None] + np.outer(is_free, [-2, 2])
-        return minimize(lambda p: -shares @ self.terms(p), self.start, bounds=bounds).x
+        return minimize(
+            lambda p: -self.terms(p) @ shares,
+            self.start,
+            jac=lambda p: -self.scores(p) @ shares,
+            bounds=self.start[:, None] + np.outer(is_free, [-2, 2]),
+            tol=_TOLERANCE,
+        ).x
 
     def deviance(self, parameters: Array) -> float:
         return float(-2 * self.excesses.weights @ self.terms(parameters))
 
     def covariance(self, parameters: Array, is_free: Array) -> Array:
         """Return that of the slopes, from the scores. A unit prior keeps it finite."""
-        nudges = 1e-6 * np.diag(is_free)
-        scores = (
-            [self.terms(parameters + each) for each in nudges] - self.terms(parameters)
-        ) / 1e-6
+        scores = self.scores(parameters) * is_free[:, None]
         found = np.linalg.inv((scores * self.excesses.weights) @ scores.T + np.eye(4))
         return (found * is_free)[2:, 2:]
 
@@ -76,9 +86,8 @@ class _Regression:
         folds = np.argsort(np.argsort(self.positions)) % _FOLDS
         for is_held in folds == np.arange(_FOLDS)[:, None]:
             others = replace(self, excesses=replace(self.excesses, weights=weights * ~is_held))
-            gains[is_held] = (self.terms(others.fit(richer)) - self.terms(others.fit(simpler)))[
-                is_held
-            ]
+            gain = self.terms(others.fit(richer)) - self.terms(others.fit(simpler))
+            gains[is_held] = gain[is_held]
         return bool(weights @ gains > np.sqrt(weights @ gains**2))
 
 
