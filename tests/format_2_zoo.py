@@ -17,6 +17,7 @@ from command_line import tailsvm
 
 from tailsvm import (
     DataWarning,
+    DistributionRegressor,
     KernelQuantileRegressor,
     KernelTweedieRegressor,
     RobustSVC,
@@ -54,6 +55,16 @@ def saved(model, response=lambda y: y):
     return lambda path: save(model.fit(X, response(y)), path)
 
 
+def with_tail_trend(path):
+    """The tail's shape is 0 in one region, and 0.7 in the other."""
+    rng = np.random.default_rng(0)
+    region = np.repeat(["N", "S"], 2000)
+    y = np.append(rng.exponential(size=2000), rng.pareto(1 / 0.7, 2000))
+    X = pl.DataFrame({"size": np.ones(4000), "region": region})
+    save(DistributionRegressor(LINEAR).fit(X, y), path)
+
+
+LINEAR = KernelQuantileRegressor(kernel="linear")
 WRITERS = {
     "gaps": saved(RobustSVR(kernel=Gaussian([1, 2]) + Linear().on("size"), standardize=False)),
     "centres": saved(RobustSVC("logistic", n_centers=8), lambda y: y > 2),
@@ -65,6 +76,8 @@ WRITERS = {
     "tariff_kernel": saved(KernelTweedieRegressor(kernel="rbf", n_centers=8), np.floor),
     "poisson": saved(RobustSVR(Poisson(), standardize=False, n_centers=8)),
     "gamma": saved(RobustSVR(Gamma(), standardize=False, n_centers=8)),
+    "distribution": saved(DistributionRegressor(LINEAR), lambda y: y * (y > 0.8)),
+    "distribution_trend": with_tail_trend,
     "command_line": lambda path: by_command_line(path, "--quantiles 0.5,0.9 --no-tune"),
 }
 # What is asked of a model that has the method.

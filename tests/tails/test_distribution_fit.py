@@ -75,7 +75,7 @@ def test_the_distribution_is_given_the_least_deductible():
 
 @pytest.mark.slow
 def test_mostly_zero_costs():
-    X, y, rng = draw(8000)
+    X, y, rng = draw(20_000)
     y *= rng.random(len(y)) < expit(3 * X[:, 0] - 3.1)
     model = quick().fit(X, y)
     d, chances = model.predict_distribution(POINTS), expit(3 * POINTS[:, 0] - 3.1)

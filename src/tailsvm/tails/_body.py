@@ -29,7 +29,7 @@ _LEAST_WIDTH = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Positions:
+class RowParameters:
     """For each row: the centre, the widths below and above it, and the log odds of not being 0."""
 
     centre: Array
@@ -40,9 +40,9 @@ class Positions:
     def __len__(self) -> int:
         return len(self.centre)
 
-    def take(self, rows: Array | slice) -> "Positions":
+    def take(self, rows: Array | slice) -> "RowParameters":
         odds = None if self.log_odds is None else self.log_odds[rows]
-        return Positions(self.centre[rows], self.lower[rows], self.upper[rows], odds)
+        return RowParameters(self.centre[rows], self.lower[rows], self.upper[rows], odds)
 
     def standardised(self, values: Array) -> Array:
         """Return each row's transformed value as a residual, in widths."""
@@ -67,15 +67,17 @@ class Body:
     def target(self) -> TargetScaling:
         return self.models[0].target
 
-    def positions(self, X: Array, curves: Array, resources: Resources) -> Positions:
-        """Place encoded rows, for which the quantile estimator predicts `curves`."""
+    def parameters(self, X: Array, curves: Array, resources: Resources) -> RowParameters:
+        """Return those of encoded rows, for which the quantile estimator predicts `curves`."""
         return self.blend([*(model.predict(X, resources) for model in self.models), curves])
 
-    def blend(self, proposed: list[Array]) -> Positions:
+    def blend(self, proposed: list[Array]) -> RowParameters:
         curves = _on_common_scale(proposed, self.target)
         low, centre, high = np.einsum("mrl,ml->lr", curves, self.shares)
         least = _LEAST_WIDTH * _widths(curves[0])
-        return Positions(centre, np.maximum(centre - low, least), np.maximum(high - centre, least))
+        return RowParameters(
+            centre, np.maximum(centre - low, least), np.maximum(high - centre, least)
+        )
 
 
 def fit_body(

@@ -29,6 +29,9 @@ from tailsvm.tails._location_scale import LEVELS
 
 # Where no search gives held-out values. They only weigh the curves, so few folds will do.
 _FOLDS = 3
+# The location-scale models are additive and use every row, so on larger tables one radial kernel on
+# a few hundred centres adds as much to the blend as the full search does, in a third of its time.
+_FULL_SEARCH_ROWS, _CENTERS = 500, 300
 
 
 def at_levels(estimator: Any, levels: Sequence[float]) -> Any:
@@ -45,26 +48,41 @@ def at_levels(estimator: Any, levels: Sequence[float]) -> Any:
     )
 
 
-class CurveSearch:
-    """Fits an estimator to some rows of the caller's X, and keeps it as `estimator`."""
+def _complement(n_rows: int, uses_asinh: bool) -> SVMSearchCV:
+    """The default search, less what the location-scale models have settled or can do themselves."""
+    if n_rows <= _FULL_SEARCH_ROWS:
+        return SVMSearchCV(KernelQuantileRegressor())
+    transform = "asinh" if uses_asinh else None
+    return SVMSearchCV(
+        KernelQuantileRegressor(target_transform=transform, kernel="matern52", n_centers=_CENTERS)
+    )
 
-    def __init__(self, fitter: Any, X: Any, resources: Resources) -> None:
-        inner = fitter.estimator if isinstance(fitter, SVMSearchCV) else fitter
+
+class CurveSearch:
+    """Fits the `given` estimator, or a default search, to some rows of the caller's X.
+
+    The result is kept as `estimator`.
+    """
+
+    def __init__(self, given: Any, X: Any, resources: Resources, **settings: Any) -> None:
+        checked = at_levels(given, LEVELS)
+        inner = checked.estimator if isinstance(checked, SVMSearchCV) else checked
         if is_word(inner.kernel, "precomputed"):
             raise InputError("A distribution needs the columns of X, not a precomputed kernel.")
-        self._fitter, self._X, self._resources = fitter, X, resources
+        self._given, self._X, self._resources, self._settings = given, X, resources, settings
         self.estimator: KernelQuantileRegressor | None = None
 
-    def fit(self, rows: Array, response: Response) -> tuple[Array, Array]:
+    def fit(self, rows: Array, response: Response, uses_asinh: bool) -> tuple[Array, Array]:
         """Return each row's curves when it is held out, and whether it was."""
         X, y, weights = _rows_of(self._X, rows), response.y, response.weights
         if response.weight_kind == "sampling":
             weights = weights / weights.mean()
-        if isinstance(self._fitter, SVMSearchCV):
-            curves = fit_search(self._fitter, X, y, weights)
-            self.estimator = self._fitter.best_estimator_
+        given = _complement(len(y), uses_asinh) if self._given is None else self._given
+        fitter = at_levels(given, LEVELS).set_params(**self._settings)
+        if isinstance(fitter, SVMSearchCV):
+            curves, self.estimator = fit_search(fitter, X, y, weights), fitter.best_estimator_
         else:
-            curves, self.estimator = None, self._fitter.fit(X, y, weights)
+            curves, self.estimator = None, fitter.fit(X, y, weights)
         if curves is None:
             curves = self._by_refits(X, y, weights)
         is_tested = ~np.isnan(curves[:, 0])
@@ -76,7 +94,8 @@ class CurveSearch:
     def _by_refits(self, X: Any, y: Array, weights: Array) -> Array:
         curves = np.empty((len(y), len(LEVELS)))
         for train, test in KFold(_FOLDS, shuffle=True, random_state=0).split(y):
-            model = clone(self.estimator).fit(_rows_of(X, train), y[train], weights[train])
+            model = clone(self.estimator).set_params(verbose=False)
+            model.fit(_rows_of(X, train), y[train], weights[train])
             curves[test] = self._predict(model, X, test)
         return curves
 

@@ -19,9 +19,9 @@ from tailsvm.tails._checks import (
     checked_levels,
     like_levels,
 )
-from tailsvm.tails._law import traits_of
-from tailsvm.tails._measures import Rows
+from tailsvm.tails._measures import PredictedRows
 from tailsvm.tails._result import warn_of_no_mean
+from tailsvm.tails._splice import covariates_of
 
 Interval = tuple[Array, Array]
 
@@ -34,7 +34,7 @@ class Distribution:
     Intervals allow for error in the curves, the residuals' quantiles, the tail and the atom at 0.
     """
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: PredictedRows) -> None:
         self._rows, self._origin = rows, rows.model.origin
 
     def __len__(self) -> int:
@@ -146,7 +146,7 @@ class Distribution:
         ndarray of shape (n_rows,)
         """
         rows = self._rows
-        shapes = np.ravel(rows.model.law.tail.parameters(traits_of(rows.positions))[0])
+        shapes = np.ravel(rows.model.splice.tail.parameters(covariates_of(rows.parameters))[0])
         return np.full(len(self), shapes if rows.weights is None else shapes.max())
 
     def sample(self, n: int, random_state: Any = None) -> Array:

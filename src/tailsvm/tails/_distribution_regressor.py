@@ -25,15 +25,15 @@ from tailsvm._runtime.threads import Resources, serial_blas
 from tailsvm._selection.search import SVMSearchCV
 from tailsvm.metrics import crps
 from tailsvm.tails._checks import checked_min_shape, read_response
-from tailsvm.tails._curves import CurveSearch, at_levels, constant_curves
+from tailsvm.tails._curves import CurveSearch, constant_curves
 from tailsvm.tails._distribution import Distribution
-from tailsvm.tails._doubts import warn_of
 from tailsvm.tails._location_scale import LEVELS
-from tailsvm.tails._measures import Rows
+from tailsvm.tails._measures import PredictedRows
 from tailsvm.tails._result import METHODS, GPDFit
 from tailsvm.tails._suspects import of_suspects
 from tailsvm.tails._tail import TailSettings
-from tailsvm.tails._training import Trained, train
+from tailsvm.tails._training import DistributionFit, train
+from tailsvm.tails._warnings import warn_of
 
 
 class DistributionRegressor(RegressorMixin, BaseEstimator):
@@ -45,7 +45,8 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
     ----------
     estimator : KernelQuantileRegressor, an SVMSearchCV of one, or None
         Fits curves at the levels 0.1, 0.5 and 0.9, which are blended with those of location-scale
-        models by held-out loss. None tunes a default one.
+        models by held-out loss. None tunes one: by the full search up to 500 rows, and beyond
+        that a Matérn kernel on 300 centres.
     threshold_quantile : float or "auto"
         The level where the tail starts, among the values that are not 0. "auto" gives the tail
         4.5 √n rows, and at most a quarter.
@@ -60,7 +61,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
     n_jobs : int or None
         Threads; all cores by default. It never changes the result.
     verbose : bool
-        Show the search's progress on standard error.
+        Show progress on standard error.
 
     Attributes
     ----------
@@ -154,10 +155,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         """
         refuse_distributed("DistributionRegressor", X, y, sample_weight)
         level, settings, resources = self._checked()
-        fitter = at_levels(self.estimator, LEVELS).set_params(
-            n_jobs=self.n_jobs, verbose=self.verbose
-        )
-        search = CurveSearch(fitter, X, resources)
+        search = CurveSearch(self.estimator, X, resources, n_jobs=self.n_jobs, verbose=self.verbose)
         response = read_response(y, sample_weight, self.weight_kind, censored, truncated_at)
         encoder, encoded = Encoder(()), np.empty((len(response), 0))
         if X is not None:
@@ -168,8 +166,8 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
             encoded = encoder.encode(table)
         with serial_blas():
             data = Dataset(encoded, response, encoder)
-            trained, doubts = train(data, search.fit, level, settings, resources)
-        self.model_: Trained = trained
+            trained, doubts = train(data, search.fit, level, settings, resources, self.verbose)
+        self.model_: DistributionFit = trained
         self.estimator_: KernelQuantileRegressor | None = search.estimator
         warn_of(doubts + of_suspects(trained.suspects, self.tail_method))
         return self
@@ -221,8 +219,8 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
             theirs = encoded if is_same else fitted.units.encoder.encode(table)
             curves = fitted.predict(theirs, resources)
         with serial_blas():
-            positions = model.positions(encoded, curves, resources)
-        return Distribution(Rows(model, encoded.copy(), positions, resources))
+            parameters = model.parameters(encoded, curves, resources)
+        return Distribution(PredictedRows(model, encoded.copy(), parameters, resources))
 
     def predict(self, X: Any) -> Array:
         """Predict the median.
@@ -277,7 +275,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
 
     @property
     def gpd_(self) -> GPDFit:
-        return self.model_.model.law.tail.gpd
+        return self.model_.model.splice.tail.gpd
 
     @property
     def n_exceedances_(self) -> float:
@@ -285,7 +283,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
 
     @property
     def threshold_quantile_(self) -> float:
-        return self.model_.model.law.residuals.level
+        return self.model_.model.splice.residuals.level
 
     @property
     def has_atom_(self) -> bool:

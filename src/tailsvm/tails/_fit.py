@@ -10,7 +10,7 @@ from tailsvm._errors import InputError
 from tailsvm._estimators.settings import check_choice
 from tailsvm._preparation.response import Response, WeightKind
 from tailsvm._preparation.series import read_numbers
-from tailsvm.tails import _doubts
+from tailsvm.tails import _warnings
 from tailsvm.tails._checks import checked_min_shape, read_sample
 from tailsvm.tails._exceedances import (
     FEWEST_EXCEEDANCES,
@@ -24,7 +24,7 @@ from tailsvm.tails._exceedances import (
 from tailsvm.tails._likelihood import LEAST_SHAPE, Excesses, Likelihood, log_densities
 from tailsvm.tails._pareto import hazard
 from tailsvm.tails._result import METHODS, GPDFit
-from tailsvm.tails._robust import Estimate, fit_robust
+from tailsvm.tails._robust import TailEstimate, fit_robust
 from tailsvm.tails._survival import censored_rows, product_limit, truncation_points
 
 
@@ -95,7 +95,7 @@ def fit_gpd(
     sample = read_sample(values, sample_weight, weight_kind, censored, truncated_at)
     start = _choose_threshold(sample, threshold, n_extremes)
     fit, doubts = fit_tail(sample, start, method, least)
-    _doubts.warn_of(doubts)
+    _warnings.warn_of(doubts)
     return fit
 
 
@@ -135,7 +135,7 @@ def fit_tail(
         method=method,
         min_shape=min_shape,
     )
-    return fit, [*doubts, *rate_doubts, *_doubts.of_estimates(fit), *_doubts.of_limits(tail)]
+    return fit, [*doubts, *rate_doubts, *_warnings.of_estimates(fit), *_warnings.of_limits(tail)]
 
 
 def excesses_above(tail: Response, threshold: float) -> Excesses:
@@ -162,7 +162,7 @@ def _choose_threshold(sample: Response, threshold: float | None, n_extremes: int
 
 def _by_likelihood(
     excesses: Excesses, min_shape: float, sandwich: bool
-) -> tuple[Estimate, float, list[str]]:
+) -> tuple[TailEstimate, float, list[str]]:
     likelihood = Likelihood(excesses, min_shape)
     peaks = likelihood.peaks()
     best, log_unit = likelihood.best(peaks), math.log(likelihood.largest)
@@ -182,12 +182,12 @@ def _by_likelihood(
             f"excess is {excesses.values.min():.3g}); raise the threshold past them."
         )
     log_likelihood = -likelihood.count * (best.cost + log_unit)
-    return Estimate(best.shape, scale, covariance), log_likelihood, doubts
+    return TailEstimate(best.shape, scale, covariance), log_likelihood, doubts
 
 
 def _robustly(
     excesses: Excesses, min_shape: float, sandwich: bool
-) -> tuple[Estimate, float, list[str]]:
+) -> tuple[TailEstimate, float, list[str]]:
     fit = fit_robust(excesses, min_shape, sandwich=sandwich)
     total = float(excesses.weights @ log_densities(excesses, fit.shape, fit.scale))
     doubt = (
@@ -198,7 +198,7 @@ def _robustly(
 
 
 def _exceedance_rate(
-    sample: Response, threshold: float, estimate: Estimate
+    sample: Response, threshold: float, estimate: TailEstimate
 ) -> tuple[float, float, list[str]]:
     """Return P(Y > threshold) with its standard error, and reasons to doubt them."""
     entries = truncation_points(sample)
@@ -210,4 +210,4 @@ def _exceedance_rate(
         # The complement has the same error, and gives exactly 0 where every value exceeds.
         return rate, standard_error(sample, 1.0 * is_below), []
     estimated = product_limit(sample)
-    return *estimated.at(threshold), _doubts.of_truncation(estimated)
+    return *estimated.at(threshold), _warnings.of_truncation(estimated)

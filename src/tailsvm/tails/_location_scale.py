@@ -5,13 +5,16 @@ beyond a level. Both parts are additive fits, tuned by their evidence, on a tran
 """
 
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
 from tailsvm._preparation import statistics
+from tailsvm._preparation.dataset import Dataset
 from tailsvm._preparation.response import Response
 from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.progress import Update
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.additive.design import AdditiveFunction, Design
 from tailsvm._solvers.additive.evidence import Fit, Grids, Rows
@@ -32,7 +35,7 @@ _LARGEST_RESIDUAL = 0.99
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class AdditiveCurve:
     """An additive function, with the posterior covariance of its coordinates if that is kept.
 
     `absorbed` holds the rows' mean features where an error that all rows share is made good by the
@@ -44,15 +47,15 @@ class Curve:
     absorbed: Array | None = None
 
     @classmethod
-    def with_errors(cls, fit: Fit, is_relative: bool) -> "Curve":
+    def with_errors(cls, fit: Fit, is_relative: bool) -> "AdditiveCurve":
         weights = fit.rows.weights
         absorbed = fit.design.pull(weights / weights.sum()) if is_relative else None
         return cls(fit.function, fit.covariance(), absorbed)
 
-    def errors(self, X: Array, count: int, seed: int, resources: Resources) -> Array:
+    def errors(self, X: Array, n_draws: int, seed: int, resources: Resources) -> Array:
         """Return draws of the function's error, a row for each, in pairs of opposite sign."""
         assert self.covariance is not None
-        draws = self.covariance.draws(count // 2, np.random.default_rng(seed))
+        draws = self.covariance.draws(n_draws // 2, np.random.default_rng(seed))
         design = Design.of(self.function.kernel, X, True, resources)
         errors = np.array([design.values(draw) for draw in draws])
         if self.absorbed is not None:
@@ -62,16 +65,16 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class LocationScale:
-    """At `LEVELS`, the quantiles of `target(y)` are centre + exp(log_scale) · heights.
+    """At `LEVELS`, the quantiles of `target(y)` are centre + exp(log_scale) · quantiles.
 
     `log_scale` sees the centre as one more column, and is held within `bounds`.
     """
 
     target: TargetScaling
-    centre: Curve
-    log_scale: Curve
+    centre: AdditiveCurve
+    log_scale: AdditiveCurve
     bounds: Array
-    heights: Array
+    quantiles: Array
 
     def predict(self, X: Array, resources: Resources) -> Array:
         """Return the curves in y's units."""
@@ -80,17 +83,17 @@ class LocationScale:
 
     def curves(self, centres: Array, log_scales: Array) -> Array:
         scales = np.exp(np.clip(log_scales, *self.bounds))
-        return self.target.inverse(centres[:, None] + scales[:, None] * self.heights)
+        return self.target.inverse(centres[:, None] + scales[:, None] * self.quantiles)
 
-    def errors(self, X: Array, count: int, resources: Resources) -> tuple[Array, Array]:
+    def errors(self, X: Array, n_draws: int, resources: Resources) -> tuple[Array, Array]:
         """Return draws of the centre's error and the log scale's, a row for each draw."""
         wider = _beside(X, self.centre.function(X, resources))
         log_scales = np.clip(self.log_scale.function(wider, resources), *self.bounds)
         # The centre's covariance takes the noise as equal everywhere, and it is not.
         noise = np.exp(log_scales - self.log_scale.function.intercept)
         return (
-            noise * self.centre.errors(X, count, 0, resources),
-            self.log_scale.errors(wider, count, 1, resources),
+            noise * self.centre.errors(X, n_draws, 0, resources),
+            self.log_scale.errors(wider, n_draws, 1, resources),
         )
 
 
@@ -142,13 +145,37 @@ def fit_location_scale(
     scale = learn_scale(Grids(wider, resources), centre.residuals, interactions)
     bounds = statistics.quantiles(scale.t, rows.weights, [0.005, 0.995])
     log_scales = np.clip(left_out(scale), *bounds)
-    heights = statistics.quantiles(centre.residuals / np.exp(log_scales), rows.weights, [*LEVELS])
+    quantiles = statistics.quantiles(centre.residuals / np.exp(log_scales), rows.weights, [*LEVELS])
     curves = (
-        Curve.with_errors(fit, is_relative=True) if keeps_errors else Curve(fit.function)
+        AdditiveCurve.with_errors(fit, is_relative=True)
+        if keeps_errors
+        else AdditiveCurve(fit.function)
         for fit in (centre.fit, scale)
     )
-    model = LocationScale(centre.target, next(curves), next(curves), bounds, heights)
+    model = LocationScale(centre.target, next(curves), next(curves), bounds, quantiles)
     return model, model.curves(centre.left_out, log_scales)
+
+
+def fit_location_scales(
+    data: Dataset, resources: Resources, update: Update
+) -> tuple[list[LocationScale], list[Array]]:
+    """Return a model for each transform of y, the likeliest first, and their left-out curves."""
+    sample, targets, done = data.response, targets_for(data.response), count(1)
+
+    def centre_for(target: TargetScaling) -> Centre:
+        grids = grids_of(data.X, data.encoder.levels, sample, resources)
+        found = fit_centre(grids, sample.y, target)
+        update(next(done) / (2 * len(targets)), "fitted a location")
+        return found
+
+    def model_for(centre: Centre) -> tuple[LocationScale, Array]:
+        found = fit_location_scale(centre, keeps_errors=centre is centres[0])
+        update(next(done) / (2 * len(targets)), "fitted a scale")
+        return found
+
+    centres = sorted(resources.map(centre_for, targets), key=lambda centre: centre.cost)
+    fits = resources.map(model_for, centres)
+    return [model for model, _ in fits], [curves for _, curves in fits]
 
 
 def left_out(fit: Fit) -> Array:

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.threads import Resources, serial_blas
-from tailsvm.tails._body import Positions
+from tailsvm.tails._body import RowParameters
 from tailsvm.tails._conditional import Conditional
 from tailsvm.tails._mixture import Mixture, quantiles_of, representatives
 from tailsvm.tails._model import N_DRAWS, DistributionModel
@@ -26,55 +26,55 @@ _FURTHEST_DRAW = float(ndtri(1 - 1 / N_DRAWS))
 Measure = Callable[..., Sequence[Array]]
 
 
-def quantiles(laws: Sequence[Any], levels: Array) -> Sequence[Array]:
-    if isinstance(laws[0], Mixture):
-        return list(quantiles_of(laws, levels[0])[:, None])
-    return [law.quantiles(levels) for law in laws]
+def quantiles(distributions: Sequence[Any], levels: Array) -> Sequence[Array]:
+    if isinstance(distributions[0], Mixture):
+        return list(quantiles_of(distributions, levels[0])[:, None])
+    return [each.quantiles(levels) for each in distributions]
 
 
-def shortfalls(laws: Sequence[Any], levels: Array) -> Sequence[Array]:
-    pairs = zip(laws, quantiles(laws, levels), strict=True)
-    return [q + law.layers(np.array(np.inf), q) / (1 - levels) for law, q in pairs]
+def shortfalls(distributions: Sequence[Any], levels: Array) -> Sequence[Array]:
+    pairs = zip(distributions, quantiles(distributions, levels), strict=True)
+    return [q + each.layers(np.array(np.inf), q) / (1 - levels) for each, q in pairs]
 
 
-def survival(laws: Sequence[Any], values: Array) -> Sequence[Array]:
-    return [law.survival(values) for law in laws]
+def survival(distributions: Sequence[Any], values: Array) -> Sequence[Array]:
+    return [each.survival(values) for each in distributions]
 
 
-def layers(laws: Sequence[Any], limits: Array, attachments: Array) -> Sequence[Array]:
-    return [law.layers(limits, attachments) for law in laws]
+def layers(distributions: Sequence[Any], limits: Array, attachments: Array) -> Sequence[Array]:
+    return [each.layers(limits, attachments) for each in distributions]
 
 
-def means(laws: Sequence[Any]) -> Sequence[Array]:
-    return [law.means() for law in laws]
+def means(distributions: Sequence[Any]) -> Sequence[Array]:
+    return [each.means() for each in distributions]
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """Encoded rows with their positions. With `weights` they are pooled, and answer as one row.
+class PredictedRows:
+    """Encoded rows with their parameters. With `weights` they are pooled, and answer as one row.
 
     Arguments and answers are matrices, in terms of y − origin.
     """
 
     model: DistributionModel
     X: Array
-    positions: Positions
+    parameters: RowParameters
     resources: Resources
     weights: Array | None = None
 
     def __len__(self) -> int:
         return len(self.X) if self.weights is None else 1
 
-    def take(self, rows: Array | slice, weights: Array | None = None) -> "Rows":
-        return replace(self, X=self.X[rows], positions=self.positions.take(rows), weights=weights)
+    def take(self, rows: Array | slice, weights: Array | None = None) -> "PredictedRows":
+        return replace(self, X=self.X[rows], parameters=self.parameters.take(rows), weights=weights)
 
     def estimate(self, measure: Measure, *arguments: Array) -> Array:
         if self.weights is not None:
             return measure([self._mixture], *arguments)[0]
 
         def of_block(rows: slice) -> Array:
-            law = self.model.law.at(self.positions.take(rows))
-            return measure([law], *_at(arguments, rows))[0]
+            block = self.model.splice.at(self.parameters.take(rows))
+            return measure([block], *_at(arguments, rows))[0]
 
         width = max((each.shape[1] for each in arguments), default=1)
         return np.concatenate(self.resources.map(of_block, slices(len(self), _CELLS / width)))
@@ -93,27 +93,29 @@ class Rows:
     def _mixture(self) -> Mixture:
         assert self.weights is not None
         blocks = slices(len(self.X), _CELLS)
-        parts = [self.model.law.at(self.positions.take(rows)) for rows in blocks]
+        parts = [self.model.splice.at(self.parameters.take(rows)) for rows in blocks]
         return Mixture(parts, [self.weights[rows] for rows in blocks])
 
     def _row_ends(self, measure: Measure, confidence: float, arguments: Sequence[Array]) -> Array:
         def of_block(rows: slice) -> Array:
             block = self.take(rows)
-            laws = self.model.draws(block.X, block.positions, self.resources)
-            return _ends([measure([law], *_at(arguments, rows))[0] for law in laws], confidence)
+            distributions = self.model.draws(block.X, block.parameters, self.resources)
+            return _ends(
+                [measure([each], *_at(arguments, rows))[0] for each in distributions], confidence
+            )
 
         width = max((each.shape[1] for each in arguments), default=1)
         blocks = slices(len(self), _DRAWN_ROWS / width**0.5)
         return np.concatenate(self.resources.map(of_block, blocks), axis=1)
 
     @cached_property
-    def _representatives(self) -> tuple["Rows", list[Mixture]]:
+    def _representatives(self) -> tuple["PredictedRows", list[Mixture]]:
         assert self.weights is not None
         sizes = np.concatenate([_size(part) for part in self._mixture.parts])
         rows, shares = representatives(sizes, self.weights)
         few = self.take(rows, shares)
-        laws = self.model.draws(few.X, few.positions, self.resources)
-        return few, [Mixture([law], [shares], _DRAWN_TOLERANCE) for law in laws]
+        distributions = self.model.draws(few.X, few.parameters, self.resources)
+        return few, [Mixture([each], [shares], _DRAWN_TOLERANCE) for each in distributions]
 
     def _pooled_ends(
         self, measure: Measure, confidence: float, arguments: Sequence[Array], estimate: Array

@@ -9,10 +9,10 @@ from scipy.special import ndtri
 from tailsvm._preparation.encoder import Encoder
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.threads import Resources
-from tailsvm.tails._body import Body, Positions
+from tailsvm.tails._body import Body, RowParameters
 from tailsvm.tails._conditional import Conditional
-from tailsvm.tails._law import Law
-from tailsvm.tails._location_scale import Curve
+from tailsvm.tails._location_scale import AdditiveCurve
+from tailsvm.tails._splice import Splice
 
 # The ends of a 90% interval then err by about a twelfth of its half-width.
 N_DRAWS = 200
@@ -26,7 +26,7 @@ _CURVE_ALLOWANCE, _TAIL_ALLOWANCE = 1.3, 1.15
 class Atom:
     """The log odds of a y other than 0: a `curve`, or without X a `constant` with its error."""
 
-    curve: Curve | None
+    curve: AdditiveCurve | None
     constant: float = 0.0
     error: float = 0.0
 
@@ -49,21 +49,21 @@ class DistributionModel:
     origin: float
     body: Body | None
     atom: Atom | None
-    law: Law
+    splice: Splice
 
-    def positions(self, X: Array, curves: Array, resources: Resources) -> Positions:
-        """Place encoded rows, for which the quantile estimator predicts `curves`."""
+    def parameters(self, X: Array, curves: Array, resources: Resources) -> RowParameters:
+        """Return those of encoded rows, for which the quantile estimator predicts `curves`."""
 
         def of_block(rows: slice) -> list[Array]:
-            found = plain_positions(len(X[rows]))
+            found = plain_parameters(len(X[rows]))
             if self.body is not None:
-                found = self.body.positions(X[rows], curves[rows] - self.origin, resources)
+                found = self.body.parameters(X[rows], curves[rows] - self.origin, resources)
             log_odds = [] if self.atom is None else [self.atom.log_odds(X[rows], resources)]
             return [found.centre, found.lower, found.upper, *log_odds]
 
-        return Positions(*np.hstack(resources.map(of_block, slices(len(X), _BLOCK_ROWS))))
+        return RowParameters(*np.hstack(resources.map(of_block, slices(len(X), _BLOCK_ROWS))))
 
-    def draws(self, X: Array, at: Positions, resources: Resources) -> Iterator[Conditional]:
+    def draws(self, X: Array, at: RowParameters, resources: Resources) -> Iterator[Conditional]:
         """Yield the rows' distributions under each draw of the errors, which never change."""
         by_centre = by_scale = by_odds = np.zeros((N_DRAWS, 1))
         if self.body is not None:
@@ -76,15 +76,15 @@ class DistributionModel:
         for k in range(N_DRAWS):
             factor = np.exp(by_scale[k])
             log_odds = None if at.log_odds is None else at.log_odds + by_odds[k]
-            moved = Positions(
+            moved = RowParameters(
                 at.centre + by_centre[k], at.lower * factor, at.upper * factor, log_odds
             )
-            yield self.law.redrawn(deviates[k], rng).at(moved)
+            yield self.splice.redrawn(deviates[k], rng).at(moved)
 
 
-def plain_positions(n_rows: int) -> Positions:
-    """Return positions under which a residual is y itself."""
-    return Positions(np.zeros(n_rows), np.ones(n_rows), np.ones(n_rows))
+def plain_parameters(n_rows: int) -> RowParameters:
+    """Return parameters under which a residual is y itself."""
+    return RowParameters(np.zeros(n_rows), np.ones(n_rows), np.ones(n_rows))
 
 
 def _normal_scores(rng: np.random.Generator) -> Array:

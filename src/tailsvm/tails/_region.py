@@ -1,8 +1,8 @@
-"""The rim of the likelihood region of a tail's shape, scale and exceedance rate.
+"""The contour of the likelihood region of a tail's shape, scale and exceedance rate.
 
 The profile-likelihood interval of any function of the parameters is its range over the region
 where the deviance is at most z², with z the normal quantile of the confidence. So one set of
-points on the rim serves every level and every risk measure. On a ray of `_likelihood`, moving
+points on the contour serves every level and every risk measure. On a ray of `_likelihood`, moving
 ln β by s from its best value adds 2n (s + exp(−s) − 1) to the deviance, and the rate adds a
 binomial deviance of its own, so the data are read only once per ray.
 """
@@ -17,7 +17,7 @@ from scipy.special import log_expit, logit, ndtri
 
 from tailsvm._runtime.arrays import Array
 from tailsvm.tails._likelihood import Likelihood, Ray
-from tailsvm.tails._robust import Estimate
+from tailsvm.tails._robust import TailEstimate
 
 # An extreme lies half a step from a point at worst, which misses about 3e-4 of the half-width.
 _RAYS = 257
@@ -27,7 +27,7 @@ _HIGHEST_TILT = 1e4
 
 
 @dataclass(frozen=True)
-class Rim:
+class Contour:
     """Points on the edge of the region, and its peak, one per entry."""
 
     shape: Array
@@ -35,10 +35,10 @@ class Rim:
     log_rate: Array
 
 
-def trace_rim(
+def trace_contour(
     likelihood: Likelihood, confidence: float, *, rate: float, trials: float | None, sandwich: bool
-) -> Rim:
-    """Return the rim for a `rate` seen in so many `trials`, or known if those are None."""
+) -> Contour:
+    """Return the contour for a `rate` seen in so many `trials`, or known if those are None."""
     peak = likelihood.best(likelihood.peaks())
     budget = ndtri((1 + confidence) / 2) ** 2
     rays = _rays_within(likelihood, peak, budget)
@@ -58,29 +58,34 @@ def trace_rim(
     feasible = (steps[0] <= longest) & (steps[1] >= shortest)
     steps = np.clip(steps, shortest, longest)
     points = np.stack([shape * np.exp(steps), log_scale + steps])[:, :, feasible].reshape(2, -1)
-    # The data's support cuts a small sample's rim open; the peak keeps it around the estimate.
+    # The data's support cuts a small sample's contour open; the peak keeps it around the estimate.
     points = np.column_stack([points, [peak.shape, peak.log_scale]])
     if sandwich:
         points = _stretch(points, likelihood, peak)
-    return Rim(
+    return Contour(
         shape=np.maximum(points[0], likelihood.min_shape),
         scale=np.exp(points[1] + math.log(likelihood.largest)),
         log_rate=np.append(np.tile(log_rate[feasible], 2), math.log(rate)),
     )
 
 
-def normal_rim(
-    estimate: Estimate, min_shape: float, confidence: float, *, rate: float, trials: float | None
-) -> Rim:
-    """Return the rim of a fit that has no likelihood, from its normal approximation."""
+def normal_contour(
+    estimate: TailEstimate,
+    min_shape: float,
+    confidence: float,
+    *,
+    rate: float,
+    trials: float | None,
+) -> Contour:
+    """Return the contour of a fit that has no likelihood, from its normal approximation."""
     radius, log_rate = _split(np.array(ndtri((1 + confidence) / 2)), rate, trials)
     angles = np.linspace(0, 2 * np.pi, _RAYS)[:, None]
     deviates = np.stack([radius * np.cos(angles), radius * np.sin(angles)]).reshape(2, -1)
     shape, scale = displaced(estimate, deviates)
-    return Rim(np.maximum(shape, min_shape), scale, np.tile(log_rate, _RAYS))
+    return Contour(np.maximum(shape, min_shape), scale, np.tile(log_rate, _RAYS))
 
 
-def displaced(estimate: Estimate, deviates: Array) -> tuple[Array, Array]:
+def displaced(estimate: TailEstimate, deviates: Array) -> tuple[Array, Array]:
     """Return the shapes and scales that two rows of standard normal deviates stand for.
 
     The errors are taken as normal in ln(1 + ξ) and ln(β (1 + ξ)), whose variances hardly depend on
@@ -120,7 +125,7 @@ def _rays_within(likelihood: Likelihood, peak: Ray, budget: float) -> list[Ray]:
     tilts = np.union1d(likelihood.grid(), [peak.tilt, _HIGHEST_TILT])
     first, last = np.flatnonzero([overshoot(likelihood.ray(t)) <= 0 for t in tilts])[[0, -1]]
     low, high = np.arcsinh([edge(first, first - 1), edge(last, last + 1)])
-    # The rim turns fastest at its two ends, where a cosine puts the most rays.
+    # The contour turns fastest at its two ends, where a cosine puts the most rays.
     spread = low + (high - low) * (1 - np.cos(np.linspace(0, np.pi, _RAYS))) / 2
     rays = [likelihood.ray(tilt) for tilt in np.maximum(np.sinh(spread), tilts[0])]
     # A small sample's region may come in two pieces.

@@ -37,10 +37,10 @@ from tailsvm.tails._checks import (
 )
 from tailsvm.tails._conditional import Conditional
 from tailsvm.tails._curves import at_levels
-from tailsvm.tails._doubts import warn_of
 from tailsvm.tails._measures import shortfalls
 from tailsvm.tails._result import GPDFit, TailWarning, warn_of_no_mean
 from tailsvm.tails._standardised import fit_standard_tail, scale_floor, with_curve_errors
+from tailsvm.tails._warnings import warn_of
 
 
 class ParetoTailRegressor(RegressorMixin, BaseEstimator):

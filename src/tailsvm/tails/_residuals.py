@@ -26,7 +26,7 @@ _LOWEST_ROWS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Residuals:
+class ResidualQuantiles:
     """`knots` are the quantiles at the logits `odds`, and the last is exceeded with `rate`.
 
     `variances` are those of the cumulative hazard at the knots. Before `first`, knots extrapolate.
@@ -48,7 +48,7 @@ class Residuals:
     def level(self) -> float:
         return float(expit(self.odds[-1]))
 
-    def redrawn(self, rng: np.random.Generator) -> "Residuals":
+    def redrawn(self, rng: np.random.Generator) -> "ResidualQuantiles":
         """Return the same knots at levels that the data would support as well."""
         hazards = -log_expit(-self.odds[self.first :])
         rises = np.diff(hazards, prepend=0)
@@ -61,7 +61,9 @@ class Residuals:
         return replace(self, odds=np.append(lower, odds), rate=rate)
 
 
-def fit_residuals(residuals: Response, level: float | None) -> tuple[Residuals, ProductLimit]:
+def fit_residuals(
+    residuals: Response, level: float | None
+) -> tuple[ResidualQuantiles, ProductLimit]:
     """Summarise residuals up to the `level` of the threshold, or choose one."""
     estimated = product_limit(residuals)
     top = logit(_automatic_level(residuals, estimated) if level is None else level)
@@ -86,7 +88,7 @@ def fit_residuals(residuals: Response, level: float | None) -> tuple[Residuals, 
     variances = np.interp(-log_expit(-odds), hazards, np.append(0, estimated.variance[going]))
     rate = min(float(estimated.survival[reached[-1]]), float(expit(-top)))
     step = _mean_excess(residuals.take(residuals.y > threshold), threshold)
-    return Residuals(odds, knots, variances, first, rate, step), estimated
+    return ResidualQuantiles(odds, knots, variances, first, rate, step), estimated
 
 
 def _automatic_level(residuals: Response, estimated: ProductLimit) -> float:

@@ -15,8 +15,8 @@ from tailsvm._runtime.arrays import Array
 from tailsvm.tails._checks import check_confidence, checked_layer
 from tailsvm.tails._likelihood import LEAST_SHAPE, Excesses, Likelihood
 from tailsvm.tails._pareto import excess_layer, excess_quantile, excess_shortfall, hazard
-from tailsvm.tails._region import Rim, normal_rim, trace_rim
-from tailsvm.tails._robust import Estimate
+from tailsvm.tails._region import Contour, normal_contour, trace_contour
+from tailsvm.tails._robust import TailEstimate
 
 METHODS = ["likelihood", "robust"]
 
@@ -165,7 +165,7 @@ class GPDFit:
         -------
         lower, upper : float
         """
-        shapes = self._rim(confidence, fixed_rate=True).shape
+        shapes = self._contour(confidence, fixed_rate=True).shape
         return float(shapes.min()), float(shapes.max())
 
     def quantile_interval(
@@ -223,9 +223,14 @@ class GPDFit:
         -------
         lower, upper : float or ndarray
         """
-        bounds, rim = self._layer_bounds(limit, attachment), self._rim(confidence, fixed_rate)
-        rates = np.exp(rim.log_rate)
-        return _ranges(lambda *layer: self._layer(*layer, rim.shape, rim.scale, rates), *bounds)
+        bounds, contour = (
+            self._layer_bounds(limit, attachment),
+            self._contour(confidence, fixed_rate),
+        )
+        rates = np.exp(contour.log_rate)
+        return _ranges(
+            lambda *layer: self._layer(*layer, contour.shape, contour.scale, rates), *bounds
+        )
 
     @property
     def _start(self) -> float:
@@ -267,28 +272,32 @@ class GPDFit:
     def _level_interval(
         self, measure: Callable[..., Array], level: ArrayLike, confidence: float, fixed_rate: bool
     ) -> tuple[Any, Any]:
-        hazards, rim = self._hazard_at(level), self._rim(confidence, fixed_rate)
-        change = rim.log_rate - np.log(self.exceedance_rate)
-        lower, upper = _ranges(lambda at: measure(at + change, rim.shape, rim.scale), hazards)
+        hazards, contour = self._hazard_at(level), self._contour(confidence, fixed_rate)
+        change = contour.log_rate - np.log(self.exceedance_rate)
+        lower, upper = _ranges(
+            lambda at: measure(at + change, contour.shape, contour.scale), hazards
+        )
         return self.threshold + lower, self.threshold + upper
 
-    def _rim(self, confidence: float, fixed_rate: bool) -> Rim:
+    def _contour(self, confidence: float, fixed_rate: bool) -> Contour:
         check_confidence(confidence)
         rate, error = self.exceedance_rate, self.exceedance_rate_se
         if self.at_boundary:
-            return Rim(*np.full((3, 1), np.nan))
+            return Contour(*np.full((3, 1), np.nan))
         trials = None if fixed_rate or error == 0 else rate * (1 - rate) / error**2
         if self.method == "robust":
-            rim = normal_rim(
+            contour = normal_contour(
                 estimate_of(self), self.min_shape, confidence, rate=rate, trials=trials
             )
         else:
             likelihood = Likelihood(excesses_of(self), self.min_shape)
             is_sampling = self.weight_kind == "sampling"
-            rim = trace_rim(likelihood, confidence, rate=rate, trials=trials, sandwich=is_sampling)
+            contour = trace_contour(
+                likelihood, confidence, rate=rate, trials=trials, sandwich=is_sampling
+            )
         if self._start:
-            return replace(rim, log_rate=hazard(self._start, rim.shape, rim.scale))
-        return rim
+            return replace(contour, log_rate=hazard(self._start, contour.shape, contour.scale))
+        return contour
 
 
 def excesses_of(fit: GPDFit) -> Excesses:
@@ -298,11 +307,11 @@ def excesses_of(fit: GPDFit) -> Excesses:
     return Excesses(fit.excesses, fit.weights, censored, entries)
 
 
-def estimate_of(fit: GPDFit) -> Estimate:
+def estimate_of(fit: GPDFit) -> TailEstimate:
     """Return a tail's shape and scale with their covariance."""
     errors = np.array([fit.shape_se, fit.scale_se / fit.scale])
     correlations = np.array([[1, fit.correlation], [fit.correlation, 1]])
-    return Estimate(fit.shape, fit.scale, np.outer(errors, errors) * correlations)
+    return TailEstimate(fit.shape, fit.scale, np.outer(errors, errors) * correlations)
 
 
 def warn_of_no_mean(figure: str, shape: float) -> None:
@@ -315,9 +324,9 @@ def warn_of_no_mean(figure: str, shape: float) -> None:
     )
 
 
-def _ranges(on_rim: Callable[..., Array], *arguments: Array) -> tuple[Any, Any]:
-    """Return the least and largest value on the rim, for each entry of the arguments."""
+def _ranges(on_contour: Callable[..., Array], *arguments: Array) -> tuple[Any, Any]:
+    """Return the least and largest value on the contour, for each entry of the arguments."""
     entries = np.broadcast(*arguments)
-    ends = np.array([(found.min(), found.max()) for found in (on_rim(*at) for at in entries)])
+    ends = np.array([(found.min(), found.max()) for found in (on_contour(*at) for at in entries)])
     lower, upper = ends.T.reshape(2, *entries.shape)
     return lower, upper

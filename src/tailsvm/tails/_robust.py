@@ -34,7 +34,7 @@ _TOLERANCE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class TailEstimate:
     """A tail's shape and scale, with the covariance of (ξ, ln β)."""
 
     shape: float
@@ -43,7 +43,7 @@ class Estimate:
     is_converged: bool = True
 
 
-def fit_robust(excesses: Excesses, min_shape: float, *, sandwich: bool) -> Estimate:
+def fit_robust(excesses: Excesses, min_shape: float, *, sandwich: bool) -> TailEstimate:
     """Solve the estimating equations by Fisher scoring."""
     least = max(min_shape, _LEAST_SHAPE)
     shape, scale = _first_guess(excesses, least)
@@ -60,7 +60,7 @@ def fit_robust(excesses: Excesses, min_shape: float, *, sandwich: bool) -> Estim
         # A few excesses can make full steps swing about the root, so later ones are shorter.
         step *= min(1, _LONGEST_STEP / length) / (1 + iteration // 50)
         shape, scale = max(shape + float(step[0]), least), scale * math.exp(step[1])
-    return Estimate(shape, scale, inverse @ variance @ inverse.T, bool(length < _TOLERANCE))
+    return TailEstimate(shape, scale, inverse @ variance @ inverse.T, bool(length < _TOLERANCE))
 
 
 def _first_guess(excesses: Excesses, least: float) -> tuple[float, float]:

@@ -16,10 +16,10 @@ from tailsvm._preparation import statistics
 from tailsvm._preparation.response import Response
 from tailsvm._robustness.results import Band
 from tailsvm._runtime.arrays import Array
-from tailsvm.tails._doubts import of_limits, ruled_out
 from tailsvm.tails._exceedances import FEWEST_EXCEEDANCES, above, counts
 from tailsvm.tails._fit import fit_tail
 from tailsvm.tails._result import GPDFit
+from tailsvm.tails._warnings import of_limits, ruled_out
 
 # In scales. A default solve leaves rows on the curve well within this.
 _ON_CURVE = 2e-3

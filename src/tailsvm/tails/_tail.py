@@ -13,7 +13,7 @@ from tailsvm.tails._pareto import excess_quantile, hazard
 from tailsvm.tails._region import displaced, matrix_root
 from tailsvm.tails._result import GPDFit, estimate_of
 from tailsvm.tails._survival import censored_rows, product_limit
-from tailsvm.tails._trend import Trend
+from tailsvm.tails._trend import TailTrend
 
 # Errors are normal, and so intervals exist, only above −1/2.
 LEAST_SHAPE = -0.45
@@ -34,13 +34,13 @@ class Tail:
     gpd: GPDFit
     shape: float
     scale: float
-    trend: Trend | None = None
+    trend: TailTrend | None = None
 
-    def parameters(self, traits: Array) -> tuple[Array | float, Array | float]:
+    def parameters(self, covariates: Array) -> tuple[Array | float, Array | float]:
         """Return the shape and the standardised scale, as numbers or as columns."""
         if self.trend is None:
             return self.shape, self.scale
-        by_shape, by_scale = self.trend.changes(traits)[..., None]
+        by_shape, by_scale = self.trend.changes(covariates)[..., None]
         least = max(min(self.shape, 0), self.gpd.min_shape)
         return np.maximum(self.shape + by_shape, least), self.scale * np.exp(by_scale)
 
@@ -86,9 +86,9 @@ def fit_shared_tail(excesses: Response, settings: TailSettings) -> tuple[Tail, l
     return Tail(gpd, 0.0, float(excess_quantile(np.array(2.0), gpd.shape, gpd.scale)) / 2), doubts
 
 
-def without_trend(excesses: Response, tail: Tail, traits: Array) -> Response:
+def without_trend(excesses: Response, tail: Tail, covariates: Array) -> Response:
     """Return the excesses that have the same hazards in the middle of the trend."""
-    shape, scale = (np.ravel(each) for each in tail.parameters(traits))
+    shape, scale = (np.ravel(each) for each in tail.parameters(covariates))
 
     def moved(values: Array) -> Array:
         found = excess_quantile(hazard(values, shape, scale), tail.shape, tail.scale)

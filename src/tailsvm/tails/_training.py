@@ -12,22 +12,24 @@ from tailsvm._preparation.dataset import Dataset
 from tailsvm._preparation.response import Response
 from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.progress import progress
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.additive.families import Binomial
 from tailsvm._solvers.additive.learning import learn
-from tailsvm.tails import _doubts
-from tailsvm.tails._body import Body, Positions, fit_body
-from tailsvm.tails._completion import completed
+from tailsvm.tails import _warnings
+from tailsvm.tails._body import Body, RowParameters, fit_body
 from tailsvm.tails._exceedances import FEWEST_EXCEEDANCES, counts
-from tailsvm.tails._law_fit import fit_law, without_rows
+from tailsvm.tails._imputation import imputed
 from tailsvm.tails._location_scale import (
-    Curve,
+    AdditiveCurve,
     fit_centre,
     fit_location_scale,
+    fit_location_scales,
     grids_of,
     targets_for,
 )
-from tailsvm.tails._model import Atom, DistributionModel, plain_positions
+from tailsvm.tails._model import Atom, DistributionModel, plain_parameters
+from tailsvm.tails._splice_fit import fit_splice, without_rows
 from tailsvm.tails._survival import censored_rows, truncation_points
 from tailsvm.tails._suspects import Suspects
 from tailsvm.tails._tail import Tail, TailSettings
@@ -35,27 +37,27 @@ from tailsvm.tails._tail import Tail, TailSettings
 # The tail takes a quarter of the rows at most.
 _FEWEST_ROWS = 4 * FEWEST_EXCEEDANCES
 # Each round leaves about the missing share of the last one's bias, which the residuals then absorb.
-_COMPLETION_ROUNDS = 3
+_IMPUTATION_ROUNDS = 3
 # Among values of both signs, 0 is an atom if it is this much commoner than any other value.
 _ATOM_FACTOR = 3
 
-#: Fits quantile curves to these rows of X with this response. Returns each row's curves, and
-#: whether they are held-out values.
-CurveFitter = Callable[[Array, Response], tuple[Array, Array]]
+#: Fits quantile curves to these rows of X with this response, given whether asinh suits y. Returns
+#: each row's curves, and whether they are held-out values.
+CurveFitter = Callable[[Array, Response, bool], tuple[Array, Array]]
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
+class DistributionFit:
     """A model, its suspects by training row, and its tail without them."""
 
     model: DistributionModel
     suspects: Suspects
     clean_tail: Tail
 
-    def without_suspects(self) -> "Trained":
-        model = replace(self.model, law=replace(self.model.law, tail=self.clean_tail))
+    def without_suspects(self) -> "DistributionFit":
+        model = replace(self.model, splice=replace(self.model.splice, tail=self.clean_tail))
         none = Suspects(*(column[:0] for column in vars(self.suspects).values()))
-        return Trained(model, none, self.clean_tail)
+        return DistributionFit(model, none, self.clean_tail)
 
 
 def train(
@@ -64,7 +66,8 @@ def train(
     level: float | None,
     settings: TailSettings,
     resources: Resources,
-) -> tuple[Trained, list[str]]:
+    verbose: bool,
+) -> tuple[DistributionFit, list[str]]:
     """Fit with the tail from `level` or from one that suits the rows. Returns any doubts too."""
     merged, first, places = data.response.grouped(data.X.T)
     origin, sample = _from_origin(merged)
@@ -75,16 +78,17 @@ def train(
     _check_rows(others.response)
     atom = _fit_atom(Dataset(data.X[first], sample, data.encoder), is_zero, resources)
 
-    def fit_from_origin(some: Array, whole: Response) -> tuple[Array, Array]:
-        curves, is_tested = fit_curves(first[rows[some]], replace(whole, y=whole.y + origin))
+    def fit_from_origin(some: Array, whole: Response, uses_asinh: bool) -> tuple[Array, Array]:
+        moved = replace(whole, y=whole.y + origin)
+        curves, is_tested = fit_curves(first[rows[some]], moved, uses_asinh)
         return curves - origin, is_tested
 
-    body, positions = None, plain_positions(len(rows))
+    body, parameters = None, plain_parameters(len(rows))
     if data.encoder.columns:
-        body, positions = _fit_curves(others, fit_from_origin, resources)
+        body, parameters = _fit_curves(others, fit_from_origin, resources, verbose)
     target = TargetScaling() if body is None else body.target
-    law, found, doubts = fit_law(others.response, positions, target, level, settings)
-    clean_tail, effects = without_rows(law, found, positions, others.response.weights)
+    splice, found, doubts = fit_splice(others.response, parameters, target, level, settings)
+    clean_tail, effects = without_rows(splice, found, parameters, others.response.weights)
     effects *= others.response.total / sample.total
 
     # Repeats were merged, so each of the caller's rows takes its share of the effect.
@@ -101,8 +105,8 @@ def train(
     )
 
     largest = data.response.take(np.isin(places, rows[found.rows]))
-    model = DistributionModel(data.encoder, origin, body, atom, law)
-    return Trained(model, suspects, clean_tail), doubts + _doubts.of_limits(largest)
+    model = DistributionModel(data.encoder, origin, body, atom, splice)
+    return DistributionFit(model, suspects, clean_tail), doubts + _warnings.of_limits(largest)
 
 
 def _from_origin(sample: Response) -> tuple[float, Response]:
@@ -141,7 +145,9 @@ def _fit_atom(data: Dataset, is_zero: Array, resources: Resources) -> Atom | Non
         )
     if data.encoder.columns:
         grids = grids_of(data.X[rows], data.encoder.levels, sample, resources)
-        return Atom(Curve.with_errors(learn(grids, Binomial(1.0 * is_other)), is_relative=False))
+        return Atom(
+            AdditiveCurve.with_errors(learn(grids, Binomial(1.0 * is_other)), is_relative=False)
+        )
     chance = float(sample.p @ is_other)
     return Atom(None, float(logit(chance)), (sample.count * chance * (1 - chance)) ** -0.5)
 
@@ -169,34 +175,31 @@ def _check_rows(sample: Response) -> None:
 
 
 def _fit_curves(
-    data: Dataset, fit_curves: CurveFitter, resources: Resources
-) -> tuple[Body, Positions]:
-    """Return the body, and the position that each row would have had if left out."""
-    whole, rows = _made_whole(data, resources)
-    grids = grids_of(data.X[rows], data.encoder.levels, whole, resources)
-    centres = sorted(
-        (fit_centre(grids, whole.y, target) for target in targets_for(whole)),
-        key=lambda centre: centre.cost,
-    )
-    fits = [fit_location_scale(each, keeps_errors=each is centres[0]) for each in centres]
-    curves, is_tested = fit_curves(rows, whole)
-    held_out = [*(values for _, values in fits), curves]
-    body = fit_body([model for model, _ in fits], held_out, whole, is_tested)
-    return body, body.blend([each[: len(data)] for each in held_out])
+    data: Dataset, fit_curves: CurveFitter, resources: Resources, verbose: bool
+) -> tuple[Body, RowParameters]:
+    """Return the body, and the parameters that each row would have had if left out."""
+    with progress("Location and scale", verbose) as update:
+        update(0.0, f"{len(data):,} rows")
+        whole, rows = _with_imputed(data, resources)
+        some = Dataset(data.X[rows], whole, data.encoder)
+        models, held_out = fit_location_scales(some, resources, update)
+    curves, is_tested = fit_curves(rows, whole, models[0].target.asinh_scale > 0)
+    body = fit_body(models, [*held_out, curves], whole, is_tested)
+    return body, body.blend([each[: len(data)] for each in (*held_out, curves)])
 
 
-def _made_whole(data: Dataset, resources: Resources) -> tuple[Response, Array]:
-    """Alternate between completing the rows and fitting quick curves to them."""
+def _with_imputed(data: Dataset, resources: Resources) -> tuple[Response, Array]:
+    """Alternate between imputing the rows and fitting quick curves to them."""
     sample = data.response
     whole, rows = Response(sample.y, sample.weights, sample.weight_kind), np.arange(len(data))
     if not (censored_rows(sample).any() or np.isfinite(truncation_points(sample)).any()):
         return whole, rows
     targets = targets_for(whole)
-    for _ in range(_COMPLETION_ROUNDS):
+    for _ in range(_IMPUTATION_ROUNDS):
         grids = grids_of(data.X[rows], data.encoder.levels, whole, resources)
         centres = [fit_centre(grids, whole.y, each, interactions=False) for each in targets]
         best = min(centres, key=lambda centre: centre.cost)
         model, curves = fit_location_scale(best, interactions=False)
-        positions = Body((model,), np.ones((1, 3))).blend([curves[: len(data)]])
-        targets, (whole, rows) = [best.target], completed(sample, positions, best.target)
+        parameters = Body((model,), np.ones((1, 3))).blend([curves[: len(data)]])
+        targets, (whole, rows) = [best.target], imputed(sample, parameters, best.target)
     return whole, rows

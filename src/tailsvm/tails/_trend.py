@@ -1,4 +1,4 @@
-"""How a tail's scale, and perhaps its shape, change along one trait of the rows.
+"""How a tail's scale, and perhaps its shape, change along one covariate of the rows.
 
 Each change is kept only if held-out excesses bear it out.
 """
@@ -25,10 +25,10 @@ _NEITHER, _SCALE, _BOTH = np.array([1, 1, 0, 0]), np.array([1, 1, 0, 1]), np.one
 
 
 @dataclass(frozen=True, eq=False)
-class Trend:
-    """The shape and the log scale rise by `slopes` as a row's `index`th trait goes from 0 to 1.
+class TailTrend:
+    """The shape and the log scale rise by `slopes` as a row's `index`th covariate goes from 0 to 1.
 
-    −1 and 1 stand for the trait's `bounds`. `covariance` is that of the slopes.
+    −1 and 1 stand for the covariate's `bounds`. `covariance` is that of the slopes.
     """
 
     index: int
@@ -36,8 +36,10 @@ class Trend:
     slopes: Array
     covariance: Array
 
-    def changes(self, traits: Array) -> Array:
-        return np.multiply.outer(self.slopes, np.interp(traits[self.index], self.bounds, [-1, 1]))
+    def changes(self, covariates: Array) -> Array:
+        return np.multiply.outer(
+            self.slopes, np.interp(covariates[self.index], self.bounds, [-1, 1])
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,23 +93,23 @@ class _Regression:
         return bool(weights @ gains > np.sqrt(weights @ gains**2))
 
 
-def find_trend(gpd: GPDFit, traits: Array) -> Trend | None:
-    """Return the change along the trait that explains most. `traits` has a row for each."""
+def find_trend(gpd: GPDFit, covariates: Array) -> TailTrend | None:
+    """Return the change along the covariate that explains most. `covariates` has a row for each."""
     excesses, found = excesses_of(gpd), []
     if gpd.effective_exceedances < _FEWEST_EXCEEDANCES or gpd.shape + 2 * gpd.shape_se < 0:
         return None
     # Just inside the shapes allowed here, so that the slopes can be felt.
     start = np.array([max(gpd.shape, 0.01), math.log(gpd.scale), 0, 0])
-    for index, trait in enumerate(traits):
-        bounds = statistics.quantiles(trait, excesses.weights, [0.05, 0.95])
+    for index, covariate in enumerate(covariates):
+        bounds = statistics.quantiles(covariate, excesses.weights, [0.05, 0.95])
         if bounds[1] - bounds[0] < 1e-6:
             continue
-        regression = _Regression(excesses, np.interp(trait, bounds, [-1, 1]), start)
+        regression = _Regression(excesses, np.interp(covariate, bounds, [-1, 1]), start)
         is_free = _NEITHER
         for richer in (_SCALE, _BOTH):
             is_free = richer if regression.prefers(richer, is_free) else is_free
         if is_free is not _NEITHER:
             best = regression.fit(is_free)
-            trend = Trend(index, bounds, best[2:], regression.covariance(best, is_free))
+            trend = TailTrend(index, bounds, best[2:], regression.covariance(best, is_free))
             found.append((regression.deviance(best), index, trend))
     return min(found)[2] if found else None

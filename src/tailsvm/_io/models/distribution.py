@@ -25,14 +25,14 @@ from tailsvm._solvers.additive.hessian import Covariance
 from tailsvm.kernels._additive import Additive
 from tailsvm.tails import DistributionRegressor, GPDFit
 from tailsvm.tails._body import Body
-from tailsvm.tails._law import Law
-from tailsvm.tails._location_scale import LEVELS, Curve, LocationScale
+from tailsvm.tails._location_scale import LEVELS, AdditiveCurve, LocationScale
 from tailsvm.tails._model import Atom, DistributionModel
-from tailsvm.tails._residuals import Residuals
+from tailsvm.tails._residuals import ResidualQuantiles
+from tailsvm.tails._splice import Splice
 from tailsvm.tails._suspects import Suspects
 from tailsvm.tails._tail import Tail
-from tailsvm.tails._training import Trained
-from tailsvm.tails._trend import Trend
+from tailsvm.tails._training import DistributionFit
+from tailsvm.tails._trend import TailTrend
 
 _VECTOR = floats(1)
 
@@ -41,7 +41,7 @@ def _is_integers(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "i"
 
 
-def _split_curve(curve: Curve) -> dict[str, Any]:
+def _split_curve(curve: AdditiveCurve) -> dict[str, Any]:
     function, errors = curve.function, curve.covariance
     matrices = dict.fromkeys(["chosen", "dense", "variances"]) if errors is None else vars(errors)
     return {
@@ -53,25 +53,25 @@ def _split_curve(curve: Curve) -> dict[str, Any]:
 
 def _join_curve(
     kernel: Additive, coef: Any, intercept: float, absorbed: Any, **errors: Any
-) -> Curve:
+) -> AdditiveCurve:
     if len(coef) != sum(grid.rank for grid in kernel.grids):
         raise Damaged("a curve does not match its kernel")
     covariance = None if errors["dense"] is None else Covariance(**errors)
-    return Curve(AdditiveFunction(kernel, coef, intercept), covariance, absorbed)
+    return AdditiveCurve(AdditiveFunction(kernel, coef, intercept), covariance, absorbed)
 
 
 def _join_model(columns: tuple[Column, ...], **parts: Any) -> DistributionModel:
     """Arrays that do not fit together fail here, on one row, and not at the first prediction."""
     model, row = DistributionModel(Encoder(columns), **parts), np.zeros((1, len(columns)))
-    positions = model.positions(row, np.zeros((1, len(LEVELS))), Resources(1))
-    model.law.at(positions).means()
+    parameters = model.parameters(row, np.zeros((1, len(LEVELS))), Resources(1))
+    model.splice.at(parameters).means()
     return model
 
 
 RECORDS = (
     Record(
         "additive_curve",
-        Curve,
+        AdditiveCurve,
         {
             "kernel": is_a(Additive),
             "coef": _VECTOR,
@@ -89,25 +89,27 @@ RECORDS = (
         LocationScale,
         {
             "target": is_a(TargetScaling),
-            "centre": is_a(Curve),
-            "log_scale": is_a(Curve),
+            "centre": is_a(AdditiveCurve),
+            "log_scale": is_a(AdditiveCurve),
             "bounds": _VECTOR,
-            "heights": _VECTOR,
+            "quantiles": _VECTOR,
         },
     ),
     Record("body", Body, {"models": tuple_of(LocationScale), "shares": floats(2)}),
     Record(
-        "atom", Atom, {"curve": optional(is_a(Curve)), "constant": is_finite, "error": is_finite}
+        "atom",
+        Atom,
+        {"curve": optional(is_a(AdditiveCurve)), "constant": is_finite, "error": is_finite},
     ),
     Record(
-        "residuals",
-        Residuals,
+        "residual_quantiles",
+        ResidualQuantiles,
         dict.fromkeys(["odds", "knots", "variances"], _VECTOR)
         | {"first": is_count, "rate": is_positive, "step": is_positive},
     ),
     Record(
         "tail_trend",
-        Trend,
+        TailTrend,
         {"index": is_count, "bounds": _VECTOR, "slopes": _VECTOR, "covariance": floats(2)},
     ),
     Record(
@@ -117,15 +119,15 @@ RECORDS = (
             "gpd": is_a(GPDFit),
             "shape": is_finite,
             "scale": is_positive,
-            "trend": optional(is_a(Trend)),
+            "trend": optional(is_a(TailTrend)),
         },
     ),
     Record(
-        "law",
-        Law,
+        "splice",
+        Splice,
         {
             "target": is_a(TargetScaling),
-            "residuals": is_a(Residuals),
+            "residuals": is_a(ResidualQuantiles),
             "tail": is_a(Tail),
             "least": optional(is_positive),
         },
@@ -138,7 +140,7 @@ RECORDS = (
             "origin": is_finite,
             "body": optional(is_a(Body)),
             "atom": optional(is_a(Atom)),
-            "law": is_a(Law),
+            "splice": is_a(Splice),
         },
         lambda model: {"columns": model.encoder.columns},
         _join_model,
@@ -154,14 +156,14 @@ RECORDS = (
         },
     ),
     Record(
-        "trained_distribution",
-        Trained,
+        "distribution_fit",
+        DistributionFit,
         {"model": is_a(DistributionModel), "suspects": is_a(Suspects), "clean_tail": is_a(Tail)},
     ),
     with_attributes(
         "DistributionRegressor",
         DistributionRegressor,
         optional(is_a(BaseEstimator)),
-        {"estimator": optional(is_fitted_machine), "model": is_a(Trained)},
+        {"estimator": optional(is_fitted_machine), "model": is_a(DistributionFit)},
     ),
 )

@@ -1,4 +1,4 @@
-"""Censored and truncated rows made whole, so that curves can be fitted as to any rows.
+"""Imputation for censored and truncated rows, so that curves can be fitted as to any rows.
 
 A censored row moves to a value beyond its limit, and a truncated row gains a twin under its
 truncation point, with the weight of those that went unseen (Turnbull). Both values come from the
@@ -11,9 +11,9 @@ from scipy.special import expit, logit
 from tailsvm._preparation.response import Response
 from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._runtime.arrays import Array
-from tailsvm.tails._body import Positions
-from tailsvm.tails._law import standardised
+from tailsvm.tails._body import RowParameters
 from tailsvm.tails._residuals import fit_residuals
+from tailsvm.tails._splice import standardised
 from tailsvm.tails._survival import censored_rows, truncation_points
 
 # A row stands for at most nine unseen ones, so that no single row can draw the curves down.
@@ -22,11 +22,11 @@ _MOST_UNSEEN = 0.9
 _LEAST_UNSEEN = 0.01
 
 
-def completed(
-    sample: Response, positions: Positions, target: TargetScaling
+def imputed(
+    sample: Response, parameters: RowParameters, target: TargetScaling
 ) -> tuple[Response, Array]:
     """Return the real rows and then the twins, and for each the real row whose x it has."""
-    standard = standardised(sample, positions, target)
+    standard = standardised(sample, parameters, target)
     residuals, _ = fit_residuals(standard, None)
     # Beyond the last knot an exponential tail is good enough for robust curves.
     odds = np.append(residuals.odds, residuals.odds[-1] + 20)
@@ -37,7 +37,7 @@ def completed(
 
     def value_at(rows: Array, levels: Array) -> Array:
         drawn = np.interp(logit(levels), odds, knots)
-        return target.inverse(positions.take(rows).at(drawn[:, None])[:, 0])
+        return target.inverse(parameters.take(rows).at(drawn[:, None])[:, 0])
 
     y, capped = sample.y.copy(), np.flatnonzero(censored_rows(sample))
     reached = level_of(standard.y[capped])

@@ -1,4 +1,4 @@
-"""Fit the residuals and the tail to rows with held-out positions, and weigh up the suspects."""
+"""Fit the residuals and the tail to rows with held-out parameters, and weigh up the suspects."""
 
 from dataclasses import dataclass, replace
 
@@ -7,17 +7,17 @@ import numpy as np
 from tailsvm._preparation.response import Response
 from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._runtime.arrays import Array
-from tailsvm.tails import _doubts
-from tailsvm.tails._body import Positions
-from tailsvm.tails._law import (
-    Law,
+from tailsvm.tails import _warnings
+from tailsvm.tails._body import RowParameters
+from tailsvm.tails._mixture import representatives
+from tailsvm.tails._residuals import fit_residuals
+from tailsvm.tails._splice import (
+    Splice,
+    covariates_of,
     excesses_over,
     standardised,
     tail_frame,
-    traits_of,
 )
-from tailsvm.tails._mixture import representatives
-from tailsvm.tails._residuals import fit_residuals
 from tailsvm.tails._survival import censored_rows
 from tailsvm.tails._suspects import find_suspects
 from tailsvm.tails._tail import Tail, TailSettings, fit_shared_tail, is_too_low, without_trend
@@ -40,33 +40,36 @@ class TailRows:
     settings: TailSettings
 
 
-def fit_law(
+def fit_splice(
     sample: Response,
-    positions: Positions,
+    parameters: RowParameters,
     target: TargetScaling,
     level: float | None,
     settings: TailSettings,
-) -> tuple[Law, TailRows, list[str]]:
-    """Return the law, the rows of its tail, and every reason to doubt it."""
-    standard = standardised(sample, positions, target)
+) -> tuple[Splice, TailRows, list[str]]:
+    """Return the splice, the rows of its tail, and every reason to doubt it."""
+    standard = standardised(sample, parameters, target)
     residuals, estimated = fit_residuals(standard, level)
-    excesses, rows = excesses_over(sample, positions, residuals, target)
+    excesses, rows = excesses_over(sample, parameters, residuals, target)
     while level is None and is_too_low(excesses):
         residuals, _ = fit_residuals(standard, 1 - residuals.rate / 2)
-        excesses, rows = excesses_over(sample, positions, residuals, target)
+        excesses, rows = excesses_over(sample, parameters, residuals, target)
     # An end must not rule out the largest y for any row whose threshold is above that y's median.
-    top, (threshold, unit) = sample.y.argmax(), tail_frame(positions, residuals, target)
-    is_alike = threshold >= min(target.inverse(positions.centre[top]), threshold[top])
+    top, (threshold, unit) = sample.y.argmax(), tail_frame(parameters, residuals, target)
+    is_alike = threshold >= min(target.inverse(parameters.centre[top]), threshold[top])
     with np.errstate(over="ignore"):
         reach = float(((sample.y[top] - threshold) / unit)[is_alike].max())
     settings = replace(settings, reach=reach)
 
     tail, doubts = fit_shared_tail(excesses, settings)
     suspects, chances = find_suspects(excesses)
-    trusted, traits = np.setdiff1d(np.arange(len(rows)), suspects), traits_of(positions.take(rows))
+    trusted, covariates = (
+        np.setdiff1d(np.arange(len(rows)), suspects),
+        covariates_of(parameters.take(rows)),
+    )
     plain = fit_shared_tail(excesses.take(trusted), settings)[0] if len(suspects) else tail
-    if (trend := find_trend(plain.gpd, traits[:, trusted])) is not None:
-        excesses = without_trend(excesses, replace(plain, trend=trend), traits)
+    if (trend := find_trend(plain.gpd, covariates[:, trusted])) is not None:
+        excesses = without_trend(excesses, replace(plain, trend=trend), covariates)
         tail, doubts = fit_shared_tail(excesses, settings)
         tail, (suspects, chances) = replace(tail, trend=trend), find_suspects(excesses)
 
@@ -76,28 +79,28 @@ def fit_law(
             f"The tail rests on only {exact.count:.3g} uncensored rows, so far quantiles, layers "
             "and the mean are rough. Read them with their intervals."
         )
-    law = Law(target, residuals, tail, float(sample.y.min()) if sample.y.min() > 0 else None)
+    splice = Splice(target, residuals, tail, float(sample.y.min()) if sample.y.min() > 0 else None)
     found = TailRows(rows, excesses, suspects, residuals.rate * chances, settings)
-    return law, found, doubts + _doubts.of_truncation(estimated)
+    return splice, found, doubts + _warnings.of_truncation(estimated)
 
 
 def without_rows(
-    law: Law, found: TailRows, positions: Positions, weights: Array
+    splice: Splice, found: TailRows, parameters: RowParameters, weights: Array
 ) -> tuple[Tail, Array]:
     """Return the tail without the suspects, and how much each one raises the rows' mean."""
     if len(found.suspects) == 0:
-        return law.tail, np.empty(0)
-    rows, shares = representatives(positions.centre + positions.upper, weights)
+        return splice.tail, np.empty(0)
+    rows, shares = representatives(parameters.centre + parameters.upper, weights)
 
     def refit(left_out: Array) -> Tail:
         kept = np.setdiff1d(np.arange(len(found.rows)), left_out)
         tail, _ = fit_shared_tail(found.excesses.take(kept), found.settings)
-        return replace(tail, trend=law.tail.trend)
+        return replace(tail, trend=splice.tail.trend)
 
     def mean(tail: Tail) -> float:
-        return float(shares @ replace(law, tail=tail).at(positions.take(rows)).means()[:, 0])
+        return float(shares @ replace(splice, tail=tail).at(parameters.take(rows)).means()[:, 0])
 
-    clean, whole = refit(found.suspects), mean(law.tail)
+    clean, whole = refit(found.suspects), mean(splice.tail)
     if np.isinf(whole):
         return clean, np.full(len(found.suspects), np.inf)
     sizes = np.log(found.excesses.y[found.suspects])
