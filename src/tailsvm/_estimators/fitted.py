@@ -15,7 +15,7 @@ from tailsvm._preparation.binding import on_indicators
 from tailsvm._preparation.dataset import Dataset, read_response, row_numbers
 from tailsvm._preparation.encoder import ColumnWarning
 from tailsvm._preparation.precomputed import kernel_values, lookup_of
-from tailsvm._preparation.rows import DISTRIBUTED
+from tailsvm._preparation.rows import DISTRIBUTED, Rows
 from tailsvm._preparation.table import Table, is_frame, read_table
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array, slices
@@ -207,16 +207,30 @@ class FittedModel:
         return slopes * target.scale, target.inverse(intercepts)
 
 
-def training_problem(
-    spec: Spec, fitted: FittedModel, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
-) -> tuple[Problem, Dataset]:
-    """The problem that was solved, with all its settings frozen, from the same training data."""
-    refuse_distributed("Influence, and whatever rests on it,", X, y, sample_weight)
+def check_local(fitted: FittedModel, *data: Any) -> None:
+    refuse_distributed("Influence, and whatever rests on it,", *data)
     if fitted.is_distributed:
         raise InputError(
             "Influence, and whatever rests on it, cannot run on a model of distributed rows. "
             "Fit the same settings to rows that fit in memory."
         )
+
+
+def check_same_rows(fitted: FittedModel, rows: Rows) -> None:
+    if not rows.has_fingerprint(fitted.fingerprint, fitted.units.encoder):
+        names = (
+            "X, y, sample_weight, exposure and offset"
+            if fitted.tariff
+            else "X, y and sample_weight"
+        )
+        raise InputError(f"{names} are not the data that the model was fitted to.")
+
+
+def training_problem(
+    spec: Spec, fitted: FittedModel, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
+) -> tuple[Problem, Dataset]:
+    """The problem that was solved, with all its settings frozen, from the same training data."""
+    check_local(fitted, X, y, sample_weight)
     units, classes, kernel = fitted.units, fitted.classes, fitted.kernel
     encoded = units.encoder.encode(fitted.table(X))
     response = read_response(y, sample_weight, len(encoded), classes is not None, classes, offset)[
@@ -224,8 +238,7 @@ def training_problem(
     ]
     data = Dataset(encoded, response, units.encoder, classes)
     rows = merged(spec, replace(data, X=row_numbers(len(data))) if fitted.is_precomputed else data)
-    if not rows.has_fingerprint(fitted.fingerprint, units.encoder):
-        raise InputError("X, y and sample_weight are not the data that the model was fitted to.")
+    check_same_rows(fitted, rows)
     kernel = lookup_of(encoded) if fitted.is_precomputed else kernel
     rows = units.scaled(rows)
     return Problem(spec, rows, units, kernel, fitted.objectives, fitted.fingerprint, classes), data

@@ -197,12 +197,12 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         """
         spec, began = spec_of(self), time.monotonic()
         data = Book(X, y, sample_weight, exposure, offset)
-        fit, limits = fit_locally, Limits.of(self.cap, self.excess_weight)
+        fit, limits = fit_locally, Limits.of(self)
         if is_distributed(*data) and y is not None:
             from tailsvm._estimators.tariff.cluster import fit_on_cluster as fit
         with serial_blas():
             fitted = fit(spec, limits, data, self._fitted if spec.warm_start else None, began)
-        self.__tailsvm_adopt__(fitted)
+        self.__tailsvm_adopt__(tables.in_declared_order(fitted, X))
         return self
 
     def predict(
@@ -285,7 +285,8 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
             Its name, or its position.
         at : array-like, optional
             The values wanted. By default, all those of training, or about 100 if a number had
-            more than 1,000. A gap comes last, as None, NaN or NaT.
+            more than 1,000. An ordered category keeps its order. A gap comes last,
+            as None, NaN or NaT.
         confidence : float, default=0.95
 
         Returns

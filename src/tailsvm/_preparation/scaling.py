@@ -95,6 +95,10 @@ class TargetScaling:
         z = _asinh(y, s)
         return cls(s, statistics.median(z, weights), statistics.response_spread(z, weights))
 
+    @property
+    def is_linear(self) -> bool:
+        return not self.asinh_scale
+
     def __call__(self, y: Array) -> Array:
         return _affine(_asinh(y, self.asinh_scale), self.centre, self.scale)
 

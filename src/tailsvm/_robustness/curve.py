@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from tailsvm._errors import InputError
 from tailsvm._estimators.fitted import training_problem
 from tailsvm._estimators.fitting import tol_aimed_at
-from tailsvm._estimators.problem import class_weighted
+from tailsvm._estimators.problem import Problem, class_weighted
 from tailsvm._estimators.protocol import Description, spec_of
-from tailsvm._preparation.dataset import read_response
+from tailsvm._preparation.dataset import Dataset, read_response
 from tailsvm._preparation.response import checked_weights
 from tailsvm._robustness.features import AdditiveFeatures, Nystroem
 from tailsvm._robustness.sample import Points, PrimalDual, RKHSFunction, Sample
@@ -26,10 +26,10 @@ _SECOND_TOL = 1e-7  # Of a solve for lost multipliers: tight enough to tell the 
 
 
 def check_covered(model: Description) -> None:
-    if model.kind in ("mean", "distribution"):
+    if model.kind == "distribution":
         raise InputError(
-            f"Influence does not cover a model of the {model.kind}, which has intervals of its "
-            "own. Give it a RobustSVR, RobustSVC, KernelQuantileRegressor or tail model."
+            "Influence does not cover a model of the distribution, which has intervals of its "
+            "own. Give it one of the other estimators, or a tail model."
         )
 
 
@@ -85,10 +85,10 @@ class FittedCurve:
             given = checked_weights(sample_weight, len(X))
             sample_weight = given / given[given > 0].mean()
         self.fitted, self.spec, self.index = model.fitted, spec_of(model.estimator), index
-        self.problem, self._data = training_problem(self.spec, self.fitted, X, y, sample_weight)
+        self.problem, self._data, weights = self._training(X, y, sample_weight)
         rows, resources = self.problem.rows, self.spec.resources
         self.origin, self.repeats = rows.origin, self._data.response.weights
-        weights, self.target = class_weighted(self.spec, self._data), self.problem.units.target
+        self.target = self.problem.units.target
         self.shares = np.where(self.origin >= 0, weights / rows.total, 0)
         units = self.problem.units
         kernel, found = self.problem.kernel, self.fitted.functions[index]
@@ -105,10 +105,19 @@ class FittedCurve:
         self.sample = Sample(rows.X, y, rows.p, kernel, objective, resources)
         self.function = self.sample.function_of(found)
 
+    def _training(self, X: Any, y: Any, sample_weight: Any) -> tuple[Problem, Dataset, Array]:
+        """Also the weight that each of the caller's rows has in the problem."""
+        problem, data = training_problem(self.spec, self.fitted, X, y, sample_weight)
+        return problem, data, class_weighted(self.spec, data)
+
+    @property
+    def _multipliers(self) -> tuple[Array, ...]:
+        return self.fitted.multipliers
+
     @cached_property
     def fit(self) -> PrimalDual:
         """The model's own fit. One from a file has lost its multipliers, and is solved again."""
-        sample, kept = self.sample, self.fitted.multipliers
+        sample, kept = self.sample, self._multipliers
         t = sample.values(self.function, sample.X)
         if len(kept) > self.index and len(kept[self.index]) == len(t):
             return PrimalDual(self.function, kept[self.index], t)
@@ -126,14 +135,17 @@ class FittedCurve:
 
     def residuals(self) -> Array:
         """y less the prediction, in y's units; for a classifier, ±1 less the decision value."""
+        y = self._data.response.y
+        y = self.problem.responses(self.index, y) if self.problem.positives else y
+        return y - self.target.inverse(self._fitted_values())
+
+    def _fitted_values(self) -> Array:
         t, is_used = self.unmerged(self.fit.t), self.origin >= 0
         if not is_used.all():
             points = self.problem.units.points(self._data.X[~is_used])
             with np.errstate(over="ignore", invalid="ignore"):
                 t[~is_used] = self.values(self.function, points)
-        y = self._data.response.y
-        y = self.problem.responses(self.index, y) if self.problem.positives else y
-        return y - self.target.inverse(t)
+        return t
 
     def points(self, X: Any) -> Array:
         """Rows at which to evaluate, as `cross_kernel` takes them."""

@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import describe
+from tailsvm._estimators.tariff.policies import Book
 from tailsvm._preparation.response import WeightKind, check_weight_kind
 from tailsvm._robustness import maxbias, refits
 from tailsvm._robustness.bounds import Bounds
-from tailsvm._robustness.curve import FittedCurve, check_covered, function_index
+from tailsvm._robustness.curve import check_covered, function_index
 from tailsvm._robustness.linearisations import Linearisations
+from tailsvm._robustness.rates import curve_of
 from tailsvm._robustness.results import Band, Effect
 from tailsvm._robustness.sample import PrimalDual
 from tailsvm._robustness.summaries import confidence_band, ranking
@@ -40,6 +42,10 @@ class Influence:
         Whether a weight counts observations, or only says how much its one observation matters,
         as exposure does. The variance is Σ p_i IF_i² / Σw or Σ p_i² IF_i². The default is a tail
         model's own kind, and else "repeats".
+    exposure, offset : optional
+        Those with which a `KernelTweedieRegressor` was fitted. Its values, and `y_q`, are then
+        rates per exposure. Its cap, loading and balance stay fixed, so a change is that of the
+        relativities, and leaves out what a large claim adds to all predictions alike.
 
     Attributes
     ----------
@@ -70,13 +76,16 @@ class Influence:
         quantile: float | None = None,
         label: Any = None,
         weight_kind: WeightKind | None = None,
+        *,
+        exposure: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
     ) -> None:
         found = describe(model)
         check_covered(found)
         weight_kind = found.weight_kind if weight_kind is None else weight_kind
         check_weight_kind(weight_kind)
         index, self.classes = function_index(found, quantile, label), found.classes
-        self._curve = curve = FittedCurve(found, X, y, sample_weight, index)
+        self._curve = curve = curve_of(found, Book(X, y, sample_weight, exposure, offset), index)
         self._sample = curve.sample
         counts = np.where(curve.shares > 0, curve.repeats if weight_kind == "repeats" else 1, 0)
         self._count = float(counts.sum())

@@ -40,7 +40,7 @@ class Effect:
         points = curve.points(X)
         with serial_blas():
             change = curve.values(self._change, points)
-            if not target.asinh_scale:
+            if target.is_linear:
                 return self._factor * target.scale * change
             base = curve.values(self._base, points)
         if self._is_rate:

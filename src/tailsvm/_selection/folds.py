@@ -12,6 +12,7 @@ from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._estimators.problem import class_weighted, read
 from tailsvm._estimators.protocol import Estimator, spec_of
+from tailsvm._estimators.tariff.policies import read_policies, refuse_exposure
 from tailsvm._preparation.dataset import Dataset
 from tailsvm._runtime.arrays import Array
 
@@ -28,10 +29,22 @@ class Data:
     labels: Array
 
     @classmethod
-    def of(cls, model: Estimator, X: Any, y: Any, sample_weight: Any) -> "Data":
+    def of(
+        cls,
+        model: Estimator,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        exposure: Any = None,
+        offset: Any = None,
+    ) -> "Data":
         """Check the model and the data."""
         spec = spec_of(model)
-        dataset = read(spec, X, y, sample_weight)
+        if spec.kind == "mean":
+            dataset = read_policies(spec, X, y, sample_weight, exposure, offset)
+        else:
+            refuse_exposure(model, exposure, offset)
+            dataset = read(spec, X, y, sample_weight)
         return cls(dataset, class_weighted(spec, dataset), np.ravel(np.asarray(y)))
 
     @property

@@ -21,6 +21,7 @@ from tailsvm._estimators.spec import Spec
 from tailsvm._preparation import statistics
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import serial_blas
+from tailsvm._selection import tariffs
 from tailsvm._selection.folds import Data, Fold
 from tailsvm._selection.scoring import Scoring
 from tailsvm._solvers.problem import Budget, Expansion, Objective, Start
@@ -59,14 +60,14 @@ class Job:
 
     def spec(self, params: Params) -> Spec:
         """The estimator's settings with these changes, checked."""
-        return spec_of(self._configured(params))
+        return spec_of(self.configured(params))
 
     def score(self, params: Params, problem: Problem, functions: list[Any], rows: Array) -> Array:
         """The measures of these functions by the caller's scorer."""
-        model = with_fit(self._configured(params), FittedModel.of(problem, functions))
+        model = with_fit(self.configured(params), FittedModel.of(problem, functions))
         return self.scoring.by_scorer(model, self.data, rows)
 
-    def _configured(self, params: Params) -> KernelMachine:
+    def configured(self, params: Params) -> KernelMachine:
         return copy.copy(self.model).set_params(**params)
 
 
@@ -82,6 +83,9 @@ def run(job: Job, trial: Trial, fold: Fold, tol: float, threads: int) -> Array |
         return None
     data, specs = job.data, [job.spec(params) for params in trial.candidates]
     with serial_blas():
+        if specs[0].kind == "mean":
+            models = map(job.configured, trial.candidates)
+            return np.array([tariffs.measures(m, data, job.scoring, fold, threads) for m in models])
         problem = prepare(replace(specs[0], n_jobs=threads), data.dataset.take(fold.train))
         lams = np.array([_lams(spec, problem) for spec in specs])
         deadline = time.monotonic() + job.deadline - time.time()

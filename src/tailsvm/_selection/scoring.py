@@ -42,6 +42,8 @@ class Scoring:
         losses: tuple[Loss, ...] = (Absolute(),)
         if spec.kind == "quantiles":
             losses = tuple(pinball_losses(spec.quantile))
+        elif spec.kind == "mean":
+            losses = (spec.loss,)
         elif positives:
             own = None if spec.is_hard_margin else spec.fixed_loss
             losses = (own or Hinge(),) * len(positives)

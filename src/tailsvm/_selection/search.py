@@ -21,12 +21,13 @@ from sklearn.utils.validation import check_is_fitted
 from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
-from tailsvm._estimators.protocol import Description, describe
+from tailsvm._estimators.protocol import Description, describe, spec_of
+from tailsvm._estimators.tariff.policies import Book
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm._runtime.progress import Update, progress
 from tailsvm._runtime.threads import serial_blas
-from tailsvm._selection import automatic, space
+from tailsvm._selection import automatic, space, tariffs
 from tailsvm._selection.folds import Data, folds_of
 from tailsvm._selection.paths import Job
 from tailsvm._selection.scoring import Scoring
@@ -40,7 +41,7 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
 
     Parameters
     ----------
-    estimator : KernelQuantileRegressor, RobustSVR or RobustSVC
+    estimator : KernelQuantileRegressor, RobustSVR, RobustSVC or KernelTweedieRegressor
         Without a `param_grid`, only settings left at their defaults are searched.
     param_grid : dict, list of dicts or None
         Lists of values by parameter name, as for `GridSearchCV`. "random" takes distributions too.
@@ -53,6 +54,7 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
         `groups` whole. "holdout" validates on a quarter of the rows.
     scoring : None, or a scikit-learn scorer or its name
         None is minus the shifted risk: pinball, absolute, or the classifier's own loss.
+        For a tariff it is minus the mean deviance, and a scorer gets rates, weighted by exposure.
     n_jobs : int or None
         Tasks run at once; all cores by default. It never changes the result.
     random_state : int, RandomState or None
@@ -132,6 +134,9 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        *,
+        exposure: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
     ) -> Self:
         """Search, and refit the best candidate to all rows.
 
@@ -145,12 +150,14 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
             Weights count in both fitting and scoring.
         groups : array of shape (n_rows,), optional
             Rows of one group stay in one fold.
+        exposure, offset : arrays of shape (n_rows,), optional
+            For a `KernelTweedieRegressor`.
 
         Returns
         -------
         self
         """
-        fit_search(self, X, y, sample_weight, groups)
+        fit_search(self, X, y, sample_weight, groups, **_given(exposure=exposure, offset=offset))
         return self
 
     @property
@@ -170,18 +177,22 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
     def feature_names_in_(self) -> Array:
         return self._best.feature_names_in_
 
-    def predict(self, X: Any) -> Array:
+    def predict(
+        self, X: Any, exposure: ArrayLike | None = None, offset: ArrayLike | None = None
+    ) -> Array:
         """Predict by the best estimator.
 
         Parameters
         ----------
         X : array or frame with the columns of training
+        exposure, offset : arrays of shape (n_rows,), optional
+            For a `KernelTweedieRegressor`.
 
         Returns
         -------
         array of shape (n_rows,), or (n_rows, n_levels) for a list of quantiles
         """
-        return self._best.predict(X)
+        return self._best.predict(X, **_given(exposure=exposure, offset=offset))
 
     @available_if(lambda self: callable(_inner(self).decision_function))
     def decision_function(self, X: Any) -> Array:
@@ -211,7 +222,15 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
         """
         return self._best.predict_proba(X)
 
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        exposure: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> float:
         """Score the best estimator on these rows.
 
         Parameters
@@ -219,6 +238,8 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
         X : array or frame with the columns of training
         y : array of shape (n_rows,)
         sample_weight : array of shape (n_rows,), optional
+        exposure, offset : arrays of shape (n_rows,), optional
+            For a `KernelTweedieRegressor`.
 
         Returns
         -------
@@ -227,8 +248,16 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
         """
         if self.scoring is not None:
             refuse_distributed("A search's own scoring", X, y, sample_weight)
-        extra = {} if sample_weight is None else {"sample_weight": sample_weight}
+        extra = _given(sample_weight=sample_weight, exposure=exposure, offset=offset)
+        if self.scoring is not None and describe(self).kind == "mean":
+            return tariffs.score(
+                self._best, self.scoring, Book(X, y, sample_weight, exposure, offset)
+            )
         return check_scoring(self._best, self.scoring)(self._best, X, y, **extra)
+
+
+def _given(**columns: Any) -> dict[str, Any]:
+    return {name: column for name, column in columns.items() if column is not None}
 
 
 def _inner(search: SVMSearchCV) -> Any:
@@ -236,20 +265,26 @@ def _inner(search: SVMSearchCV) -> Any:
 
 
 def fit_search(
-    search: SVMSearchCV, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    search: SVMSearchCV,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    **columns: Any,
 ) -> Array | None:
     """Fit `search`. The default search returns its winner's out-of-fold predictions.
 
     They are by row and function, in y's units, and NaN where a row was not tested. Other
-    strategies, and a search that runs out of time, return None.
+    strategies, and a search that runs out of time, return None. So does that of a tariff, whose
+    further `columns` are its exposure and its offset.
     """
     _check(search)
-    refuse_distributed("SVMSearchCV.fit", X, y, sample_weight, groups)
+    refuse_distributed("SVMSearchCV.fit", X, y, sample_weight, groups, *columns.values())
     with serial_blas(), progress("Tuning", bool(search.verbose)) as update:
-        found, out_of_fold = _choose(search, (X, y, sample_weight), groups, update)
+        found, out_of_fold = _choose(search, (X, y, sample_weight), groups, update, columns)
         model = clone(search.estimator).set_params(**found["best_params_"])
         own = model.n_jobs
-        model.set_params(n_jobs=search.n_jobs or own).fit(X, y, sample_weight)
+        model.set_params(n_jobs=search.n_jobs or own).fit(X, y, sample_weight, **columns)
         update(1.0, f"best of {len(found['cv_results_']['params'])} candidates")
     vars(search).update(found, best_estimator_=model.set_params(n_jobs=own))
     return out_of_fold
@@ -272,14 +307,19 @@ def _check(search: SVMSearchCV) -> None:
 
 
 def _choose(
-    search: SVMSearchCV, rows: tuple[Any, Any, Any], groups: Any, update: Update
+    search: SVMSearchCV,
+    rows: tuple[Any, Any, Any],
+    groups: Any,
+    update: Update,
+    columns: dict[str, Any],
 ) -> tuple[dict[str, Any], Array | None]:
     """The fitted attributes but for the estimator. The encoded rows are freed before its refit."""
     (X, _, sample_weight), deadline = rows, time.time() + (search.max_time or math.inf)
     model, rng = clone(search.estimator), check_random_state(search.random_state)
-    data = Data.of(model, *rows)
+    data = Data.of(model, *rows, **columns)
     scoring = Scoring.of(model, data, search.scoring, X, sample_weight is not None)
     is_automatic = search.strategy == "auto" and search.param_grid is None
+    is_automatic &= spec_of(model).kind != "mean"
     folds = folds_of(search.cv, data, X, groups, rng, automatic.LEAST_TESTED * is_automatic)
     job, out_of_fold = Job(model, data, scoring, deadline), None
     validator = Validator(job, folds, search.n_jobs or model.n_jobs, update)
@@ -311,7 +351,9 @@ def _choose(
 
 def _by_strategy(search: SVMSearchCV, validator: Validator, rng: np.random.RandomState) -> Entry:
     grid = search.param_grid
-    if grid is None:
+    if grid is None and search.strategy == "auto":
+        grid = space.tariff_grid(validator.job)
+    elif grid is None:
         grid = space.default_grid(validator.job)
         if search.strategy == "random":
             grid = {name: loguniform(min(v), max(v)) for name, v in grid.items()}

@@ -15,6 +15,7 @@ from tailsvm._errors import InputError
 from tailsvm._estimators.problem import prepare
 from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import Spec
+from tailsvm._selection import tariffs
 from tailsvm._selection.paths import Job, Params, Trial, key_of
 from tailsvm.kernels._standard import BY_NAME
 
@@ -33,12 +34,25 @@ def has_open_width(spec: Spec) -> bool:
 
 def default_grid(job: Job) -> dict[str, list[float]]:
     """Widths and penalties around their starting values, unless the estimator fixes them."""
-    start, grid = prepare(job.spec({}), job.data.dataset), {}
-    if has_open_width(start.spec):
+    spec, grid = job.spec({}), {}
+    start = (
+        tariffs.fitted_to(job.model, job.data.dataset)
+        if spec.kind == "mean"
+        else prepare(spec, job.data.dataset)
+    )
+    if has_open_width(spec):
         grid["width"] = (start.width * 2.0 ** np.arange(-3, 4)).tolist()
-    if has_open_lam(start.spec):
+    if has_open_lam(spec):
         grid["lam"] = (start.objectives[0].lam * 4.0 ** np.arange(3, -5, -1)).tolist()
     return grid
+
+
+def tariff_grid(job: Job) -> dict[str, list[Any]]:
+    """A tariff chooses its own λ, so only its interactions or its kernel's width are open."""
+    spec = job.spec({})
+    if is_word(spec.kernel, "additive") and is_word(job.model.get_params()["interactions"], "auto"):
+        return {"interactions": [False, "auto"]}
+    return {"width": default_grid(job)["width"][2:]} if has_open_width(spec) else {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +100,7 @@ def checked(job: Job, params: Params) -> Params:
         )
     params = {name: _plain(value) for name, value in params.items()}
     for name, (rival, unset) in _RIVALS.items():
-        is_set = known[rival] is not None and not is_word(known[rival], "auto")
+        is_set = known.get(rival) is not None and not is_word(known[rival], "auto")
         if name in params and rival not in params and is_set:
             params[rival] = unset
     if job.spec(params).is_precomputed != job.spec({}).is_precomputed:

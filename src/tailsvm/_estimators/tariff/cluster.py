@@ -23,6 +23,7 @@ from tailsvm._estimators.tariff import scoring
 from tailsvm._estimators.tariff.fitting import with_tariff
 from tailsvm._estimators.tariff.learning import Limits, pose, sample_of, with_centers
 from tailsvm._estimators.tariff.policies import Book, Policies, Rates, with_exposure
+from tailsvm._estimators.tariff.wild_claims import warn_of_wild_claims
 from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.response import per_row
 from tailsvm._preparation.rows import DISTRIBUTED, merge
@@ -77,7 +78,9 @@ def _fit(
     kernel, rank = problem.kernel, layout.largest_rank(table.resources, spec.n_centers)
     shards = _PolicyShards(kernel, blocks, problem.rows.X)
     driver = Driver(kernel, shards, rank, engine_of(kernel, spec.n_centers), spec.n_centers)
-    return with_tariff(solve(problem, start, driver, began), sample, total, table.resources, None)
+    fitted = with_tariff(solve(problem, start, driver, began), sample, total, table.resources)
+    warn_of_wild_claims(total, fitted.tariff, None)
+    return fitted
 
 
 def _read(

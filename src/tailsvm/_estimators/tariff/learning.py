@@ -57,7 +57,8 @@ class Limits:
     excess_weight: float | str
 
     @classmethod
-    def of(cls, *settings: Any) -> "Limits":
+    def of(cls, model: Any) -> "Limits":
+        settings = model.cap, model.excess_weight
         plain: list[Any] = [float(each) if isinstance(each, Real) else each for each in settings]
         return cls(*plain)
 

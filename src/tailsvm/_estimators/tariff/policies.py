@@ -65,6 +65,13 @@ def with_exposure(response: Response, exposure: Any, power: float) -> Response:
     return replace(response, weights=weights, exposure=exposure)
 
 
+def refuse_exposure(model: Any, exposure: Any, offset: Any) -> None:
+    """For a model that is no tariff."""
+    if exposure is not None or offset is not None:
+        kind = type(model).__name__
+        raise InputError(f"exposure and offset are for KernelTweedieRegressor, not for {kind}.")
+
+
 def checked_exposure(exposure: Any, n_rows: int) -> Array:
     values = per_row(1.0 if exposure is None else exposure, "exposure", n_rows)
     _refuse(values < 0, "exposure must not be negative", values, "Correct it, or drop the row")

@@ -1,10 +1,11 @@
 """A fit as a tariff: a base rate, a table of factors for each column, and a loading."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.special import ndtri
 
@@ -13,7 +14,7 @@ from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.tariff.effects import Effects, KernelEffects
 from tailsvm._estimators.tariff.policies import Rates
 from tailsvm._preparation.encoder import Column
-from tailsvm._preparation.series import read_series
+from tailsvm._preparation.series import label_of, read_series
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 
@@ -75,6 +76,23 @@ class Tariff:
         return math.log(self.rates.unit * self.balance * self.loading)
 
 
+def in_declared_order(fitted: FittedModel, X: Any) -> FittedModel:
+    """The tables of a frame's ordered categories follow that order. A gap stays last."""
+    frame, ordered = nw.from_native(X, pass_through=True), list(fitted.tariff.tables)
+    dtypes = (
+        frame.collect_schema().dtypes() if isinstance(frame, nw.DataFrame | nw.LazyFrame) else []
+    )
+    for at, (dtype, column) in enumerate(zip(dtypes, fitted.units.encoder.columns, strict=False)):
+        if isinstance(dtype, nw.Enum) and column.n_levels:
+            ranks = {label_of(label): rank for rank, label in enumerate(dtype.categories)}
+            keys = [
+                ranks.get(label, len(ranks)) for label in shown_values(column, ordered[at].values)
+            ]
+            order = np.argsort(keys, kind="stable")
+            ordered[at] = OneWay(*(each[order] for each in vars(ordered[at]).values()))
+    return replace(fitted, tariff=replace(fitted.tariff, tables=ordered))
+
+
 def exp(x: Any) -> Array:
     return np.exp(np.clip(x, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
 
@@ -118,7 +136,12 @@ def relativities(
             series = read_series(shown.astype("datetime64[us]"), known.name)
         x = known.encode(series).astype(float)
         is_outside = x < 0 if known.n_levels else (x < known.low) | (x > known.high)
-        places = np.where(is_outside, len(table.values), places_of(table.values, x))
+        places = (
+            np.argsort(table.values)[x.astype(int)]
+            if known.n_levels
+            else places_of(table.values, x)
+        )
+        places = np.where(is_outside, len(table.values), places)
         totals = OneWay(*(np.append(each, 0.0)[places] for each in vars(table).values()))
     effect = main_effect(fitted, at, x)
     reach = half_width(tariff.effects.part_variance(fitted, at, x, table), confidence)
