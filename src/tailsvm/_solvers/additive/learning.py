@@ -65,7 +65,10 @@ def learn(
     doubtful = _grow(fit, interactions)
     surfaces = _maps(fit) if interactions else {}
     fit.held.update(surfaces)
-    fit.reweight(fit.weights | surfaces)
+    # A main effect may have been dropped while the others' signal still passed for noise.
+    own = {each.term for each in mains} - fit.weights.keys()
+    revived = {each.term: each.weight for each in doubtful if each.term in own and each.gain > 0}
+    fit.reweight(fit.weights | surfaces | revived)
     fit.settle(_LAST_STEPS)
     added = _hedges(fit, doubtful) | (neighbours(fit) if interactions and not is_of_noise else {})
     fit.reweight(fit.weights | added)

@@ -1,0 +1,178 @@
+"""`KernelTweedieRegressor` without settings: accuracy and time, coverage, and a million policies.
+
+    python benchmarks/tariff.py accuracy [--splits N] [--peers lightgbm glm] [TASK ...]
+    python benchmarks/tariff.py coverage [--repeats N] [SCENARIO ...]
+    python benchmarks/tariff.py size [--power P] [ROWS ...]
+
+`accuracy` needs the tables and the tuned peers of ../shared. Its first split is the one behind
+data/peer_claims.csv, so all the peers listed there count on it, beside those run here. A gain is
+the fall in test deviance from that of a constant rate. Times are CPU seconds on one thread.
+"""
+
+import argparse
+import sys
+import time
+import tracemalloc
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tailsvm import DataWarning, KernelTweedieRegressor
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+TASKS = ("belgian_counts", "mines", "belgian_costs")
+
+
+def timed(function, *args):
+    began = time.process_time()
+    return function(*args), time.process_time() - began
+
+
+def tariff(task, X, y, exposure, at):
+    model = KernelTweedieRegressor(1 if task.kind == "counts" else 1.5, n_jobs=1)
+    return model.fit(X, y, exposure=exposure).predict(at)
+
+
+def accuracy(options):
+    sys.path.insert(0, str(SHARED))
+    import claim_peers
+    import claims
+
+    warnings.simplefilter("ignore", DataWarning)
+    listed = pd.read_csv(SHARED / "data" / "peer_claims.csv").groupby("task").loss.min()
+    models = {"tailsvm": tariff} | {name: getattr(claim_peers, name) for name in options.peers}
+    for name in options.names or TASKS:
+        task = claims.TASKS[name]
+        X, y, exposure = claims.load(task)
+        tariff(task, X[:3000], y[:3000], exposure[:3000], X[:9])  # Loads the compiled loops.
+        for seed in range(options.splits):
+            train, test = np.split(
+                np.random.RandomState(seed).permutation(len(y)), [2 * len(y) // 3]
+            )
+            given, losses, seconds = (
+                (task, X.iloc[train], y[train], exposure[train], X.iloc[test]),
+                {},
+                {},
+            )
+            for key, model in ({"constant": claim_peers.constant} | models).items():
+                rates, seconds[key] = timed(model, *given)
+                found = claims.scores(task, y[test], rates * exposure[test], exposure[test])
+                losses[key] = found["deviance"]
+            best = min([losses[key] for key in options.peers] + [listed[name]] * (seed == 0))
+            share = (losses["constant"] - losses["tailsvm"]) / (losses["constant"] - best)
+            runs = ", ".join(f"{key} {losses[key]:.6g} in {seconds[key]:.1f} s" for key in models)
+            print(f"{name}, split {seed}: {share:.3f} of the best peer's gain; {runs}", flush=True)
+
+
+# Rows, power, cap, the claims' law, and the size of an interaction.
+SCENARIOS = {
+    "counts": (20_000, 1, None, None, 0.0),
+    "few_counts": (3000, 1, None, None, 0.0),
+    "interaction": (20_000, 1, None, None, 0.4),
+    "sizes": (3000, 2, None, "gamma", 0.0),
+    "costs": (20_000, 1.5, None, "gamma", 0.0),
+    "heavy_costs": (20_000, 1.5, None, "lognormal", 0.0),
+    "capped_costs": (20_000, 1.5, "auto", "lognormal", 0.0),
+}
+SIZES = np.array([0.15, 0.0, -0.15, 0.0])  # The regions' part of the effect that lies in the sizes.
+
+
+def simulated(n_rows, rng, postcodes, interaction):
+    """Policies, each column's true log relativity, and the true log rate."""
+    age, power = rng.integers(18, 80, n_rows), rng.lognormal(4.4, 0.3, n_rows)
+    region = rng.choice(4, n_rows, p=[0.4, 0.3, 0.2, 0.1])
+    postcode = rng.choice(len(postcodes), n_rows, p=rng.dirichlet(np.ones(len(postcodes))))
+    X = pd.DataFrame({"age": age, "power": power, "region": region.astype(str)})
+    X = X.assign(postcode=postcode.astype(str), noise=rng.normal(size=n_rows))
+    effects = {
+        "age": lambda x: 0.8 * np.exp((18 - x) / 10) + 0.15 * np.cos(x / 10),
+        "power": lambda x: 0.5 * np.log(x),
+        "region": lambda x: np.array([0.3, 0.0, -0.3, 0.1])[x.astype(int)],
+        "postcode": lambda x: postcodes[x.astype(int)],
+        "noise": np.zeros_like,
+    }
+    t = sum(effect(X[name].to_numpy()) for name, effect in effects.items()) - 4.2
+    return X, effects, t + interaction * (48.5 - age) / 30 * (np.log(power) - 4.4) / 0.3
+
+
+def responses(X, t, exposure, power, law, rng):
+    """y, whose mean is exposure · exp(t)."""
+    sizes = np.exp(SIZES[X.region.astype(int)]) if law else 1.0
+    if power == 2:
+        return exposure * np.exp(t) * rng.gamma(2, 0.5, len(t))
+    counts = rng.poisson(exposure * np.exp(t) / sizes)
+    if law is None:
+        return counts
+    n = counts.sum()
+    claims = rng.gamma(2, 0.5, n) if law == "gamma" else rng.lognormal(-(1.3**2) / 2, 1.3, n)
+    return sizes * np.bincount(np.repeat(np.arange(len(t)), counts), claims, len(t))
+
+
+def covered(scenario, seed):
+    """The share of the exposure whose true relativity, by column, or true mean is covered."""
+    n_rows, power, cap, law, interaction = SCENARIOS[scenario]
+    rng = np.random.default_rng(seed)
+    X, effects, t = simulated(n_rows + 1000, rng, rng.normal(0, 0.2, 200), interaction)
+    X, t, new, new_t = X[:n_rows], t[:n_rows], X[n_rows:], t[n_rows:]
+    exposure = np.ones(n_rows) if power == 2 else rng.uniform(0.1, 1, n_rows)
+    model = KernelTweedieRegressor(power, cap=cap, n_jobs=1)
+    model.fit(X, responses(X, t, exposure, power, law, rng), exposure=exposure)
+    shares = {}
+    for name, effect in effects.items():
+        table = model.relativities(name)
+        truth = np.exp(
+            effect(table["value"]) - np.average(effect(X[name].to_numpy()), weights=exposure)
+        )
+        is_in = (table["lower"] <= truth) & (truth <= table["upper"])
+        shares[name] = np.average(is_in, weights=table["exposure"])
+    lower, upper = np.log(model.predict_interval(new))
+    real = np.mean([shares[name] for name in effects if name != "noise"])
+    return shares | {"all but noise": real, "means": np.mean((lower <= new_t) & (new_t <= upper))}
+
+
+def coverage(options):
+    warnings.simplefilter("ignore", DataWarning)
+    for name in options.names or SCENARIOS:
+        found = pd.DataFrame([covered(name, seed) for seed in range(options.repeats)])
+        shares = (f"{key} {each.mean():.1%} ± {each.sem():.1%}" for key, each in found.items())
+        print(f"{name}: {', '.join(shares)}", flush=True)
+
+
+def size(options):
+    """Of the 40 columns 28 are numbers and 12 are categories; ten have an effect."""
+    for n_rows in map(int, options.names or (125_000, 250_000, 500_000, 1_000_000)):
+        rng = np.random.default_rng(0)
+        X, _, t = simulated(n_rows, rng, rng.normal(0, 0.2, 2000), 0.2)
+        for k in range(25):
+            X[f"number {k}"] = x = rng.normal(size=n_rows)
+            t = t + 0.1 * np.tanh(x) * (k < 4)
+        for k in range(10):
+            X[f"category {k}"] = pd.Categorical(codes := rng.integers(0, 3 + 4 * k, n_rows))
+            t = t + 0.1 * np.sin(codes) * (k < 2)
+        exposure = rng.uniform(0.1, 1, n_rows)
+        y = responses(X, t, exposure, options.power, "gamma" if options.power > 1 else None, rng)
+        model = KernelTweedieRegressor(options.power, n_jobs=1)
+        model.fit(X[:3000], y[:3000], exposure=exposure[:3000])  # Loads the compiled loops.
+        tracemalloc.start()
+        _, seconds = timed(lambda: model.fit(X, y, exposure=exposure))  # noqa: B023
+        peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+        error = np.std(np.log(model.predict(X[:50_000])) - t[:50_000])
+        print(
+            f"{n_rows:,} rows: {seconds:.1f} s, {peak / 1e6:,.0f} MB beside the frame, gap "
+            f"{model.duality_gap_:.1e}, error of the log rate {error:.3f}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("part", choices=["accuracy", "coverage", "size"])
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--splits", type=int, default=1)
+    parser.add_argument("--peers", nargs="*", default=["lightgbm"])
+    parser.add_argument("--repeats", type=int, default=100)
+    parser.add_argument("--power", type=float, default=1.0)
+    options = parser.parse_intermixed_args()
+    {"accuracy": accuracy, "coverage": coverage, "size": size}[options.part](options)
