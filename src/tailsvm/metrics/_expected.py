@@ -13,6 +13,9 @@ from tailsvm._preparation.series import read_numbers, read_series, refuse_rows
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
 
+# With so many claims a group's own scatter is good to about a half, and gets half of the say.
+_POOLED = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Book:
@@ -53,11 +56,13 @@ class Book:
 
     def table(self, groups: Array, labels: Array | None = None) -> dict[str, Array]:
         """Groups without exposure are left out. Without `labels`, the others count from 1."""
-        columns = self.exposure, self.y, self.expected, (self.y - self.expected) ** 2
+        columns = self.exposure, self.y, self.expected, (self.y - self.expected) ** 2, self.y > 0
         sums = np.array([np.bincount(groups, self.weights * each) for each in columns])
         kept = np.flatnonzero(sums[0])
-        exposure, actual, expected, squares = sums[:, kept]
+        exposure, actual, expected, squares, claims = sums[:, kept]
         with np.errstate(divide="ignore", invalid="ignore"):
+            pooled = expected * squares.sum() / expected.sum()
+            squares = (claims * squares + _POOLED * pooled) / (claims + _POOLED)
             return {
                 "group": np.arange(1, len(kept) + 1) if labels is None else labels[kept],
                 "exposure": exposure,
@@ -93,7 +98,8 @@ def actual_vs_expected(
     -------
     dict of arrays
         "group", "exposure", "actual", "expected", their "ratio" and its "standard_error".
-        The error comes from the rows' own scatter, so it is too small in a group with few claims.
+        The error comes from the scatter of the group's rows, or where few of them have a claim,
+        from that of all rows.
 
     Examples
     --------
