@@ -17,9 +17,11 @@ from tailsvm._io.models import Origin
 from tailsvm._io.tables import Table
 from tailsvm._preparation.statistics import response_spread
 from tailsvm._runtime.arrays import Array
+from tailsvm._selection.automatic import grown
 from tailsvm.kernels._additive import Additive
 from tailsvm.losses import Loss
 
+_MOST_OF_THE_ROWS = 0.7  # A refit to fewer gets a larger penalty, as the search would give it.
 _LARGEST = 1e150  # Its square can be summed over a hundred million rows.
 
 
@@ -123,24 +125,23 @@ class Case:
 
     def refitted(self, table: Table, tol: float = 0.0) -> Self:
         """The model fitted to other rows, with what it chose or learnt of its settings kept."""
-        model = self._frozen_curves(tol)
+        old, weights = self.about.estimator, sample_weight(table, self.origin.weight_kind)
+        frozen = frozen_params(self.about) | {"tol": max(spec_of(old).tol, tol), "verbose": False}
+        share = (len(table.y) if weights is None else weights.sum()) / self.weights.sum()
+        if share < _MOST_OF_THE_ROWS:
+            frozen = grown(old.get_params(deep=False) | frozen, share, relearns=False)
+        if self.kind == "mean":
+            frozen["cap"] = old.cap_
+        model = clone(old).set_params(**frozen)
         if self.kind in ("tail", "distribution"):
             model = clone(self.model).set_params(estimator=model)
-        weights = sample_weight(table, self.origin.weight_kind)
         model.fit(table.features, table.y.to_numpy(), weights, **table.fit_options)
         return replace(self, model=model, table=table)
 
-    def with_curves_of(self, table: Table) -> Self:
-        """Only the curves fitted to other rows, whose weights are taken as repeats."""
-        origin = replace(self.origin, weight_kind="repeats")
-        return replace(self, model=self.about.estimator, origin=origin).refitted(table)
-
-    def _frozen_curves(self, tol: float) -> Any:
-        old = self.about.estimator
-        frozen = frozen_params(self.about) | {"tol": max(spec_of(old).tol, tol), "verbose": False}
-        if self.kind == "mean":
-            frozen["cap"] = old.cap_
-        return clone(old).set_params(**frozen)
+    @property
+    def of_curves(self) -> Self:
+        """The case of the estimator that holds the curves, without a tail or a search around it."""
+        return replace(self, model=self.about.estimator)
 
     @property
     def is_training_table(self) -> bool:

@@ -17,13 +17,23 @@ from tailsvm._report.case import Case
 from tailsvm._runtime.arrays import Array
 from tailsvm.tails import TailWarning
 
-FOLDS = 5
 TOL = 1e-4  # A gap far below what held-out rows can tell.
-# No further fold is fitted once so many rows are tested. A tariff's rows are mostly zeros.
-_ENOUGH, _ENOUGH_OF_MEAN = 750, 5_000
-_MOST_ROWS = 200_000  # Of all folds together.
 _MOST_GROUPINGS = 6
 _CLEAR = 2.0  # standard errors
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """`most_rows` are dealt into `folds`, and these are refitted until `enough` rows are tested."""
+
+    folds: int = 5
+    enough: int = 750
+    most_rows: int = 100_000
+
+
+# A tariff's rows are mostly zeros, so it takes more of them. A distribution's refit costs most of
+# its fit, and its tail takes many rows to test.
+_PLANS = {"mean": _Plan(enough=5_000), "distribution": _Plan(folds=2, most_rows=20_000)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,15 +108,15 @@ class HeldOut:
 
 def held_out(case: Case, order: Array, by: list[str]) -> HeldOut:
     """Deal the rows in this order into folds. A tariff is also checked `by` its main columns."""
-    rows = sampling.thinned(order, _MOST_ROWS)
-    hands = sampling.folds(len(rows), FOLDS)
+    plan = _PLANS.get(case.kind, _Plan())
+    rows = sampling.thinned(order, plan.most_rows)
+    hands = sampling.folds(len(rows), plan.folds if len(rows) > 2 * plan.enough else _Plan.folds)
     if case.kind == "classification":  # One fold could take all of a class of two rows.
         _, firsts, counts = np.unique(case.y[rows], return_index=True, return_counts=True)
         hands[firsts[counts <= 2]] = -1
     splits: list[tuple[Array, Array]] = []
-    enough = _ENOUGH_OF_MEAN if case.kind == "mean" else _ENOUGH
     for hand in np.unique(hands[hands >= 0]) if len(rows) > 1 else ():
-        if sum(len(test) for _, test in splits) < enough:
+        if sum(len(test) for _, test in splits) < plan.enough:
             splits.append((rows[hands != hand], rows[hands == hand]))
     if not splits:
         raise InputError("There are too few rows, or too few of each class, to hold any out.")

@@ -1,6 +1,6 @@
 """What several sections of a report need, each worked out once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -72,7 +72,8 @@ class Study:
             return StudiedRows(case, np.ones(len(case.y)), {})
         kind = case.origin.weight_kind
         table, multiples = sampling.weighted_sample(case.table, self._order, size, kind)
-        return StudiedRows(case.with_curves_of(table), multiples, {})
+        curves = replace(case.of_curves, origin=replace(case.origin, weight_kind="repeats"))
+        return StudiedRows(curves.refitted(table), multiples, {})
 
     @cached_property
     def small(self) -> "Study":
@@ -85,7 +86,7 @@ class Study:
             rows = np.union1d(
                 rows, self._order[np.unique(case.y[self._order], return_index=True)[1]]
             )
-        return Study(case.with_curves_of(case.table.take(rows)))
+        return Study(case.of_curves.refitted(case.table.take(rows)))
 
     @property
     def sampling_note(self) -> str:
