@@ -1,6 +1,7 @@
 """A model together with its training table, whichever kind of model it is."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -123,10 +124,18 @@ class Case:
         found = curves.decision_function(X) if self.kind == "classification" else curves.predict(X)
         return self.denoised(found.reshape(len(X), -1))
 
-    def refitted(self, table: Table, tol: float = 0.0) -> Self:
-        """The model fitted to other rows, with what it chose or learnt of its settings kept."""
+    def refitted(self, table: Table, tol: float = 0.0, only: Sequence[int] = ()) -> Self:
+        """The model fitted to other rows, with what it chose or learnt of its settings kept.
+
+        Of a model of several quantiles, `only` the curves at these positions are fitted.
+        """
         old, weights = self.about.estimator, sample_weight(table, self.origin.weight_kind)
         frozen = frozen_params(self.about) | {"tol": max(spec_of(old).tol, tol), "verbose": False}
+        if only and len(self.about.levels) > 1:
+            by_level = old.get_params() | frozen
+            for name in ("quantile", "lam", "shift"):
+                if np.ndim(by_level[name]):
+                    frozen[name] = np.take(by_level[name], only).tolist()
         share = (len(table.y) if weights is None else weights.sum()) / self.weights.sum()
         if share < _MOST_OF_THE_ROWS:
             frozen = grown(old.get_params(deep=False) | frozen, share, relearns=False)

@@ -28,12 +28,12 @@ class _Plan:
 
     folds: int = 5
     enough: int = 750
-    most_rows: int = 100_000
+    most_rows: int = 20_000  # Or a fifth of the table, if that is more.
 
 
 # A tariff's rows are mostly zeros, so it takes more of them. A distribution's refit costs most of
 # its fit, and its tail takes many rows to test.
-_PLANS = {"mean": _Plan(enough=5_000), "distribution": _Plan(folds=2, most_rows=20_000)}
+_PLANS = {"mean": _Plan(enough=5_000, most_rows=100_000), "distribution": _Plan(folds=2)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +102,9 @@ class HeldOut:
             f"These figures come from {len(self.table.y):,} held-out rows. The model was refitted "
             f"{times} without them, on {len(self.fits[0].y):,} of its {len(case.y):,} rows."
         )
+        text += " With all of them it should do a little better." * (
+            2 * len(self.fits[0].y) <= len(case.y) + 1
+        )
         flattery = " Its settings were chosen on all rows, which flatters it a little."
         return text + flattery * case.is_learnt
 
@@ -109,7 +112,7 @@ class HeldOut:
 def held_out(case: Case, order: Array, by: list[str]) -> HeldOut:
     """Deal the rows in this order into folds. A tariff is also checked `by` its main columns."""
     plan = _PLANS.get(case.kind, _Plan())
-    rows = sampling.thinned(order, plan.most_rows)
+    rows = sampling.thinned(order, max(plan.most_rows, len(order) // 5))
     hands = sampling.folds(len(rows), plan.folds if len(rows) > 2 * plan.enough else _Plan.folds)
     if case.kind == "classification":  # One fold could take all of a class of two rows.
         _, firsts, counts = np.unique(case.y[rows], return_index=True, return_counts=True)

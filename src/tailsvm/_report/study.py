@@ -1,6 +1,6 @@
 """What several sections of a report need, each worked out once."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,15 +11,18 @@ from tailsvm._report import sampling, words
 from tailsvm._report.averages import typical
 from tailsvm._report.case import Case
 from tailsvm._report.held_out import HeldOut, held_out
+from tailsvm._robustness.additive import AdditiveInfluence
+from tailsvm._robustness.curve import FittedCurve
 from tailsvm._robustness.influence import Influence
 from tailsvm._runtime.arrays import Array, slices
+from tailsvm.kernels._additive import Additive
 from tailsvm.tails import Distribution
 
 # Rows. An exact refit costs several ordinary fits, and matters where one row is a real share.
 MOST_REFITTED_EXACTLY = 1_000
-# Influence costs more than a fit, so it gets a tenth of the rows, between these bounds.
-_SAMPLE = (5_000, 20_000)
-_MOST_CURVES = 5
+_LARGE = 3_000  # Rows, from which one curve's band costs a good part of the search.
+_TYPICAL = 20_000  # Rows, enough for a median or the commonest value.
+_MOST_CURVES = 5  # That a chart can tell apart.
 _PROBES, _SHUFFLED = 1_000, 300  # Rows at which a change of the fit is read.
 _CELLS = 2_000_000  # In one frame of shuffled copies.
 
@@ -35,49 +38,44 @@ class NamedCurve:
 
 
 @dataclass(frozen=True, eq=False)
-class StudiedRows:
-    """The curves on all rows, or refitted to a sample whose rows stand for `multiples` of them."""
-
-    case: Case
-    multiples: Array
-    influences: dict[NamedCurve, Influence]
-
-    def influence(self, curve: NamedCurve) -> Influence:
-        """The `Influence` of one curve, which keeps its factors from call to call."""
-        if curve not in self.influences:
-            case = self.case
-            data = (case.about.estimator, case.X, case.y, case.sample_weight)
-            kind = case.origin.weight_kind
-            self.influences[curve] = Influence(*data, curve.level, curve.label, kind)
-        return self.influences[curve]
-
-
-@dataclass(frozen=True, eq=False)
 class Study:
     """A case, and what has been measured of it so far."""
 
     case: Case
+    _influences: dict[NamedCurve, Any] = field(default_factory=dict)
 
     @cached_property
     def held_out(self) -> HeldOut:
         """Refits on folds, and their check on the rows left out."""
         return held_out(self.case, self._order, list(self.reliance))
 
-    @cached_property
-    def sample(self) -> StudiedRows:
-        """What bands, influence and contamination are worked out on."""
-        case = self.case
-        size = int(np.clip(len(case.y) // 10, *_SAMPLE))
-        if len(case.y) <= size:
-            return StudiedRows(case, np.ones(len(case.y)), {})
-        kind = case.origin.weight_kind
-        table, multiples = sampling.weighted_sample(case.table, self._order, size, kind)
-        curves = replace(case.of_curves, origin=replace(case.origin, weight_kind="repeats"))
-        return StudiedRows(curves.refitted(table), multiples, {})
+    @property
+    def is_large(self) -> bool:
+        """Whether influence is worked out for fewer curves, and by random draws if it can be."""
+        return len(self.case.y) > _LARGE
+
+    @property
+    def uses_draws(self) -> bool:
+        """Whether `influence` gives an `AdditiveInfluence`."""
+        return len(self.case.y) > MOST_REFITTED_EXACTLY and isinstance(
+            self.case.about.fitted.kernel, Additive
+        )
+
+    def influence(self, curve: NamedCurve) -> Any:
+        """That of one curve, which keeps its factors from call to call."""
+        if curve not in self._influences:
+            case, kind = self.case.of_curves, self.case.origin.weight_kind
+            data = case.X, case.y, case.sample_weight
+            self._influences[curve] = (
+                AdditiveInfluence(FittedCurve(case.about, *data, curve.index), kind)
+                if self.uses_draws
+                else Influence(case.model, *data, curve.level, curve.label, kind)
+            )
+        return self._influences[curve]
 
     @cached_property
     def small(self) -> "Study":
-        """This study, or one of a sample that is small enough for many exact refits."""
+        """This study, or one of its central curve on a sample, which is quick to refit."""
         case = self.case
         if len(case.y) <= MOST_REFITTED_EXACTLY:
             return self
@@ -86,25 +84,13 @@ class Study:
             rows = np.union1d(
                 rows, self._order[np.unique(case.y[self._order], return_index=True)[1]]
             )
-        return Study(case.of_curves.refitted(case.table.take(rows)))
+        return Study(case.of_curves.refitted(case.table.take(rows), only=[self._moving.index]))
 
-    @property
-    def sampling_note(self) -> str:
-        """Words for the sample, such as "a sample of 5,000 rows"; none if it is the table."""
-        size = len(self.sample.multiples)
-        return f"a sample of {size:,} rows" if size < len(self.case.y) else ""
-
-    def band(self, curve: NamedCurve, X: pl.DataFrame, values: Array) -> Array:
-        """The ends of a curve's 95% band, set around its `values` at these rows."""
-        if self.case.loss.is_hard_margin:
+    def band(self, curve: NamedCurve, X: pl.DataFrame) -> Array:
+        """The ends of a curve's 95% band at these rows; NaN if it has none."""
+        if self.case.loss.is_hard_margin or (self.is_large and curve not in self.tested):
             return np.full((2, len(X)), np.nan)
-        band, target = (
-            self.sample.influence(curve).confidence_band(X),
-            self.case.about.fitted.units.target,
-        )
-        if self.case.kind == "classification":
-            return np.array(band) + (values - band.prediction)
-        return target.inverse(target(np.array(band)) + (target(values) - target(band.prediction)))
+        return self.case.denoised(np.array(self.influence(curve).confidence_band(X)))
 
     @cached_property
     def curves(self) -> list[NamedCurve]:
@@ -162,7 +148,7 @@ class Study:
     @cached_property
     def typical(self) -> pl.DataFrame:
         """One row with each feature's median, or its commonest value."""
-        rows = self.spread(_SAMPLE[1])
+        rows = self.spread(_TYPICAL)
         return pl.DataFrame([typical(each[rows], self.case.weights[rows]) for each in self.case.X])
 
     @cached_property

@@ -3,10 +3,12 @@
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from tailsvm._report import words
 from tailsvm._report.averages import commonest, is_categorical, numbers, quantile
 from tailsvm._report.blocks import Block, Caution, Cell, Remarked, Section, Tabulation
+from tailsvm._report.case import Case
 from tailsvm._report.panels import MOST_CATEGORIES
 from tailsvm._report.study import NamedCurve, Study
 from tailsvm._robustness.bounds import Bounds
@@ -42,17 +44,18 @@ def section(whole: Study) -> Section:
     placings = {"scattered": study.spread(_SITES), "in one place": _central_row(study)}
     trials = [
         _trial(study, curve, *each, has_bounds=study is whole)
-        for curve in study.tested
+        for curve in study.tested[: 2 if study is whole else 1]
         for each in placings.items()
     ]
     lines = []
     if case.kind != "classification":
         lines = [_least_squares(study, *each) for each in placings.items()]
     blocks: list[Block] = [_introduction(study, whole), _moves([*trials, *lines])]
-    blocks += _cautions(study)
+    blocks += _cautions(whole)
     blocks += _bounds(study, trials)
     first, *outer = trials[:: len(placings)]
-    finding = f"If 1% of the rows, scattered through the data, had {_wrongness(study)}, "
+    which = "the rows" if study is whole else f"a sample of {len(case.y):,} rows"
+    finding = f"If 1% of {which}, scattered through the data, had {_wrongness(study)}, "
     if first.share_switched is not None:
         finding += f"the {first.curve} would change sign for {words.share(first.share_switched)}"
         finding += " of all rows."
@@ -120,18 +123,40 @@ def _failures(study: Study) -> list[str]:
     return [*Bounds(fitted.objectives[0], fitted.kernel).failures]
 
 
+def _refitted(study: Study, curve: NamedCurve, rows: Array) -> Case:
+    """The curve, with these rows given wrong targets and `FRACTION` of the weight."""
+    case, count = study.case.of_curves, len(study.case.y)
+    table, y = case.table.take(np.append(np.arange(count), rows)), case.table.y
+    wrong = pl.Series(_wrong_targets(study, curve, rows).tolist()).cast(y.dtype)
+    share = np.full(len(rows), FRACTION * case.weights.sum() / len(rows))
+    weights = pl.Series(np.append((1 - FRACTION) * case.weights, share))
+    case = replace(
+        case,
+        origin=replace(case.origin, weight_kind="repeats"),
+        table=replace(case.table, weights=pl.Series(case.weights)),
+    )
+    return case.refitted(
+        replace(table, y=pl.concat([y, wrong]), weights=weights), only=[curve.index]
+    )
+
+
 def _trial(study: Study, curve: NamedCurve, placing: str, rows: Array, has_bounds: bool) -> Harm:
-    influence, case, probes = study.sample.influence(curve), study.case, study.case.X[study.probes]
-    wrong = (FRACTION, case.X[rows], _wrong_targets(study, curve, rows))
-    moves = influence.bias(*wrong)(probes)
-    trial = Harm(curve.name, placing, *_sizes(study, moves))
+    case, probes = study.case, study.case.X[study.probes]
+    before, after = (
+        case.values(probes)[:, curve.index],
+        _refitted(study, curve, rows).values(probes),
+    )
+    after = after[:, curve.index * (case.kind == "classification")]
+    trial = Harm(curve.name, placing, *_sizes(study, after - before))
     if case.kind == "classification":
-        scores = influence.curve(probes)
-        is_switched = (scores > 0) != (scores + moves > 0)
-        share = np.average(is_switched, weights=case.weights[study.probes])
+        share = np.average((before > 0) != (after > 0), weights=case.weights[study.probes])
         trial = replace(trial, share_switched=float(share))
     if _failures(study) or not has_bounds:
         return trial
+    influence, wrong = (
+        study.influence(curve),
+        (FRACTION, case.X[rows], _wrong_targets(study, curve, rows)),
+    )
     norm = influence.bias(*wrong, hold_intercept=True).norm
     bound = influence.bias_bound(*wrong, hold_intercept=True)
     worst = influence.bias_bound(FRACTION, hold_intercept=True)
@@ -165,7 +190,10 @@ def _introduction(study: Study, whole: Study) -> str:
         if wilds[-1] != wilds[0]:
             text += f" For the {study.tested[-1].name} the value was {words.number(wilds[-1], 12)}."
     if study is not whole:
-        text += f" To save time, all this was done on a sample of {len(study.case.y):,} rows."
+        text += (
+            f" To save time, all this was done on a sample of {len(study.case.y):,} rows, with the "
+            "penalty that suits so many."
+        )
     return text
 
 

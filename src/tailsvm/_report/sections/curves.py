@@ -84,7 +84,7 @@ def _lines(study: Study, X: pl.DataFrame) -> list[Trace]:
 
 
 def _line(study: Study, curve: NamedCurve, X: pl.DataFrame, values: Array) -> Trace:
-    band = study.band(curve, X, values)
+    band = study.band(curve, X)
     if study.case.about.has_probabilities:
         return Trace(f"chance of {words.quoted(curve.label)}", expit(values), expit(band))
     return Trace(curve.name, values, band)
@@ -144,8 +144,10 @@ def _caption(study: Study, lines: list[Trace]) -> str:
     case, parts = study.case, [_BANDS]
     if case.loss.is_hard_margin:
         parts = ["The hard margin has no confidence band: it rests on the most extreme rows."]
-    elif study.sampling_note and case.kind != "distribution":
-        parts.append(f"Its width is estimated from {study.sampling_note}.")
+    elif case.kind != "distribution":
+        parts += ["Its width is good to about a fifth."] * study.uses_draws
+        if study.is_large and len(study.curves) > len(study.tested):
+            parts.append("To save time, only two of the curves have one.")
     if case.X.width > 1 or case.kind == "classification":
         parts.append("Grey bars show where the data lie.")
     else:

@@ -7,7 +7,6 @@ import numpy as np
 from tailsvm._report import words
 from tailsvm._report.averages import quantile
 from tailsvm._report.blocks import Bar, Cell, Remarked, Section, Tabulation
-from tailsvm._report.case import Case
 from tailsvm._report.study import MOST_REFITTED_EXACTLY, NamedCurve, Study
 from tailsvm._runtime.arrays import Array
 
@@ -27,8 +26,6 @@ def section(study: Study) -> Section:
             " They need not be the largest, since the curve feels on which side a row lies, but "
             "hardly how far."
         )
-    if study.sampling_note:
-        introduction += f" They were sought in {study.sampling_note}, with all the most unusual."
     rows, move = facts[0]["rows"], facts[0]["typical_move_without"]
     finding = f"Row {rows[0]} of the file pulls hardest on the {facts[0]['curve']}."
     if move is not None:
@@ -38,19 +35,26 @@ def section(study: Study) -> Section:
     return Section([introduction, *tables], finding, facts={"curves": facts})
 
 
-def named(study: Study, row: int, case: Case | None = None) -> Remarked:
-    """A row's number in the file, over its main features. `case` may be a sample."""
-    case = case or study.case
+def named(study: Study, row: int) -> Remarked:
+    """A row's number in the file, over its main features."""
+    case = study.case
     features = [case.X.get_column(name) for name in list(study.reliance)[:_FEATURES]]
     return Remarked(f"Row {case.table.rows[row]}", ", ".join(words.cell(c, row) for c in features))
 
 
 def _ranking(study: Study, curve: NamedCurve) -> tuple[Tabulation, dict[str, Any]]:
-    case, influence = study.sample.case, study.sample.influence(curve)
-    found = influence.rows()
-    sizes = found["influence"] / study.sample.multiples
-    top = np.argsort(-sizes, kind="stable")[: np.clip(len(case.y) // 5, 1, MOST_ROWS)]
-    typical, caption = None, ""
+    case, influence = study.case, study.influence(curve)
+    if study.uses_draws:
+        top, sizes = influence.leading_rows(MOST_ROWS)
+        caption = (
+            "With so many rows, these were screened by an estimate, and others may come close."
+        )
+    else:
+        found, count = influence.rows(), np.clip(len(case.y) // 5, 1, MOST_ROWS)
+        top = np.argsort(-found["influence"], kind="stable")[:count]
+        sizes, is_rough = found["influence"][top], bool(found["is_estimate"][top].any())
+        caption = "With so many rows, some of these figures are estimates." * is_rough
+    typical = None
     is_own = np.delete(case.y, top) == curve.label
     is_possible = 0 < is_own.sum() < is_own.size if case.kind == "classification" else is_own.size
     if is_possible and len(case.y) <= MOST_REFITTED_EXACTLY:
@@ -60,27 +64,25 @@ def _ranking(study: Study, curve: NamedCurve) -> tuple[Tabulation, dict[str, Any
             f"A refit without these rows moves the {curve.name} by {words.number(typical, 2)} at "
             f"a typical row, and by up to {words.number(moves.max(), 2)}."
         )
-    if found["is_estimate"][top].any():
-        caption += " With so many rows, some of these figures are estimates."
     header = ["Row", words.shortened(case.target, 24), "Fitted", "Influence"]
     table = Tabulation(f"For the {curve.name}", header, _cells(study, curve, sizes, top), caption)
     return table, {
         "curve": curve.name,
         "rows": case.table.rows[top].to_list(),
-        "influence": sizes[top],
+        "influence": sizes,
         "typical_move_without": typical,
     }
 
 
 def _cells(study: Study, curve: NamedCurve, sizes: Array, top: Array) -> list[list[Cell]]:
-    case, largest = study.sample.case, sizes.max() or 1.0
-    fitted = study.case.values(case.X[top])[:, curve.index]
+    case, largest = study.case, sizes.max() or 1.0
+    fitted = case.values(case.X[top])[:, curve.index]
     return [
         [
-            named(study, i, case),
+            named(study, i),
             words.label(case.y[i]) if case.kind == "classification" else words.number(case.y[i], 7),
             words.number(value),
-            Bar(words.number(sizes[i], 2), sizes[i] / largest),
+            Bar(words.number(size, 2), size / largest),
         ]
-        for i, value in zip(top.tolist(), fitted, strict=True)
+        for i, value, size in zip(top.tolist(), fitted, sizes, strict=True)
     ]

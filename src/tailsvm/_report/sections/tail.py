@@ -57,7 +57,7 @@ def _of_model(study: Study) -> Section:
     )
     at_probes = model.predict_quantiles(case.X[study.probes], levels)
     spans = quantile(at_probes, [0.05, 0.95], case.weights[study.probes])
-    bands = [study.band(curve, row, case.values(row)[:, curve.index]) for curve in study.curves]
+    bands = [study.band(curve, row) for curve in study.curves]
     rows: list[list[Any]] = []
     for j, level in enumerate(levels):
         ends: list[Any] = [None, None]
