@@ -1,6 +1,5 @@
 """Samples and folds of a table that do not depend on the order of its rows."""
 
-
 import numpy as np
 import polars as pl
 

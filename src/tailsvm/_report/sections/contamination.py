@@ -55,7 +55,7 @@ def section(whole: Study) -> Section:
     blocks += _bounds(study, trials)
     first, *outer = trials[:: len(placings)]
     which = "the rows" if study is whole else f"a sample of {len(case.y):,} rows"
-    finding = f"If 1% of {which}, scattered through the data, had {_wrongness(study)}, "
+    finding = f"If a scattered 1% of {which} had {_wrongness(study)}, "
     if first.share_switched is not None:
         finding += f"the {first.curve} would change sign for {words.share(first.share_switched)}"
         finding += " of all rows."
@@ -142,11 +142,14 @@ def _refitted(study: Study, curve: NamedCurve, rows: Array) -> Case:
 
 def _trial(study: Study, curve: NamedCurve, placing: str, rows: Array, has_bounds: bool) -> Harm:
     case, probes = study.case, study.case.X[study.probes]
-    before, after = (
-        case.values(probes)[:, curve.index],
-        _refitted(study, curve, rows).values(probes),
+    # A fit of several levels sorts them where they cross, so this one is fitted alone.
+    alone = (
+        case.of_curves.refitted(case.table, only=[curve.index])
+        if len(case.about.levels) > 1
+        else case
     )
-    after = after[:, curve.index * (case.kind == "classification")]
+    at = curve.index if case.kind == "classification" else 0
+    before, after = (each.values(probes)[:, at] for each in (alone, _refitted(study, curve, rows)))
     trial = Harm(curve.name, placing, *_sizes(study, after - before))
     if case.kind == "classification":
         share = np.average((before > 0) != (after > 0), weights=case.weights[study.probes])
