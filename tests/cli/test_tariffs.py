@@ -103,6 +103,9 @@ def test_the_exposure_may_be_renamed_or_one_but_is_never_assumed():
     assert "--exposure NAME" in message
     assert "--exposure 1" in message
     assert tailsvm("predict m.tsvm new.csv --exposure term").frame["prediction"].equals(expected)
+    assert tailsvm("predict m.tsvm t.csv --mean").frame["mean"].equals(expected)
+    assert "column of its own" in tailsvm("evaluate m.tsvm t.csv --exposure claims", code=1).err
+    assert "They are CSV" in tailsvm("predict m.tsvm t.csv -o out.xlsx").err
     rates = tailsvm("predict m.tsvm new.csv --exposure 1").frame["prediction"]
     np.testing.assert_allclose(rates * table["years"], expected)
     table.with_columns(table["years"].scatter([0, 1], [None, 0.0])).write_csv("t.csv")

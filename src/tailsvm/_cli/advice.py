@@ -12,6 +12,7 @@ _PHRASES = {
     ", or pass censored=False if none is": "",
     "flag them as censored": "give --distribution --limit COLUMN",
     "Check suspects(); without_suspects() gives": "Check them; --report gives",
+    "n_samples=": "",
     "sample_weight": "--weights",
     "truncated_at": "deductible",
 }

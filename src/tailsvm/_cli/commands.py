@@ -183,6 +183,7 @@ def predict(
         None if confidence is None else requests.level("--confidence", confidence),
         pooled,
     )
+    requests.check_order(model, data)
     check_files([model] if data is None else [model, data], {"--output": output})
     from tailsvm._cli.predict import run
     from tailsvm._cli.saved import open_model
@@ -221,6 +222,7 @@ def evaluate(
       tailsvm evaluate counts.tsvm next_year.csv --by region --output check.html
     """
     reading = Reading(encoding, separator, decimal, date_order, sheet, last_year)
+    requests.check_order(model, data)
     check_files([model, data], {"--output": output})
     from tailsvm._cli.evaluate import run
     from tailsvm._cli.saved import open_model
@@ -263,6 +265,7 @@ def report(
       tailsvm report claims.tsvm claims.csv --output claims.html
     """
     reading = Reading(encoding, separator, decimal, date_order, sheet, last_year)
+    requests.check_order(model, data)
     check_files([model, data], {"--output": output})
     from tailsvm._cli.report import run
     from tailsvm._cli.saved import open_model

@@ -17,7 +17,7 @@ Predictions = dict[str, Any]
 _NEEDS = {
     "tail": ("tail", "distribution"),
     "quantiles": ("distribution", "quantiles", "tail"),
-    "mean": ("distribution",),
+    "mean": ("distribution", "mean"),
     "layer": ("distribution",),
     "confidence": ("distribution", "mean"),
     "pooled": ("distribution",),
@@ -57,13 +57,9 @@ def predictions(model: Any, asked: Figures, X: pl.DataFrame | None, exposure: An
         return {name: curves[name] for name in (f"quantile_{level}" for level in asked.quantiles)}
     if about.kind == "tail":
         return _tail_columns(model, asked, X)
-    found = {"prediction": model.predict(X)}
     if about.kind == "mean":
-        if asked.confidence:
-            ends = model.predict_interval(X, asked.confidence)
-            found |= dict(zip(("prediction_lower", "prediction_upper"), ends, strict=True))
-        size = 1.0 if exposure is None else exposure.to_numpy()
-        return {name: rate * size for name, rate in found.items()}
+        return _mean_columns(model, asked, X, None if exposure is None else exposure.to_numpy())
+    found = {"prediction": model.predict(X)}
     if about.has_probabilities:
         labels = list(map(words.label, model.classes_.tolist()))
         found |= _named("probability", labels, model.predict_proba(X))
@@ -73,6 +69,15 @@ def predictions(model: Any, asked: Figures, X: pl.DataFrame | None, exposure: An
 def _named(stem: str, endings: Sequence[Any], values: Any) -> Predictions:
     columns = values.reshape(-1, len(endings)).T
     return {f"{stem}_{ending}": column for ending, column in zip(endings, columns, strict=True)}
+
+
+def _mean_columns(model: Any, asked: Figures, X: Any, exposure: Any) -> Predictions:
+    name = "mean" if asked.mean else "prediction"
+    found = {name: model.predict(X, exposure=exposure)}
+    if asked.confidence:
+        lower, upper = model.predict_interval(X, asked.confidence, exposure=exposure)
+        found |= {f"{name}_lower": lower, f"{name}_upper": upper}
+    return found
 
 
 def _tail_columns(model: Any, asked: Figures, X: Any) -> Predictions:

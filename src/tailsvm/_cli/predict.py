@@ -62,6 +62,8 @@ def run(
             )
     if output is not None:
         say(f"Wrote the predictions to {output}.")
+        if output.suffix.lower() in (".xlsx", ".xls", ".parquet") and not as_json:
+            say("Warning: They are CSV, whatever the file is called. Give it the ending .csv.")
 
 
 def _all_rows(saved: Saved, data: str, options: Options) -> pl.DataFrame:

@@ -110,6 +110,10 @@ class FitRequest:
             raise BadParameter("--threshold-quantile must lie between 0.5 and 1, like 0.9.")
         if self.power is not None and not 1 <= self.power <= 2:
             raise BadParameter(f"--power must lie between 1 and 2, like 1.5, not {self.power:g}.")
+        if self.family and self.width and self.kernel in (None, "additive"):
+            raise BadParameter("--width needs a kernel that has one, such as --kernel rbf.")
+        if self.no_interactions and self.kernel not in (None, "additive", "linear"):
+            raise BadParameter("--no-interactions needs --kernel additive or linear.")
         for name in ("width", "lam", "max_time", "jobs"):
             value = vars(self)[name]
             if value is not None and not 0 < value < math.inf:
@@ -144,6 +148,12 @@ def check_relativities(request: FitRequest, path: Path | None) -> None:
         raise BadParameter(f"--relativities needs {_FAMILIES}.")
     if path is not None and path.suffix.lower() not in (".csv", ".xlsx"):
         raise BadParameter(f"--relativities needs a name that ends in .xlsx or .csv, not {path}.")
+
+
+def check_order(model: Path, data: str | None) -> None:
+    """Refuse a model and a table that have changed places."""
+    if data is not None and data.endswith(".tsvm") and model.suffix != ".tsvm":
+        raise BadParameter(f"The model comes first, and then the table: {data} {model}")
 
 
 def flag(name: str) -> str:
@@ -194,7 +204,7 @@ def layers(lists: Sequence[str] | None) -> tuple[Layer, ...]:
         if len(amounts) != 2 or not (amounts[0] > 0 and 0 <= amounts[1] < math.inf):
             raise BadParameter(
                 "--layer takes a limit and an attachment without commas, like 500000xs250000, "
-                f"500kxs250k or infxs1m; got {text!r}."
+                f"500kxs250k or infxs1m; got {' '.join(lists or ())!r}."
             )
         found.append(Layer(*amounts))
     return tuple(dict.fromkeys(found))

@@ -18,7 +18,7 @@ from tailsvm._io.tables.limits import count, quote
 from tailsvm._io.tables.names import label_key
 
 _KINDS = {"number": "number", "date": "datetime", "category": "text"}
-_TAIL_LEVELS = (0.99, 0.999)
+_TAIL_LEVELS = (0.99, 0.999)  # Usual ones, for a tail model from Python, which names none.
 _ROLE_KINDS = {"exposure": "mean", "limit": "distribution", "deductible": "distribution"}
 _FITTED_WITH = {
     "mean": "--family poisson, gamma or tweedie",
@@ -94,7 +94,12 @@ def open_model(
             changes[role] = None if name in ("1", "none") else Column(name, "number")
     if content.origin is None and saved.kind == "mean" and roles.get("exposure") is None:
         say("Each row counts as one unit of exposure. If the fit had exposures, give --exposure.")
-    return replace(saved, origin=replace(saved.origin, rules=replace(rules, **changes)))
+    rules = replace(rules, **changes)
+    names = [column.name for column in rules.columns]
+    for role, name in {"target": target, **roles}.items():
+        if name is not None and names.count(name) > 1:
+            raise InputError(f"{flag(role)} needs a column of its own; the model uses {name!r}.")
+    return replace(saved, origin=replace(saved.origin, rules=rules))
 
 
 def _origin_of(about: Description, path: Path) -> Origin:

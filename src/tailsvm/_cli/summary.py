@@ -19,7 +19,7 @@ _CAUTION = (
     "figures on training rows flatter a model; `tailsvm evaluate` and --report use other rows",
 )
 _LOW_TOTAL = 0.75  # Of the observed total. A lognormal median is this low at a spread of 0.76.
-_CONFIDENCE = 0.9
+_CONFIDENCE = 0.9  # At 95%, the upper end for a heavy tail's mean is often infinite.
 _MOST_SUSPECTS = 12  # They fit on a line; --json has all.
 
 

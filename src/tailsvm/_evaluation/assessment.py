@@ -22,7 +22,7 @@ from tailsvm._runtime.arrays import Array
 from tailsvm.metrics import gini, lift
 from tailsvm.metrics._expected import Book
 
-_BANDS = 10
+_BANDS = 10  # Deciles, as in a lift chart.
 _MOST_VALUES = 25  # A number or date with more is cut into bands.
 _FEWEST_SIZES = 30  # For the mean of their logarithms to be about normal.
 

@@ -22,7 +22,7 @@ from tailsvm._io.tables import Column, Table
 from tailsvm._io.tables.limits import quote
 from tailsvm._runtime.arrays import Array
 
-_CUTS = (0.01, 0.05, *np.arange(1, 10) / 10, 0.95, 0.99)
+_CUTS = (0.01, 0.05, *np.arange(1, 10) / 10, 0.95, 0.99)  # Deciles, and both tails.
 # Beyond so many, categories are counted in groups by their names' hashes. The commonest would not
 # do: they are commonest partly by luck, so they would seem to decline in any later table.
 _MOST_CATEGORIES = 50

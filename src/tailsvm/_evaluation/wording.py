@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tailsvm._evaluation.results import Coverage, Evaluation, Group
-from tailsvm._io.tables.limits import count, listing, quote
+from tailsvm._io.tables.limits import listing, quote
 
 _MOST_GROUPS = 30  # In a table, which should fit on a page.
 
@@ -117,7 +117,10 @@ def _parts(result: Evaluation) -> Iterator[tuple[str, bool]]:
         if off := [quote(group.label) for group in groups if group.is_flagged]:
             yield f"By {name}, the model is off in {listing(off)}.", True
         elif len(groups) > 1 and groups[0].p_value is not None:
-            yield f"By {name}, chance explains all {count(len(groups), 'group')}.", False
+            yield (
+                f"By {name}, none of the {len(groups):,} groups is off by more than chance.",
+                False,
+            )
 
 
 def _drift(result: Evaluation) -> Iterator[tuple[str, bool]]:

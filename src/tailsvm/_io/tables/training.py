@@ -95,7 +95,11 @@ def read_training(
     named = {role: name for role, name in {"weights": weights, **roles}.items() if name is not None}
     options = options or Options()
     wanted = [target, *named.values(), *(features or ())]
-    file, grid = _load(source, wanted, categorical, options, reads_all=features is None)
+    advice = {
+        name: f" --{role} takes a column, with a value for each row."
+        for role, name in named.items()
+    }
+    file, grid = _load(source, wanted, categorical, options, features is None, advice)
     reading = _Reading(file, grid, ColumnReader(options, lambda: [grid], advice=_ADVICE))
     rules = reading.first_rules(wanted[: 1 + len(named)], features, categorical)
     own = {role: Column(file.names[file.find(name)], "number") for role, name in named.items()}
@@ -139,11 +143,11 @@ def _load(
     texts: Sequence[str],
     options: Options,
     reads_all: bool,
-    advice: Mapping[str, str] | None = None,
+    advice: Mapping[str, str],
 ) -> tuple[Source, Grid]:
     with open_source(source, wanted, options, reads_all) as file:
         for name in wanted:  # a misspelling should not wait for a long read
-            file.find(name, (advice or {}).get(name, ""))
+            file.find(name, advice.get(name, ""))
         as_text = {str(file.find(name)) for name in texts}
 
         def find_types(cells: pl.DataFrame) -> Types:

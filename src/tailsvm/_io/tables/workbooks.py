@@ -18,7 +18,7 @@ from tailsvm._io.tables.limits import TableError, quote
 from tailsvm._io.tables.names import HEAD_ROWS, find_header, find_name, tidy
 from tailsvm._io.tables.rules import Options
 
-_PIECE_CELLS = 500_000
+_PIECE_CELLS = 500_000  # a few megabytes of text, like a piece of a CSV file
 _FILLED_CELL = re.compile(rb"""\sr=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]{0,200}>""")
 _DAMAGED = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
 _DAMAGED_CELL = (OverflowError, UnicodeError)
