@@ -1,13 +1,15 @@
 """`DistributionRegressor` on real tables, and in simulations whose truth is known.
 
-    python benchmarks/distribution.py accuracy [TABLE ...]
+    python benchmarks/distribution.py accuracy | speed [TABLE ...]
+    python benchmarks/distribution.py prediction
     python benchmarks/distribution.py limits | zeros | coverage | suspects [--seeds N]
 
-`accuracy` reads the tables, their splits and the tuned peers' losses from ../shared. Every fit has
+`accuracy` and `speed` read the tables, their splits and the peers from ../shared. Every fit has
 default settings and one thread, and `--jobs` fits run at once.
 """
 
 import argparse
+import resource
 import sys
 import time
 import warnings
@@ -18,6 +20,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 from scipy import integrate, optimize, stats
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
 from tailsvm import DataWarning, DistributionRegressor
 from tailsvm.tails import TailWarning, fit_gpd
@@ -175,17 +178,61 @@ def accuracy(names, parallel):
             print(f"Above 0.9 and 0.99, by {label}:", np.average(frame[above], 0, weights).round(4))
 
 
+def speed(names):
+    """CPU seconds on a table's first split, beside tuned LightGBM at four levels."""
+    sys.path.append(str(SHARED))
+    import claim_peers
+    import claims
+    import lightgbm  # noqa: F401  (Its import is not to be timed.)
+    import tables
+
+    fit(*simulate("Burr", 600, np.random.default_rng(0)))
+    tasks = {name: task for name, task in claims.TASKS.items() if task.kind == "quantiles"}
+    for name in names or [*tasks, "diamonds", "wages", "ames"]:
+        X, y = claims.load(tasks[name])[:2] if name in tasks else tables.load(*tables.TABLES[name])
+        train, test = (claims if name in tasks else tables).splits(len(y))[0]
+        start = time.process_time()
+        fit(X.iloc[train], y[train]).predict_distribution(X.iloc[test]).quantile(LEVELS)
+        middle = time.process_time()
+        with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+            claim_peers.lightgbm(tasks["marine"], X.iloc[train], y[train], None, X.iloc[test])
+        ours, theirs = middle - start, time.process_time() - middle
+        print(
+            f"{name}: {ours:.1f} s, LightGBM {theirs:.1f} s, ratio {ours / theirs:.2f}", flush=True
+        )
+
+
+def prediction(n_rows=1_000_000):
+    """CPU seconds for each figure of a million rows, and for a thousand rows' intervals."""
+    rng = np.random.default_rng(0)
+    model, X = fit(*simulate("Burr", 4000, rng)), rng.uniform(size=(n_rows, 3))
+    start, d = time.process_time(), model.predict_distribution(X)
+    for name, figure in {
+        "predict_distribution": lambda: d,
+        "four quantiles": lambda: d.quantile(LEVELS),
+        "mean": d.mean,
+        "pooled 99% quantile": lambda: d.pooled().quantile(0.99),
+        "1,000 rows' layer_interval": lambda: model.predict_distribution(X[:1000]).layer_interval(
+            100_000, 50_000
+        ),
+    }.items():
+        figure()
+        print(f"{name}: {time.process_time() - start:.1f} s")
+        start = time.process_time()
+    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB")
+
+
 SIMULATIONS = {
-    "limits": (limits, 8),
+    "limits": (limits, 5),
     "zeros": (zeros, 5),
-    "coverage": (coverage, 200),
-    "suspects": (suspects, 20),
+    "coverage": (coverage, 100),
+    "suspects": (suspects, 10),
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", choices=["accuracy", *SIMULATIONS])
+    parser.add_argument("part", choices=["accuracy", "speed", "prediction", *SIMULATIONS])
     parser.add_argument("names", nargs="*", help="tables, or noises; all by default")
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--jobs", type=int, default=1)
@@ -193,6 +240,8 @@ def main():
     parallel = Parallel(arguments.jobs)
     if arguments.part == "accuracy":
         return accuracy(arguments.names, parallel)
+    if arguments.part in ("speed", "prediction"):
+        return speed(arguments.names) if arguments.part == "speed" else prediction()
     study, n_seeds = SIMULATIONS[arguments.part]
     seeds = range(arguments.seeds or n_seeds)
     means = {

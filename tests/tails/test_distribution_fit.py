@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 from scipy.special import expit
 from sklearn.base import clone
+from sklearn.utils.estimator_checks import check_estimator
 
-from tailsvm import DataWarning, DistributionRegressor, KernelQuantileRegressor
+from tailsvm import DataWarning, DistributionRegressor, InputError, KernelQuantileRegressor
 from tailsvm.tails import TailWarning
 
 CLAIMS = Path(__file__).parents[3] / "shared/data/claims"
@@ -92,7 +93,16 @@ def test_the_shape_varies_only_where_the_rows_show_it():
     rng, groups = np.random.default_rng(0), np.array([[0.0], [1.0]])
     X = np.repeat(groups, 6000, axis=0)
     y = stats.genpareto(0.7 * X[:, 0]).rvs(random_state=rng)
-    assert_allclose(quick().fit(X, y).predict_distribution(groups).tail_shape(), [0, 0.7], atol=0.2)
+    model = quick().fit(X, y)
+    apart = [
+        stats.genpareto.fit(each[each > start] - start, floc=0)[0]
+        for each, start in zip(
+            np.split(y, 2),
+            model.predict_distribution(groups).quantile(model.threshold_quantile_),
+            strict=True,
+        )
+    ]
+    assert_allclose(model.predict_distribution(groups).tail_shape(), apart, atol=0.12)
     assert np.ptp(quick().fit(*draw(4000)[:2]).predict_distribution(POINTS).tail_shape()) == 0
 
 
@@ -200,6 +210,38 @@ def test_a_tail_of_few_rows_says_so():
         DistributionRegressor().fit(None, draw(40)[1])
 
 
+class OnDraws(DistributionRegressor):
+    """scikit-learn's checks fit a few labels, which have no tail. Here each row becomes four."""
+
+    def fit(self, X, y, sample_weight=None):
+        try:
+            return super().fit(X, y, sample_weight)
+        except InputError as error:
+            if "A distribution with a tail needs" not in str(error):
+                raise
+        rows = np.repeat(np.arange(len(labels := np.ravel(np.asarray(y, float)))), 4)
+        draws = (1 + labels[:, None]) * NOISE.ppf(np.linspace(0.05, 0.95, 4))
+        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+        X = X.iloc[rows] if isinstance(X, pd.DataFrame) else np.asarray(X)[rows]
+        return super().fit(X, draws.ravel(), weights)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::tailsvm.tails.TailWarning", "ignore::tailsvm.DataWarning")
+def test_scikit_learns_interface_checks_pass_where_y_has_a_tail():
+    model = OnDraws(KernelQuantileRegressor(kernel="linear"), n_jobs=1)
+    results = check_estimator(model, on_skip=None, on_fail=None, legacy=False)
+    assert len(results) > 10
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] != "passed"} == {}
+
+
+def test_threads_change_nothing_and_progress_is_shown(capsys):
+    X, y, _ = draw(200)
+    serial, parallel = quick().fit(X, y), quick().set_params(n_jobs=2, verbose=True).fit(X, y)
+    assert np.array_equal(serial.predict(X), parallel.predict(X))
+    assert "Location and scale: 100%" in capsys.readouterr().err
+
+
 Y = draw(100)[1]
 
 
@@ -210,7 +252,7 @@ Y = draw(100)[1]
         ({}, Y, {"censored": Y < 5, "truncated_at": 5 * (Y < 5)}, "under its truncated_at"),
         ({}, Y[:8], {}, "at least 12 rows"),
         ({}, 0 * Y, {}, "at least 12 rows"),
-        ({}, 1 + (Y > 10), {}, "only 2 values"),
+        ({}, 1 + (Y > 10), {}, "4 distinct values of y .* got 2"),
         ({}, Y, {"sample_weight": 0.01}, "weight_kind='sampling'"),
         ({}, np.append(Y, np.nan), {}, "missing value"),
         ({"threshold_quantile": 0.999}, Y, {}, "lower threshold_quantile"),

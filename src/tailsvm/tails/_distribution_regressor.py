@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import Description, describe, with_fit
@@ -156,10 +156,12 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         refuse_distributed("DistributionRegressor", X, y, sample_weight)
         level, settings, resources = self._checked()
         search = CurveSearch(self.estimator, X, resources, n_jobs=self.n_jobs, verbose=self.verbose)
+        table = None if X is None else read_table(X)
+        if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
         response = read_response(y, sample_weight, self.weight_kind, censored, truncated_at)
         encoder, encoded = Encoder(()), np.empty((len(response), 0))
-        if X is not None:
-            table = read_table(X)
+        if table is not None:
             if len(table) != len(response):
                 raise InputError(f"X has {len(table)} rows, but y has {len(response)}.")
             encoder = Encoder.of(table, response.weights > 0, self.missing)

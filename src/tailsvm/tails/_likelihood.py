@@ -17,7 +17,7 @@ from scipy.optimize import brentq, minimize_scalar
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm.tails._pareto import exp_remainder, hazard, hazard_slopes
 
-LEAST_SHAPE = -1.0
+LEAST_SHAPE = -1.0  # Below it the likelihood has no maximum.
 # Below this tilt the endpoint is the largest excess to within rounding.
 _LOWEST_TILT = -36.0
 # Every formula is continuous at the exponential distribution, but reads 0/0 at a tilt of 0.

@@ -24,6 +24,7 @@ from tailsvm._solvers.additive.learning import learn
 from tailsvm._solvers.additive.proposal import learn_scale
 from tailsvm.tails._exceedances import counts
 
+# The median, and the furthest levels that a few hundred rows can still fit one by one.
 LEVELS = (0.1, 0.5, 0.9)
 # For amounts, asinh is a logarithm down to an eighth of the 2% quantile. Then it turns into a line,
 # so that a few tiny amounts cannot dominate.

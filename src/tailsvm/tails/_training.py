@@ -169,8 +169,9 @@ def _check_rows(sample: Response) -> None:
         )
     if len(distinct := np.unique(exact.y)) <= FEWEST_EXCEEDANCES:
         raise InputError(
-            f"y takes only {len(distinct)} values besides 0 and its limits, too few for a "
-            "distribution with a tail. For labels use RobustSVC."
+            f"A distribution with a tail needs {FEWEST_EXCEEDANCES + 1} distinct values of y "
+            f"besides 0 and its limits; got {len(distinct)}. For counts use "
+            "KernelTweedieRegressor, and for labels RobustSVC."
         )
 
 
