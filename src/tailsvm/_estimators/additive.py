@@ -7,7 +7,7 @@ import numpy as np
 from tailsvm._estimators.spec import Spec
 from tailsvm._preparation import statistics
 from tailsvm._preparation.rows import Rows
-from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm._solvers.additive import engine, evidence
 from tailsvm._solvers.additive.proposal import Proposal, propose
 from tailsvm._solvers.driver import Rounds
@@ -15,20 +15,33 @@ from tailsvm.kernels import Kernel
 from tailsvm.kernels._additive import Additive
 from tailsvm.losses import Loss
 
+# Learning holds a few numbers for each cell of its rows. The weights that it finds are prior
+# variances, which more rows would hardly change; the fit itself takes every row.
+_MOST_CELLS, _LEAST_ROWS = 5_000_000, 50_000
+
 
 def learnt(
     spec: Spec, rows: Rows, levels: tuple[int, ...], responses: list[Array], losses: list[Loss]
 ) -> Proposal:
     """The kernel's parts and weights, and a λ for each loss. A weight counts as repeats."""
-    offset = 0.0 if rows.response.offset is None else rows.response.offset
-    given = evidence.Rows(rows.X, levels, rows.weights, rows.weights, offset)
+    some = _learnt_from(rows)
+    offset = 0.0 if rows.response.offset is None else rows.response.offset[some]
+    given = evidence.Rows(rows.X[some], levels, rows.weights[some], rows.weights[some], offset)
+    responses = [y[some] for y in responses]
     return propose(given, responses, losses, spec.resources, rows.total, spec.interactions)
 
 
 def noise_level(proposal: Proposal, rows: Rows) -> float:
     """The median absolute residual of rows left out of the learnt centre."""
     y = rows.y if rows.response.offset is None else rows.y - rows.response.offset
-    return statistics.median(np.abs(y - proposal.fits[0].left_out()), rows.weights)
+    some = _learnt_from(rows)
+    return statistics.median(np.abs(y[some] - proposal.fits[0].left_out()), rows.weights[some])
+
+
+def _learnt_from(rows: Rows) -> Array | slice:
+    n_rows, n_columns = rows.X.shape
+    most = max(_MOST_CELLS / n_columns, _LEAST_ROWS)
+    return spread_rows(n_rows, most / n_rows) if n_rows > most else slice(None)
 
 
 def engine_of(kernel: Kernel, n_centers: int | None) -> str | Rounds:

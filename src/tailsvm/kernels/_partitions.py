@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
-from tailsvm.kernels._axes import Axis, Column
+from tailsvm.kernels._axes import Axis, Column, count_below
 
 #: Each name seeds one partition. More would add time, and little accuracy.
 PARTITIONS = tuple(f"partition {number}" for number in range(16))
@@ -33,7 +33,7 @@ def cuts_of(column: Column, name: str) -> Array | None:
 
 def key_of(x: Array, position: int, cuts: Array | None) -> Array:
     """One column's term in the key of each row's cell. Terms add up modulo 2⁶⁴."""
-    bins = x if cuts is None else np.where(np.isnan(x), -1, np.searchsorted(cuts, x))
+    bins = x if cuts is None else count_below(cuts, x) - np.isnan(x)
     return (bins + 2).astype(np.uint64) * np.uint64(pow(_MIXER, position + 1, 2**64))
 
 
@@ -58,5 +58,5 @@ class Partition(Axis):
     def cells(self, X: Array) -> Array:
         pairs = zip(self.columns, self.cuts, strict=True)
         keys = sum((key_of(X[:, at], at, cuts) for at, cuts in pairs), np.uint64(0))
-        cells = np.minimum(np.searchsorted(self.keys, keys), len(self) - 1)
+        cells = np.minimum(count_below(self.keys, keys), len(self) - 1)
         return np.where(self.keys[cells] == keys, cells, -1).astype(np.int32)

@@ -62,14 +62,20 @@ def maps(grids: Grids, sizes: dict[Term, float]) -> Iterator[tuple[Term, Term]]:
                     yield term, part
 
 
-def nearby(grids: Grids, sizes: dict[Term, float], interactions: bool) -> Iterator[Term]:
-    """`sizes` has the present parts, with their degrees of freedom."""
+def nearby(
+    grids: Grids, sizes: dict[Term, float], suspects: list[tuple[int, int]] | None
+) -> Iterator[Term]:
+    """`sizes` has the present parts, with their degrees of freedom.
+
+    The pairs among `suspects` go before all others. None means no interactions at all.
+    """
     order = leading(grids, sizes)
     found = mains(grids) + [((at, s),) for at in order for s in _shapes(grids, at, _MANY_VALUES)]
-    if interactions:
+    if suspects is not None:
         joint = sorted((term for term in sizes if len(term) > 1), key=lambda term: -sizes[term])
         for term in joint:
             found += [_with(term, at, s) for at in dict(term) for s in _shapes(grids, at)]
+        found += [_with(((i, _plain(grids, i)),), j, _plain(grids, j)) for i, j in suspects]
         found += [term for _, term in sorted([*_pairs(grids, order), *_grown(grids, order, joint)])]
     return (term for term in dict.fromkeys(found) if term not in sizes and _is_small(grids, term))
 

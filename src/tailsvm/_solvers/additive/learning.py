@@ -18,11 +18,14 @@ from tailsvm._solvers.additive.evidence import Fit, Grids, best_factor
 from tailsvm._solvers.additive.families import Family
 from tailsvm._solvers.additive.neighbours import neighbours
 from tailsvm._solvers.additive.scores import assess
+from tailsvm._solvers.additive.screening import suspect_pairs
 from tailsvm.kernels._additive import Term, is_partition
 
 _FIRST_STEPS, _ROUND_STEPS, _LAST_STEPS = 6, 2, 4  # Weights need be right only at the end.
 _MOST_ROUNDS, _JOINING = 10, 6  # Rounds, and the parts that may join in one.
-_MOST_CANDIDATES = 600  # In a round, so that the time stays linear in the columns.
+_MOST_CANDIDATES = 250  # In a round, beside three shapes of each column.
+_FEW_COLUMNS = 12  # All their pairs are among those candidates.
+_MOST_SUSPECTS = 60  # Pairs from the screen, which leave room for the strong columns' own.
 _TRIED = 4.0 ** np.arange(-4, 8)  # Prior variances, over that of the best-known coordinate.
 _LATER_ROUNDS = 1.25  # Clear interactions go on gaining after the first round, and cost less time.
 _HOPELESS = 0.5  # An interaction with less evidence than this is not tried again.
@@ -85,9 +88,9 @@ def _grow(fit: Fit, interactions: bool) -> list[Candidate]:
     """Add parts, round by round. Returns the last round's candidates."""
     hopeless: set[Term] = set()
     for number in range(_MOST_ROUNDS):
-        nearby = candidates.nearby(fit.grids, _own_sizes(fit), interactions)
+        nearby = candidates.nearby(fit.grids, _own_sizes(fit), _suspects(fit) if interactions else None)
         terms = (term for term in nearby if term not in hopeless and term not in fit.held)
-        found = assess(fit, list(islice(terms, _MOST_CANDIDATES)), _candidate)
+        found = assess(fit, list(islice(terms, _MOST_CANDIDATES + 3 * len(fit.grids.columns))), _candidate)
         winners = _winners(found, fit.freedom.sum())
         joining = {each.term: each.weight for each in winners}
         if interactions and number == 0:
@@ -100,6 +103,11 @@ def _grow(fit: Fit, interactions: bool) -> list[Candidate]:
         fit.reweight(fit.weights | joining)
         fit.settle(_ROUND_STEPS)
     return found
+
+
+def _suspects(fit: Fit) -> list[tuple[int, int]]:
+    columns = candidates.leading(fit.grids, fit.sizes)
+    return suspect_pairs(fit, columns)[:_MOST_SUSPECTS] if len(columns) > _FEW_COLUMNS else []
 
 
 def _maps(fit: Fit) -> dict[Term, float]:
