@@ -159,6 +159,19 @@ def test_centres_fit_a_wide_table_in_its_share_of_the_default_memory():
 
 
 @pytest.mark.slow
+def test_the_additive_kernel_stays_within_the_memory_that_it_asks_for():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10_000, 14))
+    y = X[:, 0] * X[:, 1] + X[:, 2] + rng.standard_t(3, len(X))
+    model = KernelQuantileRegressor([0.5, 0.9], kernel="additive", max_memory=2e7)
+    with pytest.raises(ValueError, match="max_memory of at least") as refusal:
+        model.fit(X, y)
+    limit = int(re.search(r"at least (\d+) bytes", str(refusal.value))[1])
+    clone(model.set_params(max_memory=limit)).fit(X[:500], y[:500])
+    assert limit / 3 < peak_memory(lambda: model.fit(X, y))[1] <= limit
+
+
+@pytest.mark.slow
 def test_the_full_problem_takes_a_thousand_values_of_a_category_as_one_column():
     rng, n_rows = np.random.default_rng(0), 50_000
     codes, effects = rng.integers(0, 1000, n_rows), rng.normal(size=1000)

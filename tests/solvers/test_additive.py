@@ -17,6 +17,7 @@ from tailsvm._solvers.additive.learning import learn
 from tailsvm._solvers.problem import Budget, Objective
 from tailsvm._solvers.workspace import Workspace
 from tailsvm.kernels._additive import Additive, is_partition
+from tailsvm.kernels._axes import count_below
 
 LEVELS = (0, 0, 3, 12)
 TERMS = (
@@ -84,6 +85,22 @@ def test_learning_finds_an_interaction_and_drops_noise():
         tuple(dict(term)) for term, size in zip(fit.weights, parts, strict=True) if size > 0.04
     }
     assert large == {(0,), (1, 2)}
+
+
+def test_a_pair_without_main_effects_is_found_in_a_wide_table():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (2000, 60))
+    truth = X[:, :10].sum(axis=1) + 3 * X[:, 57] * X[:, 58]
+    fit = learn(grids_of(X, (0,) * 60), Location(truth + rng.normal(size=2000)))
+    assert np.std(fit.t - truth) < 0.4  # The pair's deviation is 1.
+
+
+@pytest.mark.parametrize("dtype", [float, np.uint64])
+@pytest.mark.parametrize("n_edges", [0, 1, 2, 7, 8, 1000])
+def test_counting_edges_equals_numpy(n_edges, dtype):
+    rng = np.random.default_rng(n_edges)
+    edges, x = (rng.integers(2000, size=size).astype(dtype) for size in (n_edges, 1500))
+    assert np.array_equal(count_below(np.sort(edges), x), np.searchsorted(np.sort(edges), x))
 
 
 @pytest.mark.parametrize("strength", [0.0, 0.08])

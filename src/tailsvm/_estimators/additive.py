@@ -15,9 +15,9 @@ from tailsvm.kernels import Kernel
 from tailsvm.kernels._additive import Additive
 from tailsvm.losses import Loss
 
-# Learning holds a few numbers for each cell of its rows. The weights that it finds are prior
-# variances, which more rows would hardly change; the fit itself takes every row.
-_MOST_CELLS, _LEAST_ROWS = 5_000_000, 50_000
+# Learning takes a sample of a large table. The weights that it finds are prior variances, which
+# more rows would hardly change; the fit itself takes every row. A row costs ten cells of its own.
+_MOST_CELLS, _LEAST_ROWS = 6_000_000, 50_000
 
 
 def learnt(
@@ -38,10 +38,23 @@ def noise_level(proposal: Proposal, rows: Rows) -> float:
     return statistics.median(np.abs(y[some] - proposal.fits[0].left_out()), rows.weights[some])
 
 
+def memory_needed(n_rows: int, n_columns: int) -> int:
+    """Bytes beyond the rows themselves: to learn, as measured, or for the rows' cells in the parts.
+
+    A cell takes four bytes, and again in a Hessian's copy. Most columns keep one part.
+    """
+    fixed, by_row = 20_000_000 + 2_500_000 * n_columns, 1000 + 40 * n_columns
+    learning = fixed + by_row * min(n_rows, _most_rows(n_columns))
+    return max(learning, 8 * n_rows * (n_columns + 30))
+
+
+def _most_rows(n_columns: int) -> int:
+    return max(_MOST_CELLS // (n_columns + 10), _LEAST_ROWS)
+
+
 def _learnt_from(rows: Rows) -> Array | slice:
-    n_rows, n_columns = rows.X.shape
-    most = max(_MOST_CELLS / n_columns, _LEAST_ROWS)
-    return spread_rows(n_rows, most / n_rows) if n_rows > most else slice(None)
+    share = _most_rows(rows.X.shape[1]) / len(rows.X)
+    return spread_rows(len(rows.X), share) if share < 1 else slice(None)
 
 
 def engine_of(kernel: Kernel, n_centers: int | None) -> str | Rounds:

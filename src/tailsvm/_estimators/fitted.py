@@ -21,6 +21,7 @@ from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm._runtime.threads import Resources, serial_blas
+from tailsvm._solvers.additive.design import AdditiveFunction, values_of
 from tailsvm._solvers.problem import Objective
 from tailsvm.kernels import Kernel, Linear
 from tailsvm.kernels._codes import OnCodes, expand, linear_coef
@@ -134,6 +135,9 @@ class FittedModel:
         with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
             for rows in slices(len(X), cells // len(self.units.levels)):
                 points = self.units.points(X[rows])
+                if isinstance(self.functions[0], AdditiveFunction):
+                    out[rows] = values_of(self.functions, points, resources)
+                    continue
                 for j, f in enumerate(self._for_new_points):
                     if self.is_precomputed:
                         out[rows, j] = points[:, f.centers[:, 0].astype(int)] @ f.coef + f.intercept

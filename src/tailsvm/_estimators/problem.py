@@ -265,6 +265,8 @@ def _check_memory(spec: Spec, data: Dataset) -> None:
     n_functions = len(positives_of(data.classes)) or len(spec.levels) or 1
     is_restricted = spec.is_additive or spec.n_centers is not None
     solving = memory_needed(n_rows, n_features, is_restricted) + memory_held(n_rows, n_functions)
+    if spec.is_additive:
+        solving += additive.memory_needed(n_rows, n_inputs)
     needed, allowed = (
         max(8 * n_rows * (2 * n_inputs + n_features + 16), solving),
         spec.resources.memory,

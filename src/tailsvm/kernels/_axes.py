@@ -84,14 +84,14 @@ def _bisect(edges: Array, x: Array, out: Array) -> None:
         some, found = x[first : first + _SOUGHT_AT_ONCE], out[first : first + _SOUGHT_AT_ONCE]
         step = len(edges) // 2
         while step:
-            ahead = edges[step - 1 :]
-            for i in range(len(some)):
-                found[i] += step & -np.int32(ahead[np.uint32(found[i])] < some[i])
+            for i in range(len(some)):  # `found` gains a binary digit.
+                middle = (2 * np.uint32(found[i]) + np.uint32(1)) * step - 1
+                found[i] = 2 * found[i] + (edges[np.uint64(middle)] < some[i])
             step //= 2
 
 
 def count_below(edges: Array, x: Array) -> Array:
-    """As `np.searchsorted`, but eight times as fast, and 0 for NaN."""
+    """As `np.searchsorted`, but six times as fast, and 0 for NaN."""
     largest = np.inf if edges.dtype == float else np.iinfo(edges.dtype).max
     padded = np.full(1 << len(edges).bit_length(), largest, edges.dtype)
     padded[: len(edges)], out = edges, np.zeros(len(x), np.int32)

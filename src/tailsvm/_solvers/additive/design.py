@@ -4,7 +4,7 @@ A vector of coordinates v holds each part's in turn, and then the intercept. ‖
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, reduce
 from operator import iadd
@@ -20,7 +20,7 @@ from tailsvm.kernels._axes import Axis
 
 _PIECE = 2**20  # Look-ups that are worth a thread.
 _MOST_PIECES = 8  # Each one sums into a table of its own.
-_ROWS_AT_ONCE = 2**15  # When predicting, so that the rows stay in the cache.
+_ROWS_AT_ONCE = 2**13  # When predicting, so that the rows stay in the cache.
 
 
 @compiled
@@ -63,7 +63,8 @@ class Design:
         index = np.empty((len(X), len(kernel.grids)), np.uint32)
 
         def fill(rows: slice) -> None:
-            index[rows] = index_of(kernel, cache(lambda axis: axis.cells(X[rows])), len(X[rows]))
+            block = np.asfortranarray(X[rows])
+            index[rows] = index_of(kernel, cache(lambda axis: axis.cells(block)), len(block))
 
         resources.map(fill, slices(len(X), _ROWS_AT_ONCE))
         return cls(kernel, Tables(kernel.grids), index, float(has_intercept), resources)
@@ -180,3 +181,9 @@ class AdditiveFunction:
         """The value of each of the kernel's terms: a column for each."""
         design = Design.of(self.kernel, X, True, Resources())
         return design.tables.expand(self.coef, np.array(self.kernel.weights))[design.index]
+
+
+def values_of(functions: Sequence[AdditiveFunction], X: Array, resources: Resources) -> Array:
+    """A column for each function of one kernel. Finding the rows' cells is most of the work."""
+    design = Design.of(functions[0].kernel, X, True, resources)
+    return np.column_stack([design.values(each.v) for each in functions])

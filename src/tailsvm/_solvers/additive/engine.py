@@ -24,7 +24,7 @@ from tailsvm.kernels._additive import Additive
 _DENSE = 300  # Coordinates. More would cost more than the conjugate gradients that they save.
 _FOR_INTERVALS = 1000  # Coordinates whose covariance is kept: 8 MB.
 _NARROWEST = 0.05  # The largest proximal step, over the one whose band alone would do. Measured.
-_MOST_ROUNDS = 8
+_MOST_ROUNDS = 8  # Each asks for a quarter of the last gap; two nearly always do.
 _FORCING = 0.25  # What is left of the gradient after a step. The rows at a kink change anyway.
 
 

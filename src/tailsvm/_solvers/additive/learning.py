@@ -88,9 +88,13 @@ def _grow(fit: Fit, interactions: bool) -> list[Candidate]:
     """Add parts, round by round. Returns the last round's candidates."""
     hopeless: set[Term] = set()
     for number in range(_MOST_ROUNDS):
-        nearby = candidates.nearby(fit.grids, _own_sizes(fit), _suspects(fit) if interactions else None)
+        nearby = candidates.nearby(
+            fit.grids, _own_sizes(fit), _suspects(fit) if interactions else None
+        )
         terms = (term for term in nearby if term not in hopeless and term not in fit.held)
-        found = assess(fit, list(islice(terms, _MOST_CANDIDATES + 3 * len(fit.grids.columns))), _candidate)
+        found = assess(
+            fit, list(islice(terms, _MOST_CANDIDATES + 3 * len(fit.grids.columns))), _candidate
+        )
         winners = _winners(found, fit.freedom.sum())
         joining = {each.term: each.weight for each in winners}
         if interactions and number == 0:

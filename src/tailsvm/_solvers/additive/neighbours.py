@@ -15,7 +15,7 @@ from tailsvm.kernels._additive import Term
 from tailsvm.kernels._partitions import PARTITIONS, cuts_of, key_of
 
 _ROWS, _BITS = 20_000, 17  # The most informative rows are tested, in 2¹⁷ buckets.
-_TESTED = PARTITIONS[:8]
+_TESTED = PARTITIONS[:8]  # Half of them, to halve the test's time.
 _MOST_COLUMNS, _FIRST_COLUMNS = 24, 10  # The largest effects: those tried, and those to begin with.
 _FEWEST_COLUMNS = 3  # Two columns have a surface of their own.
 _PROMISING, _CONVINCING = 2.0, 4.5  # Standard errors, before and after the columns are optimised.
