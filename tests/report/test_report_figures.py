@@ -11,8 +11,10 @@ import pytest
 from command_line import claims, tailsvm
 from sklearn.metrics import log_loss, mean_pinball_loss
 
-from tailsvm import RobustSVR, save
+from tailsvm import RobustSVR, load, save
 from tailsvm.kernels import Linear, Matern32
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
@@ -113,6 +115,33 @@ def test_contamination_moves_a_robust_curve_little_and_within_its_bounds():
     assert trials[1]["largest_move"] == pytest.approx(np.abs(model.predict(X) - before).max(), 0.2)
 
 
+@pytest.mark.parametrize("flags", ["-t loss --tail 0.99", "-t fraud --weights exposure"])
+def test_a_large_table_says_what_was_estimated_and_what_was_sampled(flags, monkeypatch):
+    whole = report(claims(300), f"{flags} --features age")
+    monkeypatch.setattr("tailsvm._report.study.MOST_REFITTED_EXACTLY", 150)
+    monkeypatch.setattr("tailsvm._report.sections.rows.MOST_REFITTED_EXACTLY", 150)
+    monkeypatch.setattr("tailsvm._report.study._LARGE", 150)
+    part = tailsvm("report m.tsvm t.csv -o r.html --json").json
+    assert part["contamination"]["rows"] == pytest.approx(150, abs=3)
+    assert f"a sample of {part['contamination']['rows']} rows" in part["summary"]["contamination"]
+    assert "screened by an estimate" in page()
+    largest = [each["influence"]["curves"][0]["influence"][0] for each in (whole, part)]
+    assert largest[1] == pytest.approx(largest[0], rel=0.2)
+
+
+def test_a_tail_models_interval_includes_the_error_of_its_curves():
+    table = claims(301)["age", "loss"]
+    found = report(table, "-t loss --tail 0.99")["tail"]["value_at_risk_interval"]
+    model, row, training = (
+        load("m.tsvm"),
+        table.select(pl.median("age")),
+        (table[["age"]], table["loss"]),
+    )
+    assert found == pytest.approx(
+        np.ravel(model.quantile_interval(row, 0.99, training=training)), 0.02
+    )
+
+
 def test_the_pages_command_gives_the_same_model_and_report_gives_the_same_summary():
     table = claims().rename({"age": "age, in 'years'"})
     first = report(
@@ -135,9 +164,26 @@ def test_a_sum_of_kernels_is_spelt_out_and_has_no_bound_if_a_part_is_linear():
     assert f"on age and region: {model.kernel}" in page()
 
 
+def test_a_model_on_centres_says_what_its_gap_proves():
+    table = claims(100)["age", "region", "loss"]
+    table.write_csv("t.csv")
+    save(RobustSVR(n_centers=10).fit(table["age", "region"], table["loss"]), "m.tsvm")
+    tailsvm("report m.tsvm t.csv -t loss -o r.html")
+    assert "among functions of its 10 centres" in page()
+    assert "with a fixed kernel and n_centers=None" in page()
+    assert "could not be measured" not in page()
+
+
 SMALL = claims(40)
 AWKWARD = {
     "a class of two rows": (SMALL.with_columns(fraud=pl.int_range(40) < 2), "-t fraud"),
+    "gaps": (
+        SMALL.with_columns(
+            SMALL[c].clone().scatter([1, 5], None) for c in ("age", "day", "region")
+        ),
+        "-t loss",
+    ),
+    "the additive kernel": (SMALL, "-t loss --kernel additive --quantiles 0.5,0.9"),
     "two rows": (SMALL[:2], "-t loss --features age"),
     "a constant target": (SMALL.with_columns(loss=7), "-t loss"),
     "a constant feature": (SMALL.with_columns(age=1), "-t loss --features age"),

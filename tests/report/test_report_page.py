@@ -10,7 +10,9 @@ from bs4 import BeautifulSoup
 from command_line import claims, tailsvm
 from playwright.sync_api import sync_playwright
 
+pytestmark = pytest.mark.slow
 SCRIPT, IMAGE = "<script>document.title='run'</script>", '"><img src=x.png>'
+PLACE = "where the vehicle is kept overnight by postcode"
 LABELS = ["=SUM(A1)", "<script>", "$x^$", "_東京 & {{7*7}}"]
 
 
@@ -27,11 +29,21 @@ def twenty():
     return pl.DataFrame({f"x{i}": x for i, x in enumerate(X.T)} | {"y": X[:, 0] - np.abs(X[:, 1])})
 
 
+def postcodes():
+    rng = np.random.default_rng(0)
+    codes = rng.permutation(np.arange(2400) % 2000)
+    names = np.char.add("Sint-Martens-Lierde upon Thames, district ", codes.astype(str))
+    cost = rng.gamma(2 * rng.poisson(np.exp(rng.normal(size=2000))[codes]), 1e6)
+    return pl.DataFrame({PLACE: names, "cost": cost})
+
+
 PAGES = {
     "tail": (lambda: claims(400), "-t loss --features age --tail 0.99,0.999"),
     "quantiles": (lambda: claims(100), "-t loss --features region --quantiles 0.5,0.9"),
     "twenty": (twenty, "-t y"),
     "hostile": (hostile, f"-t {shlex.quote(IMAGE)} --loss logistic"),
+    "postcodes": (postcodes, f"-t cost --family tweedie --cap auto --categorical '{PLACE}'"),
+    "distribution": (lambda: claims(300)[["loss"]], "-t loss --layer 500000000xs250000000"),
 }
 
 
@@ -41,7 +53,8 @@ def pages(tmp_path_factory):
     for name, (table, flags) in PAGES.items():
         data, page = (shlex.quote(str(folder / f"{name}.{end}")) for end in ("csv", "html"))
         table().write_csv(folder / f"{name}.csv")
-        tailsvm(f"fit {data} {flags} --no-tune --report {page}")
+        quick = "" if name in ("postcodes", "distribution") else "--no-tune"
+        tailsvm(f"fit {data} {flags} {quick} --report {page}")
     return {name: folder / f"{name}.html" for name in PAGES}
 
 
@@ -86,6 +99,11 @@ MEASURE = """() => {
     return {
         overflow: document.documentElement.scrollWidth - innerWidth,
         scrolled: all(".table > div").filter(e => e.scrollWidth > e.clientWidth + 1).length,
+        clipped: all(".side span").filter(e => e.scrollWidth > e.clientWidth + 1).length,
+        touching: all(".side span + span, .bottom span + span").filter(e => {
+            const [a, b] = [e, e.previousElementSibling].map(x => x.getBoundingClientRect());
+            return a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+        }).length,
         leastFont: Math.min(...words.map(e => parseFloat(getComputedStyle(e).fontSize))),
     };
 }"""
@@ -108,5 +126,5 @@ def test_in_chromium(name, width, media, browser, pages):
     assert title == heading
     assert (IMAGE in heading) == (name == "hostile")
     assert found["overflow"] <= 0
-    assert found["scrolled"] == 0
+    assert found["scrolled"] == found["clipped"] == found["touching"] == 0
     assert found["leastFont"] >= (10 if media == "print" else 12)

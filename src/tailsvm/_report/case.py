@@ -23,6 +23,7 @@ from tailsvm.kernels._additive import Additive
 from tailsvm.losses import Loss
 
 _MOST_OF_THE_ROWS = 0.7  # A refit to fewer gets a larger penalty, as the search would give it.
+_FEW_PER_CENTRE = 1.2  # Rows. With fewer, the full problem is much the same, and far quicker.
 _LARGEST = 1e150  # Its square can be summed over a hundred million rows.
 
 
@@ -140,7 +141,9 @@ class Case:
         if share < _MOST_OF_THE_ROWS:
             frozen = grown(old.get_params(deep=False) | frozen, share, relearns=False)
         if self.kind == "mean":
-            frozen["cap"] = old.cap_
+            frozen |= {"cap": old.cap_, "excess_weight": old.excess_weight_}
+        if len(table.y) < _FEW_PER_CENTRE * (old.n_centers or 0):
+            frozen["n_centers"] = None
         model = clone(old).set_params(**frozen)
         if self.kind in ("tail", "distribution"):
             model = clone(self.model).set_params(estimator=model)

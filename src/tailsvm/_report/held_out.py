@@ -18,7 +18,7 @@ from tailsvm._runtime.arrays import Array
 from tailsvm.tails import TailWarning
 
 TOL = 1e-4  # A gap far below what held-out rows can tell.
-_MOST_GROUPINGS = 6
+_MOST_GROUPINGS = 6  # Charts, which fill a page.
 _CLEAR = 2.0  # standard errors
 
 

@@ -14,9 +14,9 @@ from tailsvm._report.charts import LABEL, VOLUME, Chart, Mark, estimates
 from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import GREY
 
-MOST_CATEGORIES = 12
+MOST_CATEGORIES = 12  # In a chart about as tall as its neighbour.
 _STEPS = 40  # Along a chart 400 pixels wide, so many straight pieces look smooth.
-_BINS = 30
+_BINS = 30  # Bars that stay apart on a phone.
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,16 +11,15 @@ from tailsvm._report import sampling, words
 from tailsvm._report.averages import typical
 from tailsvm._report.case import Case
 from tailsvm._report.held_out import HeldOut, held_out
-from tailsvm._robustness.additive import AdditiveInfluence
 from tailsvm._robustness.curve import FittedCurve
+from tailsvm._robustness.draws import DrawnInfluence
 from tailsvm._robustness.influence import Influence
 from tailsvm._runtime.arrays import Array, slices
-from tailsvm.kernels._additive import Additive
 from tailsvm.tails import Distribution
 
 # Rows. An exact refit costs several ordinary fits, and matters where one row is a real share.
 MOST_REFITTED_EXACTLY = 1_000
-_LARGE = 3_000  # Rows, from which one curve's band costs a good part of the search.
+_LARGE = 2_000  # Rows, from which one curve's band costs a good part of the search.
 _TYPICAL = 20_000  # Rows, enough for a median or the commonest value.
 _MOST_CURVES = 5  # That a chart can tell apart.
 _PROBES, _SHUFFLED = 1_000, 300  # Rows at which a change of the fit is read.
@@ -51,15 +50,8 @@ class Study:
 
     @property
     def is_large(self) -> bool:
-        """Whether influence is worked out for fewer curves, and by random draws if it can be."""
+        """Whether influence is worked out for fewer curves, and by random draws."""
         return len(self.case.y) > _LARGE
-
-    @property
-    def uses_draws(self) -> bool:
-        """Whether `influence` gives an `AdditiveInfluence`."""
-        return len(self.case.y) > MOST_REFITTED_EXACTLY and isinstance(
-            self.case.about.fitted.kernel, Additive
-        )
 
     def influence(self, curve: NamedCurve) -> Any:
         """That of one curve, which keeps its factors from call to call."""
@@ -67,8 +59,8 @@ class Study:
             case, kind = self.case.of_curves, self.case.origin.weight_kind
             data = case.X, case.y, case.sample_weight
             self._influences[curve] = (
-                AdditiveInfluence(FittedCurve(case.about, *data, curve.index), kind)
-                if self.uses_draws
+                DrawnInfluence(FittedCurve(case.about, *data, curve.index), kind)
+                if self.is_large
                 else Influence(case.model, *data, curve.level, curve.label, kind)
             )
         return self._influences[curve]

@@ -19,7 +19,7 @@ MEASURES = (
     "The 99% value at risk is exceeded one time in a hundred, and the expected shortfall is the "
     "average when that happens. The small figures are 95% confidence intervals."
 )
-MOST_WIDTHS = 6
+MOST_WIDTHS = 6  # That fit on two lines.
 NEIGHBOURS = "near neighbours"
 _KERNELS: dict[type, str] = {
     Additive: "additive",

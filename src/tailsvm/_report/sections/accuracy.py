@@ -21,7 +21,7 @@ from tailsvm.plots._style import percent
 
 _NAMES = {"model": "This model", "linear": "Linear", "constant": "Constant"}
 _BASELINES = {"linear": "a linear model", "constant": "a constant"}
-_MOST_CLASSES = 20
+_MOST_CLASSES = 20  # In a table, which should fit on a page.
 _LINEAR_ROWS = 4_000  # More would hardly change a line.
 
 Predictions = dict[str, Array]
@@ -162,7 +162,7 @@ def _quantiles(found: HeldOut, predictions: Predictions) -> Section:
         shares.append([level, expected, Remarked(ours, remark, own.is_flagged), *others])
         off += [f"{fault} lie above the {words.level_name(own.level)}"] * own.is_flagged
         name = f"Above the {words.level_name(own.level)}"
-        headlines.append(Headline(name, ours, f"of held-out rows, {remark or f'for {expected}'}"))
+        headlines.append(Headline(name, ours, f"held out; {remark or f'{expected} expected'}"))
     tables = [
         Tabulation(
             "Share of held-out rows above each curve",

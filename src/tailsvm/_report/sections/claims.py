@@ -46,7 +46,8 @@ def _pulls(case: Case) -> tuple[Array, Array, Array]:
     """
     model, exposure = case.model, case.exposure / case.weights
     means = model.predict(case.X, **case.table.fit_options)
-    capped, rates = np.minimum(case.y, model.cap_ or np.inf), means / exposure / model.loading_
+    capped = np.minimum(case.y, model.cap_ or np.inf) - (1 - model.excess_weight_) * _excess(case)
+    rates = means / exposure * (case.weights @ capped) / (case.weights @ case.y)
     precision = case.weights * rates ** (1 - model.power) / model.dispersion_
     score, information = precision * (capped - exposure * rates), precision * exposure * rates
     rows = np.argsort(-np.abs(score), kind="stable")[:_CANDIDATES]
@@ -58,6 +59,12 @@ def _pulls(case: Case) -> tuple[Array, Array, Array]:
     return rows[top], means[rows[top]], np.expm1(np.minimum(steps[top], 20))
 
 
+def _excess(case: Case) -> Array:
+    """What the curves see only a share of: a row's amount above its part of the total."""
+    share = case.exposure / case.weights * (case.weights @ case.y) / case.exposure.sum()
+    return np.maximum(case.y - share - case.model.excess_threshold_, 0)
+
+
 def cap(study: Study) -> Section:
     """What rests on the largest claims. Counts without a cap need no such section."""
     case, model = study.case, study.case.model
@@ -65,6 +72,7 @@ def cap(study: Study) -> Section:
     total, top = amounts.sum(), np.argsort(-case.y, kind="stable")[:_LARGEST]
     first, few = amounts[top[0]] / total, amounts[top].sum() / total
     facts = {"cap": model.cap_, "loading": model.loading_, "share_of_largest": first}
+    facts["excess_weight"] = model.excess_weight_
     if model.cap_ is None and model.power == 1 and first < _DOMINANT:
         return Section([])
     largest = (
@@ -77,7 +85,17 @@ def cap(study: Study) -> Section:
             "robust, so one claim can move the relativities without limit. With --cap auto they "
             "see each claim only up to a cap, and the rest comes back as one loading on all rows."
         )
-        return Section([text], f"There is no cap. {largest}.", first > _DOMINANT, facts)
+        finding = "There is no cap."
+        if model.excess_weight_ < 1:
+            finding = (
+                f"The relativities see only {model.excess_weight_:.0%} of what the costliest risks "
+                f"have above {words.number(model.excess_threshold_, 3)}."
+            )
+            text = (
+                f"{finding} That is the credibility of this excess. The rest is spread over all "
+                f"rows, so the total still agrees. {text}"
+            )
+        return Section([text], f"{finding} {largest}.", first > _DOMINANT, facts)
     excess = case.weights * np.maximum(case.y - model.cap_, 0)
     without = 1 + (excess.sum() - excess[top[0]]) / (total - excess.sum())
     pairs = [

@@ -15,7 +15,7 @@ from tailsvm._robustness.bounds import Bounds
 from tailsvm._runtime.arrays import Array
 
 FRACTION = 0.01
-_SITES = 50
+_SITES = 50  # Places for scattered rows: enough that none weighs much.
 _WILDNESS = 10  # times the distance from the median to the farthest row
 
 

@@ -18,8 +18,8 @@ from tailsvm._report.study import NamedCurve, Study
 from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import PALETTE, percent
 
-_MOST_PANELS, _MOST_RANKED = 6, 20
-_MOST_DOTS, _EXTREMES = 2_000, 50
+_MOST_PANELS, _MOST_RANKED = 6, 20  # Each fills about a page.
+_MOST_DOTS, _EXTREMES = 2_000, 50  # More dots would only cover each other.
 _LEVELS = (0.5, 0.9, 0.99)  # Of a distribution.
 _BANDS = (
     "A band is a 95% confidence band for its curve, point by point. It shows how well the data "
@@ -145,7 +145,7 @@ def _caption(study: Study, lines: list[Trace]) -> str:
     if case.loss.is_hard_margin:
         parts = ["The hard margin has no confidence band: it rests on the most extreme rows."]
     elif case.kind != "distribution":
-        parts += ["Its width is good to about a fifth."] * study.uses_draws
+        parts += ["Its width is good to about a fifth."] * study.is_large
         if study.is_large and len(study.curves) > len(study.tested):
             parts.append("To save time, only two of the curves have one.")
     if case.X.width > 1 or case.kind == "classification":

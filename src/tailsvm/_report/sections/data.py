@@ -17,7 +17,7 @@ _KINDS = {
     "date": "dates",
     "datetime": "dates with times",
 }
-_BARS = 16
+_BARS = 16  # That stay apart in a cell on a phone.
 
 
 def section(study: Study) -> Section:

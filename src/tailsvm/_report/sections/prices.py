@@ -13,7 +13,7 @@ from tailsvm._report.study import Study
 from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import percent
 
-_LEVELS = (0.5, 0.9, 0.99, 0.999)
+_LEVELS = (0.5, 0.9, 0.99, 0.999)  # The usual return periods, besides those asked for.
 _LAYER_LEVELS = (0.9, 0.99, 0.999)  # Where layers start and end, unless some were asked for.
 _MATERIAL = 0.05  # A change in a figure, for which suspects deserve care.
 

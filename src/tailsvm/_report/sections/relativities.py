@@ -16,7 +16,7 @@ from tailsvm._report.study import Study
 from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import BLUE
 
-_MOST_PANELS, _MOST_RANKED = 10, 20
+_MOST_PANELS, _MOST_RANKED = 10, 20  # A page or two of each.
 _FLAT = 0.005  # A column whose relativities all lie so near 1 gets no chart.
 _MOST_ROOM = 1.5  # An interval may stretch the axis by this factor, and then runs off it.
 _CAPTION = (

@@ -10,7 +10,7 @@ from tailsvm._report.blocks import Bar, Cell, Remarked, Section, Tabulation
 from tailsvm._report.study import MOST_REFITTED_EXACTLY, NamedCurve, Study
 from tailsvm._runtime.arrays import Array
 
-MOST_ROWS, _FEATURES = 8, 3
+MOST_ROWS, _FEATURES = 8, 3  # As many as a reader will look up, and enough to know one by.
 
 
 def section(study: Study) -> Section:
@@ -44,7 +44,7 @@ def named(study: Study, row: int) -> Remarked:
 
 def _ranking(study: Study, curve: NamedCurve) -> tuple[Tabulation, dict[str, Any]]:
     case, influence = study.case, study.influence(curve)
-    if study.uses_draws:
+    if study.is_large:
         top, sizes = influence.leading_rows(MOST_ROWS)
         caption = (
             "With so many rows, these were screened by an estimate, and others may come close."

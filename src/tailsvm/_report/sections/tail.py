@@ -19,9 +19,9 @@ from tailsvm.plots._tails import observed_survival
 from tailsvm.tails import GPDFit, TailWarning, fit_gpd
 from tailsvm.tails._standardised import with_curve_errors
 
-_LEVELS = (0.99, 0.999)
+_LEVELS = (0.99, 0.999)  # One in a hundred, and one in a thousand.
 _LEAST_ROWS = 200  # A tenth of them make the tail.
-_LEAST_EXCEEDANCES = 20
+_LEAST_EXCEEDANCES = 20  # With fewer, a shape's error is as large as any usual shape.
 _STEPS = 6  # Of a curve that costs a fit or an interval at each.
 
 

@@ -1,0 +1,124 @@
+"""The reports of a tariff and of a distribution, against the library, refits and known truths."""
+
+import re
+from html import unescape
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from command_line import claims, tailsvm
+from portfolios import portfolio
+from sklearn.base import clone
+
+from tailsvm import load
+from tailsvm._estimators.protocol import describe, frozen_params
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def report(table, flags):
+    table.write_csv("t.csv")
+    found = tailsvm(f"fit t.csv -o m.tsvm --report r.html --json {flags}").json["report"]
+    page = unescape(Path("r.html").read_text("utf-8"))
+    assert not re.findall(r"could not be measured[^<]*|\bnan\b|\bunknown\b", page)
+    return found, page, load("m.tsvm")
+
+
+def policies(n_rows):
+    book = portfolio(n_rows)
+    columns = {name: book.X[name].to_list() for name in ("age", "region")}
+    return book, pl.DataFrame(columns | {"years": book.exposure})
+
+
+def test_a_tariffs_lift_is_near_the_truth_and_its_top_row_moves_as_in_a_refit():
+    book, table = policies(3000)
+    y = book.counts.copy()
+    y[7] = 9
+    flags = "-t n --family poisson --exposure years"
+    found, page, model = report(table.with_columns(n=y), flags)
+    order = re.findall('<section id="(.*?)"', page)
+    assert order[1:4] == ["relativities", "held_out", "influence"]
+    assert order[-1] == "guarantees"
+    top = book.rate > np.quantile(book.rate, 0.9)
+    assert found["held_out"]["lift"] == pytest.approx(
+        book.rate[top].mean() / book.rate.mean(), 0.25
+    )
+
+    assert found["influence"]["rows"][0] == 7 + 2
+    X, kept = table["age", "region"], np.delete(np.arange(len(y)), 7)
+    without = clone(model).set_params(**frozen_params(describe(model)))
+    without.fit(X[kept], y[kept], exposure=book.exposure[kept])
+    move = model.predict(X[[7]])[0] / without.predict(X[[7]])[0] - 1
+    assert found["influence"]["own_rate_move"][0] == pytest.approx(move, rel=0.3)
+
+
+def test_a_claim_that_makes_the_loading_is_named_with_the_loading_without_it():
+    book, table = policies(1000)
+    y = book.costs.copy()
+    y[40] = 1e6
+    flags = "-t cost --family tweedie --power 1.5 --exposure years --cap 3000"
+    found, page, _ = report(table.with_columns(cost=y), flags)
+    capped = np.minimum(y, 3000).sum()
+    assert found["cap"]["loading"] == pytest.approx(y.sum() / capped)
+    assert found["cap"]["loading_with_largest_capped"] == pytest.approx((y.sum() - 997e3) / capped)
+    assert "1,000,000 in row 42" in found["summary"]["cap"]
+    assert "Take care" in page
+
+
+def test_true_false_and_a_gap_keep_their_own_relativities():
+    garage = [True, False, None] * 300
+    y = np.random.default_rng(0).poisson([1, 2, 4] * 300)
+    table = pl.DataFrame({"garage": garage, "n": y})
+    page = report(table, "-t n --family poisson")[1]
+    assert re.findall(r'%">(true|false|\(empty\))<', page)[:3] == ["(empty)", "false", "true"]
+
+
+def test_claims_typed_a_hundred_times_too_large_are_listed_with_the_figures_without_them():
+    clean = 1000 * np.random.default_rng(0).pareto(4, 4000)
+    typos = np.flatnonzero(clean > 300)[:10]
+    y = clean.copy()
+    y[typos] *= 100
+    found, page, model = report(pl.DataFrame({"loss": y}), "-t loss --layer 5000xs2000")
+    assert set(typos + 2) <= set(found["suspects"]["rows"])
+    assert found["suspects"]["without"]["Mean"] == pytest.approx(1000 / 3, rel=0.1)
+    assert found["suspects"]["with"]["Mean"] > 1.2 * found["suspects"]["without"]["Mean"]
+    claim, (layer,) = model.predict_distribution(None), found["figures"]["layers"]
+    expected = np.ravel([claim.layer(5000, 2000), *claim.layer_interval(5000, 2000)])
+    assert [layer["value"], layer["lower"], layer["upper"]] == pytest.approx(expected)
+    assert page.index("5,000 xs 2,000") < page.index("Calibration on new rows")
+
+
+def test_a_distribution_with_features_gaps_and_limits_is_calibrated_on_held_out_rows():
+    table = claims(1600).select(
+        "region",
+        age=pl.when(pl.int_range(1600) % 9 > 0).then("age"),
+        loss=pl.col("loss").clip(upper_bound=8000),
+        limit=8000,
+    )
+    found, page, _ = report(table, "-t loss --distribution --limit limit")
+    for each in found["held_out"]["coverage"]:
+        assert each["share_below"] == pytest.approx(each["level"], abs=0.05)
+    assert "clearly better than one distribution for all" in found["summary"]["held_out"]
+    assert f"which {(table['loss'] == 8000).sum()} of the rows reached" in page
+
+
+def test_the_page_of_a_check_flags_a_shift_and_gives_training_rows_no_headline():
+    book, table = policies(1500)
+    table = table.with_columns(n=book.counts)
+    table[:1000].write_csv("old.csv")
+    table[1000:].with_columns(pl.col("age") + 15).write_csv("new.csv")
+    tailsvm("fit old.csv -t n --family poisson --exposure years -o m.tsvm")
+    pages = {}
+    for name in ("old", "new"):
+        tailsvm(f"evaluate m.tsvm {name}.csv --by region -o {name}.html")
+        pages[name] = unescape(Path(f"{name}.html").read_text("utf-8"))
+    assert "no measure of its accuracy" in pages["old"]
+    assert ["Loss ÷ a constant's<b>" in page for page in pages.values()] == [False, True]
+    assert "Drifted from training: 'age'" in pages["new"]
+    assert all(text in pages["new"] for text in ("By region", "north", 'id="drift"'))
