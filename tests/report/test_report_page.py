@@ -43,7 +43,10 @@ PAGES = {
     "twenty": (twenty, "-t y"),
     "hostile": (hostile, f"-t {shlex.quote(IMAGE)} --loss logistic"),
     "postcodes": (postcodes, f"-t cost --family tweedie --cap auto --categorical '{PLACE}'"),
-    "distribution": (lambda: claims(300)[["loss"]], "-t loss --layer 500000000xs250000000"),
+    "distribution": (
+        lambda: claims(300)[["loss"]],
+        "-t loss --distribution --layer 500000000xs250000000",
+    ),
 }
 
 

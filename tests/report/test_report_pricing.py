@@ -58,6 +58,7 @@ def test_a_tariffs_lift_is_near_the_truth_and_its_top_row_moves_as_in_a_refit():
     assert found["influence"]["own_rate_move"][0] == pytest.approx(move, rel=0.3)
 
 
+@pytest.mark.filterwarnings("ignore::tailsvm.DataWarning")
 def test_a_claim_that_makes_the_loading_is_named_with_the_loading_without_it():
     book, table = policies(1000)
     y = book.costs.copy()
@@ -79,12 +80,15 @@ def test_true_false_and_a_gap_keep_their_own_relativities():
     assert re.findall(r'%">(true|false|\(empty\))<', page)[:3] == ["(empty)", "false", "true"]
 
 
+@pytest.mark.filterwarnings("ignore::tailsvm.tails.TailWarning")
 def test_claims_typed_a_hundred_times_too_large_are_listed_with_the_figures_without_them():
     clean = 1000 * np.random.default_rng(0).pareto(4, 4000)
     typos = np.flatnonzero(clean > 300)[:10]
     y = clean.copy()
     y[typos] *= 100
-    found, page, model = report(pl.DataFrame({"loss": y}), "-t loss --layer 5000xs2000")
+    found, page, model = report(
+        pl.DataFrame({"loss": y}), "-t loss --distribution --layer 5000xs2000"
+    )
     assert set(typos + 2) <= set(found["suspects"]["rows"])
     assert found["suspects"]["without"]["Mean"] == pytest.approx(1000 / 3, rel=0.1)
     assert found["suspects"]["with"]["Mean"] > 1.2 * found["suspects"]["without"]["Mean"]
@@ -92,6 +96,15 @@ def test_claims_typed_a_hundred_times_too_large_are_listed_with_the_figures_with
     expected = np.ravel([claim.layer(5000, 2000), *claim.layer_interval(5000, 2000)])
     assert [layer["value"], layer["lower"], layer["upper"]] == pytest.approx(expected)
     assert page.index("5,000 xs 2,000") < page.index("Calibration on new rows")
+
+
+@pytest.mark.filterwarnings("ignore::tailsvm.tails.TailWarning")
+def test_claims_that_pile_up_at_limits_that_were_not_named_get_a_caution():
+    rng = np.random.default_rng(0)
+    loss = np.minimum(1000 * rng.pareto(1.5, 2000), rng.choice([5e3, 1e4, 2e4], 2000))
+    assert re.search(
+        'caution">In a refit: [^<]*limit', report(pl.DataFrame({"y": loss}), "-t y")[1]
+    )
 
 
 def test_a_distribution_with_features_gaps_and_limits_is_calibrated_on_held_out_rows():

@@ -123,12 +123,20 @@ def held_out(case: Case, order: Array, by: list[str]) -> HeldOut:
             splits.append((rows[hands != hand], rows[hands == hand]))
     if not splits:
         raise InputError("There are too few rows, or too few of each class, to hold any out.")
-    # The model's own warnings have been given, and these would number rows in another way.
-    with warnings.catch_warnings():
-        for category in (TailWarning, DataWarning):
-            warnings.simplefilter("ignore", category)
-        fits = [case.refitted(case.table.take(train), TOL) for train, _ in splits]
+    fits = _refits(case, [train for train, _ in splits])
     table = case.table.take(np.concatenate([test for _, test in splits]))
     if case.kind == "mean":
         table = replace(table, others=table.X[:, by[:_MOST_GROUPINGS]])
     return HeldOut(case, fits, [case.table.take(test) for _, test in splits], table, splits)
+
+
+def _refits(case: Case, parts: list[Array]) -> list[Case]:
+    """Warnings of single rows are dropped: they go by other numbers, and have their own section."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("ignore", DataWarning)
+        warnings.filterwarnings("ignore", ".*suspects", TailWarning)
+        fits = [case.refitted(case.table.take(rows), TOL) for rows in parts]
+    for each in caught:
+        warnings.warn(f"In a refit: {each.message}", each.category, stacklevel=1)
+    return fits
