@@ -5,6 +5,8 @@ and must only ever be run with that release, commit 4ea69ae, on the path.
 """
 
 import json
+import tempfile
+from contextlib import chdir, suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from sklearn.model_selection import KFold
 
 import tailsvm
 from tailsvm import Influence, KernelQuantileRegressor, RobustSVC, RobustSVR
+from tailsvm._cli import main
 from tailsvm.kernels import Gaussian, Kernel, Linear, Matern32, Polynomial
 from tailsvm.losses import Huber
 from tailsvm.tails import fit_gpd
@@ -151,6 +154,20 @@ def tail():
     }
 
 
+def commands(fit_flags, predict_flags=""):
+    X, y = table(300, 9)
+    rows = X.assign(loss=y, times=1 + np.arange(300) % 3, big=np.where(y > np.median(y), "a", "b"))
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        rows.to_csv("t.csv", index=False, sep=";", decimal=",", date_format="%d/%m/%Y")
+        for line in (
+            f"fit t.csv --features size,region,day,cover --no-tune -o m.tsvm {fit_flags}",
+            f"predict m.tsvm t.csv --decimal comma --date-order dmy -o p.csv {predict_flags}",
+        ):
+            with suppress(SystemExit):
+                main(line.split())
+        return dict(pd.read_csv("p.csv").iloc[:5, rows.shape[1] :].select_dtypes("number").items())
+
+
 def _calls():
     Quantiles, bent = KernelQuantileRegressor, {"feature_transform": "asinh"}
     for loss in ("epsilon_insensitive", "huber", "logistic", "absolute", "squared"):
@@ -187,6 +204,14 @@ def _calls():
     yield "gpd", partial(gpd, threshold=0.8)
     yield "gpd weighted", partial(gpd, n_extremes=90, sample_weight=np.arange(400) % 3)
     yield "tail", tail
+    for flags in (
+        ["-t loss --categorical cover"],
+        ["-t loss --loss huber --kernel matern32 --width 2 --lam 0.01 --weights times"],
+        ["-t loss --quantiles 50%,0.9 --lam 0.01 --weights times --weight-kind repeats"],
+        ["-t loss --tail 0.99 --threshold-quantile 0.8 --width 4 --lam 0.01", "--tail 0.995"],
+        ["-t big --loss logistic"],
+    ):
+        yield f"command {flags[0]}", partial(commands, *flags)
 
 
 CALLS = dict(_calls())

@@ -19,7 +19,7 @@ _CAUTION = (
     "figures on training rows flatter a model; `tailsvm evaluate` and --report use other rows",
 )
 _LOW_TOTAL = 0.75  # Of the observed total. A lognormal median is this low at a spread of 0.76.
-_CONFIDENCE = 0.9  # At 95%, the upper end for a heavy tail's mean is often infinite.
+_CONFIDENCE = 0.95  # As in the report, and by default in Python.
 _MOST_SUSPECTS = 12  # They fit on a line; --json has all.
 
 
@@ -170,6 +170,9 @@ def _mean(case: Case) -> Summary:
     if model.cap_ is not None:
         loading = f"what exceeds it comes back as a factor of {model.loading_:.4f}"
         lines.append(("Cap", f"{words.number(model.cap_, 6)}; {loading}"))
+    if model.excess_weight_ < 1:
+        excess = f"what a risk has above {words.number(model.excess_threshold_)}"
+        lines.append(("Large claims", f"the curves see {model.excess_weight_:.0%} of {excess}"))
     verdict = "within" if fitted.is_converged else "short of"
     lines.append(("Duality gap", f"{fitted.gap:.1e}, {verdict} the tolerance"))
     facts = {
@@ -179,6 +182,7 @@ def _mean(case: Case) -> Summary:
         "importances": dict(ranked),
         "cap": model.cap_,
         "loading": model.loading_,
+        "excess_weight": model.excess_weight_,
         "duality_gap": fitted.gap,
         "converged": fitted.is_converged,
     }
