@@ -22,7 +22,8 @@ from tailsvm._solvers.terms import Terms, typical_multiplier
 from tailsvm.kernels._matrix import KernelMatrix
 
 _BLOCK = 767  # Rows. In single precision the part of the matrix in use stays in the cache.
-_MOST_PASSES = 20  # Pair steps in one of several blocks, per row.
+_MOST_PASSES = 10  # Pair steps in one of several blocks, per row.
+_FIRST = 3
 _MODELS = 2  # Quadratic models of a smooth loss's dual, solved in turn for each block.
 _LARGEST_BLOCK = 4095
 _MOST_ENTRIES = 2e8  # Visited in one compiled call, which Ctrl-C cannot interrupt.
@@ -42,14 +43,15 @@ class Block:
         change = (self.terms.cost * (u - self.u))[changed]
         return self.t + combination(self.K, changed, change, Resources(1))[: len(u)]
 
-    def towards(self, u: Array) -> "Block":
-        """The block at u, or as far that way as the dual still gains: a model may overshoot."""
+    def towards(self, u: Array) -> tuple["Block", float]:
+        """The block at u and the dual's gain. A model may overshoot, and is then cut back."""
         t = self.values_at(u)
-        for _ in range(20):
-            if self.terms.dual_change(self.t, self.u, t, u) >= 0:
-                return Block(self.K, self.terms, t, u)
+        for _ in range(20):  # A millionth of a step is none.
+            gain = self.terms.dual_change(self.t, self.u, t, u)
+            if gain >= 0 or self.terms.is_quadratic:
+                return Block(self.K, self.terms, t, u), gain
             t, u = (self.t + t) / 2, (self.u + u) / 2
-        return self
+        return self, 0.0
 
 
 def largest_block(memory: float) -> int:
@@ -85,43 +87,41 @@ class BlockSolver:
         self._needs_newton = needs_newton
         self.pass_nanoseconds = self.block_rows * _pair_nanoseconds(self.block_rows)
 
-    def block(self, rows: Array, terms: Terms, t: Array, u: Array) -> Block:
-        """The block of these rows. Its matrix takes the place of the last one's."""
+    def block(self, rows: Array, terms: Terms, t: Array, u: Array, matrix: KernelMatrix) -> Block:
+        """The block of these rows of `matrix`. It takes the last block's storage."""
         size = padded_size(len(rows))
         if self._storage.dtype != self.dtype or len(self._storage) < size * size:
             self._storage = self._stored = np.empty(0)  # Frees the old before the new is made.
             self._storage = simd.aligned(size * size, self.dtype, np.empty)
         K = self._storage[: size * size].reshape(size, size)
         if not np.array_equal(rows, self._stored):
-            self.matrix.block(np.concatenate([rows, np.full(size - len(rows), rows[0])]), K)
+            matrix.block(np.concatenate([rows, np.full(size - len(rows), rows[0])]), K)
             K[-1] = K[:, -1] = 0
             self._stored = rows
         return Block(K, terms, t, u)
 
-    def improve(self, block: Block, tolerance: float, loss_gap: float) -> Array:
-        """Better multipliers, after a few passes of pair steps at most."""
-        terms, size = block.terms, len(block.K)
-        for _ in range(_MODELS):
+    def improve(self, block: Block, tolerance: float, loss_gap: float) -> tuple[Block, float]:
+        """The block after a few passes of pair steps at most, and the dual's gain."""
+        terms, size, total = block.terms, len(block.K), 0.0
+        for _ in range(1 if terms.is_quadratic else _MODELS):
             steps = PairSteps(block.K, terms, block.t, block.u, self.objective.has_intercept)
             self._run(steps, size, tolerance, _MOST_PASSES * size, loss_gap)
-            if terms.is_quadratic:
-                return steps.u
-            block = block.towards(steps.u)
-
-        return block.u
+            block, gain = block.towards(steps.u)
+            total += gain
+        return block, total
 
     def solve(self, block: Block, tolerance: float, loss_gap: float) -> Array:
         """Multipliers that violate optimality by about `tolerance` at most."""
         terms, size = block.terms, len(block.K)
         steps = PairSteps(block.K, terms, block.t, block.u, self.objective.has_intercept)
-        taken, allowed = 0, 6 * size
+        taken, allowed = 0, size if self._needs_newton else 6 * size
         while taken < allowed:
             violation = self._run(steps, size, tolerance, allowed - taken, loss_gap)
             u, taken = steps.u, allowed
             if violation <= tolerance or self.budget.is_spent:
                 return u
             cost = newton_nanoseconds(int(terms.is_free(u).sum()), size) / _pair_nanoseconds(size)
-            allowed = int(cost * (0.1 if self._needs_newton else 0.5))
+            allowed = 0 if self._needs_newton else int(cost / 2)
         self._needs_newton = True
         u = self._newton(Block(block.K, terms, block.values_at(u), u), tolerance, violation)
         # Newton's multipliers are slightly out of step with its f, which a few pairs mend.
@@ -158,7 +158,7 @@ class BlockSolver:
             Stored(block.K, len(u), self.matrix.resources), terms, alpha, t, u, total
         )
         step = newton.minimise(
-            space, 3 * size / violation, most, target, self.budget, 2 * objective.lam
+            space, _FIRST * size / violation, most, target, self.budget, 2 * objective.lam
         )
         is_feasible, better = not space.settle(step, objective.spread), space.rows.u
         # An inexact Newton solution can lose ground, so it is checked against the dual.

@@ -13,6 +13,7 @@ import numpy as np
 from tailsvm._runtime.arrays import Array
 from tailsvm.kernels._matrix import KernelMatrix
 
+_MOST_ADDED = 1.25  # Times Σ|α|: independent roundings then grow by an eighth at most.
 _LEAST_TIER = 0.1  # The share of the rows that is worth freezing.
 
 
@@ -32,11 +33,30 @@ class FittedValues:
 
     def __init__(self, matrix: KernelMatrix, alpha: Array, dtype: Any) -> None:
         self.matrix, self.alpha, self.b = matrix, alpha, 0.0
+        self._exact = np.zeros(len(alpha)), np.zeros(len(alpha)), 0.0
         self.refresh(dtype)
 
+    def _exact_values(self) -> Array:
+        """g in double precision. If few α have changed since the last time, only they are added.
+
+        The rounding grows with the sum of all the |α| ever added, so that must stay near Σ|α|.
+        """
+        before, values, added = self._exact
+        change = self.alpha - before
+        is_dear = np.count_nonzero(change) >= np.count_nonzero(self.alpha)
+        if is_dear or added + np.abs(change).sum() > _MOST_ADDED * np.abs(self.alpha).sum():
+            change, values, added = self.alpha, np.zeros(len(change)), 0.0
+        values = values + self._product(change, float)
+        self._exact = self.alpha, values, added + float(np.abs(change).sum())
+        return values
+
+    def _product(self, alpha: Array, dtype: Any) -> Array:
+        support = np.flatnonzero(alpha)
+        return self.matrix.product(None, support, alpha[support], dtype)
+
     def refresh(self, dtype: Any) -> None:
-        support = np.flatnonzero(self.alpha)
-        self.t = self.matrix.product(None, support, self.alpha[support], dtype) + self.b
+        g = self._exact_values() if dtype is float else self._product(self.alpha, dtype)
+        self.t = g + self.b
         self.squares = 0.0 if dtype is float else float(self.alpha @ self.alpha)
         self.is_awake = np.ones(len(self.t), bool)
         self._tiers: list[_Tier] = []

@@ -1,11 +1,14 @@
 """Products with chosen rows of a stored matrix, without copying those rows out first."""
 
+from functools import partial
+
 import numpy as np
 
 from tailsvm._runtime import simd
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.simd import compiled
 from tailsvm._runtime.threads import Resources
+from tailsvm.kernels._matrix import Deferred
 
 _RUN = 48  # Rows of a Gram matrix's update that are in the cache together.
 _PIECE = 2**19  # Entries that are worth a thread.
@@ -26,7 +29,14 @@ def _dots(Z: Array, rows: Array, v: Array, out: Array) -> None:
 
 @compiled
 def _combine(Z: Array, rows: Array, coef: Array, out: Array) -> None:
-    for i in range(len(rows)):
+    """Four rows at a time, so that `out` is read and written less."""
+    whole = len(rows) - len(rows) % 4
+    for i in range(0, whole, 4):
+        a, b, c, d = Z[rows[i]], Z[rows[i + 1]], Z[rows[i + 2]], Z[rows[i + 3]]
+        p, q, r, s = coef[i], coef[i + 1], coef[i + 2], coef[i + 3]
+        for k in range(len(out)):
+            out[k] += (p * a[k] + q * b[k]) + (r * c[k] + s * d[k])
+    for i in range(whole, len(rows)):
         row, weight = Z[rows[i]], coef[i]
         for k in range(len(out)):
             out[k] += weight * row[k]
@@ -85,15 +95,17 @@ def dots(Z: Array, rows: Array, v: Array, resources: Resources) -> Array:
     return out
 
 
+def deferred_combination(Z: Array, rows: Array, coef: Array) -> Deferred:
+    """coef @ Z[rows], summed in double precision."""
+    pieces = _pieces(len(rows), Z.shape[1], 16)
+    sums = np.zeros((len(pieces), Z.shape[1]))
+    jobs = [partial(_combine, Z, rows[each], coef[each], sums[i]) for i, each in enumerate(pieces)]
+    return Deferred(jobs, partial(sums.sum, axis=0))
+
+
 def combination(Z: Array, rows: Array, coef: Array, resources: Resources) -> Array:
     """coef @ Z[rows], summed in double precision."""
-
-    def part(some: slice) -> Array:
-        out = np.zeros(Z.shape[1])
-        _combine(Z, rows[some], coef[some], out)
-        return out
-
-    return sum(resources.map(part, _pieces(len(rows), Z.shape[1], 16)), np.zeros(Z.shape[1]))
+    return deferred_combination(Z, rows, coef).run(resources)
 
 
 class Gram:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tailsvm._runtime.arrays import Array
 from tailsvm._solvers.blocks import BlockSolver, newton_nanoseconds
+from tailsvm._solvers.cache import KernelCache, most_cached
 from tailsvm._solvers.fitted_values import FittedValues
 from tailsvm._solvers.problem import Budget, Objective, Solution, solution_on_rows
 from tailsvm._solvers.sweep import Sweep
@@ -20,6 +21,8 @@ from tailsvm.kernels._matrix import KernelMatrix
 _PATIENCE = 6  # Sweeps that may pass without progress.
 _SWEEP_GOAL = 0.1  # Of the gap that the sweep starts from.
 _MOST_CHECKS = 6
+_CACHED = 0.6  # The share of the candidates that a cache must hold, or most products still miss it.
+_CACHE_ROOM = 1.2  # Rows in the cache, per free row: the free set still changes a little.
 _ROOM = 1.7  # Rows in a large block, per free row.
 
 
@@ -45,7 +48,9 @@ class WorkingSets:
 
     def solve(self, u: Array, target: float) -> Solution:
         """Improve the feasible multipliers u until the gap is at most `target`."""
-        self.u, self._crawled = u.copy(), 0.0
+        self.u, self._crawled, self._ahead, self._large_size = u.copy(), 0.0, 0.0, 0
+        self._last_crawl = 0.0
+        self._cache: KernelCache | None = None
         self.values = FittedValues(self.matrix, self.terms.cost * u, self.solver.dtype)
         best = None
         for check in range(_MOST_CHECKS):
@@ -67,6 +72,10 @@ class WorkingSets:
             slopes = self._dual_slopes()
             if slopes.loss_gap <= aim:
                 break
+            if self._last_crawl:
+                digits = max(math.log(lowest / slopes.loss_gap), 1e-3)
+                self._ahead = self._last_crawl * math.log(slopes.loss_gap / aim) / digits
+                self._last_crawl = 0.0
             large = self._large_block(slopes)
             needs_doubles = large is not None and self.solver.dtype is not float
             if needs_doubles or aim < self._noise() > slopes.loss_gap / 3:
@@ -83,8 +92,11 @@ class WorkingSets:
                 self._crawled = math.inf
             if large is None:
                 goal = max(_SWEEP_GOAL * slopes.loss_gap, 0.7 * aim)
-                gain = self._sweep(self.solver, self._candidates(slopes), slopes, goal)
+                is_candidate = self._candidates(slopes)
+                self._review_cache(slopes, is_candidate, aim)
+                gain = self._sweep(self.solver, is_candidate, slopes, goal)
             else:  # Newton's first digits are the dear ones, so it goes all the way.
+                self._cache = None
                 gain = self._sweep(self.large, large, slopes, 0.3 * aim)
         return False
 
@@ -116,9 +128,10 @@ class WorkingSets:
         values.freeze(np.where(is_candidate, 0, -slopes.violation))
         rows = np.flatnonzero(is_candidate & values.is_awake)
         sweep = Sweep(solver, rows, self.terms.take(rows), values.t[rows], self.u[rows])
-        sweep.run(goal)
+        sweep.run(goal, self._cache)
         if sweep.is_short:
-            self._crawled += solver.pass_nanoseconds * (self.budget.n_iter - spent)
+            self._last_crawl = solver.pass_nanoseconds * (self.budget.n_iter - spent)
+            self._crawled += self._last_crawl
         self.u[rows] = sweep.u
         values.squares += sweep.squares
         values.update(rows, sweep.terms.cost * sweep.u, sweep.t, sweep.shift, solver.dtype)
@@ -129,6 +142,19 @@ class WorkingSets:
         count = max(int(1.2 * np.count_nonzero(slopes.violation >= 0)), 3 * self.solver.block_rows)
         return _largest(slopes.violation, len(self.u) if count > 0.85 * len(self.u) else count)
 
+    def _review_cache(self, slopes: DualSlopes, is_candidate: Array, aim: float) -> None:
+        """Store K among the free rows if they are most of the candidates, with work still ahead."""
+        is_free, cache, dtype = self.terms.is_free(self.u), self._cache, self.solver.dtype
+        n_free, needed = int(np.count_nonzero(is_free)), _CACHED * np.count_nonzero(is_candidate)
+        if cache and cache.dtype is dtype and np.sum(cache.slot[is_candidate] >= 0) >= needed:
+            return
+        self._cache = cache = None
+        size = min(int(_CACHE_ROOM * n_free), most_cached(self.matrix, dtype))
+        is_long = slopes.loss_gap * _SWEEP_GOAL**2 > aim and n_free > self.solver.block_rows
+        if is_long and min(size, n_free) >= needed:
+            is_stored = _largest(np.where(is_free, math.inf, slopes.violation), size)
+            self._cache = KernelCache(self.matrix, is_stored, dtype)
+
     def _large_block(self, slopes: DualSlopes) -> Array | None:
         """A mask of all the free rows and those nearest to being so, for Newton to solve at once.
 
@@ -138,9 +164,12 @@ class WorkingSets:
             return None
         is_free = self.terms.is_free(self.u)
         n_free = int(np.count_nonzero(is_free))
-        size = int(_ROOM * n_free) + 300
-        if size > self.large.block_rows or self._crawled < 2 * newton_nanoseconds(n_free, size):
+        size = max(int(_ROOM * n_free) + 300, self._large_size)
+        cost = newton_nanoseconds(n_free, size)
+        is_slow = self._crawled > 2 * cost or (self._crawled > cost / 4 and self._ahead > 2 * cost)
+        if size > self.large.block_rows or not (is_slow or self._large_size):
             return None
+        self._large_size = size
         return _largest(np.where(is_free, math.inf, slopes.violation), size)
 
 

@@ -4,7 +4,7 @@ Every kernel has the slow way, which is `block` a tile at a time. Radial ones ha
 """
 
 from collections.abc import Callable
-from functools import lru_cache, singledispatch
+from functools import lru_cache, partial, singledispatch
 from typing import Any
 
 import numpy as np
@@ -134,11 +134,15 @@ def _multiply_mapped(kernel: Mapped, X: Array, Y: Array, coef: Array, dtype: Any
     return multiply(kernel.kernel, kernel.map(X), kernel.map(Y), coef, dtype)
 
 
-def multiplier(kernel: Kernel, X: Array, dtype: Any) -> Callable[[Array, Array], Array]:
-    """`multiply` as a function of Y and coef, for rows that meet many of them."""
+def multiplier(kernel: Kernel, X: Array, dtype: Any) -> Callable[..., Callable[[slice], None]]:
+    """`Loops.adder` for any kernel, and for rows that meet many Y and coef."""
     if loops := _loops(kernel, X, dtype):
-        return lambda Y, coef: loops.products(Y, coef, None)[0]
-    return lambda Y, coef: multiply(kernel, X, Y, coef, dtype)
+        return loops.adder
+
+    def add(Y: Array, coef: Array, out: Array, rows: slice) -> None:
+        out[rows] += multiply(kernel, X[rows], Y, coef, dtype)
+
+    return lambda Y, coef, out: partial(add, Y, coef, out)
 
 
 def multiply_both(

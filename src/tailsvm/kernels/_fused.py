@@ -12,6 +12,7 @@ square / 2. Points are scaled so that the kernel needs a power of 2, and not of 
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -233,6 +234,22 @@ class Loops:
         coef = np.ascontiguousarray(coef, self._dtype)
         _products(self._panels, centres, self._form, coef, out, (row_coef, back_out), tile)
         return out[: self._n_rows], back_out
+
+    def adder(self, Y: Array, coef: Array, out: Array) -> Callable[[slice], None]:
+        """A function that adds k(X[rows], Y) @ coef to `out[rows]`, on any thread.
+
+        The rows must start at a multiple of `simd.PADDING`, and `out` be that much longer than X.
+        """
+        centres, form = self._centres_and_tile(Y, self._form.near)[0], self._form
+        coef, no_back = np.ascontiguousarray(coef, self._dtype), (centres[:0], out[:0])
+
+        def add(rows: slice) -> None:
+            stop = -(-rows.stop // self._lanes) * self._lanes
+            panels = self._panels[rows.start * form.size : stop * form.size]
+            tile = simd.aligned(2 * _RUN * self._lanes, self._dtype)
+            _products(panels, centres, form, coef, out[rows.start :], no_back, tile)
+
+        return add
 
     def fill(self, Y: Array, out: Array) -> None:
         """Write k(Y, X) into the C-contiguous `out`. Doubles get every digit, for the factor."""

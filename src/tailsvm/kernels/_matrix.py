@@ -1,7 +1,11 @@
 """The kernel matrix as an operator: blocks and products, threaded, and never stored whole."""
 
+import copy
 import math
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -18,6 +22,7 @@ from tailsvm.kernels._evaluation import fill, multiplier, multiply, multiply_bot
 _LEAST_WORK, _MOST_WORK = 1.2e7, 2e9
 _MOST_CELLS = 2**17  # Of points copied, or of a block filled, by one piece.
 _LEAST_SQUARE = 1500  # Columns from which symmetry is worth using.
+_TYPICAL_COLUMNS = 800  # Of a product with `RowsOfMatrix`: about a working set.
 _LEAST_CHAIN = 500  # Centres from which a chain is faster than the fused loop.
 
 
@@ -28,17 +33,31 @@ def _pieces(n_rows: int, n_columns: int, n_features: int, most_rows: int) -> lis
     return slices(n_rows, simd.PADDING * math.ceil(n_rows / count / simd.PADDING))
 
 
+def _most_points(X: Array, resources: Resources) -> int:
+    """The rows or centres of a piece. Each is laid out again for every piece that it is in."""
+    return (4 if resources.memory > 1e9 else 1) * _MOST_CELLS // X.shape[1] + 1
+
+
 def apply(
-    kernel: Kernel, X: Array, centres: Array, coef: Array, resources: Resources, dtype: Any = float
+    kernel: Kernel,
+    X: Array,
+    centres: Array,
+    coef: Array,
+    resources: Resources,
+    dtype: Any = float,
+    any_order: bool = False,
 ) -> Array:
-    """Σ_j coef_j k(x, centres_j) for each row x. `coef` may have several columns."""
+    """Σ_j coef_j k(x, centres_j) for each row x. `coef` may have several columns.
+
+    If `any_order`, the order of the sums may depend on the memory allowed.
+    """
     out = np.zeros((len(X), *coef.shape[1:]))
     chain = Chain.of(kernel, centres) if len(centres) > _LEAST_CHAIN else None
     if chain is not None:
         for column in np.ndindex(coef.shape[1:]):
             out[:, *column] = chain.values(X[:, 0], coef[:, *column])
         return out
-    most = _MOST_CELLS // X.shape[1] + simd.PADDING
+    most = _most_points(X, resources) if any_order else _MOST_CELLS // X.shape[1] + simd.PADDING
 
     def work(rows: slice) -> None:
         for some in slices(len(centres), most):
@@ -50,7 +69,7 @@ def apply(
 
 def _symmetric(kernel: Kernel, X: Array, coef: Array, resources: Resources, dtype: Any) -> Array:
     """k(X, X) @ coef, from the tiles on and above the diagonal."""
-    side = min(max(len(X) // 8, 512), 4096, _MOST_CELLS // X.shape[1] + 1)
+    side = min(max(len(X) // 12, 512), 4096, _most_points(X, resources))
     parts = slices(len(X), -(-side // simd.PADDING) * simd.PADDING)
     tiles = [(a, b) for i, a in enumerate(parts) for b in parts[i + 1 :]] + [(a, a) for a in parts]
 
@@ -99,6 +118,13 @@ class KernelMatrix:
         return len(self.X)
 
     @cached_property
+    def on_one_thread(self) -> "KernelMatrix":
+        """The same matrix, for work that runs beside other work."""
+        alone = copy.copy(self)
+        alone.resources = replace(self.resources, threads=1)
+        return alone
+
+    @cached_property
     def diagonal(self) -> Array:
         return self.kernel.diagonal(self.X)
 
@@ -143,12 +169,26 @@ class KernelMatrix:
                 out[at] = _symmetric(self.kernel, centres, coef, resources, dtype)
                 out[rest] = self.product(rows[rest], columns, coef, dtype)
                 return out
-        return apply(self.kernel, self.X.take(rows, axis=0), centres, coef, resources, dtype)
+        return apply(self.kernel, self.X.take(rows, axis=0), centres, coef, resources, dtype, True)
 
     def merged(self, columns: Array, coef: Array) -> tuple[Array, Array]:
         """The same expansion, with neighbouring terms of one site added up."""
+        if len(self._first) == len(self):
+            return columns, coef
         starts = np.flatnonzero(np.diff(self.site[columns], prepend=-1))
         return columns[starts], np.add.reduceat(coef, starts) if len(starts) else coef
+
+
+@dataclass(frozen=True, eq=False)
+class Deferred:
+    """A product whose `jobs` may run at once and beside other work; `result` then gives it."""
+
+    jobs: Sequence[Callable[[], Any]]
+    result: Callable[[], Array]
+
+    def run(self, resources: Resources) -> Array:
+        resources.map(call, self.jobs)
+        return self.result()
 
 
 class RowsOfMatrix:
@@ -157,16 +197,16 @@ class RowsOfMatrix:
     def __init__(self, matrix: KernelMatrix, rows: Array, dtype: Any) -> None:
         is_new = np.diff(matrix.site[rows], prepend=-1) != 0
         points, self._site = matrix.X.take(rows[is_new], axis=0), np.cumsum(is_new) - 1
-        pieces = _pieces(len(points), 200, points.shape[1], 16 * _MOST_CELLS // points.shape[1])
-        self._parts = matrix.resources.map(
-            lambda some: multiplier(matrix.kernel, points[some], dtype), pieces
-        )
-        self._matrix = matrix
+        self._pieces = _pieces(len(points), _TYPICAL_COLUMNS, points.shape[1], len(self._site) + 1)
+        self._adder = multiplier(matrix.kernel, points, dtype)
+        self._matrix, self._n_sites = matrix, len(points)
 
-    def product(self, columns: Array, coef: Array) -> Array:
+    def product(self, columns: Array, coef: Array) -> Deferred:
         """K[rows, columns] @ coef."""
         columns, coef = self._matrix.merged(columns, coef)
-        centres = self._matrix.X.take(columns, axis=0)
-        parts = self._matrix.resources.map(lambda part: part(centres, coef), self._parts)
-        values = np.concatenate(parts)
-        return values if len(values) == len(self._site) else values[self._site]
+        out, site = np.zeros(self._n_sites + simd.PADDING), self._site
+        add = self._adder(self._matrix.X.take(columns, axis=0), coef, out)
+        return Deferred(
+            [partial(add, rows) for rows in self._pieces if len(columns)],
+            lambda: out[: len(site)] if self._n_sites == len(site) else out[site],
+        )
