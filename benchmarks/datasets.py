@@ -74,6 +74,11 @@ def friedman(n, n_features):
     return standardised(X, y + np.random.default_rng(0).standard_t(1.5, n))
 
 
+def quiet(n):
+    """Friedman's function of ten features, with normal noise of 2% of its own deviation."""
+    return standardised(*make_friedman1(n, 10, noise=0.1, random_state=0))
+
+
 def flipped_labels(n, n_features):
     X, y = make_classification(n, n_features, flip_y=0.05, random_state=0)
     return (X - X.mean(axis=0)) / X.std(axis=0), 2.0 * y - 1

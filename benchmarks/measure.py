@@ -2,9 +2,11 @@
 
 import multiprocessing
 import resource
+import sys
 import time
 import warnings
 from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -12,12 +14,16 @@ from scipy.spatial.distance import cdist
 
 @dataclass(frozen=True)
 class Fit:
-    """The best of a few runs. `peak` is the whole process's, and `growth` the fit's part, in MB."""
+    """The best of a few runs. `peak` is the whole process's, and `growth` the fit's part, in MB.
+
+    `function` holds the centres, their coefficients and the intercept.
+    """
 
     seconds: float
     peak: float
     growth: float
-    model: object
+    function: tuple
+    gap: float | None
 
 
 def best_time(work, seconds=4.0, most=20):
@@ -39,24 +45,27 @@ def megabytes(field):
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def _child(pipe, model, X, y):
-    from sklearn.base import clone
-
+def _child(pipe, make, X, y):
     warnings.simplefilter("error")
-    clone(model).fit(X[:500], y[:500])  # Loads libraries and compiled code.
-    before = megabytes("VmRSS")
+    make().fit(X[:500], y[:500])  # Loads libraries and compiled code.
+    model, before = make(), megabytes("VmRSS")
     pipe.send("ready")
     seconds = best_time(lambda: model.fit(X, y))
     peak = megabytes("VmHWM")
-    pipe.send(Fit(seconds, peak, peak - before, model))
+    gap = getattr(model, "duality_gap_", None)
+    pipe.send(Fit(seconds, peak, peak - before, expansion(model), gap))
 
 
-def fit(model, X, y, patience=None):
-    """Fit in a new process. Returns None if that takes more than `patience` seconds."""
+def fit(make, X, y, patience=None, source=None):
+    """Fit `make()` in a new process. Returns None if that takes more than `patience` seconds.
+
+    `source` is a folder from which that process imports in preference, such as another version's.
+    """
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_child, args=(theirs, model, X, y))
-    process.start()
+    process = context.Process(target=_child, args=(theirs, make, X, y))
+    with mock.patch.object(sys, "path", [str(source), *sys.path] if source else sys.path):
+        process.start()
     theirs.close()
     try:
         ours.recv()
@@ -73,9 +82,9 @@ def expansion(model):
     return model.support_vectors_, np.ravel(model.dual_coef_), np.ravel(model.intercept_)[0]
 
 
-def objective(model, X, y, gamma, C, epsilon):
+def objective(function, X, y, gamma, C, epsilon):
     """Mean loss + λ‖f‖², with the hinge loss if `epsilon` is None."""
-    centres, coef, intercept = expansion(model)
+    centres, coef, intercept = function
 
     def values(points):
         parts = np.array_split(points, len(points) * len(centres) // 10**6 + 1)

@@ -22,15 +22,13 @@ from tailsvm._solvers.terms import Terms, typical_multiplier
 from tailsvm.kernels._matrix import KernelMatrix
 
 _BLOCK = 767  # Rows. In single precision the part of the matrix in use stays in the cache.
-_MOST_PASSES = 10  # Pair steps in one of several blocks, per row.
-_FIRST = 3
-_MODELS = 2  # Quadratic models of a smooth loss's dual, solved in turn for each block.
-_LARGEST_BLOCK = 4095
+_MOST_PASSES = 16  # Pair steps per row of one block among several: the next undoes finer work.
+_LARGEST_BLOCK = 4095  # Beyond it, a single factorisation takes about a second.
 _MOST_ENTRIES = 2e8  # Visited in one compiled call, which Ctrl-C cannot interrupt.
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class WorkingSet:
     """Some rows, their padded kernel matrix, their fitted values and their multipliers."""
 
     K: Array
@@ -43,13 +41,13 @@ class Block:
         change = (self.terms.cost * (u - self.u))[changed]
         return self.t + combination(self.K, changed, change, Resources(1))[: len(u)]
 
-    def towards(self, u: Array) -> tuple["Block", float]:
+    def towards(self, u: Array) -> tuple["WorkingSet", float]:
         """The block at u and the dual's gain. A model may overshoot, and is then cut back."""
         t = self.values_at(u)
         for _ in range(20):  # A millionth of a step is none.
             gain = self.terms.dual_change(self.t, self.u, t, u)
             if gain >= 0 or self.terms.is_quadratic:
-                return Block(self.K, self.terms, t, u), gain
+                return WorkingSet(self.K, self.terms, t, u), gain
             t, u = (self.t + t) / 2, (self.u + u) / 2
         return self, 0.0
 
@@ -87,7 +85,9 @@ class BlockSolver:
         self._needs_newton = needs_newton
         self.pass_nanoseconds = self.block_rows * _pair_nanoseconds(self.block_rows)
 
-    def block(self, rows: Array, terms: Terms, t: Array, u: Array, matrix: KernelMatrix) -> Block:
+    def block(
+        self, rows: Array, terms: Terms, t: Array, u: Array, matrix: KernelMatrix
+    ) -> WorkingSet:
         """The block of these rows of `matrix`. It takes the last block's storage."""
         size = padded_size(len(rows))
         if self._storage.dtype != self.dtype or len(self._storage) < size * size:
@@ -98,19 +98,17 @@ class BlockSolver:
             matrix.block(np.concatenate([rows, np.full(size - len(rows), rows[0])]), K)
             K[-1] = K[:, -1] = 0
             self._stored = rows
-        return Block(K, terms, t, u)
+        return WorkingSet(K, terms, t, u)
 
-    def improve(self, block: Block, tolerance: float, loss_gap: float) -> tuple[Block, float]:
+    def improve(
+        self, block: WorkingSet, tolerance: float, loss_gap: float
+    ) -> tuple[WorkingSet, float]:
         """The block after a few passes of pair steps at most, and the dual's gain."""
-        terms, size, total = block.terms, len(block.K), 0.0
-        for _ in range(1 if terms.is_quadratic else _MODELS):
-            steps = PairSteps(block.K, terms, block.t, block.u, self.objective.has_intercept)
-            self._run(steps, size, tolerance, _MOST_PASSES * size, loss_gap)
-            block, gain = block.towards(steps.u)
-            total += gain
-        return block, total
+        steps = PairSteps(block.K, block.terms, block.t, block.u, self.objective.has_intercept)
+        self._run(steps, len(block.K), tolerance, _MOST_PASSES * len(block.K), loss_gap)
+        return block.towards(steps.u)
 
-    def solve(self, block: Block, tolerance: float, loss_gap: float) -> Array:
+    def solve(self, block: WorkingSet, tolerance: float, loss_gap: float) -> Array:
         """Multipliers that violate optimality by about `tolerance` at most."""
         terms, size = block.terms, len(block.K)
         steps = PairSteps(block.K, terms, block.t, block.u, self.objective.has_intercept)
@@ -123,7 +121,7 @@ class BlockSolver:
             cost = newton_nanoseconds(int(terms.is_free(u).sum()), size) / _pair_nanoseconds(size)
             allowed = 0 if self._needs_newton else int(cost / 2)
         self._needs_newton = True
-        u = self._newton(Block(block.K, terms, block.values_at(u), u), tolerance, violation)
+        u = self._newton(WorkingSet(block.K, terms, block.values_at(u), u), tolerance, violation)
         # Newton's multipliers are slightly out of step with its f, which a few pairs mend.
         steps = PairSteps(block.K, terms, block.values_at(u), u, self.objective.has_intercept)
         self._run(steps, size, tolerance, size, loss_gap)
@@ -143,7 +141,7 @@ class BlockSolver:
             if taken < most or count <= 0 or budget.is_spent:
                 return violation if taken == most else 0.0
 
-    def _newton(self, block: Block, tolerance: float, violation: float) -> Array:
+    def _newton(self, block: WorkingSet, tolerance: float, violation: float) -> Array:
         objective, terms, u, t = self.objective, block.terms, block.u, block.t
         alpha, total = terms.cost * u, None
         if objective.has_intercept:
@@ -158,7 +156,7 @@ class BlockSolver:
             Stored(block.K, len(u), self.matrix.resources), terms, alpha, t, u, total
         )
         step = newton.minimise(
-            space, _FIRST * size / violation, most, target, self.budget, 2 * objective.lam
+            space, 3 * size / violation, most, target, self.budget, 2 * objective.lam
         )
         is_feasible, better = not space.settle(step, objective.spread), space.rows.u
         # An inexact Newton solution can lose ground, so it is checked against the dual.

@@ -14,7 +14,9 @@ from tailsvm._runtime.arrays import Array
 from tailsvm.kernels._matrix import KernelMatrix
 
 _MOST_ADDED = 1.25  # Times Σ|α|: independent roundings then grow by an eighth at most.
-_LEAST_TIER = 0.1  # The share of the rows that is worth freezing.
+# Of the last move. Moves shrink from sweep to sweep, and a tier that wakes has lost nothing.
+_MARGINS = (1.0, 0.5, 0.25)
+_LEAST_TIER = 0.05  # The share of the rows that is worth freezing.
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +68,12 @@ class FittedValues:
         self.b, self.t = self.b + amount, self.t + amount
 
     def freeze(self, slack: Array) -> None:
-        """Freeze the rows whose `slack` is more than the fit's last move."""
-        is_far = self.is_awake & (slack > self._last_move)
-        if np.count_nonzero(is_far) >= _LEAST_TIER * len(slack):
-            self._tiers.append(_Tier(is_far, self._last_move, self.alpha, self.t))
-            self.is_awake &= ~is_far
+        """Freeze the rows whose `slack` is large beside the fit's last move."""
+        for margin in (share * self._last_move for share in _MARGINS):
+            is_far = self.is_awake & (slack > margin)
+            if np.count_nonzero(is_far) >= _LEAST_TIER * len(slack):
+                self._tiers.append(_Tier(is_far, margin, self.alpha, self.t))
+                self.is_awake &= ~is_far
 
     def update(self, rows: Array, alpha: Array, t: Array, shift: float, dtype: Any) -> None:
         """Take some rows' new coefficients and values, and let the other rows follow."""

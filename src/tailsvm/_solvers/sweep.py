@@ -19,6 +19,7 @@ from tailsvm._solvers.terms import DualSlopes, Terms
 from tailsvm.kernels._matrix import RowsOfMatrix
 
 _TURNS = 4  # Blocks that a candidate takes part in, on average, before the others are looked at.
+_OVERSIZED = 0.45  # The violators' share at which a new sweep would halve the products.
 _KEPT = 0.4  # The share of a block for the last one's free rows, which let the others move.
 # Up to this many features, a block's own update costs less than the serial work that it overlaps.
 _FEW_FEATURES = 30
@@ -74,6 +75,11 @@ class Sweep:
             step = (results[0] if overlaps else None) or self._next_step(goal)
         return None
 
+    def _is_oversized(self, slopes: DualSlopes) -> bool:
+        """Whether so few candidates still violate that a new sweep among fewer would be cheaper."""
+        n_violators = np.count_nonzero(slopes.violation >= 0)
+        return max(n_violators, 3 * self.solver.block_rows) < _OVERSIZED * len(self.rows)
+
     def _take(self, step: _Step, values: Array) -> None:
         self.t += values + step.shift
         self.u[step.chosen], self._free = step.u, step.free
@@ -85,6 +91,8 @@ class Sweep:
         """Choose and solve a block, unless the sweep is over. `t` and `u` lack the pending step."""
         solver, slopes = self.solver, self.terms.dual_slopes(self.t, self.u)
         self.is_short = slopes.loss_gap > goal
+        if self._worked and self._is_oversized(slopes):
+            self.is_short = False
         is_spent = self._worked >= _TURNS * len(self.rows) or solver.budget.is_spent
         if not self.is_short or (is_spent and (self._worked or pending)):
             return None

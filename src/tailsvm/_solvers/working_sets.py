@@ -2,7 +2,8 @@
 
 A sweep works through blocks of the worst violators among the rows near a kink, and then settles
 the other rows with one product. Single precision may guide the search; the certificate always
-rests on fitted values computed afresh in double precision. Here f = g, so only loss_gap remain.
+rests on fitted values computed afresh in double precision. Here f = g, so only the loss gap
+remains.
 """
 
 import math
@@ -10,20 +11,20 @@ import math
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
-from tailsvm._solvers.blocks import BlockSolver, newton_nanoseconds
+from tailsvm._solvers.blocks import BlockSolver
 from tailsvm._solvers.cache import KernelCache, most_cached
 from tailsvm._solvers.fitted_values import FittedValues
 from tailsvm._solvers.problem import Budget, Objective, Solution, solution_on_rows
 from tailsvm._solvers.sweep import Sweep
+from tailsvm._solvers.switch import Switch
 from tailsvm._solvers.terms import DualSlopes, Terms, typical_multiplier
 from tailsvm.kernels._matrix import KernelMatrix
 
-_PATIENCE = 6  # Sweeps that may pass without progress.
-_SWEEP_GOAL = 0.1  # Of the gap that the sweep starts from.
-_MOST_CHECKS = 6
+_PATIENCE = 6  # Sweeps that may pass without progress: the gap does not fall in every one.
+_SWEEP_GOAL = 0.1  # Of its first gap: by then the candidates are no longer the right ones.
+_MOST_CHECKS = 6  # Certificates. One or two are usual, and from the third on all is in doubles.
 _CACHED = 0.6  # The share of the candidates that a cache must hold, or most products still miss it.
 _CACHE_ROOM = 1.2  # Rows in the cache, per free row: the free set still changes a little.
-_ROOM = 1.7  # Rows in a large block, per free row.
 
 
 class WorkingSets:
@@ -48,8 +49,7 @@ class WorkingSets:
 
     def solve(self, u: Array, target: float) -> Solution:
         """Improve the feasible multipliers u until the gap is at most `target`."""
-        self.u, self._crawled, self._ahead, self._large_size = u.copy(), 0.0, 0.0, 0
-        self._last_crawl = 0.0
+        self.u, self._switch = u.copy(), Switch()
         self._cache: KernelCache | None = None
         self.values = FittedValues(self.matrix, self.terms.cost * u, self.solver.dtype)
         best = None
@@ -72,11 +72,7 @@ class WorkingSets:
             slopes = self._dual_slopes()
             if slopes.loss_gap <= aim:
                 break
-            if self._last_crawl:
-                digits = max(math.log(lowest / slopes.loss_gap), 1e-3)
-                self._ahead = self._last_crawl * math.log(slopes.loss_gap / aim) / digits
-                self._last_crawl = 0.0
-            large = self._large_block(slopes)
+            large = self._large_block(slopes, aim)
             needs_doubles = large is not None and self.solver.dtype is not float
             if needs_doubles or aim < self._noise() > slopes.loss_gap / 3:
                 self.solver.dtype = float if needs_doubles else self.solver.dtype
@@ -89,7 +85,7 @@ class WorkingSets:
             if stalls > (_PATIENCE if self.solver.dtype is float else 1):
                 return True
             if stalls > 2:
-                self._crawled = math.inf
+                self._switch.spent = math.inf
             if large is None:
                 goal = max(_SWEEP_GOAL * slopes.loss_gap, 0.7 * aim)
                 is_candidate = self._candidates(slopes)
@@ -130,8 +126,7 @@ class WorkingSets:
         sweep = Sweep(solver, rows, self.terms.take(rows), values.t[rows], self.u[rows])
         sweep.run(goal, self._cache)
         if sweep.is_short:
-            self._last_crawl = solver.pass_nanoseconds * (self.budget.n_iter - spent)
-            self._crawled += self._last_crawl
+            self._switch.record(solver.pass_nanoseconds * (self.budget.n_iter - spent))
         self.u[rows] = sweep.u
         values.squares += sweep.squares
         values.update(rows, sweep.terms.cost * sweep.u, sweep.t, sweep.shift, solver.dtype)
@@ -155,22 +150,13 @@ class WorkingSets:
             is_stored = _largest(np.where(is_free, math.inf, slopes.violation), size)
             self._cache = KernelCache(self.matrix, is_stored, dtype)
 
-    def _large_block(self, slopes: DualSlopes) -> Array | None:
-        """A mask of all the free rows and those nearest to being so, for Newton to solve at once.
-
-        That is tried when small blocks have stalled, or crawled for twice as long as it would take.
-        """
+    def _large_block(self, slopes: DualSlopes, aim: float) -> Array | None:
+        """A mask of all the free rows and those nearest to being so, if it is Newton's turn."""
         if not self.terms.is_quadratic or self.large.block_rows < 2 * self.solver.block_rows:
             return None
         is_free = self.terms.is_free(self.u)
-        n_free = int(np.count_nonzero(is_free))
-        size = max(int(_ROOM * n_free) + 300, self._large_size)
-        cost = newton_nanoseconds(n_free, size)
-        is_slow = self._crawled > 2 * cost or (self._crawled > cost / 4 and self._ahead > 2 * cost)
-        if size > self.large.block_rows or not (is_slow or self._large_size):
-            return None
-        self._large_size = size
-        return _largest(np.where(is_free, math.inf, slopes.violation), size)
+        size = self._switch.block_rows(is_free, slopes, aim, self.large.block_rows)
+        return _largest(np.where(is_free, math.inf, slopes.violation), size) if size else None
 
 
 def _largest(values: Array, count: int) -> Array:

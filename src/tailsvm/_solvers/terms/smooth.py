@@ -6,6 +6,7 @@ convexity the row's part of the gap is at most (m(t) − u)(s − t).
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,9 +35,6 @@ class SmoothTerms(Terms):
     def _curvature(self, t: Array) -> Array:
         return self.loss.curvature(self.y, t + self.offset)
 
-    def _shifted(self, t: Array) -> Array:
-        return self.loss.shifted(self.y, t + self.offset)
-
     def proximal(self, t: Array, centre: Array, step: float) -> Proximal:
         """Far from the fit the curvature is nearly 0 and Newton's steps overshoot. So a share of
         the secant's curvature |u / r| is kept, which shrinks as the step grows."""
@@ -55,12 +53,25 @@ class SmoothTerms(Terms):
     def steepest_rate(self, step: float) -> float:
         return min(step, self._curvature_scale)
 
+    @cached_property
+    def _inner_limits(self) -> Array:
+        size = self.loss.lipschitz if self.loss.lipschitz < math.inf else 1.0
+        return self.rows[2:4] + EPS * np.maximum(abs(self.rows[2:4]), size) * [[1], [-1]]
+
+    @cached_property
+    def _known(self) -> Array:
+        """The last u that `_source` was asked for, and its s: few rows change between calls."""
+        return np.full((2, len(self.y)), math.nan)
+
     def _source(self, u: Array) -> Array:
         """s, which is finite even at a limit, since the slope reaches that within rounding."""
-        size = self.loss.lipschitz if self.loss.lipschitz < math.inf else 1.0
-        lower, upper = self.rows[2:4] + EPS * np.maximum(abs(self.rows[2:4]), size) * [[1], [-1]]
-        u = np.clip(u, lower, upper)
-        return self.loss.inverse_slope(self.y, -u) - self.offset
+        (known, source), (lower, upper) = self._known, self._inner_limits
+        new = np.flatnonzero(u != known)
+        if len(new):
+            inside = np.minimum(np.maximum(u[new], lower[new]), upper[new])
+            source[new] = self.loss.inverse_slope(self.y[new], -inside) - self.offset[new]
+            known[new] = u[new]
+        return source.copy()
 
     def _disagreement(self, t: Array, u: Array) -> tuple[Array, Array]:
         """s − t and m(t) − u."""
@@ -97,5 +108,7 @@ class SmoothTerms(Terms):
 
     def dual_change(self, t: Array, u: Array, new_t: Array, new_u: Array) -> float:
         s, new_s, middle = self._source(u), self._source(new_u), (t + new_t) / 2
-        rise = self._shifted(new_s) - self._shifted(s)
+        # Neither loss is huge, since a source lies near its y.
+        after, before = (self.loss.value(self.y, each + self.offset) for each in (new_s, s))
+        rise = after - before
         return float(self.cost @ (rise + new_u * (new_s - middle) - u * (s - middle)))
