@@ -37,7 +37,7 @@ def test_frozen_rows_and_large_blocks_reach_libsvms_fit(monkeypatch, is_crawling
     def watched(self, solver, *arguments):
         gain = sweep(self, solver, *arguments)
         seen.update(["large"] * (solver is self.large), ["frozen"] * bool(self.values._tiers))
-        self._crawled = np.inf if is_crawling and "frozen" in seen else 0
+        self._switch.spent = np.inf if is_crawling and "frozen" in seen else 0
         return gain
 
     monkeypatch.setattr(WorkingSets, "_sweep", watched)

@@ -18,8 +18,8 @@ from distributed.comm import CommClosedError
 
 Result = TypeVar("Result")
 
-_POLL = 0.25  # Seconds.
-_ATTEMPTS = 5
+_POLL = 0.25  # Seconds between looks at the workers, so that Ctrl-C and a loss show at once.
+_ATTEMPTS = 5  # A fit that loses workers more often is probably what kills them.
 _BUSY = 4  # Times the patience, for a scheduler that is silent: a large graph can keep it so.
 
 

@@ -13,8 +13,8 @@ from tailsvm._cluster.residents import Residents
 from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.rows import Rows, merge
 
-SIZE = 20_000
-_EXCEPTIONS = 50
+SIZE = 20_000  # Puts a median within about 1% of a deviation.
+_EXCEPTIONS = 50  # Rows that give a nearly constant column a rough scale.
 # Not a seed that anybody simulates with: a column from the same stream would choose the sample.
 SEED = int.from_bytes(b"tailsvm sample")
 

@@ -22,10 +22,11 @@ from tailsvm._solvers.workspace import Workspace
 from tailsvm.kernels import Gaussian
 
 _RESOLVED = 0.01  # The median residual diagonal below which more width gains little.
+# The pilot only ranks columns, so a small one will do.
 _PILOT_RANK, _PILOT_ROWS, _PROBES = 400, 10_000, 1000
 _ROUNDS = 2  # The second pilot has the first one's widths, and sees finer effects.
-_MOST_APART = 5.0
-_GROWTH, _MOST_GROWTHS = 1.2, 6
+_MOST_APART = 5.0  # So that a column which the pilot misjudged still has some effect.
+_GROWTH, _MOST_GROWTHS = 1.2, 6  # Threefold in all: wider still, the fit is nearly a polynomial.
 
 #: A function's responses in the sample, and its objective for the whole table.
 Goal = tuple[Array, Objective]

@@ -33,7 +33,7 @@ from tailsvm.losses import BoxLoss, Loss
 
 _THINNING = 6  # Rows in a subsample, per row in the one before.
 _LEAST_ROWS = 12  # In the first subsample, per unit of rank.
-_MOST_ROUNDS = 30
+_MOST_ROUNDS = 30  # A safeguard: a few rounds are usual, and three that stall end the solve.
 
 
 class _Space:

@@ -43,12 +43,8 @@ def call(shard: Shard, method: Callable[..., Any], *args: Any) -> Any:
 
 def certify(shard: Shard, v: Array, needs_residuals: bool) -> Array:
     """`FactorRows.certify`, whose multipliers and fitted values become the shard's."""
-    rows, factor, residuals = shard.state, shard.state.factor, None
-    if needs_residuals:  # The factor's last survey has usually measured them.
-        if not np.array_equal(shard.surveyed[0], factor.pivots):
-            shard.surveyed = factor.pivots, factor.residuals(shard.X, shard.resources)
-        residuals = shard.surveyed[1]
-    sums = rows.certify(v, residuals)
+    rows = shard.state
+    sums = rows.certify(v, shard.survey(rows.factor).residuals if needs_residuals else None)
     shard.u, shard.fitted = rows.u, rows.fitted
     return sums
 
@@ -64,7 +60,12 @@ class FactorRows:
         self._points, self._width = shard.X[rows], factor.rank + 1
         self._constant = float(objective.has_intercept)
         self._all = shard.terms(objective, rows, fraction)
-        self.fitted = self._values(v)
+        self._whole_Z, self._rows = shard.stored_features(factor), np.arange(len(shard.X))[rows]
+        if self._whole_Z is None:
+            self.fitted = self._values(v)
+        else:
+            self._whole_Z[:, -1] = self._constant
+            self.fitted = dots(self._whole_Z, self._rows, v, self.resources)
         self.u = self._all.proximal(self.fitted, np.zeros(len(self.fitted)), 1e100).u
         self._stays = np.zeros(len(self.u), bool)
 
@@ -86,14 +87,21 @@ class FactorRows:
         if centre is not None:
             self.u[self._active] = centre
         self._work_on(terms.take(self._active), self.fitted[self._active])
-        self._pull = self._full_pull()
+        if self._whole_Z is None:
+            self._pull = self._full_pull()
+        else:
+            support = np.flatnonzero(self.u)
+            alpha = (terms.cost * self.u)[support]
+            self._pull = combination(self._whole_Z, self._rows[support], alpha, self.resources)
         return np.array([1.0, distance]) * len(self._active)
 
     def _work_on(self, terms: Terms, t: Array) -> None:
         self._now, self._t_before = Iterate(terms, t, self.u[self._active]), t
         self._weights, self._gram = np.zeros(len(t)), Gram(self._width)
         self._Z, self._slots = None, np.arange(len(t))  # Each active row's place in Z.
-        if 8 * len(t) * self._width <= 0.6 * self.resources.memory:
+        if self._whole_Z is not None:
+            self._Z, self._slots = self._whole_Z, self._rows[self._active]
+        elif 8 * len(t) * self._width <= 0.6 * self.resources.memory:
             self._Z = self._features(self._active)
 
     def _features(self, rows: Array) -> Array:

@@ -16,7 +16,7 @@ from tailsvm._runtime.arrays import Array
 from tailsvm._solvers.problem import Budget, Expansion, Objective, Solution
 from tailsvm.losses import Hinge
 
-LEAST_MARGIN = 1e-6
+LEAST_MARGIN = 1e-6  # Below it α passes 1e12, and rounding hides whether a row is separated.
 _COSTS = 10.0 ** np.arange(2, 15)  # A margin of LEAST_MARGIN needs α up to 1 / LEAST_MARGIN².
 
 

@@ -21,7 +21,7 @@ from tailsvm._solvers.terms import BoxTerms, Terms, typical_multiplier
 from tailsvm.kernels._chain import Chain
 from tailsvm.kernels._matrix import KernelMatrix
 
-_MOST_CHECKS = 5
+_MOST_CHECKS = 5  # Certificates. Each restart removes the rounding that the updates gathered.
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,9 +14,9 @@ from tailsvm._runtime.arrays import Array
 from tailsvm._solvers.problem import FAR, Budget, Objective
 from tailsvm._solvers.terms import typical_multiplier
 
-_GROWTH = 3.0  # Of the proximal step, each time.
+_GROWTH = 3.0  # Of the proximal step: each subproblem then starts close to its solution.
 _SLACK = 0.3  # A subproblem is solved once Newton's decrement is this share of its movement.
-_MOST_INNER = 30
+_MOST_INNER = 30  # Newton steps on one subproblem. If it needs more, a smaller step is cheaper.
 _PATIENCE = 6  # Steps that may pass without progress, once they cannot grow.
 # Beyond this value of step · cost · k(x, x) the Newton system's ridge drowns in rounding.
 _STIFFEST = {4: 3e4, 8: 1e11}

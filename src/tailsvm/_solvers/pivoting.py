@@ -15,8 +15,8 @@ from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.shard import Shard, Shards
 from tailsvm.kernels import Kernel
 
-_FIRST_POOL = 256
-_MOST_ROUNDS = 12
+_FIRST_POOL = 256  # Cheap to pivot, and enough to show how fast the error decays.
+_MOST_ROUNDS = 12  # The rank can double in each, so the memory sets the limit first.
 _COARSE = 0.01  # A factor's error, as a share of the mean √k(x, x).
 
 
@@ -55,7 +55,8 @@ def find_factor(
         factor = Factor.of(kernel, pool, tolerance, max_rank, resources)
         enough = max(wanted, math.sqrt(factor.rounding) * scale)
         count = max(factor.rank, _FIRST_POOL // 2)
-        fraction = min(max(fraction, 6 * count / n_rows), 1)
+        fraction = max(fraction, 6 * count / n_rows)
+        fraction = fraction if fraction < 0.5 else 1  # Then the rest had better come at once.
         error, drawn = _survey(shards, factor, fraction, count, turn)
         while error <= enough and fraction < 1:
             fraction = min(24 * fraction, 1)
@@ -106,9 +107,7 @@ def _survey_shard(
     """Σ p √e, Σ p, and the keys that rank some candidate pivots, with those."""
     rows = spread_rows(len(shard.X), fraction) if fraction < 1 else slice(None)
     X, p = shard.X[rows], shard.p[rows]
-    e = factor.residuals(X, shard.resources)
-    if fraction >= 1:
-        shard.surveyed = factor.pivots, e
+    e = factor.residuals(X, shard.resources) if fraction < 1 else shard.survey(factor).residuals
     keys = e / np.random.default_rng(seed).standard_exponential(len(e))
     best = np.argpartition(-keys, count)[:count] if count < len(e) else slice(None)
     return float(p @ np.sqrt(e)), float(p.sum()), keys[best], X[best]

@@ -6,6 +6,7 @@ has to call a function on each and gather the results.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 from operator import add
 from typing import Any, TypeVar
@@ -15,11 +16,28 @@ import numpy as np
 from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
+from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.problem import Function, Objective
 from tailsvm._solvers.terms import Terms, terms_of
 from tailsvm.kernels import Kernel
 
 Result = TypeVar("Result")
+
+_MOST_KEPT = 64e6  # Bytes of Z. In a larger table most rows are frozen, and never need theirs.
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A factor's residual diagonal in every row and, if it is small, Z with a spare column."""
+
+    key: bytes
+    residuals: Array
+    Z: Array | None
+
+
+def _key(factor: Factor) -> bytes:
+    """What tells factors apart, even where each call brings a copy from another process."""
+    return factor.pivots.tobytes() + factor.L[-1].tobytes()
 
 
 class Shard:
@@ -43,8 +61,20 @@ class Shard:
         self.offset = offset
         self.best = self.u, self.fitted
         self.state: Any = None
-        #: The pivots of the last factor surveyed on all rows, and its residual diagonal.
-        self.surveyed = np.empty(0), np.empty(0)
+        self._survey: Survey | None = None
+
+    def survey(self, factor: Factor) -> Survey:
+        """The factor on all rows. The last one is kept, since a fit follows the search for it."""
+        if self._survey is None or self._survey.key != _key(factor):
+            self._survey, shape = None, (len(self.X), factor.rank + 1)
+            is_small = 8 * shape[0] * shape[1] <= min(self.resources.memory / 4, _MOST_KEPT)
+            Z = np.empty(shape) if is_small else None
+            self._survey = Survey(_key(factor), factor.residuals(self.X, self.resources, Z), Z)
+        return self._survey
+
+    def stored_features(self, factor: Factor) -> Array | None:
+        """Z on all rows, if the last survey was of this factor and kept it."""
+        return self._survey.Z if self._survey and self._survey.key == _key(factor) else None
 
     def terms(
         self, objective: Objective, rows: Array | slice = slice(None), fraction: float = 1.0
