@@ -48,6 +48,7 @@ def seconds(program):
 
 
 def main():
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Both sides get bytecode, as from pip.
     print(f"| Median of {RUNS} runs | tailsvm | scikit-learn | More | More CPU time |")
     print("|---|---|---|---|---|")
     for name, programs in CASES.items():
