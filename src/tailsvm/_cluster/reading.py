@@ -13,7 +13,7 @@ from tailsvm._runtime.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class PartitionSummary:
     """`totals` has the weight of each of the `labels`, or for a numeric y the one total weight."""
 
     n_rows: int
@@ -23,10 +23,10 @@ class Summary:
 
 
 @dataclass(frozen=True, eq=False)
-class Partition:
+class PartitionData:
     table: Table
     response: Response
-    summary: Summary
+    summary: PartitionSummary
 
     def __sizeof__(self) -> int:
         """Dask decides by this what to move and to spill."""
@@ -42,23 +42,23 @@ class Classes:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class EncodedRows:
     """Encoded rows of positive weight, in the caller's units, and their positions in the table."""
 
     X: Array
     response: Response
     positions: Array
 
-    def take(self, rows: Array | slice) -> "Block":
-        return Block(self.X[rows], self.response.take(rows), self.positions[rows])
+    def take(self, rows: Array | slice) -> "EncodedRows":
+        return EncodedRows(self.X[rows], self.response.take(rows), self.positions[rows])
 
     @classmethod
-    def of(cls, blocks: list["Block"]) -> "Block":
+    def of(cls, blocks: list["EncodedRows"]) -> "EncodedRows":
         X, responses, positions = zip(*(vars(block).values() for block in blocks), strict=True)
         return cls(np.concatenate(X), Response.concatenate(responses), np.concatenate(positions))
 
 
-def read(missing: str, X: Any, y: Any, sample_weight: Any, has_classes: bool) -> Partition:
+def read(missing: str, X: Any, y: Any, sample_weight: Any, has_classes: bool) -> PartitionData:
     """A classifier's y becomes positions among this partition's own labels."""
     table = read_table(X)
     response, labels = read_response(
@@ -68,8 +68,8 @@ def read(missing: str, X: Any, y: Any, sample_weight: Any, has_classes: bool) ->
     totals = (
         np.bincount(response.y.astype(int), weights) if has_classes else weights.sum(keepdims=True)
     )
-    summary = Summary(len(table), Encoder.of(table, weights > 0, missing), labels, totals)
-    return Partition(table, replace(response, weights=weights), summary)
+    summary = PartitionSummary(len(table), Encoder.of(table, weights > 0, missing), labels, totals)
+    return PartitionData(table, replace(response, weights=weights), summary)
 
 
 def weights_of(sample_weight: Any, n_rows: int) -> Array:
@@ -78,19 +78,19 @@ def weights_of(sample_weight: Any, n_rows: int) -> Array:
     return checked_weights(given, n_rows, allow_all_zero=True)
 
 
-def summary_of(partition: Partition | None) -> Summary | None:
+def summary_of(partition: PartitionData | None) -> PartitionSummary | None:
     return None if partition is None else partition.summary
 
 
-def common_encoder(summaries: list[Summary]) -> Encoder:
+def common_encoder(summaries: list[PartitionSummary]) -> Encoder:
     """The encoder that knows the categories of every partition."""
     by_column = zip(*(summary.encoder.columns for summary in summaries), strict=True)
     return Encoder(tuple(map(Column.union, by_column)))
 
 
 def join(
-    partitions: list[tuple[int, Partition]], encoder: Encoder, classes: Classes | None
-) -> Block:
+    partitions: list[tuple[int, PartitionData]], encoder: Encoder, classes: Classes | None
+) -> EncodedRows:
     """Partitions, each with the position of its first row, as one block."""
     blocks = []
     for first, partition in partitions:
@@ -100,6 +100,8 @@ def join(
             weights = response.weights * classes.factors[y]
             response = replace(response, y=y.astype(float), weights=weights)
         is_used = response.weights > 0
-        block = Block(encoder.encode(partition.table), response, first + np.arange(len(is_used)))
+        block = EncodedRows(
+            encoder.encode(partition.table), response, first + np.arange(len(is_used))
+        )
         blocks.append(block if is_used.all() else block.take(is_used))
-    return Block.of(blocks)
+    return EncodedRows.of(blocks)

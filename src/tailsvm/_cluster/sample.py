@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tailsvm._cluster.reading import Block
+from tailsvm._cluster.reading import EncodedRows
 from tailsvm._cluster.residents import Residents
 from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.rows import Rows, merge
@@ -33,35 +33,35 @@ class WeightedSample(Rows):
 def draw(blocks: Residents, encoder: Encoder, n_rows: int, total: float) -> WeightedSample:
     """A table of up to `SIZE` rows is its own sample."""
     threshold = total / SIZE if n_rows > SIZE else 0.0
-    drawn = Block.of(blocks.run(_drawn, threshold))
+    drawn = EncodedRows.of(blocks.run(_drawn, threshold))
     weights = np.maximum(drawn.response.weights, threshold)
     if threshold:
         rare = _rare_rows(blocks, drawn, encoder)
-        drawn, weights = Block.of([drawn, rare]), np.append(weights, rare.response.weights)
+        drawn, weights = EncodedRows.of([drawn, rare]), np.append(weights, rare.response.weights)
         weights *= total / n_rows / weights.mean()
     rows = merge(drawn.X, replace(drawn.response, weights=weights), encoder.levels)
     return WeightedSample(**vars(rows), whole=total)
 
 
-def _drawn(block: Block, threshold: float) -> Block:
+def _drawn(block: EncodedRows, threshold: float) -> EncodedRows:
     first, last = int(block.positions[0]), int(block.positions[-1])
     stream = np.random.Generator(np.random.PCG64(SEED).advance(first))
     uniform = stream.random(last + 1 - first)[block.positions - first]
     return block.take(block.response.weights > threshold * uniform)
 
 
-def _rare_rows(blocks: Residents, drawn: Block, encoder: Encoder) -> Block:
+def _rare_rows(blocks: Residents, drawn: EncodedRows, encoder: Encoder) -> EncodedRows:
     """Rows that differ where the sample is constant. Such a column would get no scale."""
     cells, found = np.column_stack([drawn.X, drawn.response.y]), [drawn.take(slice(0))]
     usual = np.fmax.reduce(cells)  # Gaps aside.
     is_constant = ~np.any(cells < usual, axis=0) & np.equal([*encoder.levels, 0], 0)
     for column in np.flatnonzero(is_constant):
-        exceptions = Block.of(blocks.run(_exceptions, column, usual[column]))
+        exceptions = EncodedRows.of(blocks.run(_exceptions, column, usual[column]))
         found.append(exceptions.take(slice(_EXCEPTIONS)))
-    return Block.of(found)
+    return EncodedRows.of(found)
 
 
-def _exceptions(block: Block, column: int, usual: float) -> Block:
+def _exceptions(block: EncodedRows, column: int, usual: float) -> EncodedRows:
     """The first rows with another value in a column; the one after the last of X is y."""
     values = block.X[:, column] if column < block.X.shape[1] else block.response.y
     return block.take(np.flatnonzero((values != usual) & ~np.isnan(values))[:_EXCEPTIONS])

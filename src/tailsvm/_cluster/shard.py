@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tailsvm._cluster.reading import Block
+from tailsvm._cluster.reading import EncodedRows
 from tailsvm._cluster.residents import Residents
 from tailsvm._preparation.rows import merge
 from tailsvm._preparation.units import Units
@@ -18,7 +18,7 @@ from tailsvm.kernels import Kernel
 Result = TypeVar("Result")
 
 
-def shard_of(block: Block, units: Units, total: float, resources: Resources) -> Shard:
+def shard_of(block: EncodedRows, units: Units, total: float, resources: Resources) -> Shard:
     """A block in the solver's units, with its repeats merged. `total` is Σw over all shards."""
     rows = units.scaled(merge(block.X, block.response, units.encoder.levels))
     return Shard(rows.X, rows.weights / total, resources, rows.y, rows.response.offset)

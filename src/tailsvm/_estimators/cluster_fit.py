@@ -10,7 +10,7 @@ import numpy as np
 from tailsvm._cluster import partitions, reading
 from tailsvm._cluster.connection import Connection
 from tailsvm._cluster.layout import Layout
-from tailsvm._cluster.reading import Classes, Summary
+from tailsvm._cluster.reading import Classes, PartitionSummary
 from tailsvm._cluster.table import ClusterTable
 from tailsvm._cluster.widening import Widening
 from tailsvm._errors import InputError
@@ -68,7 +68,9 @@ def _widened(problem: Problem, rank: int) -> Problem:
     return replace(problem, kernel=bind(Gaussian(widths), columns), width=widths)
 
 
-def _classes_and_total(spec: Spec, summaries: list[Summary]) -> tuple[Classes | None, float]:
+def _classes_and_total(
+    spec: Spec, summaries: list[PartitionSummary]
+) -> tuple[Classes | None, float]:
     """A classifier learns its classes from each partition's labels, as if they were rows."""
     totals = np.concatenate([summary.totals for summary in summaries])
     if spec.kind != "classification":

@@ -21,7 +21,7 @@ from tailsvm._estimators.spec import Spec
 from tailsvm._estimators.tariff import scoring, tables
 from tailsvm._estimators.tariff.fitting import fit_locally
 from tailsvm._estimators.tariff.learning import Limits
-from tailsvm._estimators.tariff.policies import Book, checked_exposure
+from tailsvm._estimators.tariff.policies import PolicyData, checked_exposure
 from tailsvm._preparation.response import per_row
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import is_distributed
@@ -196,7 +196,7 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         self
         """
         spec, began = spec_of(self), time.monotonic()
-        data = Book(X, y, sample_weight, exposure, offset)
+        data = PolicyData(X, y, sample_weight, exposure, offset)
         fit, limits = fit_locally, Limits.of(self)
         if is_distributed(*data) and y is not None:
             from tailsvm._estimators.tariff.cluster import fit_on_cluster as fit
@@ -332,7 +332,7 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         float
             The share of deviance explained: 1 for a perfect fit, 0 for these rows' mean rate.
         """
-        data = Book(X, y, sample_weight, exposure, offset)
+        data = PolicyData(X, y, sample_weight, exposure, offset)
         if is_distributed(*data):
             from tailsvm._estimators.tariff.cluster import deviance_sums
 

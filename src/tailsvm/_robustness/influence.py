@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import describe
-from tailsvm._estimators.tariff.policies import Book
+from tailsvm._estimators.tariff.policies import PolicyData
 from tailsvm._preparation.response import WeightKind, check_weight_kind
 from tailsvm._robustness import maxbias, refits
 from tailsvm._robustness.bounds import Bounds
@@ -85,7 +85,9 @@ class Influence:
         weight_kind = found.weight_kind if weight_kind is None else weight_kind
         check_weight_kind(weight_kind)
         index, self.classes = function_index(found, quantile, label), found.classes
-        self._curve = curve = curve_of(found, Book(X, y, sample_weight, exposure, offset), index)
+        self._curve = curve = curve_of(
+            found, PolicyData(X, y, sample_weight, exposure, offset), index
+        )
         self._sample = curve.sample
         counts = np.where(curve.shares > 0, curve.repeats if weight_kind == "repeats" else 1, 0)
         self._count = float(counts.sum())

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from tailsvm._estimators.fitted import check_local, check_same_rows
 from tailsvm._estimators.problem import Problem, merged
 from tailsvm._estimators.protocol import Description
-from tailsvm._estimators.tariff.policies import Book, refuse_exposure, with_exposure
+from tailsvm._estimators.tariff.policies import PolicyData, refuse_exposure, with_exposure
 from tailsvm._estimators.tariff.tables import Tariff, exp
 from tailsvm._preparation.dataset import Dataset, read_response
 from tailsvm._preparation.response import Response
@@ -91,7 +91,7 @@ class RateCurve(FittedCurve):
         return points
 
 
-def curve_of(model: Description, data: Book, index: int) -> FittedCurve:
+def curve_of(model: Description, data: PolicyData, index: int) -> FittedCurve:
     """One function of any model, with its training data."""
     if model.kind == "mean":
         return RateCurve(model, *data)

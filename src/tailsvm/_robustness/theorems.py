@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import Description, describe, spec_of
 from tailsvm._estimators.settings import is_word
-from tailsvm._estimators.tariff.policies import Book
+from tailsvm._estimators.tariff.policies import PolicyData
 from tailsvm._robustness.bounds import Bounds, Failure
 from tailsvm._robustness.curve import FittedCurve, function_index
 from tailsvm._robustness.rates import curve_of
@@ -125,7 +125,9 @@ def guarantees(
         index = function_index(found, quantile, label)
     if (X is None) != (y is None):
         raise InputError("Give both X and y, or neither.")
-    curve = None if y is None else curve_of(found, Book(X, y, sample_weight, None, None), index)
+    curve = (
+        None if y is None else curve_of(found, PolicyData(X, y, sample_weight, None, None), index)
+    )
     theorems = _Theorems(found, index)
     by_name = {
         "existence": theorems.existence(),

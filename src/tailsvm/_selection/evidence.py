@@ -154,7 +154,7 @@ def fit_process(
 
 
 @dataclass(frozen=True, eq=False)
-class Quadratic:
+class QuadraticModel:
     """The objective around a point, for responses `z`. `given_cost` is for those passed in."""
 
     given_cost: float
@@ -166,7 +166,7 @@ class Quadratic:
 
 
 def _newton_step(
-    point: Array, here: Quadratic, reach: float, low: Array, high: Array
+    point: Array, here: QuadraticModel, reach: float, low: Array, high: Array
 ) -> tuple[Array, float]:
     """A step within the bounds, damped until none of it exceeds `reach`, and its expected gain."""
     g = here.gradient
@@ -196,7 +196,7 @@ class MarginalLikelihood:
         tied = np.unique(design.y, return_counts=True)[1].max() / design.y.size
         self.least_kept = 1 - 0.15 * (1 - tied)
 
-    def __call__(self, point: Array, z: Array, is_robust: bool = False) -> Quadratic:
+    def __call__(self, point: Array, z: Array, is_robust: bool = False) -> QuadraticModel:
         blocks = self.design.blocks
         terms = self.resources.map(lambda rows: self._term(point, rows, z[rows], is_robust), blocks)
         pull = self.precision @ (point - self.prior_mean)
@@ -207,7 +207,7 @@ class MarginalLikelihood:
         )
         for rows, term in zip(blocks, terms, strict=True):
             z[rows], residuals[rows] = term.z, term.residuals
-        return Quadratic(
+        return QuadraticModel(
             prior + sum(term.given_cost for term in terms),
             prior + sum(term.cost for term in terms),
             pull + sum(term.gradient for term in terms),
@@ -216,7 +216,7 @@ class MarginalLikelihood:
             residuals,
         )
 
-    def _term(self, point: Array, rows: slice, z: Array, is_robust: bool) -> Quadratic:
+    def _term(self, point: Array, rows: slice, z: Array, is_robust: bool) -> QuadraticModel:
         """One block's share of the likelihood."""
         design, by_part = self.design, np.exp(point[1:]).reshape(len(self.names), -1)
         variances = math.exp(point[0]) / design.weights[rows]
@@ -237,7 +237,7 @@ class MarginalLikelihood:
         W.flat[:: len(z) + 1] += variances + 1e-8 * W.diagonal()
         log_det = factorize(W)
         if log_det is None:  # Only far from any good point, so the step is taken back.
-            return Quadratic(math.inf, math.inf, 0 * point, np.eye(len(point)), z, z)
+            return QuadraticModel(math.inf, math.inf, 0 * point, np.eye(len(point)), z, z)
         invert(W, spare)
         given = np.vdot(W @ z.astype(dtype), z)
         z = self._winsorized(W, design.y[rows], z) if is_robust else z
@@ -253,7 +253,7 @@ class MarginalLikelihood:
         gradient = np.concatenate(traces) - np.einsum("ko,okp->p", alpha, V) / len(V)
         hessian = np.mean([v.T @ (W @ v) for v in V[:_MOST_OUTPUTS]], axis=0)
         costs = ((each / len(V) + log_det) / 2 for each in (given, np.vdot(alpha, z)))
-        return Quadratic(*costs, gradient / 2, hessian / 2, z, alpha / W.diagonal()[:, None])
+        return QuadraticModel(*costs, gradient / 2, hessian / 2, z, alpha / W.diagonal()[:, None])
 
     def _winsorized(self, W: Array, y: Array, z: Array) -> Array:
         """y, brought within reach of the leave-one-out predictions from z."""

@@ -22,7 +22,7 @@ from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
 from tailsvm._estimators.protocol import Description, describe, spec_of
-from tailsvm._estimators.tariff.policies import Book
+from tailsvm._estimators.tariff.policies import PolicyData
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm._runtime.progress import Update, progress
@@ -251,7 +251,7 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
         extra = _given(sample_weight=sample_weight, exposure=exposure, offset=offset)
         if self.scoring is not None and describe(self).kind == "mean":
             return tariffs.score(
-                self._best, self.scoring, Book(X, y, sample_weight, exposure, offset)
+                self._best, self.scoring, PolicyData(X, y, sample_weight, exposure, offset)
             )
         return check_scoring(self._best, self.scoring)(self._best, X, y, **extra)
 

@@ -15,7 +15,7 @@ from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.protocol import spec_of, with_fit
 from tailsvm._estimators.tariff.fitting import fit_policies
 from tailsvm._estimators.tariff.learning import Limits
-from tailsvm._estimators.tariff.policies import Book, with_exposure
+from tailsvm._estimators.tariff.policies import PolicyData, with_exposure
 from tailsvm._estimators.tariff.tables import exp
 from tailsvm._preparation.dataset import Dataset, read_response
 from tailsvm._preparation.rows import merge
@@ -36,7 +36,7 @@ def measures(model: KernelMachine, data: Data, scoring: Scoring, fold: Fold, thr
     test = data.dataset.response.take(fold.test)
     assert test.exposure is not None
     if scoring.scorer:
-        book = Book(
+        book = PolicyData(
             _safe_indexing(scoring.X, fold.test), test.y, test.weights, test.exposure, test.offset
         )
         found = score(with_fit(model, fitted), scoring.scorer, book)
@@ -52,7 +52,7 @@ def measures(model: KernelMachine, data: Data, scoring: Scoring, fold: Fold, thr
     return np.array([[risk], [abs(null - risk)], [0.0]])
 
 
-def score(model: Any, scoring: Any, book: Book) -> float:
+def score(model: Any, scoring: Any, book: PolicyData) -> float:
     """A scorer knows no exposure or offset, so it gets the rates and weights of the same loss."""
     given = read_response(book.y, book.sample_weight, len(book.X), False, offset=book.offset)[0]
     rows = with_exposure(given, book.exposure, model.power)

@@ -36,7 +36,7 @@ _LEAST_ROWS = 12  # In the first subsample, per unit of rank.
 _MOST_ROUNDS = 30  # A safeguard: a few rounds are usual, and three that stall end the solve.
 
 
-class _Space:
+class _FactorSpace:
     """f as coordinates v. Moves reach the shards with the next measure, to save a round trip."""
 
     def __init__(self, shards: Shards, v: Array, batch: int) -> None:
@@ -128,7 +128,7 @@ class _Engine:
             v[:-1] = factor.coordinates(start(factor.pivots) - start.intercept)
             v[-1] = start.intercept * objective.has_intercept
         batch = BoxTerms.batch if isinstance(objective.loss, BoxLoss) else SmoothTerms.batch
-        self.space = _Space(shards, v, batch)
+        self.space = _FactorSpace(shards, v, batch)
         self.size = typical_multiplier(objective.loss, objective.spread)
         self.scale = self.size * objective.spread
         self.is_cold = start is None

@@ -22,7 +22,7 @@ from tailsvm._estimators.spec import Spec
 from tailsvm._estimators.tariff import scoring
 from tailsvm._estimators.tariff.fitting import with_tariff
 from tailsvm._estimators.tariff.learning import Limits, pose, sample_of, with_centers
-from tailsvm._estimators.tariff.policies import Book, Policies, Rates, with_exposure
+from tailsvm._estimators.tariff.policies import Policies, PolicyData, Rates, with_exposure
 from tailsvm._estimators.tariff.wild_claims import warn_of_wild_claims
 from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.response import per_row
@@ -42,7 +42,7 @@ class _PolicyShards(ClusterShards):
 
 
 def fit_on_cluster(
-    spec: Spec, limits: Limits, book: Book, start: FittedModel | None, began: float
+    spec: Spec, limits: Limits, book: PolicyData, start: FittedModel | None, began: float
 ) -> FittedModel:
     """A fit that loses a worker begins again."""
     book, connection = book._replace(X=partitions.checked(book.X)), Connection()
@@ -85,7 +85,7 @@ def _fit(
 
 def _read(
     settings: tuple[str, float], X: Any, y: Any, sample_weight: Any, exposure: Any, offset: Any
-) -> reading.Partition:
+) -> reading.PartitionData:
     """A row without exposure has no weight, and teaches no category."""
     missing, power = settings
     partition = reading.read(missing, X, y, sample_weight, False)
@@ -96,7 +96,7 @@ def _read(
     return replace(partition, response=response)
 
 
-def _policies(block: reading.Block, encoder: Encoder) -> Policies:
+def _policies(block: reading.EncodedRows, encoder: Encoder) -> Policies:
     return Policies(merge(block.X, block.response, encoder.levels))
 
 
@@ -119,7 +119,7 @@ def _means(confidence: float | None, model: Any, X: Any, exposure: Any, offset: 
     return np.column_stack(model.predict_interval(X, confidence, exposure, offset))
 
 
-def deviance_sums(model: Any, book: Book) -> Array:
+def deviance_sums(model: Any, book: PolicyData) -> Array:
     X, model = prepared(model, book.X)
     tasks = partitions.tasks(scoring.deviance_sums, model, **book._replace(X=X)._asdict())
     found = [sums for sums in partitions.results(tasks) if sums is not None]

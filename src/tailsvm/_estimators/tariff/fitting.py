@@ -11,7 +11,7 @@ from tailsvm._estimators.problem import merged
 from tailsvm._estimators.spec import Spec
 from tailsvm._estimators.tariff.effects import effects_of
 from tailsvm._estimators.tariff.learning import Limits, PolicySample, pose, sample_of, with_centers
-from tailsvm._estimators.tariff.policies import Book, Policies, Rates, Total, read_policies
+from tailsvm._estimators.tariff.policies import Policies, PolicyData, Rates, Total, read_policies
 from tailsvm._estimators.tariff.tables import OneWay, Tariff, exp, listed_values, places_of
 from tailsvm._estimators.tariff.wild_claims import warn_of_wild_claims
 from tailsvm._preparation.encoder import Encoder
@@ -23,7 +23,7 @@ from tailsvm.kernels._axes import LEVELS
 
 
 def fit_locally(
-    spec: Spec, limits: Limits, book: Book, start: FittedModel | None, began: float
+    spec: Spec, limits: Limits, book: PolicyData, start: FittedModel | None, began: float
 ) -> FittedModel:
     dataset = read_policies(spec, *book)
     rows, encoder = merged(spec, dataset), dataset.encoder

@@ -21,7 +21,7 @@ _EXTREME = 1e50  # A rate and its weight, and products of a few such, are then f
 _LARGEST_OFFSET = 100.0  # Likewise.
 
 
-class Book(NamedTuple):
+class PolicyData(NamedTuple):
     """The arguments of `fit`, as the caller gave them."""
 
     X: Any

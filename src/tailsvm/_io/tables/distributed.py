@@ -29,7 +29,7 @@ _TASK_ROWS = 200_000  # Of a table to predict for.
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class FolderRows:
     """A Dask frame of the usable rows, their number, their weight, and the rules for all."""
 
     frame: Any
@@ -59,7 +59,7 @@ class Folder:
         rows = [each - start for each, start in zip(by_part, ends - self._lengths, strict=True)]
         return joined([frame.lazy() for frame in self._each(_rows_at, self.parts, rows)])
 
-    def rows(self, rules: Rules) -> Rows:
+    def rows(self, rules: Rules) -> FolderRows:
         """Read all files onto the workers, under a sample's rules."""
         texts = [column for column in rules.columns if column.kind == "text"]
         found = self._each(partial(_categories, texts, self._options), self.parts) if texts else []
@@ -70,7 +70,9 @@ class Folder:
         meta = self._each(partial(read, most=0), self.parts[:1])[0]
         frame = dd.from_map(read, self.parts, meta=meta, enforce_metadata=False).persist()
         sizes = self._each(partial(_size, weights), self._connection.client.futures_of(frame))
-        return Rows(frame, sum(size[0] for size in sizes), sum(size[1] for size in sizes), rules)
+        return FolderRows(
+            frame, sum(size[0] for size in sizes), sum(size[1] for size in sizes), rules
+        )
 
     def visit(self, rules: Rules, work: Callable[[Piece], Any]) -> Iterator[tuple[Piece, Any]]:
         """Each piece of the table in order, with `work` of it done where it was read."""
