@@ -26,6 +26,9 @@ _MARGIN, _MARGIN_OF_UNBOUNDED = 0.5, 1.5
 _OUT_OF_REACH, _WEAK_SIGNAL = 0.05, 0.05
 # On a sampled table, the additive kernel goes on to learn from all rows, and fits them far faster.
 _LEAD_PER_DOUBLING = 0.015
+# It picks its parts from many with the test rows in view. On tables of 60 to 300 rows, a lead of
+# less than this over the number of rows proved false nine times in ten.
+_HANDICAP = 15.0
 _SKEWED = 1.5  # The upper side of y is this much longer than the lower.
 _MOST_CLASS_PARTS = 200  # Classes times columns: the additive kernel learns each pair's part.
 _LAM_POWER = 0.75  # The best λ, and the shift, fall about like this power of the number of rows.
@@ -138,7 +141,8 @@ def _for_classes(race: Race) -> Screened:
 def _lead(race: Race, parts: Screened, radial: Screened) -> float:
     """The share of the risk by which the additive kernel leads."""
     ours, theirs = race.risks([parts, radial]).mean(axis=1)
-    return float(theirs - ours) + _LEAD_PER_DOUBLING * math.log2(race.table.growth)
+    allowance = _LEAD_PER_DOUBLING * math.log2(race.table.growth) - _HANDICAP / race.table.n_rows
+    return float(theirs - ours) + allowance
 
 
 def _allows_additive(race: Race) -> bool:
