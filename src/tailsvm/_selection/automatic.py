@@ -24,6 +24,7 @@ LEAST_TESTED = 400  # A small table's folds are dealt again until about so many 
 _MARGIN, _MARGIN_OF_UNBOUNDED = 0.5, 1.5
 # Rival radial kernels gain a few percent at most, and only where there is a signal to refine.
 _OUT_OF_REACH, _WEAK_SIGNAL = 0.05, 0.05
+_TIED, _ROWS_OF_A_TIE = 0.005, 3000  # So many rows can tell so small a share of the risk.
 # On a sampled table, the additive kernel goes on to learn from all rows, and fits them far faster.
 _LEAD_PER_DOUBLING = 0.015
 # It picks its parts from many with the test rows in view. On tables of 60 to 300 rows, a lead of
@@ -91,12 +92,20 @@ def _for_numbers(race: Race) -> Screened:
     leader = first
     if max(race.gain(each) for each in (parts, first) if each) > _WEAK_SIGNAL:
         rivals = race.screen([partial(first.radial.retargeted, each) for each in others])
-        leader = race.best([first, *rivals], [0.0] * (1 + len(rivals)))
+        leader = race.best([first, *rivals], [0.0] + [_MARGIN] * len(rivals))
         if parts and leader is not first:
             parts = race.best([parts, *race.screen([partial(additive, table, *others)])], [0.0] * 2)
-        if not (parts and _lead(race, parts, leader) > _OUT_OF_REACH):
+        if parts is None or _is_worth_refining(race, parts, leader):
             leader = _refined(race, leader)
     return parts if parts and _lead(race, parts, leader) > 0 else leader
+
+
+def _is_worth_refining(race: Race, parts: Screened, radial: Screened) -> bool:
+    """Not if the additive kernel is out of reach, nor if two such different kernels tie on many
+    rows, which leaves little but noise."""
+    is_tied = abs(np.subtract(*race.risks([parts, radial])).mean()) < _TIED
+    is_sure = race.table.n_rows >= _ROWS_OF_A_TIE
+    return _lead(race, parts, radial) <= _OUT_OF_REACH and not (is_tied and is_sure)
 
 
 def _refined(race: Race, leader: Screened) -> Screened:
