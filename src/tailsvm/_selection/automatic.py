@@ -7,7 +7,6 @@ import numpy as np
 
 from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import Spec
-from tailsvm._preparation import statistics
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection import space
 from tailsvm._selection.evidence import RADIAL
@@ -30,7 +29,7 @@ _LEAD_PER_DOUBLING = 0.015
 # It picks its parts from many with the test rows in view. On tables of 60 to 300 rows, a lead of
 # less than this over the number of rows proved false nine times in ten.
 _HANDICAP = 15.0
-_SKEWED = 1.5  # The upper side of y is this much longer than the lower.
+_PLANNED = 11  # The usual work, for the progress bar: nine screenings, and a last path worth two.
 _MOST_CLASS_PARTS = 200  # Classes times columns: the additive kernel learns each pair's part.
 _LAM_POWER = 0.75  # The best λ, and the shift, fall about like this power of the number of rows.
 
@@ -39,7 +38,7 @@ def search(validator: Validator) -> tuple[Entry, Array]:
     """The chosen candidate, and its out-of-fold predictions by the caller's row and function."""
     table = SearchSample.of(validator.job, validator.folds)
     race = Race(validator, table)
-    spec, validator.expected = race.spec, 10 + 5 * table.growth
+    spec, validator.expected = race.spec, _PLANNED
     if not (space.has_open_width(spec) and spec.kernel in RADIAL):
         winner = _with_given_kernel(race)
     else:
@@ -169,11 +168,10 @@ def _features(spec: Spec) -> Params:
 
 def _targets(table: SearchSample) -> list[Params]:
     """The transforms of y, the likelier first, unless another setting rests on y's scale."""
-    spec, rows = table.job.spec({}), table.rows
-    has_transform = "target_transform" in table.job.model.get_params(deep=False)
+    spec = table.job.spec({})
+    has_transform = spec.kind != "classification"
     is_open = has_transform and spec.target_transform is None and spec.standardize
     if not is_open or not space.has_open_lam(spec) or is_word(spec.kernel, "linear"):
         return [{}]
-    low, middle, high = statistics.quantiles(rows.y, rows.weights, [0.05, 0.5, 0.95]) / 4
-    order = ["asinh", None] if high - middle > _SKEWED * (middle - low) else [None, "asinh"]
+    order = ["asinh", None] if table.is_skewed else [None, "asinh"]
     return [{"target_transform": each} for each in order]

@@ -34,6 +34,7 @@ _MOST_INDICATORS = 32  # Of one category. Further levels share them, and so look
 # Widths have seen the validation rows, which flatters a small λ, and most where a row tells least.
 # So λ starts higher than the evidence says: twofold for the median, and fourfold for level 0.99.
 _CAUTION, _CAUTION_POWER = 1.7, 0.35
+_MEDIAN_INFORMATION = 2 / math.pi  # The additive kernel's own λ stands for the median.
 # A quantile is about the centre plus two mean absolute residuals, so variances differ by four.
 _SPREAD_GAIN = 4.0
 _LEAST_EXPLAINED = 0.05  # Of the variance of the residuals' sizes, for them to earn a kernel.
@@ -74,6 +75,7 @@ def additive(table: SearchSample, transforms: Params) -> ProposedModel:
     assert isinstance(problem.kernel, Additive)
     terms, lams = problem.kernel.terms, np.array([each.lam for each in problem.objectives])
     params = transforms | {"kernel": Additive(terms, tuple(rounded(problem.kernel.weights)))}
+    lams *= (_MEDIAN_INFORMATION / information(problem)) ** _CAUTION_POWER
     # A part of several columns was picked from many, and so has seen more of y than its weight.
     return ProposedModel(params, problem, lams, sum(len(term) for term in terms))
 

@@ -111,10 +111,10 @@ class Race:
 
         The unit is the least size of the risk, so 0.01 is a difference of 1%.
         """
-        sizes, risks = _sizes([each.validation for each in field]), []
+        sizes, risks = _sizes(*(each.validation.measures for each in field)), []
         kind, units = (ERRORS, 1.0) if self.counts_errors else (RISK, sizes)
         for each in field:
-            weights = self._posterior(each.proposal, each.validation, sizes)
+            weights = self._posterior(each.proposal, each.validation)
             with np.errstate(over="ignore", invalid="ignore"):
                 path = np.where(weights > 0, weights * each.validation.measures[:, :, kind], 0)
                 by_level = np.clip(path.sum(axis=1) / units, -1e13, 1e13)
@@ -137,7 +137,7 @@ class Race:
             each.measures[:common, :, RISK].mean(axis=0).min(axis=0) for each in (before, after)
         )
         with np.errstate(over="ignore", invalid="ignore"):
-            shares = (old - new) / _sizes([before, after])
+            shares = (old - new) / _sizes(before.measures, after.measures)
         return float(np.average(shares, weights=np.sqrt(self._worth(proposal))))
 
     def _settled(self, proposal: ProposedModel, found: Validation) -> tuple[Axes, Validation]:
@@ -165,7 +165,7 @@ class Race:
                 break
             risks, steps = found.measures[:, :, RISK].mean(axis=0), self._steps(proposal, found)
             with np.errstate(over="ignore", invalid="ignore"):
-                is_falling = (risks[[2, -2]] - risks[[1, -1]]) / _sizes([found]) > _FLAT
+                is_falling = (risks[[2, -2]] - risks[[1, -1]]) / _sizes(found.measures) > _FLAT
             if not np.any(is_falling & (steps == [[1], [len(_FINE)]])):
                 break
         return found
@@ -183,7 +183,7 @@ class Race:
             proposal = replace(proposal, problem=self.table.prepare(self.job.spec(proposal.params)))
         axes, found = self._settled(proposal, winner.validation)
         steps = self._steps(proposal, found)
-        risks, levels = found.measures[:, :, RISK].mean(axis=0), np.arange(len(steps))
+        risks, levels = found.risks.mean(axis=0), np.arange(len(steps))
         at = levels if self.job.scoring.is_by_level else 0
         steps = np.where(risks[steps, at] < risks[0, at], steps, 0)  # Leave a constant on evidence.
         lam, spread = found.lams[steps, levels].min(), proposal.problem.objectives[0].spread
@@ -192,7 +192,7 @@ class Race:
         n_centers = axes.n_centers if is_restricted else None
         self._record(proposal, found, n_centers)
         params = self._params(proposal, found, steps, n_centers)
-        scores = -found.measures[:, steps, RISK, at].mean(axis=1)
+        scores = -found.risks[:, steps, at].mean(axis=1)
         values = predictions(proposal.problem, found.values[None, steps, levels])[0].T
         return Choice(self.validator.record(params, scores), values)
 
@@ -233,15 +233,16 @@ class Race:
         """Record each step of the path, without the constant."""
         for step in range(len(found.lams) > 1, len(found.lams)):
             params = self._params(proposal, found, np.full(found.lams.shape[1], step), n_centers)
-            self.validator.record(params, -found.measures[:, step, RISK].mean(axis=1))
+            self.validator.record(params, -found.risks[:, step].mean(axis=1))
 
     def _worth(self, proposal: ProposedModel) -> Array:
         worth = information(proposal.problem)
         return worth if self.job.scoring.is_by_level else worth.mean(keepdims=True)
 
-    def _posterior(self, proposal: ProposedModel, found: Validation, sizes: Array) -> Array:
+    def _posterior(self, proposal: ProposedModel, found: Validation) -> Array:
         """The weight of each step of the path, by level. The constant has none, unless alone."""
         risks, first = found.measures[:, :, RISK].mean(axis=0), int(len(found.lams) > 1)
+        sizes = _sizes(found.measures)
         with np.errstate(over="ignore", invalid="ignore"):
             excess = np.fmin((risks - risks[first:].min(axis=0)) / sizes, 1e30)
         n_tested = self.table.n_tested(len(found.measures))
@@ -253,13 +254,13 @@ class Race:
         return softmax(-misfit - distance**2 / 2, axis=0)
 
     def _mean_log(self, proposal: ProposedModel, found: Validation) -> Array:
-        weights = self._posterior(proposal, found, _sizes([found]))
+        weights = self._posterior(proposal, found)
         return np.sum(weights * np.log(found.lams), axis=0)
 
 
-def _sizes(paths: Sequence[Validation]) -> Array:
+def _sizes(*measures: Array) -> Array:
     """Each level's unit of risk. Where there is none, any difference counts as large."""
-    means = np.concatenate([path.measures.mean(axis=0) for path in paths])
+    means = np.concatenate([each.mean(axis=0) for each in measures])
     return np.maximum(
         means[:, SIZE].min(axis=0), 1e-12 * np.abs(means[:, RISK]).min(axis=0) + 1e-300
     )

@@ -282,11 +282,12 @@ def fit_search(
     refuse_distributed("SVMSearchCV.fit", X, y, sample_weight, groups, *columns.values())
     with serial_blas(), progress("Tuning", bool(search.verbose)) as update:
         found, out_of_fold = _choose(search, (X, y, sample_weight), groups, update, columns)
-        model = clone(search.estimator).set_params(**found["best_params_"])
-        own = model.n_jobs
-        model.set_params(n_jobs=search.n_jobs or own).fit(X, y, sample_weight, **columns)
         update(1.0, f"best of {len(found['cv_results_']['params'])} candidates")
-    vars(search).update(found, best_estimator_=model.set_params(n_jobs=own))
+    model = clone(search.estimator).set_params(**found["best_params_"])
+    own = {"n_jobs": model.n_jobs, "verbose": model.verbose}
+    model.set_params(n_jobs=search.n_jobs or model.n_jobs, verbose=search.verbose or model.verbose)
+    model.fit(X, y, sample_weight, **columns)
+    vars(search).update(found, best_estimator_=model.set_params(**own))
     return out_of_fold
 
 
@@ -338,7 +339,6 @@ def _choose(
         )
     if not np.isfinite(best.scores.mean()):
         raise InputError("No candidate has a finite score on every fold. Check scoring and cv.")
-    validator.advance(0, "fitting the best to all rows")
     found = {
         "best_params_": dict(best.params),
         "best_score_": float(best.scores.mean()),

@@ -7,6 +7,7 @@ import numpy as np
 
 from tailsvm._estimators.problem import Problem, merged, prepare_rows
 from tailsvm._estimators.spec import Spec
+from tailsvm._preparation import statistics
 from tailsvm._preparation.response import Response
 from tailsvm._preparation.rows import Rows
 from tailsvm._runtime.arrays import Array, spread_rows
@@ -15,10 +16,12 @@ from tailsvm._selection import calibration
 from tailsvm._selection.axes import Axes
 from tailsvm._selection.folds import Fold
 from tailsvm._selection.paths import Job, Params, predictions, rounded
+from tailsvm._selection.scoring import RISK
 from tailsvm._selection.sketch import sketch
 from tailsvm.kernels._matrix import starts_a_site
 
 MOST_ROWS = 16_000  # More would hardly change a choice.
+_SKEWED = 1.5  # The upper side of y is this much longer than the lower.
 _LEAST_OF_FOLD = 100  # Rows that each part of a fold keeps in a sample, if it has them.
 
 
@@ -79,6 +82,22 @@ class SearchSample:
         weights = (self._weights(fold.test) for fold in self.folds)
         return [(np.flatnonzero(each), each[each > 0]) for each in weights]
 
+    @cached_property
+    def is_skewed(self) -> bool:
+        """Whether y is a number with a long upper side."""
+        y, weights = self.rows.y, self.rows.weights
+        low, middle, high = statistics.quantiles(y, weights, [0.05, 0.5, 0.95]) / 4
+        return not self.job.scoring.positives and high - middle > _SKEWED * (middle - low)
+
+    def root(self, values: Array) -> Array:
+        """A square-root scale for a skewed y. It has the same quantiles, and on it the pinball
+        loss is not decided by the few largest claims."""
+        return np.sign(values) * (np.sqrt(np.abs(values) + self._small) - np.sqrt(self._small))
+
+    @cached_property
+    def _small(self) -> float:
+        return statistics.nonzero_quantile(np.abs(self.rows.y), self.rows.weights, 0.25)
+
     def n_tested(self, n_folds: int) -> float:
         """The observations that the first folds test, each counted once."""
         count = sum(len(rows) for rows, _ in self.tests[:n_folds])
@@ -101,14 +120,16 @@ def _observations(X: Array, weights: Array) -> float:
 class Validation:
     """A path of `lams`, by step and function, on the first folds.
 
-    `measures` are by fold, step, kind and level. `values` are the shifted out-of-fold values in the
-    solver's units, by step, function and tested row.
+    `values` are the shifted out-of-fold values in the solver's units, by step, function and tested
+    row. `measures` guide the choice, and are by fold, step, kind and level. `risks` are on y's own
+    scale, by fold, step and level.
     """
 
     lams: Array
     shifts: Array
     values: Array
     measures: Array
+    risks: Array
 
 
 def validate(
@@ -131,7 +152,7 @@ def validate(
             [job.score(params, problem, list(map(axes.function, step)), fold.test) for step in path]
             for path, fold in zip(coef, table.folds, strict=False)
         ]
-        return Validation(lams, shifts, values, np.array(measures))
+        return Validation(lams, shifts, values, np.array(measures), np.array(measures)[:, :, RISK])
     rows, weights = map(np.concatenate, zip(*tests, strict=True))
     if has_open_shift(spec):
         spread, n_tested = problem.objectives[0].spread, table.n_tested(n_folds)
@@ -143,8 +164,13 @@ def validate(
         values += shifts[:, :, None]
     starts = np.cumsum([0, *(len(rows) for rows, _ in tests[:-1])])
     test = Response(table.rows.y[rows], weights)
-    measures = job.scoring.measure(predictions(problem, values), test, starts)
-    return Validation(lams, shifts, values, measures)
+    predicted = predictions(problem, values)
+    own = measures = job.scoring.measure(predicted, test, starts)
+    if table.is_skewed:
+        measures = job.scoring.measure(
+            table.root(predicted), replace(test, y=table.root(test.y)), starts
+        )
+    return Validation(lams, shifts, values, measures, own[:, :, RISK])
 
 
 def has_open_shift(spec: Spec) -> bool:

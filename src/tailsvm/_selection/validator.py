@@ -104,11 +104,10 @@ class Validator:
             raise OutOfTime
         return paths
 
-    def advance(self, work: float, status: str = "") -> None:
+    def advance(self, work: float) -> None:
         """Report so much more of the `expected` work as done."""
         self._done += work
-        status = status or f"{len(self._entries)} candidates"
-        self._update(min(self._done / self.expected, 0.95), status)
+        self._update(min(self._done / self.expected, 0.95), f"{len(self._entries)} candidates")
 
     def record(self, params: Params, scores: Array) -> Entry:
         """Keep a candidate's scores, in place of any earlier ones."""
