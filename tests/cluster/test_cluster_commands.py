@@ -50,7 +50,9 @@ def test_a_folder_on_a_cluster_gives_the_model_and_the_output_of_the_file(on_clu
 
 def test_tuning_uses_a_sample_and_the_fit_all_rows(on_cluster, monkeypatch):
     monkeypatch.setattr(sample, "SIZE", 150)
-    run = tailsvm(f"fit folder -t loss --features age,region --kernel rbf -o m.tsvm {on_cluster}")
+    run = tailsvm(
+        f"fit folder -t loss --features age,region --kernel matern52 -o m.tsvm {on_cluster}"
+    )
     assert "tuned on the sample" in run.err
     assert "Rare isle" not in run.err
     search = load("m.tsvm")

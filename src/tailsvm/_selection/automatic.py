@@ -19,8 +19,7 @@ from tailsvm.kernels._additive import Additive
 from tailsvm.losses import LogisticMargin
 
 LEAST_TESTED = 400  # A small table's folds are dealt again until about so many rows are tested.
-# Margins in standard errors. An unbounded kernel has no bias bound, so it must be clearly better.
-_MARGIN, _MARGIN_OF_UNBOUNDED = 0.5, 1.5
+_MARGIN = 0.5  # In standard errors: what a rival must win by.
 # Rival radial kernels gain a few percent at most, and only where there is a signal to refine.
 _OUT_OF_REACH, _WEAK_SIGNAL = 0.05, 0.05
 _TIED, _ROWS_OF_A_TIE = 0.005, 3000  # So many rows can tell so small a share of the risk.
@@ -114,7 +113,7 @@ def _refined(race: Race, leader: Screened) -> Screened:
     rivals: list[tuple[Proposer, float]] = []
     if spec.kernel == "rbf":
         rivals += [(partial(radial.rival, kind), _MARGIN) for kind in ("detail", "smooth")]
-        rivals += [(partial(radial.rival, "trend"), _MARGIN_OF_UNBOUNDED)] * bool(_features(spec))
+        rivals += [(partial(radial.rival, "trend"), 2 * _MARGIN)] * bool(_features(spec))
         rivals += [(radial.with_spread, _MARGIN)] * bool(np.any(spec.levels != 0.5))
     # The evidence sees blocks of the rows, and all of them together may bear a finer kernel.
     factors = (2.0, 0.5) if len(radial.design.blocks) > 1 else (2.0,)
@@ -169,7 +168,7 @@ def _features(spec: Spec) -> Params:
 def _targets(table: SearchSample) -> list[Params]:
     """The transforms of y, the likelier first, unless another setting rests on y's scale."""
     spec = table.job.spec({})
-    has_transform = spec.kind != "classification"
+    has_transform = "target_transform" in table.job.model.get_params(deep=False)
     is_open = has_transform and spec.target_transform is None and spec.standardize
     if not is_open or not space.has_open_lam(spec) or is_word(spec.kernel, "linear"):
         return [{}]

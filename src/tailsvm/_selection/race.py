@@ -35,6 +35,7 @@ _WORTH_DOUBLING, _MOST_CENTERS, _MOST_WORK = 0.03, 2000, 2e11
 _PRIOR = 1.8  # The deviation of ln λ around its proposed value.
 _TRUST = 0.5  # Validation's weight against the prior, as a share of an ideal likelihood's.
 _COST_OF_LEARNING = 0.25  # A width or weight has seen the test rows: it costs this / rows of risk.
+_COST_OF_NO_BOUND = 0.03  # An unbounded kernel has no bias bound, so it must be clearly better.
 _LARGEST_C = 3e5  # Beyond this, fits are slow and gain little.
 _LEAST_LAM = 5e-9  # Below this, rounding alone can keep the refit's gap above the default `tol`.
 _FLAT_LAM = 1e4  # A bounded kernel's fit then varies by under a ten-thousandth of y's spread.
@@ -119,7 +120,10 @@ class Race:
                 path = np.where(weights > 0, weights * each.validation.measures[:, :, kind], 0)
                 by_level = np.clip(path.sum(axis=1) / units, -1e13, 1e13)
             pooled = np.average(by_level, axis=1, weights=np.sqrt(self._worth(each.proposal)))
-            risks.append(pooled + _COST_OF_LEARNING * each.proposal.n_learnt / self.table.n_rows)
+            pooled += _COST_OF_LEARNING * each.proposal.n_learnt / self.table.n_rows
+            risks.append(
+                pooled + _COST_OF_NO_BOUND * math.isinf(each.proposal.problem.kernel.bound)
+            )
         return np.array(risks)
 
     def gain(self, candidate: Screened) -> float:
