@@ -201,9 +201,14 @@ def test_one_wild_cell_hardly_moves_the_other_predictions():
     assert np.abs(search.predict(X[1:]) - np.sin(2 * X[1:, 0])).mean() < 0.12
 
 
-@pytest.mark.parametrize("model", [KernelQuantileRegressor(), RobustSVR(), RobustSVC()])
-def test_scikit_learns_checks(model):
-    check_estimator(SVMSearchCV(model, {"lam": [1e-3]}, cv=2, n_jobs=1), on_skip=None)
+def test_scikit_learns_checks_of_a_grid():
+    check_estimator(SVMSearchCV(RobustSVR(), {"lam": [1e-3]}, cv=2, n_jobs=1), on_skip=None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [KernelQuantileRegressor(), RobustSVC()])
+def test_scikit_learns_checks_of_the_default_search(model):
+    check_estimator(SVMSearchCV(model, cv=2, n_jobs=1), on_skip=None)
 
 
 def test_a_classifier_keeps_one_width_unless_idle_columns_cost_errors():
