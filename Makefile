@@ -38,9 +38,9 @@ demo: $(VENV)/has-demo
 	$(BIN)/tailsvm demo danish
 	$(BIN)/tailsvm demo pricing
 	$(BIN)/tailsvm fit output/fires.csv --target loss --distribution --layer 50xs50 \
-		--output output/fires.tsvm
+		--output output/fires.tsvm --report output/fires.html
 	$(BIN)/tailsvm fit output/motor.csv --target Claims --family poisson --exposure Holders \
-		--output output/motor.tsvm --relativities output/tariff.xlsx
+		--output output/motor.tsvm --relativities output/tariff.xlsx --report output/motor.html
 	@echo Open output/fires.html and output/motor.html
 
 bench: $(VENV)/has-bench

@@ -6,7 +6,7 @@ this file rewrites what the worked pages show:
     python docs/examples.py [PAGE ...]
 
 A `text` block straight after an example gets what the example prints. A picture `images/NAME.png`
-gets the NAME.png that the examples saved, or else a view of their NAME.html. The examples of other
+gets the NAME.png that the examples saved, or else the top of their NAME.html. The examples of other
 tools run only then, so the script needs the `dev` and `bench` extras, Chromium, and R with evd.
 """
 
@@ -106,7 +106,8 @@ def photograph(report, picture):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         tab = browser.new_page(viewport={"width": 1000, "height": 900})
         tab.goto(report.resolve().as_uri())
-        tab.screenshot(path=picture)
+        summary_ends = tab.locator("section h2").first.bounding_box()["y"]
+        tab.screenshot(path=picture, clip={"x": 0, "y": 0, "width": 1000, "height": summary_ends})
 
 
 def refresh(page):

@@ -14,7 +14,7 @@ from tailsvm import RobustSVR, SVMSearchCV
 from tailsvm._demos.output import BLUE, DOTS, VERMILION, print_table, saved_figure, say
 from tailsvm._demos.simulation import GRID, Floats, draw, errors, true_curve
 
-N_ROWS = 1000
+N_ROWS = 1000  # As in the thesis.
 
 _THESIS = "Robust SVM, the thesis's settings"
 

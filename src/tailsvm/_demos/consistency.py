@@ -15,12 +15,13 @@ from tailsvm._demos.output import BLUE, VERMILION, print_table, saved_figure, sa
 from tailsvm._demos.simulation import Floats, draw, errors, true_curve
 from tailsvm.losses import Pinball
 
+# Even steps on a log axis.
 SIZES = (100, 300, 1000, 3000, 10_000, 30_000, 100_000)
-WIDTH = 20
+WIDTH = 20  # A tenth of x's range. The theorem needs one width for every size.
 
 _RULES = ('lam="consistent"', "Tuned lam")
 _LOSS = Pinball(0.5)
-_N_SAMPLES = 5
+_N_SAMPLES = 5  # One sample's errors are too noisy to show the trend.
 
 
 def run(folder: Path) -> None:

@@ -21,10 +21,10 @@ from tailsvm.tails import GPDFit, fit_gpd
 
 Floats = NDArray[np.float64]
 
-LEVELS = (0.5, 0.75, 0.9, 0.99, 0.995)
+LEVELS = (0.5, 0.75, 0.9, 0.99, 0.995)  # The thesis's.
 # With these, R's kernlab and evir give the thesis's tail.
 SETTINGS: dict[str, Any] = {"gamma": 15.69867, "C": 0.85075, "standardize": False}
-THRESHOLD = 10
+THRESHOLD = 10  # The thesis's, in million kroner.
 
 _NAMES = [*(f"{100 * level:g}% curve" for level in LEVELS), "Least-squares line"]
 _CLAIM = "Claim (million kroner)"

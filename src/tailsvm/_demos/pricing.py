@@ -15,7 +15,7 @@ from tailsvm._demos.output import print_table, saved_figure, say
 YEARS = 11  # The fire claims are those of 1980 to 1990.
 # As (limit, attachment): one that many claims reach, one that few do, and one that none does.
 LAYERS = ((30, 20), (50, 50), (200, 300))
-CONFIDENCE = 0.9
+CONFIDENCE = 0.9  # As in the tutorials.
 FACTORS = ["District", "Group", "Age"]
 
 
