@@ -73,6 +73,7 @@ WRITERS = {
     "neighbours": saved(RobustSVR(kernel=Additive((NEAR,), (1.0,)))),
     "additive_centres": saved(RobustSVR("huber", kernel="additive", n_centers=8)),
     "tariff": saved(KernelTweedieRegressor(1.5, cap=6.0, excess_weight=0.5)),
+    "tariff_excess": saved(KernelTweedieRegressor(2, kernel="linear", excess_weight=0.5)),
     "tariff_kernel": saved(KernelTweedieRegressor(kernel="rbf", n_centers=8), np.floor),
     "poisson": saved(RobustSVR(Poisson(), standardize=False, n_centers=8)),
     "gamma": saved(RobustSVR(Gamma(), standardize=False, n_centers=8)),

@@ -69,7 +69,8 @@ class RateCurve(FittedCurve):
         known = 1.0 if rows.response.offset is None else np.exp(rows.response.offset)
         plain = Response(rows.y / known, rows.weights * known ** (2 - power))
         objective = replace(objective, lam=objective.lam * rows.total / plain.total)
-        self._sizes = response.exposure * (1.0 if self._offset is None else np.exp(response.offset))
+        factors = 1.0 if response.offset is None else np.exp(response.offset)
+        self._sizes = np.asarray(response.exposure) * factors
         units = replace(units, target=_LogLink(tariff=tariff))
         posed = replace(rows, response=plain), units, fitted.kernel, (objective,)
         weights = response.weights * (plain.weights / given.weights)[given.origin]
