@@ -9,7 +9,15 @@ import random
 import polars as pl
 import pytest
 
-from tailsvm._io.tables import Column, Rules, TableError, dates, numbers, read_pieces, read_training
+from tailsvm._io.tables import (
+    ColumnRule,
+    Rules,
+    TableError,
+    dates,
+    numbers,
+    read_pieces,
+    read_training,
+)
 
 
 def spell(rng, cents, decimal):
@@ -109,7 +117,7 @@ def test_impossible_dates_are_refused():
 
 def test_random_lines_split_as_the_csv_module_splits_them_or_are_refused():
     rng = random.Random(5)
-    rules = Rules((Column("x", "number"),), Column("y", "number"))
+    rules = Rules((ColumnRule("x", "number"),), ColumnRule("y", "number"))
     read = 0
     for _ in range(400):
         tails = ("".join(rng.choices('aa"", \n', k=rng.randint(0, 5))) for _ in range(2))

@@ -14,11 +14,13 @@ from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import describe
 from tailsvm._evaluation import profile_of
 from tailsvm._io.models import ModelFile, Origin, write_model
-from tailsvm._io.tables import Table
+from tailsvm._io.tables import TrainingTable
 from tailsvm._report.case import Case, sample_weight
 
 
-def _fitted(request: FitRequest, has_report: bool, scheduler: str | None) -> tuple[Any, Table, int]:
+def _fitted(
+    request: FitRequest, has_report: bool, scheduler: str | None
+) -> tuple[Any, TrainingTable, int]:
     """The model, its table (on a cluster, a sample), and the number of rows that it used."""
     if scheduler is not None and Path(request.data).is_dir():
         asked = ["--report"] * has_report + request.given("tail", "family", "distribution")

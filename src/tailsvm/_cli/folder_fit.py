@@ -13,14 +13,14 @@ from tailsvm._cli.models import read_table, unfitted_model
 from tailsvm._cli.requests import FitRequest
 from tailsvm._cli.terminal import say
 from tailsvm._estimators.protocol import describe
-from tailsvm._io.tables import Options, Rules, Table, TableError
+from tailsvm._io.tables import Options, Rules, TableError, TrainingTable
 from tailsvm._io.tables.distributed import Folder
 from tailsvm._io.tables.limits import count
 from tailsvm._report.case import sample_weight
 from tailsvm._selection.automatic import grown
 
 
-def fit_folder(request: FitRequest) -> tuple[Any, Table, int]:
+def fit_folder(request: FitRequest) -> tuple[Any, TrainingTable, int]:
     """The fitted model, the sample as a table, and the number of rows used."""
     folder = Folder(Path(request.data), Options(**asdict(request.reading)))
     drawn = folder.sample()

@@ -10,7 +10,7 @@ import tailsvm
 from tailsvm._cli.requests import FitRequest, flag
 from tailsvm._cli.terminal import say
 from tailsvm._errors import InputError
-from tailsvm._io.tables import Options, Table, read_training
+from tailsvm._io.tables import Options, TrainingTable, read_training
 from tailsvm._io.tables.limits import quote
 
 _CLASS_LOSSES = ("hinge", "squared_hinge", "hard_margin")
@@ -20,7 +20,7 @@ _SETTINGS = ("kernel", "width", "lam")
 _TAIL_SETTINGS = ("threshold_quantile", "min_shape", "tail_method")
 
 
-def read_table(request: FitRequest, source: Any) -> Table:
+def read_table(request: FitRequest, source: Any) -> TrainingTable:
     """Read the training table, and say how."""
     # A classifier's loss makes classes of the target, even if they are written as numbers.
     labels = (request.target,) if request.loss in _CLASS_LOSSES else ()
@@ -42,7 +42,7 @@ def read_table(request: FitRequest, source: Any) -> Table:
     return table
 
 
-def _hints(request: FitRequest, table: Table, is_pricing: bool) -> Iterator[str]:
+def _hints(request: FitRequest, table: TrainingTable, is_pricing: bool) -> Iterator[str]:
     """The flags that seem to have been forgotten."""
     if table.rules.target.kind == "number" and table.y.alias("").n_unique() == 2 and not is_pricing:
         yield (
@@ -59,7 +59,7 @@ def _hints(request: FitRequest, table: Table, is_pricing: bool) -> Iterator[str]
             yield f"Column {quote(name)} is a feature. For an exposure, name it in --exposure."
 
 
-def unfitted_model(request: FitRequest, table: Table) -> Any:
+def unfitted_model(request: FitRequest, table: TrainingTable) -> Any:
     """The model that the flags and the target ask for."""
     _check_target(request, table)
     if request.family:
@@ -83,7 +83,7 @@ def set_everywhere(model: Any, **settings: Any) -> Any:
     return model.set_params(**{n: settings[last] for n, last in names.items() if last in settings})
 
 
-def _check_target(request: FitRequest, table: Table) -> None:
+def _check_target(request: FitRequest, table: TrainingTable) -> None:
     name, is_number = quote(table.y.name), table.rules.target.kind == "number"
     if not table.rules.features and (not is_number or request.family or request.loss):
         raise InputError(
@@ -139,7 +139,7 @@ def _tuned(estimator: Any, request: FitRequest) -> Any:
     return model.set_params(max_time=request.max_time)
 
 
-def _curves(request: FitRequest, table: Table) -> Any:
+def _curves(request: FitRequest, table: TrainingTable) -> Any:
     if table.rules.target.kind != "number":
         return _tuned(tailsvm.RobustSVC(request.loss or "hinge"), request)
     if not (request.quantiles or request.tail):

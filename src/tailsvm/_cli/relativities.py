@@ -7,7 +7,7 @@ import polars as pl
 
 from tailsvm._cli.terminal import say
 from tailsvm._io.atomic import replacing
-from tailsvm._io.tables import Column, write_csv
+from tailsvm._io.tables import ColumnRule, write_csv
 from tailsvm._io.tables.sheets import write_workbook
 from tailsvm._report.case import Case
 
@@ -44,7 +44,7 @@ def write_relativities(case: Case, path: Path) -> None:
         say(_INTERACTIONS)
 
 
-def _table(model: Any, column: Column) -> pl.DataFrame:
+def _table(model: Any, column: ColumnRule) -> pl.DataFrame:
     """A gap's value is empty."""
     found = model.relativities(column.name)
     values = found["value"]

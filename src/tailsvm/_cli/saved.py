@@ -13,7 +13,7 @@ from tailsvm._cli.terminal import say
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import Description, Model, describe
 from tailsvm._io.models import Origin, read_model
-from tailsvm._io.tables import Column, Rules
+from tailsvm._io.tables import ColumnRule, Rules
 from tailsvm._io.tables.limits import count, quote
 from tailsvm._io.tables.names import label_key
 
@@ -91,7 +91,7 @@ def open_model(
     for role, name in roles.items():
         if name is not None:
             saved.require(role, _ROLE_KINDS.get(role, saved.kind))
-            changes[role] = None if name in ("1", "none") else Column(name, "number")
+            changes[role] = None if name in ("1", "none") else ColumnRule(name, "number")
     if content.origin is None and saved.kind == "mean" and roles.get("exposure") is None:
         say("Each row counts as one unit of exposure. If the fit had exposures, give --exposure.")
     rules = replace(rules, **changes)
@@ -115,13 +115,13 @@ def _origin_of(about: Description, path: Path) -> Origin:
                 f"The model in {path} has categories of {column.name!r} that differ only in case "
                 "or padding, which a table does not tell apart. Use it from Python."
             )
-    features = tuple(Column(str(c.name), _KINDS[c.kind], c.categories) for c in about.columns)
+    features = tuple(ColumnRule(str(c.name), _KINDS[c.kind], c.categories) for c in about.columns)
     is_classifier = about.kind == "classification"
     classes: list[Any] = np.asarray(about.classes).tolist() if is_classifier else [0.0]
     if isinstance(classes[0], str):
-        target = Column("", "text", tuple(classes))
+        target = ColumnRule("", "text", tuple(classes))
     else:
-        target = Column("", "boolean" if isinstance(classes[0], bool) else "number")
+        target = ColumnRule("", "boolean" if isinstance(classes[0], bool) else "number")
     return Origin(Rules(features, target), "repeats", _TAIL_LEVELS * (about.kind == "tail"))
 
 

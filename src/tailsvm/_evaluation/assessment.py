@@ -17,7 +17,7 @@ from tailsvm._evaluation.chance import ALPHA, Weights, binomial_p, critical, nor
 from tailsvm._evaluation.forecasts import Forecast
 from tailsvm._evaluation.results import Coverage, Evaluation, Group, Sizes
 from tailsvm._io.models.origin import Profile
-from tailsvm._io.tables import Table
+from tailsvm._io.tables import TrainingTable
 from tailsvm._runtime.arrays import Array
 from tailsvm.metrics import gini, lift
 from tailsvm.metrics._expected import Book
@@ -30,7 +30,7 @@ _FEWEST_SIZES = 30  # For the mean of their logarithms to be about normal.
 @np.errstate(over="ignore", invalid="ignore")
 def assess(
     found: Forecast,
-    table: Table,
+    table: TrainingTable,
     weight_kind: str,
     profile: Profile | None = None,
     n_training: float | None = None,

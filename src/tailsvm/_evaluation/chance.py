@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import betainc, ndtr, ndtri
 
-from tailsvm._io.tables import Table
+from tailsvm._io.tables import TrainingTable
 from tailsvm._runtime.arrays import Array
 
 # The chance of a false flag in one family of tests, such as the deciles. A check has about six
@@ -22,7 +22,7 @@ class Weights:
     squares: Array
 
     @classmethod
-    def of(cls, table: Table, kind: str) -> Self:
+    def of(cls, table: TrainingTable, kind: str) -> Self:
         """Repeats are independent rows. Sampling weights are not, and get mean 1."""
         weights = np.ones(len(table.y)) if table.weights is None else table.weights.to_numpy()
         if kind == "repeats":

@@ -8,7 +8,7 @@ import numpy as np
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import Description, describe
-from tailsvm._io.tables import Table
+from tailsvm._io.tables import TrainingTable
 from tailsvm._io.tables.limits import quote
 from tailsvm._preparation.statistics import quantiles, response_spread
 from tailsvm._runtime.arrays import Array
@@ -56,7 +56,7 @@ class Forecast:
         return replace(parts[0], **rows)
 
 
-def forecast(model: Any, table: Table, levels: Sequence[float] = ()) -> Forecast:
+def forecast(model: Any, table: TrainingTable, levels: Sequence[float] = ()) -> Forecast:
     """Predict for a table, and set the predictions beside its target.
 
     Parameters
@@ -76,7 +76,7 @@ def forecast(model: Any, table: Table, levels: Sequence[float] = ()) -> Forecast
         return _BY_KIND[description.kind](model, description, table, weights, levels)
 
 
-def _mean(model: Any, about: Description, table: Table, weights: Array, _: Any) -> Forecast:
+def _mean(model: Any, about: Description, table: TrainingTable, weights: Array, _: Any) -> Forecast:
     loss: Any = about.fitted.objectives[0].loss
     y, power, rate = table.y.to_numpy(), loss.power, model.predict(table.X)
     exposure = np.ones(len(y)) if table.exposure is None else table.exposure.to_numpy()
@@ -135,18 +135,24 @@ def _curves(task: str, y: Array, curves: Array, levels: Array, weights: Array) -
     )
 
 
-def _quantiles(model: Any, about: Description, table: Table, weights: Array, _: Any) -> Forecast:
+def _quantiles(
+    model: Any, about: Description, table: TrainingTable, weights: Array, _: Any
+) -> Forecast:
     curves = model.predict(table.X).reshape(len(table.y), -1)
     return _curves("quantiles", table.y.to_numpy(), curves, about.levels, weights)
 
 
-def _tail(model: Any, about: Description, table: Table, weights: Array, asked: Any) -> Forecast:
+def _tail(
+    model: Any, about: Description, table: TrainingTable, weights: Array, asked: Any
+) -> Forecast:
     levels = np.unique([0.5, model.threshold_quantile, *asked])
     curves = model.predict_quantiles(table.X, levels.tolist())
     return _curves("tail", table.y.to_numpy(), curves, levels, weights)
 
 
-def _regression(model: Any, about: Description, table: Table, weights: Array, _: Any) -> Forecast:
+def _regression(
+    model: Any, about: Description, table: TrainingTable, weights: Array, _: Any
+) -> Forecast:
     curve = model.predict(table.X)[:, None]
     found = _curves("regression", table.y.to_numpy(), curve, np.array([0.5]), weights)
     is_median = isinstance(about.fitted.objectives[0].loss, Absolute | EpsilonInsensitive)
@@ -163,7 +169,7 @@ def _regression(model: Any, about: Description, table: Table, weights: Array, _:
     )
 
 
-def _distribution(model: Any, _: Any, table: Table, weights: Array, asked: Any) -> Forecast:
+def _distribution(model: Any, _: Any, table: TrainingTable, weights: Array, asked: Any) -> Forecast:
     """A row is compared with its loss given that it passed the deductible, capped at the limit."""
     y, each = table.y.to_numpy(), model.predict_distribution(table.features)
     limit = np.full(len(y), np.inf) if table.limit is None else table.limit.to_numpy()
@@ -224,7 +230,9 @@ def _quantiles_above(each: Any, unseen: Array) -> Array:
     return np.array([np.interp(at, grid, row) for at, row in zip(odds, known, strict=True)])
 
 
-def _classes(model: Any, about: Description, table: Table, weights: Array, _: Any) -> Forecast:
+def _classes(
+    model: Any, about: Description, table: TrainingTable, weights: Array, _: Any
+) -> Forecast:
     """Of two classes the second is counted; of more, the rows that get their own class."""
     classes, n = model.classes_, len(table.y)
     truth = table.y.to_numpy()[:, None] == classes

@@ -18,7 +18,7 @@ from tailsvm._evaluation.chance import ALPHA, Weights
 from tailsvm._evaluation.forecasts import Forecast, forecast
 from tailsvm._evaluation.results import Drift
 from tailsvm._io.models.origin import ColumnProfile, Profile
-from tailsvm._io.tables import Column, Table
+from tailsvm._io.tables import ColumnRule, TrainingTable
 from tailsvm._io.tables.limits import quote
 from tailsvm._runtime.arrays import Array
 
@@ -32,7 +32,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which mixes
 _EPOCH = dt.datetime(1970, 1, 1)
 
 
-def profile_of(model: Any, table: Table, weight_kind: str) -> Profile:
+def profile_of(model: Any, table: TrainingTable, weight_kind: str) -> Profile:
     """Summarise a model's training rows in a few numbers a column.
 
     Parameters
@@ -107,7 +107,7 @@ def _name_hashes(values: pl.Series) -> pl.Series:
     return values.replace_strict(names, hashes, default=None, return_dtype=pl.Int64)
 
 
-def _counts(column: Column, values: pl.Series, edges: Sequence[float]) -> Array:
+def _counts(column: ColumnRule, values: pl.Series, edges: Sequence[float]) -> Array:
     """The rows in each of the column's sets, of which the empty cells are the last."""
     if column.kind != "text":
         counts = np.searchsorted(np.sort(_as_numbers(values)), edges, side="right")
@@ -121,7 +121,7 @@ def _counts(column: Column, values: pl.Series, edges: Sequence[float]) -> Array:
     return np.append(counts, values.null_count()).astype(int)
 
 
-def _set_name(column: Column, edges: Sequence[float], at: int, n_sets: int) -> str:
+def _set_name(column: ColumnRule, edges: Sequence[float], at: int, n_sets: int) -> str:
     if at == n_sets - 1:
         return "empty"
     if len(column.categories) > _MOST_CATEGORIES:
@@ -135,7 +135,7 @@ def _set_name(column: Column, edges: Sequence[float], at: int, n_sets: int) -> s
     return f"up to {(_EPOCH + dt.timedelta(edges[at])).date()}"
 
 
-def drift(profile: Profile, table: Table) -> tuple[Drift, ...]:
+def drift(profile: Profile, table: TrainingTable) -> tuple[Drift, ...]:
     """Each feature's clearest change since training, the clearest first."""
     found, n_old, n_new = [], profile.rows, len(table.y)
     for column, kept in zip(table.rules.features, profile.columns, strict=True):
@@ -159,7 +159,7 @@ def drift(profile: Profile, table: Table) -> tuple[Drift, ...]:
     return tuple(sorted(found, key=lambda each: each.p_value))
 
 
-def _hashes(table: Table) -> tuple[Array, Array]:
+def _hashes(table: TrainingTable) -> tuple[Array, Array]:
     """The distinct rows' hashes in rising order, and how often each occurs.
 
     Numbers count in single precision, so that a table saved in another way is still known.
@@ -174,7 +174,7 @@ def _hashes(table: Table) -> tuple[Array, Array]:
     return np.unique(hashes, return_counts=True)
 
 
-def has_training_rows(profile: Profile, table: Table) -> bool:
+def has_training_rows(profile: Profile, table: TrainingTable) -> bool:
     """Whether far more of the marked training rows recur than equal rows would by chance."""
     if not profile.marks:
         return False

@@ -15,7 +15,7 @@ from tailsvm._estimators.fitted import training_problem
 from tailsvm._estimators.protocol import Description, ModelKind, describe, frozen_params, spec_of
 from tailsvm._evaluation.profiles import has_training_rows
 from tailsvm._io.models import Origin
-from tailsvm._io.tables import Table
+from tailsvm._io.tables import TrainingTable
 from tailsvm._preparation.statistics import response_spread
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection.automatic import grown
@@ -27,7 +27,7 @@ _FEW_PER_CENTRE = 1.2  # Rows. With fewer, the full problem is much the same, an
 _LARGEST = 1e150  # Its square can be summed over a hundred million rows.
 
 
-def sample_weight(table: Table, weight_kind: str) -> Array | None:
+def sample_weight(table: TrainingTable, weight_kind: str) -> Array | None:
     """Sampling weights get mean 1, so that their unit does not set the amount of smoothing."""
     if table.weights is None:
         return None
@@ -43,7 +43,7 @@ class Case:
     """`model` was fitted to `table`, as `origin` says."""
 
     model: Any
-    table: Table
+    table: TrainingTable
     origin: Origin
 
     @cached_property
@@ -125,7 +125,7 @@ class Case:
         found = curves.decision_function(X) if self.kind == "classification" else curves.predict(X)
         return self.denoised(found.reshape(len(X), -1))
 
-    def refitted(self, table: Table, tol: float = 0.0, only: Sequence[int] = ()) -> Self:
+    def refitted(self, table: TrainingTable, tol: float = 0.0, only: Sequence[int] = ()) -> Self:
         """The model fitted to other rows, with what it chose or learnt of its settings kept.
 
         Of a model of several quantiles, `only` the curves at these positions are fitted.

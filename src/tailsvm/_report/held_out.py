@@ -11,7 +11,7 @@ import numpy as np
 from tailsvm._errors import DataWarning, InputError
 from tailsvm._evaluation import Evaluation, Forecast, assess, forecast
 from tailsvm._evaluation.chance import Weights
-from tailsvm._io.tables import Table
+from tailsvm._io.tables import TrainingTable
 from tailsvm._report import sampling
 from tailsvm._report.case import Case
 from tailsvm._runtime.arrays import Array
@@ -42,8 +42,8 @@ class HeldOut:
 
     case: Case
     fits: list[Case]
-    tests: list[Table]
-    table: Table
+    tests: list[TrainingTable]
+    table: TrainingTable
     splits: list[tuple[Array, Array]]  # The positions of each fit's rows, and of its test's.
 
     @cached_property
@@ -51,7 +51,7 @@ class HeldOut:
         """Those of the tested rows."""
         return Weights.of(self.table, self.case.origin.weight_kind)
 
-    def gather(self, predict: Callable[[Case, Table], Array]) -> Array:
+    def gather(self, predict: Callable[[Case, TrainingTable], Array]) -> Array:
         """A row for each tested row, from the fit that did not see it."""
         parts = zip(self.fits, self.tests, strict=True)
         return np.vstack([predict(fit, test).reshape(len(test.y), -1) for fit, test in parts])

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from tailsvm._io.tables import Table
+from tailsvm._io.tables import TrainingTable
 from tailsvm._runtime.arrays import Array, spread_rows
 
 
-def in_order(table: Table) -> Array:
+def in_order(table: TrainingTable) -> Array:
     """The rows' positions, sorted by the target and then by all else that they hold."""
     others = [each for each in (table.weights, table.exposure, table.limit) if each is not None]
     columns = {str(i): each for i, each in enumerate([table.y, *table.X, *others])}

@@ -15,7 +15,7 @@ from tailsvm._io.models.values import (
     list_of,
     optional,
 )
-from tailsvm._io.tables.rules import MISSING_MODES, Column, Rules
+from tailsvm._io.tables.rules import MISSING_MODES, ColumnRule, Rules
 from tailsvm._preparation.response import WeightKind
 
 
@@ -58,7 +58,7 @@ class Origin:
             raise ValueError("the profile is not one of the table's features")
 
 
-def _rules(features: list[Column], **others: Any) -> Rules:
+def _rules(features: list[ColumnRule], **others: Any) -> Rules:
     return Rules(tuple(features), **others)
 
 
@@ -70,11 +70,11 @@ def _is_pair(value: Any) -> bool:
     return _tuple_of(is_number)(value) and len(value) == 2
 
 
-_ROLE = optional(is_a(Column))
+_ROLE = optional(is_a(ColumnRule))
 RECORDS = (
     Record(
         "table_column",
-        Column,
+        ColumnRule,
         {
             "name": is_text,
             "kind": is_text,
@@ -88,8 +88,8 @@ RECORDS = (
         "table",
         Rules,
         {
-            "features": list_of(is_a(Column)),
-            "target": is_a(Column),
+            "features": list_of(is_a(ColumnRule)),
+            "target": is_a(ColumnRule),
             "weights": _ROLE,
             "separator": optional(is_text),
             "exposure": _ROLE,

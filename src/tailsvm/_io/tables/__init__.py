@@ -12,17 +12,17 @@ from Python.
 
 from tailsvm._io.tables.limits import TableError
 from tailsvm._io.tables.prediction import Piece, conform, read_pieces
-from tailsvm._io.tables.rules import Column, Options, Rules
-from tailsvm._io.tables.training import Table, read_training, reread_training
+from tailsvm._io.tables.rules import ColumnRule, Options, Rules
+from tailsvm._io.tables.training import TrainingTable, read_training, reread_training
 from tailsvm._io.tables.writing import write_csv, write_json, write_predictions
 
 __all__ = [
-    "Column",
+    "ColumnRule",
     "Options",
     "Piece",
     "Rules",
-    "Table",
     "TableError",
+    "TrainingTable",
     "conform",
     "read_pieces",
     "read_training",

@@ -9,11 +9,11 @@ import polars as pl
 
 from tailsvm._io.tables import dates, numbers
 from tailsvm._io.tables.durations import parse_durations
-from tailsvm._io.tables.grid import Grid
+from tailsvm._io.tables.grid import RawRows
 from tailsvm._io.tables.labels import MISSING, Vocabulary
 from tailsvm._io.tables.limits import TableError, listing, quote
 from tailsvm._io.tables.names import label_key
-from tailsvm._io.tables.rules import Column, Options
+from tailsvm._io.tables.rules import ColumnRule, Options
 
 # A spreadsheet saves TRUE and FALSE in its user's language.
 TRUTH = dict.fromkeys(["true", "wahr", "vrai", "waar", "verdadero", "vero", "sand"], True)
@@ -63,7 +63,7 @@ class ColumnReader:
     def __init__(
         self,
         options: Options,
-        whole_file: Callable[[], Iterable[Grid]],
+        whole_file: Callable[[], Iterable[RawRows]],
         saved_alike: bool = False,
         advice: str = "",
     ) -> None:
@@ -76,7 +76,7 @@ class ColumnReader:
         self.vocabularies: dict[int, Vocabulary] = {}
         self.notes: list[str] = []
 
-    def read(self, grid: Grid, index: int, column: Column) -> pl.Series:
+    def read(self, grid: RawRows, index: int, column: ColumnRule) -> pl.Series:
         """The values of the grid's column `index`; null where a cell is empty.
 
         The series does not get the column's name: polars takes a name such as "*" for a pattern.
@@ -99,27 +99,29 @@ class ColumnReader:
             self._refuse_strays(grid, index, column, values.is_null().arg_true())
         return values.cast(pl.Date) if column.kind == "date" else values
 
-    def _durations(self, grid: Grid, index: int, column: Column) -> pl.Series:
+    def _durations(self, grid: RawRows, index: int, column: ColumnRule) -> pl.Series:
         values = parse_durations(numbers.plain(grid.column(index)))
         if values.null_count() < len(values) and index not in self.layouts:
             self.layouts[index] = "duration"
             self.notes.append(f"Column {quote(column.name)} was read in days: 36:00 is 1.5.")
         return values
 
-    def _refuse_strays(self, grid: Grid, index: int, column: Column, gaps: pl.Series) -> None:
+    def _refuse_strays(
+        self, grid: RawRows, index: int, column: ColumnRule, gaps: pl.Series
+    ) -> None:
         unread = grid.cells.to_series(index).gather(gaps).cast(pl.String)
         if len(strays := gaps.filter(is_filled(unread))):
             more = f" (nor are {len(strays) - 1:,} more cells)" if len(strays) > 1 else ""
             problem = f"is not {self._expected(index, column)}{more}. Correct it or empty it"
             raise cell_error(grid, index, strays[0], column, f"{problem}{self.advice}.")
 
-    def _expected(self, index: int, column: Column) -> str:
+    def _expected(self, index: int, column: ColumnRule) -> str:
         if column.kind == "number":
             mark = self.spellings.get(index)
             return f"a number with {MARK_NAMES[mark]}" if mark else "a number"
         return "true or false" if column.kind == "boolean" else "a date in the column's format"
 
-    def _numbers(self, grid: Grid, index: int, column: Column) -> pl.Series:
+    def _numbers(self, grid: RawRows, index: int, column: ColumnRule) -> pl.Series:
         if (ready := grid.cells.to_series(index)).dtype.is_numeric():
             if mark := self.options.decimal or ("." if ready.dtype.is_float() else None):
                 self.spellings[index] = mark
@@ -146,7 +148,7 @@ class ColumnReader:
         _check_one_currency(grid, index, column, values)
         return values
 
-    def _mark_from_elsewhere(self, grid: Grid, index: int, at: int, column: Column) -> str:
+    def _mark_from_elsewhere(self, grid: RawRows, index: int, at: int, column: ColumnRule) -> str:
         marks = {self._marks[index]} if index in self._marks else set(self._marks.values())
         if len(marks) == 1:
             return marks.pop()
@@ -174,7 +176,7 @@ class ColumnReader:
                     marks[index] = mark
         return marks
 
-    def _dates(self, grid: Grid, index: int, column: Column) -> pl.Series:
+    def _dates(self, grid: RawRows, index: int, column: ColumnRule) -> pl.Series:
         cells = grid.column(index)
         if self.layouts.get(index, "year first") == "year first":
             values = dates.parse_iso(cells, as_days=column.kind == "date")
@@ -206,7 +208,7 @@ class ColumnReader:
         years = years[abs(years - np.median(years)) < 100]
         return int(years.min() + years.max()) // 2 + 50 if len(years) else None
 
-    def _layout(self, cells: pl.Series, index: int, column: Column) -> str:
+    def _layout(self, cells: pl.Series, index: int, column: ColumnRule) -> str:
         layout, matching = dates.find_layout(sample(cells))
         if matching.any():
             self.layouts[index] = layout
@@ -214,7 +216,7 @@ class ColumnReader:
             self.notes.append(f"Column {quote(column.name)} was read as a spreadsheet's days.")
         return layout
 
-    def _order(self, grid: Grid, index: int, column: Column) -> str:
+    def _order(self, grid: RawRows, index: int, column: ColumnRule) -> str:
         if order := self.options.date_order:
             self.spellings[index] = order
             return order
@@ -240,7 +242,7 @@ class ColumnReader:
             self.spellings[index] = order
         return order
 
-    def _as_in_training(self, column: Column, names: dict[str, str], flag: str) -> str:
+    def _as_in_training(self, column: ColumnRule, names: dict[str, str], flag: str) -> str:
         assert column.spelling
         self.notes.append(
             f"Column {quote(column.name)} can be read in two ways. It was read as in the training "
@@ -249,7 +251,7 @@ class ColumnReader:
         return column.spelling
 
 
-def cell_error(grid: Grid, index: int, at: int, column: Column, problem: str) -> TableError:
+def cell_error(grid: RawRows, index: int, at: int, column: ColumnRule, problem: str) -> TableError:
     value = quote(grid.column(index)[at].strip())
     return TableError(f"Column {quote(column.name)}, row {grid.rows[at]}: {value} {problem}")
 
@@ -259,14 +261,14 @@ def _days(cells: pl.Series) -> pl.Series:
     return numbers.plain(cells).str.replace(r"[Tt,: ]+[0-9]{1,2}:[0-9]{2}.*", "")
 
 
-def is_new(column: Column, values: pl.Series) -> pl.Series:
+def is_new(column: ColumnRule, values: pl.Series) -> pl.Series:
     """Which of a column's values are categories that the model has not seen."""
     if not column.categories:
         return pl.repeat(False, len(values), eager=True)
     return ~values.is_in(column.categories).fill_null(True)
 
 
-def refuse_unknown(grid: Grid, index: int, column: Column, values: pl.Series) -> None:
+def refuse_unknown(grid: RawRows, index: int, column: ColumnRule, values: pl.Series) -> None:
     """Stop at the first gap or new category, for `--missing error`."""
     for at in values.is_null().arg_true():
         raise TableError(
@@ -279,7 +281,7 @@ def refuse_unknown(grid: Grid, index: int, column: Column, values: pl.Series) ->
         raise cell_error(grid, index, at, column, problem)
 
 
-def _booleans(grid: Grid, index: int) -> pl.Series:
+def _booleans(grid: RawRows, index: int) -> pl.Series:
     cells, distinct = grid.column(index), grid.distinct(index)
     meanings = {text: _BOOLEANS.get(label_key(text)) for text in distinct}
     values = cells.is_in([text for text, meaning in meanings.items() if meaning])
@@ -287,7 +289,7 @@ def _booleans(grid: Grid, index: int) -> pl.Series:
     return values.set(cells.is_in(others).fill_null(False), None) if others else values
 
 
-def _check_one_currency(grid: Grid, index: int, column: Column, values: pl.Series) -> None:
+def _check_one_currency(grid: RawRows, index: int, column: ColumnRule, values: pl.Series) -> None:
     cells = grid.column(index)
     if not cells.str.contains("[^-+.,0-9 ]").any():
         return

@@ -17,7 +17,7 @@ from typing import IO, AnyStr, BinaryIO
 import polars as pl
 
 from tailsvm._io.tables import limits
-from tailsvm._io.tables.grid import Grid, Source, Types
+from tailsvm._io.tables.grid import RawRows, Source, Types
 from tailsvm._io.tables.limits import TableError, quote
 from tailsvm._io.tables.names import HEAD_ROWS, find_header, tidy
 from tailsvm._io.tables.rules import Options
@@ -54,7 +54,7 @@ def open_delimited(
     limits.check_width(len(header))
     names = [tidy(name) for name in header]
 
-    def read(types: Types) -> Iterator[Grid]:
+    def read(types: Types) -> Iterator[RawRows]:
         with _decoding(encoding), path.open("rb") as stream:
             if stream.read(3) != codecs.BOM_UTF8:
                 stream.seek(0)
@@ -130,7 +130,7 @@ def _separator(sample: str, wanted: Sequence[str]) -> str:
 
 def _grids(
     stream: BinaryIO, separator: str, names: list[str], types: Types, row: int
-) -> Iterator[Grid]:
+) -> Iterator[RawRows]:
     size = BLOCK // 10  # the first block is read twice in training, so it is short
     while block := stream.read(size) + _line(stream):
         size = 4 * BLOCK if types else BLOCK  # with types, the whole file is kept anyway
@@ -139,7 +139,7 @@ def _grids(
             grid, row = _split_carefully(block, stream, separator, names, row)
         else:
             rows = pl.int_range(row, row + len(cells), eager=True)
-            grid = Grid(rows, cells, is_short=_has_short_lines(block))
+            grid = RawRows(rows, cells, is_short=_has_short_lines(block))
             row += len(cells)
         yield grid
 
@@ -170,7 +170,7 @@ def _split_quickly(block: bytes, separator: str, width: int, types: Types) -> pl
 
 def _split_carefully(
     block: bytes, stream: BinaryIO, separator: str, names: list[str], row: int
-) -> tuple[Grid, int]:
+) -> tuple[RawRows, int]:
     """The block's rows, and the next row's number. A quoted cell may run on into the stream."""
     lines, more = io.StringIO(block.decode(), newline=None).readlines(), _lines(stream)
     reader = csv.reader(chain(lines, more), delimiter=separator, skipinitialspace=True, strict=True)
@@ -188,7 +188,7 @@ def _split_carefully(
             if len(rows) * len(names) > limits.MAX_SHEET_CELLS:
                 raise TableError(f"Row {row} and those above have far fewer cells than the header.")
         row += 1
-    return Grid.from_rows(rows, records, len(names)), row
+    return RawRows.from_rows(rows, records, len(names)), row
 
 
 def _bad_quote(line: str, separator: str, names: list[str], row: int) -> TableError:

@@ -22,7 +22,7 @@ from tailsvm._io.tables.limits import MAX_CATEGORIES, TableError, quote
 from tailsvm._io.tables.names import label_key
 from tailsvm._io.tables.parquet import Part, joined, parquet_errors, parts_of
 from tailsvm._io.tables.prediction import Piece, read_pieces
-from tailsvm._io.tables.rules import Column, Options, Rules
+from tailsvm._io.tables.rules import ColumnRule, Options, Rules
 from tailsvm._io.tables.sources import open_source
 
 _TASK_ROWS = 200_000  # Of a table to predict for.
@@ -112,7 +112,7 @@ def _rows_at(part: Part, rows: np.ndarray) -> pl.DataFrame:
         return part.scan().collect()[rows]
 
 
-def _categories(texts: list[Column], options: Options, part: Part) -> dict[str, set[str]]:
+def _categories(texts: list[ColumnRule], options: Options, part: Part) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {column.name: set() for column in texts}
     with _errors_of(part), open_source(part.scan(), list(found), options, False) as file:
         for grid in file.grids():
@@ -122,7 +122,7 @@ def _categories(texts: list[Column], options: Options, part: Part) -> dict[str, 
     return found
 
 
-def _with_all(column: Column, found: list[set[str]]) -> Column:
+def _with_all(column: ColumnRule, found: list[set[str]]) -> ColumnRule:
     """Of a category's spellings, the sample's is kept."""
     labels = [*sorted(set().union(*found)), *column.categories]
     spellings = {label_key(label): label for label in labels}

@@ -7,10 +7,10 @@ import polars as pl
 
 from tailsvm._io.tables import columns, dates, labels, numbers
 from tailsvm._io.tables.durations import parse_durations
-from tailsvm._io.tables.grid import Grid, Source
+from tailsvm._io.tables.grid import RawRows, Source
 from tailsvm._io.tables.limits import MAX_CATEGORIES, TableError, quote
 from tailsvm._io.tables.names import find_name, label_key, name_key
-from tailsvm._io.tables.rules import Column, Rules
+from tailsvm._io.tables.rules import ColumnRule, Rules
 
 _ID_NAME = re.compile(
     r"(?i:(?:^|[ _.-])(?:id|no|nr|ref|key)\.?$|(?:(?<!an)num|number|#)$"
@@ -29,7 +29,7 @@ _EMPTY = "it is empty"
 
 
 def default_features(
-    grid: Grid, file: Source, taken: list[int], texts: set[int], notes: list[str]
+    grid: RawRows, file: Source, taken: list[int], texts: set[int], notes: list[str]
 ) -> list[int]:
     """The columns to predict from, sorted by name. `notes` gains a line for each of the others."""
     names = file.names
@@ -55,7 +55,7 @@ def default_features(
     return sorted(chosen, key=lambda index: (name_key(names[index]), names[index]))
 
 
-def _why_left_out(grid: Grid, index: int, name: str, is_text: bool) -> str | None:
+def _why_left_out(grid: RawRows, index: int, name: str, is_text: bool) -> str | None:
     cells = grid.cells.to_series(index)
     if name and cells.dtype.is_numeric() and not _ID_NAME.search(name):
         return None
@@ -81,7 +81,7 @@ def _why_left_out(grid: Grid, index: int, name: str, is_text: bool) -> str | Non
     return None
 
 
-def _distinct_above(share: float, grid: Grid, index: int, some: pl.Series) -> bool:
+def _distinct_above(share: float, grid: RawRows, index: int, some: pl.Series) -> bool:
     """A sample alone would take 100,000 postcodes in a million rows for an ID."""
     if len(some) <= _FEW or some.n_unique() <= share * len(some):
         return False
@@ -94,7 +94,7 @@ def _whole_numbers(cells: pl.Series) -> pl.Series | None:
     return None if cells.has_nulls() or (cells != cells.floor()).any() else cells.cast(pl.Float64)
 
 
-def _counts_rows(grid: Grid, index: int, name: str) -> bool:
+def _counts_rows(grid: RawRows, index: int, name: str) -> bool:
     """Distinct whole numbers: 1 to n in any order, or running one way at an even pace."""
     if len(grid) < _FEW_TO_RISE or _MEASURE_NAME.search(name) or _holds_compact_dates(grid, index):
         return False
@@ -123,13 +123,15 @@ def _kind(some: pl.Series, is_target: bool) -> str:
     return "boolean" if all(label_key(text) in words for text in some.unique()) else "text"
 
 
-def rule_for(grid: Grid, index: int, name: str, is_text: bool, is_target: bool = False) -> Column:
+def rule_for(
+    grid: RawRows, index: int, name: str, is_text: bool, is_target: bool = False
+) -> ColumnRule:
     """A column's kind, as its cells show it. Its categories and spelling are learnt later."""
     cells = grid.cells.to_series(index)
     if not (is_text or is_target) and _holds_compact_dates(grid, index):
-        return Column(name, "datetime")
+        return ColumnRule(name, "datetime")
     if cells.dtype.is_numeric():
-        return Column(name, "number")
+        return ColumnRule(name, "number")
     some = columns.sample(cells)
     if not len(some):
         raise TableError(f"Column {quote(name)} is empty.")
@@ -147,10 +149,10 @@ def rule_for(grid: Grid, index: int, name: str, is_text: bool, is_target: bool =
     # Refused before any work on the labels: case and padding cannot account for so many.
     if kind == "text" and len(grid.distinct(index)) > 2 * MAX_CATEGORIES:
         raise too_many_categories(name)
-    return Column(name, kind)
+    return ColumnRule(name, kind)
 
 
-def _holds_compact_dates(grid: Grid, index: int) -> bool:
+def _holds_compact_dates(grid: RawRows, index: int) -> bool:
     """As a number, 20240101 would lie 8,870 after 20231231."""
     if not dates.are_compact(columns.sample(grid.cells.to_series(index).head(100))):
         return False

@@ -13,7 +13,7 @@ Types = dict[str, type[pl.DataType]]
 
 
 @dataclass(frozen=True)
-class Grid:
+class RawRows:
     """Rows of a file. The columns are named "0", "1"..., since a header may repeat a name."""
 
     rows: pl.Series  # numbers in the file, as a spreadsheet would show them
@@ -24,12 +24,14 @@ class Grid:
     _distinct: dict[int, pl.Series] = field(default_factory=dict)
 
     @classmethod
-    def from_rows(cls, rows: Sequence[int], cells: Sequence[Sequence[str]], width: int) -> "Grid":
+    def from_rows(
+        cls, rows: Sequence[int], cells: Sequence[Sequence[str]], width: int
+    ) -> "RawRows":
         schema = {str(i): pl.String for i in range(width)}
         return cls(pl.Series(rows, dtype=pl.Int64), pl.DataFrame(cells, schema, orient="row"))
 
     @classmethod
-    def join(cls, grids: Sequence["Grid"]) -> "Grid":
+    def join(cls, grids: Sequence["RawRows"]) -> "RawRows":
         stored = [grid.stored for grid in grids if grid.stored is not None]
         return cls(
             pl.concat([grid.rows for grid in grids], rechunk=False),
@@ -40,9 +42,9 @@ class Grid:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, rows: slice | pl.Series) -> "Grid":
+    def __getitem__(self, rows: slice | pl.Series) -> "RawRows":
         stored = None if self.stored is None else self.stored[rows]
-        return Grid(self.rows[rows], self.cells[rows], stored)
+        return RawRows(self.rows[rows], self.cells[rows], stored)
 
     def column(self, index: int) -> pl.Series:
         return self.cells.to_series(index).cast(pl.String)
@@ -57,7 +59,7 @@ class Grid:
         cells = self.column(index)
         return cells if self.stored is None else cells.set(self.stored.to_series(index), None)
 
-    def without_empty_rows(self) -> "Grid":
+    def without_empty_rows(self) -> "RawRows":
         if any(map(_is_plainly_filled, self.cells)):
             return self
         empty = pl.repeat(True, len(self), eager=True)
@@ -91,7 +93,7 @@ class Source:
     """An open table. Each call of `read` starts again at the row below the header."""
 
     names: list[str]
-    read: Callable[[Types], Iterator[Grid]]
+    read: Callable[[Types], Iterator[RawRows]]
     description: str
     header_row: int = 0
     separator: str | None = None
@@ -107,7 +109,7 @@ class Source:
             )
         return index
 
-    def grids(self, types: Types | None = None) -> Generator[Grid, None, None]:
+    def grids(self, types: Types | None = None) -> Generator[RawRows, None, None]:
         """The filled rows in pieces; one empty piece if there are none."""
         found = False
         for grid in self.read(types or {}):
@@ -117,9 +119,9 @@ class Source:
                 found = True
                 yield grid
         if not found:
-            yield Grid.from_rows([], [], len(self.names))
+            yield RawRows.from_rows([], [], len(self.names))
 
-    def whole(self, find_types: Callable[[pl.DataFrame], Types]) -> Grid:
+    def whole(self, find_types: Callable[[pl.DataFrame], Types]) -> RawRows:
         """All the filled rows.
 
         Converting plain numbers while lines are split saves a pass. `find_types` names the
@@ -128,13 +130,13 @@ class Source:
         with closing(self.grids()) as pieces:
             first = next(pieces)
             if self.separator is None or not (types := find_types(first.cells)):
-                return Grid.join([first, *pieces])
+                return RawRows.join([first, *pieces])
             grids = []
             for grid in self.grids(types):
                 if any(grid.cells[name].dtype == pl.String for name in types):
-                    return Grid.join([first, *pieces])
+                    return RawRows.join([first, *pieces])
                 grids.append(grid)
-        return Grid.join(grids)
+        return RawRows.join(grids)
 
     @property
     def note(self) -> str:

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import polars as pl
 
-from tailsvm._io.tables.grid import Grid
+from tailsvm._io.tables.grid import RawRows
 from tailsvm._io.tables.names import label_key, tidy
 
 # Empty among numbers, dates and booleans. In a text column NA may well be North America.
@@ -15,14 +15,14 @@ EMPTY_LABELS = ("", "#n/a")
 _CODE = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 
 
-def filled_labels(grid: Grid, index: int) -> pl.Series:
+def filled_labels(grid: RawRows, index: int) -> pl.Series:
     """The cells of a text column, with null for the empty ones."""
     cells = grid.column(index)
     blank = [text for text in grid.distinct(index) if label_key(text) in EMPTY_LABELS]
     return cells.set(cells.is_in(blank).fill_null(False), None) if blank else cells
 
 
-def common_spellings(grid: Grid, index: int) -> tuple[str, ...]:
+def common_spellings(grid: RawRows, index: int) -> tuple[str, ...]:
     """The categories of a column, each in its most frequent spelling."""
     counts = Counter(map(tidy, grid.distinct(index)))
     if len(set(map(label_key, counts))) < len(counts):  # counting takes thrice as long
@@ -45,7 +45,7 @@ class Vocabulary:
         times = Counter(value for value, _ in codes)
         self._by_value = {value: text for value, text in codes if times[value] == 1}
 
-    def labels(self, grid: Grid, index: int) -> pl.Series:
+    def labels(self, grid: RawRows, index: int) -> pl.Series:
         """The column in the model's spellings. A new label stays, but a new NA is a gap."""
         cells, distinct = grid.column(index), grid.distinct(index)
         labels = pl.Series([self._label(text) for text in distinct], dtype=pl.String)

@@ -8,10 +8,10 @@ import polars as pl
 
 from tailsvm._io.tables import columns
 from tailsvm._io.tables.limits import TableError, count, listing, quote
-from tailsvm._io.tables.rules import Column
+from tailsvm._io.tables.rules import ColumnRule
 
 
-def describe_column(column: Column, values: pl.Series) -> str:
+def describe_column(column: ColumnRule, values: pl.Series) -> str:
     """A line on how a column was read, from which a misreading can be seen."""
     if values.null_count() == len(values):
         detail = "empty"
@@ -70,7 +70,7 @@ class Tally:
         self._new: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
 
-    def add(self, features: Sequence[Column], values: Mapping[str, pl.Series]) -> None:
+    def add(self, features: Sequence[ColumnRule], values: Mapping[str, pl.Series]) -> None:
         """Count some more rows, whose `values` are by the features' names."""
         for column in features:
             own = values[column.name].alias("")  # polars takes a name like "*" for a pattern.

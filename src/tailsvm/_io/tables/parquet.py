@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from tailsvm._io.tables.grid import Grid, Source, Types
+from tailsvm._io.tables.grid import RawRows, Source, Types
 from tailsvm._io.tables.limits import TableError, check_width
 from tailsvm._io.tables.names import name_key, tidy
 
@@ -122,12 +122,12 @@ def open_parquet(table: pl.LazyFrame, only: Collection[str] | None = None) -> So
     ]
     stored = [pl.lit(dtype.is_numeric()).alias(str(i)) for i, dtype in enumerate(types)]
 
-    def read(_: Types) -> Iterator[Grid]:
+    def read(_: Types) -> Iterator[RawRows]:
         start, step = 0, _PIECE_CELLS // max(len(types), 1)
         with parquet_errors():
             while len(cells := table.slice(start, step).select(text).collect()):
                 rows = pl.int_range(start + 1, start + 1 + len(cells), eager=True)
-                yield Grid(rows, cells, cells.with_columns(stored))
+                yield RawRows(rows, cells, cells.with_columns(stored))
                 start += step
 
     return Source(names, read, "Parquet", unreadable=unreadable)

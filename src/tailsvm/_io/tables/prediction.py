@@ -8,11 +8,11 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from tailsvm._io.tables.columns import ColumnReader, all_filled, cell_error, refuse_unknown
-from tailsvm._io.tables.grid import Grid
+from tailsvm._io.tables.grid import RawRows
 from tailsvm._io.tables.labels import MISSING
 from tailsvm._io.tables.limits import listing, quote
 from tailsvm._io.tables.names import find_name, label_key, tidy
-from tailsvm._io.tables.rules import Column, Options, Rules
+from tailsvm._io.tables.rules import ColumnRule, Options, Rules
 from tailsvm._io.tables.sources import Readable, open_source
 from tailsvm._io.tables.totals import check_total_label
 
@@ -78,7 +78,7 @@ def read_pieces(
 
 
 def _complete_rows(
-    grid: Grid, used: dict[int, Column], rules: Rules, reader: ColumnReader
+    grid: RawRows, used: dict[int, ColumnRule], rules: Rules, reader: ColumnReader
 ) -> tuple[dict[str, pl.Series], pl.Series]:
     values, needed = {}, [grid.rows]
     for index, column in used.items():
@@ -119,7 +119,7 @@ def conform(frame: Any, rules: Rules) -> pl.DataFrame:
     return pl.concat(piece.X for piece in read_pieces(table, rules))
 
 
-def _cells(series: Any, column: Column) -> pl.Series:
+def _cells(series: Any, column: ColumnRule) -> pl.Series:
     is_null = pl.Series(series.is_null().to_numpy())
     if series.dtype.is_numeric() and column.kind == "number":
         return pl.Series(series.to_numpy().astype(float))

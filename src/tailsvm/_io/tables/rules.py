@@ -54,7 +54,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnRule:
     """A column of the model: its name, one of KINDS, and the categories of a text column."""
 
     name: str
@@ -76,22 +76,22 @@ class Column:
 class Rules:
     """The columns of a model. Equality ignores how the training file was saved."""
 
-    features: tuple[Column, ...]
-    target: Column
-    weights: Column | None = None
+    features: tuple[ColumnRule, ...]
+    target: ColumnRule
+    weights: ColumnRule | None = None
     separator: str | None = field(default=None, compare=False)  # None for Excel and Parquet
-    exposure: Column | None = None
-    limit: Column | None = None
-    deductible: Column | None = None
+    exposure: ColumnRule | None = None
+    limit: ColumnRule | None = None
+    deductible: ColumnRule | None = None
     missing: str = "model"  # one of MISSING_MODES: what becomes of a row with an empty feature
 
     @property
-    def roles(self) -> dict[str, Column]:
+    def roles(self) -> dict[str, ColumnRule]:
         """The columns that are neither features nor the target, by their names in ROLES."""
         return {role: vars(self)[role] for role in ROLES if vars(self)[role]}
 
     @property
-    def columns(self) -> tuple[Column, ...]:
+    def columns(self) -> tuple[ColumnRule, ...]:
         """The features, the target and the roles."""
         return (*self.features, self.target, *self.roles.values())
 
@@ -106,7 +106,7 @@ class Rules:
             found[column.name] += f" Or give --{role} {lack}."
         return {column.name: feature for column in self.features} | found
 
-    def map(self, change: Callable[[Column], Column]) -> "Rules":
+    def map(self, change: Callable[[ColumnRule], ColumnRule]) -> "Rules":
         """These rules with every column changed."""
         roles = {role: change(column) for role, column in self.roles.items()}
         features, target = tuple(map(change, self.features)), change(self.target)

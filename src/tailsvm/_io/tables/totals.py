@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from tailsvm._io.tables.grid import Grid
+from tailsvm._io.tables.grid import RawRows
 from tailsvm._io.tables.limits import TableError, quote
 
 _TOTAL = (
@@ -17,7 +17,7 @@ _TOTAL = (
 _LAST_ROWS = 3  # an average or a footnote may follow the total
 
 
-def check_total_label(grid: Grid, names: Sequence[str], indices: Iterable[int]) -> None:
+def check_total_label(grid: RawRows, names: Sequence[str], indices: Iterable[int]) -> None:
     """A label that also occurs higher up is a category, as in total and partial losses."""
     last = grid[-_LAST_ROWS:]
     for index in indices:
@@ -30,7 +30,7 @@ def check_total_label(grid: Grid, names: Sequence[str], indices: Iterable[int]) 
                 raise _total_error(names[index], row, quote(text.strip()), "marks a row of totals")
 
 
-def check_total_value(grid: Grid, values: pl.Series, name: str) -> None:
+def check_total_value(grid: RawRows, values: pl.Series, name: str) -> None:
     """A row of totals need not have a label."""
     if values.dtype != pl.Float64 or values[-1] is None:
         return

@@ -10,9 +10,9 @@ import polars as pl
 
 from tailsvm._io.tables import columns, features, labels, notes, numbers
 from tailsvm._io.tables.columns import ColumnReader
-from tailsvm._io.tables.grid import Grid, Source, Types
+from tailsvm._io.tables.grid import RawRows, Source, Types
 from tailsvm._io.tables.limits import MAX_CATEGORIES, TableError, listing, quote
-from tailsvm._io.tables.rules import Column, Options, Rules
+from tailsvm._io.tables.rules import ColumnRule, Options, Rules
 from tailsvm._io.tables.sources import Readable, open_source
 from tailsvm._io.tables.totals import check_total_label, check_total_value
 
@@ -21,7 +21,7 @@ _SIZES = ("weights", "exposure")  # A row needs these, and counts for nothing if
 
 
 @dataclass(frozen=True)
-class Table:
+class TrainingTable:
     """The usable rows of a file. `X` has null for a gap, and no columns if there is no feature."""
 
     X: pl.DataFrame
@@ -52,7 +52,7 @@ class Table:
             found["truncated_at"] = np.nan_to_num(self.deductible.to_numpy())
         return found
 
-    def take(self, rows: Any) -> "Table":
+    def take(self, rows: Any) -> "TrainingTable":
         """The table with only the rows at these positions."""
         parts = {k: v for k, v in vars(self).items() if isinstance(v, pl.Series | pl.DataFrame)}
         return replace(self, **{name: part[rows] for name, part in parts.items() if len(part)})
@@ -69,7 +69,7 @@ def read_training(
     missing: str = "model",
     is_pricing: bool = False,
     **roles: str | None,
-) -> Table:
+) -> TrainingTable:
     """Read a table to fit.
 
     Parameters
@@ -102,7 +102,7 @@ def read_training(
     file, grid = _load(source, wanted, categorical, options, features is None, advice)
     reading = _Reading(file, grid, ColumnReader(options, lambda: [grid], advice=_ADVICE))
     rules = reading.first_rules(wanted[: 1 + len(named)], features, categorical)
-    own = {role: Column(file.names[file.find(name)], "number") for role, name in named.items()}
+    own = {role: ColumnRule(file.names[file.find(name)], "number") for role, name in named.items()}
     rules = replace(rules, missing=missing, **own)  # type: ignore[arg-type]
     values = reading.values(rules)
     rules = reading.without_leaks(rules, values, is_pricing and features is None)
@@ -111,7 +111,7 @@ def read_training(
 
 def reread_training(
     source: Readable, rules: Rules, options: Options | None = None, others: Sequence[str] = ()
-) -> Table:
+) -> TrainingTable:
     """Read a table under a model's rules: its training table again, or rows to test it on.
 
     Parameters
@@ -144,7 +144,7 @@ def _load(
     options: Options,
     reads_all: bool,
     advice: Mapping[str, str],
-) -> tuple[Source, Grid]:
+) -> tuple[Source, RawRows]:
     with open_source(source, wanted, options, reads_all) as file:
         for name in wanted:  # a misspelling should not wait for a long read
             file.find(name, advice.get(name, ""))
@@ -163,10 +163,10 @@ def _load(
 
 @dataclass
 class _Reading:
-    """The steps from a file's cells to a `Table`, and the notes that they leave."""
+    """The steps from a file's cells to a `TrainingTable`, and the notes that they leave."""
 
     file: Source
-    grid: Grid
+    grid: RawRows
     reader: ColumnReader
     notes: list[str] = field(default_factory=list)
 
@@ -195,7 +195,7 @@ class _Reading:
     def values(self, rules: Rules) -> dict[str, pl.Series]:
         """Each column's values in all rows, by name."""
 
-        def first_reading(column: Column) -> pl.Series:
+        def first_reading(column: ColumnRule) -> pl.Series:
             index = self.file.find(column.name)
             # New categories wait until the rows are chosen: one counts only if a used row has it.
             if column.kind == "text" and not column.categories:
@@ -218,7 +218,7 @@ class _Reading:
             self._refuse(is_below, rules.target, problem)
         return values
 
-    def _refuse(self, is_wrong: pl.Series, column: Column, problem: str) -> None:
+    def _refuse(self, is_wrong: pl.Series, column: ColumnRule, problem: str) -> None:
         for at in is_wrong.arg_true():
             raise columns.cell_error(self.grid, self.file.find(column.name), at, column, problem)
 
@@ -235,7 +235,7 @@ class _Reading:
 
     def table(
         self, rules: Rules, values: dict[str, pl.Series], learn: bool, others: Sequence[str] = ()
-    ) -> Table:
+    ) -> TrainingTable:
         """Keep the usable rows. With `learn`, fit the rules to them."""
         used, row_note = self._usable(rules, values)
         grid = self.grid if used.all() else self.grid[used.arg_true()]
@@ -246,7 +246,7 @@ class _Reading:
         tally.add(rules.features, values)
         described = [notes.describe_column(c, values[c.name]) for c in rules.columns]
         closing = (*sorted(self.reader.notes), *self.notes, row_note, *tally.lines())
-        return Table(
+        return TrainingTable(
             X=pl.DataFrame({column.name: values[column.name] for column in rules.features}),
             y=values[rules.target.name].alias(rules.target.name),
             rows=grid.rows.alias("row"),
@@ -267,7 +267,7 @@ class _Reading:
             columns.refuse_unknown(self.grid, index, column, values[column.name])
         return notes.usable_rows(self.grid.rows, {c.name: values[c.name] for c in needed}, sizes)
 
-    def _learn(self, grid: Grid, column: Column, values: dict[str, pl.Series]) -> Column:
+    def _learn(self, grid: RawRows, column: ColumnRule, values: dict[str, pl.Series]) -> ColumnRule:
         """The column with its categories or spelling. Its `values` are brought into line."""
         index, name = self.file.find(column.name), column.name
         if column.kind == "text":
@@ -282,7 +282,9 @@ class _Reading:
                 column, values[name] = replace(column, kind="date"), values[name].cast(pl.Date)
         return replace(column, spelling=self.reader.spellings.get(index))
 
-    def _other(self, grid: Grid, name: str, known: dict[str, pl.Series]) -> tuple[str, pl.Series]:
+    def _other(
+        self, grid: RawRows, name: str, known: dict[str, pl.Series]
+    ) -> tuple[str, pl.Series]:
         index = self.file.find(name)
         for own in known:
             if self.file.find(own) == index:

@@ -13,7 +13,7 @@ import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from tailsvm._io.tables import limits
-from tailsvm._io.tables.grid import Grid, Source, Types
+from tailsvm._io.tables.grid import RawRows, Source, Types
 from tailsvm._io.tables.limits import TableError, quote
 from tailsvm._io.tables.names import HEAD_ROWS, find_header, find_name, tidy
 from tailsvm._io.tables.rules import Options
@@ -46,14 +46,14 @@ def open_workbook(path: Path, wanted: Sequence[str], options: Options) -> Source
             sheet, header_row, header = _choose_sheet(book, wanted, options.sheet)
             others = len(book.sheet_names) - 1
 
-    def read(_: Types) -> Iterator[Grid]:
+    def read(_: Types) -> Iterator[RawRows]:
         rows = (row for row in _filled_rows(sheet) if row[0] > header_row)
         while piece := list(islice(rows, _PIECE_CELLS // len(header))):
             numbers, values = zip(*piece, strict=True)
             columns = {str(i): column for i, column in enumerate(zip(*values, strict=True))}
             text = {i: [_text(value) for value in column] for i, column in columns.items()}
             stored = {i: [type(v) in (int, float) for v in column] for i, column in columns.items()}
-            yield Grid(pl.Series(numbers), pl.DataFrame(text), pl.DataFrame(stored))
+            yield RawRows(pl.Series(numbers), pl.DataFrame(text), pl.DataFrame(stored))
 
     description = f"an Excel workbook, sheet {quote(sheet.name)}"
     if others and not options.sheet:

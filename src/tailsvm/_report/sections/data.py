@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tailsvm._io.tables import Column
+from tailsvm._io.tables import ColumnRule
 from tailsvm._io.tables.columns import MARK_NAMES, ORDER_NAMES
 from tailsvm._report import words
 from tailsvm._report.averages import is_categorical, numbers
@@ -36,7 +36,7 @@ def section(study: Study) -> Section:
     return Section([" ".join(table.remarks), columns], finding, is_worrying=lost > total / 10)
 
 
-def _row(column: Column, values: pl.Series, role: str) -> list[Cell]:
+def _row(column: ColumnRule, values: pl.Series, role: str) -> list[Cell]:
     spelling = (MARK_NAMES | ORDER_NAMES).get(column.spelling or "")
     kind = _KINDS.get(column.kind, "durations") + (f", written with {spelling}" if spelling else "")
     kind += f"; {values.null_count():,} empty" * values.has_nulls()
