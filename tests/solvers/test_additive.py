@@ -11,7 +11,7 @@ from tailsvm import DataWarning, KernelQuantileRegressor, RobustSVC, RobustSVR
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.additive import engine
 from tailsvm._solvers.additive.design import Design
-from tailsvm._solvers.additive.evidence import Grids, Rows
+from tailsvm._solvers.additive.evidence import Fit, Grids, Rows
 from tailsvm._solvers.additive.families import Location, LogLink
 from tailsvm._solvers.additive.learning import learn
 from tailsvm._solvers.problem import Budget, Objective
@@ -179,3 +179,17 @@ def test_with_nothing_to_learn_the_fit_is_a_constant(n_rows):
     X = np.column_stack([np.ones(n_rows), np.arange(n_rows)])
     model = KernelQuantileRegressor([0.1, 0.5], kernel="additive").fit(X, np.full(n_rows, 7.0))
     np.testing.assert_allclose(model.predict(X), 7, rtol=1e-6)
+
+
+def test_a_small_effect_survives_the_first_steps_on_few_cells():
+    """At first the large effects count as noise, beside which the small one seems nothing."""
+    rng = np.random.default_rng(0)
+    X = np.indices((4, 4, 4)).reshape(3, -1).T.astype(float)
+    exposure = rng.uniform(50, 400, 64)
+    truth = 0.5 * X[:, 0] - 0.5 * X[:, 1] + 0.2 * (X[:, 2] == 3) - 1
+    rows = Rows(X, (4, 4, 4), exposure, np.ones(64))
+    y = rng.poisson(exposure * np.exp(truth)) / exposure
+    fit = Fit(Grids(rows, Resources()), LogLink(y, 1))
+    fit.reweight({((at, "levels"),): weight for at, weight in enumerate([0.5, 0.5, 0.005])})
+    fit.settle(6)
+    assert np.std(fit.t - truth) < 0.04  # The small effect's deviation is 0.087.

@@ -229,3 +229,13 @@ def test_a_fit_that_stops_early_says_so():
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         model.fit(BOOK.X, BOOK.counts)
     assert not model.converged_
+
+
+@pytest.mark.slow
+def test_the_order_of_a_frames_columns_does_not_change_the_tariff():
+    book = portfolio(8000, interaction=0.5)
+    first, second = (
+        KernelTweedieRegressor().fit(X, book.counts, exposure=book.exposure).predict(X)
+        for X in (book.X, book.X.iloc[:, ::-1])
+    )
+    np.testing.assert_allclose(first, second, rtol=5e-4)

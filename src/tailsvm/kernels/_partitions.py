@@ -8,6 +8,7 @@ Two rows then share a cell with probability exp(−Σ distances): the Laplace ke
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -57,6 +58,6 @@ class Partition(Axis):
 
     def cells(self, X: Array) -> Array:
         pairs = zip(self.columns, self.cuts, strict=True)
-        keys = sum((key_of(X[:, at], at, cuts) for at, cuts in pairs), np.uint64(0))
+        keys = reduce(np.add, (key_of(X[:, at], at, cuts) for at, cuts in pairs))
         cells = np.minimum(count_below(self.keys, keys), len(self) - 1)
         return np.where(self.keys[cells] == keys, cells, -1).astype(np.int32)

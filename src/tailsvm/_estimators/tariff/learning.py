@@ -25,7 +25,7 @@ from tailsvm._estimators.tariff.policies import (
     Total,
     dispersion,
 )
-from tailsvm._preparation.encoder import Encoder
+from tailsvm._preparation.encoder import Encoder, are_names
 from tailsvm._preparation.response import Response
 from tailsvm._preparation.rows import Rows, merge
 from tailsvm._preparation.scaling import TargetScaling
@@ -88,17 +88,27 @@ def sample_of(total: Total, encoder: Encoder, spec: Spec, limits: Limits) -> Pol
         return replace(pooling, rates=replace(rates, excess=excess))
 
     risks, excess = policies.risks(pooling), None
+    risks = risks.take(order := _by_names(risks.rows.X, encoder.names))
     grids, is_open = Grids(risks.rows, spec.resources), isinstance(weight, str)
     if cap is None and (spec.is_additive and pooling.power > 1 if is_open else weight < 1):
         excess = large_claims.automatic_excess(rows, pooling.is_by_cell, 0.0)
     if excess and is_open:
-        weight = large_claims.credibility(grids, risks, policies.risks(with_excess(excess)))
+        capped = policies.risks(with_excess(excess)).take(order)
+        weight = large_claims.credibility(grids, risks, capped)
     if excess and weight < 1:
-        risks = policies.risks(with_excess(replace(excess, weight=weight)))
+        risks = policies.risks(with_excess(replace(excess, weight=weight))).take(order)
         # In a sample, a cell's total stands for others too.
         threshold = excess.threshold * float(chances[1] if excess.is_by_cell else 1)
         pooling = with_excess(replace(excess, weight=weight, threshold=threshold))
     return PolicySample(rows, risks, grids, pooling, encoder, chances.min() == 1)
+
+
+def _by_names(X: Array, names: list[Any]) -> Array | slice:
+    """The rows sorted by the columns in the order of their names.
+
+    Learning draws rows by their place, and a frame's layout should not change its tariff.
+    """
+    return np.lexsort(X.T[np.argsort(names)[::-1]]) if are_names(names) else slice(None)
 
 
 def _drawn(total: Total, encoder: Encoder) -> tuple[Rows, Array]:

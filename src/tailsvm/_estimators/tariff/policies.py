@@ -179,6 +179,12 @@ class Risks:
     def family(self) -> LogLink:
         return LogLink(self.y, self.power)
 
+    def take(self, order: Array | slice) -> "Risks":
+        rows = self.rows
+        offset = np.broadcast_to(rows.offset, len(self.y))[order]
+        taken = rows.X[order], rows.levels, rows.weights[order], rows.counts[order], offset
+        return Risks(type(rows)(*taken), self.y[order], self.power)
+
     def pearson(self, t: Array) -> tuple[Array, Array]:
         """At the log rates t: each risk's information, and the sums that `dispersion` takes."""
         rows = self.rows

@@ -34,7 +34,8 @@ def mains(grids: Grids) -> list[Term]:
 
 def leading(grids: Grids, sizes: dict[Term, float]) -> list[int]:
     """The columns that vary, by the degrees of freedom of the parts that they are in."""
-    return sorted(_varying(grids), key=lambda at: -sum(sizes[t] for t in sizes if at in dict(t)))
+    by_values = sorted(_varying(grids), key=lambda at: grids.columns[at].n_values)  # For ties.
+    return sorted(by_values, key=lambda at: -sum(sizes[t] for t in sizes if at in dict(t)))
 
 
 def faint_pairs(grids: Grids, columns: list[int], present: Container[Term]) -> list[Term]:
@@ -76,7 +77,8 @@ def nearby(
         for term in joint:
             found += [_with(term, at, s) for at in dict(term) for s in _shapes(grids, at)]
         found += [_with(((i, _plain(grids, i)),), j, _plain(grids, j)) for i, j in suspects]
-        found += [term for _, term in sorted([*_pairs(grids, order), *_grown(grids, order, joint)])]
+        ranked = [*_pairs(grids, order), *_grown(grids, order, joint)]
+        found += [term for _, term in sorted(ranked, key=lambda each: each[0])]
     return (term for term in dict.fromkeys(found) if term not in sizes and _is_small(grids, term))
 
 

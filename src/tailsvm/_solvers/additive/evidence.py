@@ -29,6 +29,7 @@ _DENSE = 400  # Coordinates. Beyond this a step's time grows faster than its acc
 _FACTORS = 2.0 ** np.arange(-3.0, 3.5, 1.0)
 _NEGLIGIBLE = 0.1  # Degrees of freedom, below which a part that is still shrinking is dropped.
 _LEAST_LEFT = 0.05  # Of the rows' degrees of freedom, so that an exact fit keeps a dispersion.
+_STEADY = 0.7  # A dispersion that falls below this share in one step is still mostly signal.
 _SETTLED = 0.5  # Log evidence. A smaller gain is far within the weights' sampling error.
 
 
@@ -132,8 +133,10 @@ class Fit:
     def settle(self, most_steps: int) -> None:
         """Alternate steps and new weights until neither gains, or for so many steps."""
         for remaining in reversed(range(most_steps)):
-            gain = self.step()
+            noise, gain = self.dispersion, self.step()
             weights, more = self._better_weights()
+            if self.dispersion < _STEADY * noise:  # A small part was judged against too much noise.
+                weights, more = self.weights | weights, math.inf
             if not remaining or gain + more < _SETTLED * max(1, self.freedom.sum() / 100):
                 return
             self.reweight(weights)
