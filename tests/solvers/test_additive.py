@@ -137,6 +137,14 @@ def test_neighbours_join_only_where_risks_have_effects_of_their_own(deviation):
     assert np.std(fit.function(X[~train]) - truth[~train]) < (0.35 if deviation else 0.06)
 
 
+@pytest.mark.slow
+def test_skewed_noise_on_many_rows_does_not_pass_for_neighbours():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (40_000, 3))
+    fit = learn(grids_of(X, (0,) * 3), Location(X.sum(axis=1) + rng.pareto(2.5, len(X))))
+    assert not any(map(is_partition, fit.weights))
+
+
 def claims(n_rows):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"age": rng.uniform(18, 80, n_rows), "zone": rng.choice([*"abcd"], n_rows)})

@@ -11,6 +11,7 @@ import numpy as np
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.simd import compiled
 from tailsvm._solvers.additive.evidence import Fit
+from tailsvm._solvers.additive.families import Location
 from tailsvm.kernels._additive import Term
 from tailsvm.kernels._partitions import PARTITIONS, cuts_of, key_of
 
@@ -39,7 +40,9 @@ class _Trial:
     """Credibility estimates of the rows' residuals from their neighbours'."""
 
     def __init__(self, fit: Fit, positions: list[int]) -> None:
-        rows = np.argsort(-fit.information.astype(np.float32), kind="stable")[:_ROWS]
+        # Huber's information falls with the row's own residual, so it would pick a skewed sample.
+        worth = fit.rows.weights if isinstance(fit.family, Location) else fit.information
+        rows = np.argsort(-worth.astype(np.float32), kind="stable")[:_ROWS]
         self._values = np.column_stack([fit.score[rows], fit.information[rows]])
         self._table, self._keys = np.zeros((2**_BITS, 2)), {}
         for at in positions:
@@ -78,6 +81,7 @@ def neighbours(fit: Fit) -> dict[Term, float]:
                 chosen, best = chosen ^ {at}, other
         if best[0] < needed:
             return {}
-    share = max(_SHARES, key=lambda share: trial(chosen, share)[1])
+    likelihoods = {share: trial(chosen, share)[1] for share in _SHARES}
+    share = min(s for s in _SHARES if likelihoods[s] > max(likelihoods.values()) - 1)
     weight = 2 * share * trial.noise / len(PARTITIONS)  # A cell's feature has the length 1 / √2.
     return {tuple((at, name) for at in sorted(chosen)): weight for name in PARTITIONS}
