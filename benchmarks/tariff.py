@@ -12,12 +12,13 @@ the fall in test deviance from that of a constant rate. Times are CPU seconds on
 import argparse
 import sys
 import time
-import tracemalloc
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from measure import megabytes
 
 from tailsvm import DataWarning, KernelTweedieRegressor
 
@@ -141,7 +142,7 @@ def coverage(options):
 
 
 def size(options):
-    """Of the 40 columns 28 are numbers and 12 are categories; ten have an effect."""
+    """Of the 40 columns 28 are numbers and 12 are categories; ten have an effect. List the rows rising."""
     for n_rows in map(int, options.names or (125_000, 250_000, 500_000, 1_000_000)):
         rng = np.random.default_rng(0)
         X, _, t = simulated(n_rows, rng, rng.normal(0, 0.2, 2000), 0.2)
@@ -155,12 +156,12 @@ def size(options):
         y = responses(X, t, exposure, options.power, "gamma" if options.power > 1 else None, rng)
         model = KernelTweedieRegressor(options.power, n_jobs=1)
         model.fit(X[:3000], y[:3000], exposure=exposure[:3000])  # Loads the compiled loops.
-        tracemalloc.start()
-        _, seconds = timed(lambda: model.fit(X, y, exposure=exposure))  # noqa: B023
-        peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+        before = megabytes("VmRSS")
+        _, seconds = timed(partial(model.fit, exposure=exposure), X, y)
+        growth = megabytes("VmHWM") - before
         error = np.std(np.log(model.predict(X[:50_000])) - t[:50_000])
         print(
-            f"{n_rows:,} rows: {seconds:.1f} s, {peak / 1e6:,.0f} MB beside the frame, gap "
+            f"{n_rows:,} rows: {seconds:.1f} s, {growth:,.0f} MB beside the frame, gap "
             f"{model.duality_gap_:.1e}, error of the log rate {error:.3f}",
             flush=True,
         )

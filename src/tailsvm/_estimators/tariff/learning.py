@@ -43,6 +43,7 @@ from tailsvm.kernels import Kernel
 
 # Learning sees at most this many cells. Those with a claim tell most, and may take half.
 _MOST_CELLS = 250_000
+_WIDE, _WIDEST = 25, 100  # Columns, between which that number falls, to bound time and memory.
 _LEAST_POOLED = 100  # Cells. The dispersion from so many is good to about 15%.
 _CURVE = 4  # The degrees of freedom that a number typically takes.
 _EXACT, _CENTRES = 5000, 500  # Claims are so noisy that a tariff has fewer degrees of freedom.
@@ -117,7 +118,8 @@ def _drawn(total: Total, encoder: Encoder) -> tuple[Rows, Array]:
     if not counts[1]:
         raise InputError("Every y is 0, so there is no rate to fit. Rows with claims are needed.")
     counts = np.maximum(counts, 1)
-    room = np.maximum(_MOST_CELLS - counts[::-1], _MOST_CELLS / 2)
+    most = _MOST_CELLS * _WIDE / np.clip(len(encoder.columns), _WIDE, _WIDEST)
+    room = np.maximum(most - counts[::-1], most / 2)
     chances = np.minimum(room / counts, 1)
     rows, *others = total(Policies.sample, chances)
     if others:
@@ -157,7 +159,7 @@ def pose(
         lam = _penalty(problem.kernel, problem.units, sample.risks, spec) / (2 * rows.total)
         return replace(problem, objectives=(Objective(spec.loss, lam),))
     grids = sample.grids
-    fit = learn(grids, sample.risks.family, spec.interactions)
+    fit = learn(grids, sample.risks.family, spec.interactions, is_drawn_by_y=not sample.is_whole)
     variance, noise = sum(fit.weights.values()) or 1.0, fit.dispersion
     kernel = grids.kernel({term: float(w / variance) for term, w in fit.weights.items()})
     if not sample.is_whole:  # The sample's own noise is no part of the table's.

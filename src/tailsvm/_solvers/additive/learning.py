@@ -50,10 +50,12 @@ def learn(
     interactions: bool = True,
     start: dict[Term, float] | None = None,
     is_of_noise: bool = False,
+    is_drawn_by_y: bool = False,
 ) -> Fit:
     """The fit with the best parts found. Given the `start` of an earlier fit, none are added.
 
-    A fit that `is_of_noise`, to the residuals' sizes, takes no offset and no neighbours.
+    A fit that `is_of_noise`, to the residuals' sizes, takes no offset and no neighbours. Nor
+    are neighbours sought in a sample that `is_drawn_by_y`, whose heaviest rows all agree.
     """
     fit = Fit(grids, family, is_of_noise)
     if start is not None:
@@ -73,7 +75,8 @@ def learn(
     revived = {each.term: each.weight for each in doubtful if each.term in own and each.gain > 0}
     fit.reweight(fit.weights | surfaces | revived)
     fit.settle(_LAST_STEPS)
-    added = _hedges(fit, doubtful) | (neighbours(fit) if interactions and not is_of_noise else {})
+    has_neighbours = interactions and not (is_of_noise or is_drawn_by_y)
+    added = _hedges(fit, doubtful) | (neighbours(fit) if has_neighbours else {})
     fit.reweight(fit.weights | added)
     for _ in range(_ROUND_STEPS if added else 0):
         fit.step()
