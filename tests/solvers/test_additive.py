@@ -11,7 +11,7 @@ from tailsvm import DataWarning, KernelQuantileRegressor, RobustSVC, RobustSVR
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.additive import engine
 from tailsvm._solvers.additive.design import Design
-from tailsvm._solvers.additive.evidence import Fit, Grids, Rows
+from tailsvm._solvers.additive.evidence import CountedRows, Fit, Grids
 from tailsvm._solvers.additive.families import Location, LogLink
 from tailsvm._solvers.additive.learning import learn
 from tailsvm._solvers.problem import Budget, Objective
@@ -71,7 +71,7 @@ def test_the_gap_bounds_the_distance_to_a_convex_solver(name, has_intercept):
 
 
 def grids_of(X, levels):
-    return Grids(Rows(X, levels, np.ones(len(X)), np.ones(len(X))), Resources(1))
+    return Grids(CountedRows(X, levels, np.ones(len(X)), np.ones(len(X))), Resources(1))
 
 
 def test_learning_finds_an_interaction_and_drops_noise():
@@ -195,7 +195,7 @@ def test_a_small_effect_survives_the_first_steps_on_few_cells():
     X = np.indices((4, 4, 4)).reshape(3, -1).T.astype(float)
     exposure = rng.uniform(50, 400, 64)
     truth = 0.5 * X[:, 0] - 0.5 * X[:, 1] + 0.2 * (X[:, 2] == 3) - 1
-    rows = Rows(X, (4, 4, 4), exposure, np.ones(64))
+    rows = CountedRows(X, (4, 4, 4), exposure, np.ones(64))
     y = rng.poisson(exposure * np.exp(truth)) / exposure
     fit = Fit(Grids(rows, Resources()), LogLink(y, 1))
     fit.reweight({((at, "levels"),): weight for at, weight in enumerate([0.5, 0.5, 0.005])})

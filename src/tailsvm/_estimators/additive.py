@@ -26,7 +26,9 @@ def learnt(
     """The kernel's parts and weights, and a λ for each loss. A weight counts as repeats."""
     some = _learnt_from(rows)
     offset = 0.0 if rows.response.offset is None else rows.response.offset[some]
-    given = evidence.Rows(rows.X[some], levels, rows.weights[some], rows.weights[some], offset)
+    given = evidence.CountedRows(
+        rows.X[some], levels, rows.weights[some], rows.weights[some], offset
+    )
     responses = [y[some] for y in responses]
     return propose(given, responses, losses, spec.resources, rows.total, spec.interactions)
 

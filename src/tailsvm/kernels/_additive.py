@@ -14,7 +14,7 @@ import numpy as np
 
 from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
-from tailsvm.kernels._axes import LEVELS, SHAPES, Axis, Column
+from tailsvm.kernels._axes import LEVELS, SHAPES, Axis, AxisData
 from tailsvm.kernels._base import Kernel
 from tailsvm.kernels._partitions import PARTITIONS, Partition
 
@@ -35,7 +35,7 @@ class Grid:
     axes: tuple[Axis, ...]
 
     @classmethod
-    def of(cls, term: Term, columns: Mapping[int, Column]) -> "Grid":
+    def of(cls, term: Term, columns: Mapping[int, AxisData]) -> "Grid":
         if is_partition(term):
             return cls((Partition.of([columns[at] for at, _ in term], term[0][1]),))
         n_curved = sum(shape != LEVELS for _, shape in term)
@@ -107,7 +107,7 @@ class Additive(Kernel):
         used = {at for term in self.terms for at, _ in term}
         if used and max(used) >= X.shape[1]:
             raise InputError(f"The kernel asks for column {max(used)}, but X has {X.shape[1]}.")
-        columns = {at: Column(X, weights, at, levels[at]) for at in used}
+        columns = {at: AxisData(X, weights, at, levels[at]) for at in used}
         grids = tuple(Grid.of(term, columns) for term in self.terms)
         return Additive(self.terms, self.weights, grids)
 

@@ -109,7 +109,7 @@ def _cells(x: Array, knots: Array | None, n_cells: int) -> Array:
     return cells
 
 
-class Column:
+class AxisData:
     """A training column, from which axes are made. `n_levels` is 0 for a number."""
 
     def __init__(self, X: Array, weights: Array, position: int, n_levels: int) -> None:

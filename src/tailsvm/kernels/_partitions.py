@@ -13,7 +13,7 @@ from functools import reduce
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
-from tailsvm.kernels._axes import Axis, Column, count_below
+from tailsvm.kernels._axes import Axis, AxisData, count_below
 
 #: Each name seeds one partition. More would add time, and little accuracy.
 PARTITIONS = tuple(f"partition {number}" for number in range(16))
@@ -24,7 +24,7 @@ _MOST_CELLS = 8192  # The heaviest are kept. The lighter ones would be shrunk to
 _MIXER = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio, whose powers spread bins over all keys.
 
 
-def cuts_of(column: Column, name: str) -> Array | None:
+def cuts_of(column: AxisData, name: str) -> Array | None:
     """Where this partition cuts a column; None for between all the codes of a category."""
     rng = np.random.default_rng([PARTITIONS.index(name), column.position])
     if column.is_category:
@@ -47,7 +47,7 @@ class Partition(Axis):
     keys: Array
 
     @classmethod
-    def of(cls, columns: Sequence[Column], name: str) -> "Partition":
+    def of(cls, columns: Sequence[AxisData], name: str) -> "Partition":
         cuts = tuple(cuts_of(column, name) for column in columns)
         terms = (key_of(c.x, c.position, own) for c, own in zip(columns, cuts, strict=True))
         keys, inverse = np.unique(sum(terms, np.uint64(0)), return_inverse=True)

@@ -17,7 +17,7 @@ from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.progress import Update
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.additive.design import AdditiveFunction, Design
-from tailsvm._solvers.additive.evidence import Fit, Grids, Rows
+from tailsvm._solvers.additive.evidence import CountedRows, Fit, Grids
 from tailsvm._solvers.additive.families import Location
 from tailsvm._solvers.additive.hessian import Covariance
 from tailsvm._solvers.additive.learning import learn
@@ -121,7 +121,7 @@ def targets_for(sample: Response) -> list[TargetScaling]:
 
 
 def grids_of(X: Array, levels: tuple[int, ...], sample: Response, resources: Resources) -> Grids:
-    return Grids(Rows(X, levels, sample.weights, counts(sample)), resources)
+    return Grids(CountedRows(X, levels, sample.weights, counts(sample)), resources)
 
 
 def fit_centre(grids: Grids, y: Array, target: TargetScaling, interactions: bool = True) -> Centre:

@@ -171,7 +171,7 @@ class Pooling:
 class Risks:
     """Independent observations of a rate, as learning takes them."""
 
-    rows: evidence.Rows
+    rows: evidence.CountedRows
     y: Array
     power: float
 
@@ -248,7 +248,7 @@ class Policies:
         y, weights, offset = rows.y, rows.weights, rows.response.offset
         if not pooling.is_by_cell:
             counts, given = self.rows.weights, 0.0 if offset is None else offset
-            return Risks(evidence.Rows(rows.X, levels, weights, counts, given), y, power)
+            return Risks(evidence.CountedRows(rows.X, levels, weights, counts, given), y, power)
         totals, common = np.add.reduceat(weights, firsts), 0.0
         if offset is not None:  # The one offset and rate that leave both terms of the loss alone.
             rate = max(2 - power, 1e-3)
@@ -257,7 +257,7 @@ class Policies:
             own = offset - np.repeat(common, np.diff(firsts, append=len(y)))
             y = y * np.exp((1 - power) * own)
         X = rows.X if len(firsts) == len(y) else rows.X[firsts]
-        pooled = evidence.Rows(X, levels, totals, np.ones(len(X)), common)
+        pooled = evidence.CountedRows(X, levels, totals, np.ones(len(X)), common)
         return Risks(pooled, np.add.reduceat(weights * y, firsts) / totals, power)
 
 

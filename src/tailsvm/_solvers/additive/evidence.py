@@ -22,7 +22,7 @@ from tailsvm._solvers.additive.families import Family
 from tailsvm._solvers.additive.hessian import Covariance, Hessian, WeightedRows, locally
 from tailsvm._solvers.additive.tables import Tables
 from tailsvm.kernels._additive import Additive, Grid, Term
-from tailsvm.kernels._axes import Column
+from tailsvm.kernels._axes import AxisData
 
 _DENSE = 400  # Coordinates. Beyond this a step's time grows faster than its accuracy.
 # Parts that explain the same thing all move at once, so none may move further than this factor.
@@ -34,7 +34,7 @@ _SETTLED = 0.5  # Log evidence. A smaller gain is far within the weights' sampli
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class CountedRows:
     """Encoded rows. `counts` says how many independent observations each one stands for."""
 
     X: Array
@@ -47,10 +47,10 @@ class Rows:
 class Grids:
     """The rows' columns, with the grids and cells made from them so far."""
 
-    def __init__(self, rows: Rows, resources: Resources) -> None:
+    def __init__(self, rows: CountedRows, resources: Resources) -> None:
         self.rows, self.resources = rows, resources
         self.columns = resources.map(
-            lambda at: Column(rows.X, rows.weights, at, rows.levels[at]), range(len(rows.levels))
+            lambda at: AxisData(rows.X, rows.weights, at, rows.levels[at]), range(len(rows.levels))
         )
         self.grid = cache(lambda term: Grid.of(term, dict(enumerate(self.columns))))
         self.cells = cache(lambda axis: axis.cells(rows.X).astype(np.int32))

@@ -14,7 +14,7 @@ import numpy as np
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.additive.design import AdditiveFunction
-from tailsvm._solvers.additive.evidence import Fit, Grids, Rows
+from tailsvm._solvers.additive.evidence import CountedRows, Fit, Grids
 from tailsvm._solvers.additive.families import Binomial, Location, LogLink, quantile
 from tailsvm._solvers.additive.learning import learn
 from tailsvm.kernels._additive import Additive, Term
@@ -37,7 +37,7 @@ class Proposal:
 
 
 def propose(
-    rows: Rows,
+    rows: CountedRows,
     responses: Sequence[Array],
     losses: Sequence[Loss],
     resources: Resources,
