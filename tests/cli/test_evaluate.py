@@ -74,6 +74,18 @@ def test_a_table_of_few_totals_is_tested_by_its_many_claims():
     assert total["upper"] - 1 < 1.5 * poisson_reach
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", ["--features age --lam 0.01", "--distribution --no-features"])
+def test_inflation_is_measured_among_the_claims_that_are_not_zero(flags):
+    def costs(seed):
+        return claims(500, seed).with_columns(pl.col("loss") * (pl.row_index() % 5 > 0))
+
+    costs(0).write_csv("t.csv")
+    tailsvm(f"fit t.csv -t loss -o m.tsvm {flags}")
+    sizes = check(costs(1).with_columns(pl.col("loss") * 1.5))["sizes"]
+    assert 1 < sizes["lower"] < 1.5 < sizes["upper"]
+
+
 def test_the_loss_and_the_coverage_count_ties_rightly():
     def costs(seed):
         return claims(300, seed).with_columns(pl.col("loss") * (pl.row_index() % 5 == 0))

@@ -94,6 +94,12 @@ def test_a_training_error_is_never_shown_as_accuracy(target, n_rows, table):
     assert "accuracy" not in text.lower()
 
 
+@pytest.mark.parametrize("n_rows", [1, 60])
+def test_a_target_of_one_value_is_no_perfect_fit(n_rows, table):
+    table.head(n_rows).select("age", loss=100).write_csv("t.csv")
+    assert "there is nothing to learn" in tailsvm(FIT).err
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "target"), [("ausautoBI8999", "AggClaim"), ("fremarine", "ClaimCharge")]

@@ -112,14 +112,20 @@ def _pinball(y: Array, curves: Array, levels: Array) -> Array:
     return np.mean([Pinball(a).value(y, q) for a, q in zip(levels, curves.T, strict=True)], axis=0)
 
 
-def _curves(task: str, y: Array, curves: Array, levels: Array, weights: Array) -> Forecast:
+def _log_ratios(y: Array, typical: Array) -> Array:
+    """NaN unless both are positive."""
+    is_known = (y > 0) & (typical > 0)
+    return np.log(np.where(is_known, y, np.nan)) - np.log(np.where(is_known, typical, 1))
+
+
+def _curves(about: Description, y: Array, curves: Array, levels: Array, weights: Array) -> Forecast:
     """Quantile curves, of which the one nearest the median stands for the model in groups."""
     margin = _TIE * response_spread(y, weights)
     above, tied = y[:, None] > curves + margin, np.abs(y[:, None] - curves) <= margin
     at = np.argmin(np.abs(levels - 0.5))
     level = levels[at]
     return Forecast(
-        *(task, "median" if level == 0.5 else f"{100 * level:.10g}% quantile"),
+        *(about.kind, "median" if level == 0.5 else f"{100 * level:.10g}% quantile"),
         *("ranks", "pinball loss"),
         loss=_pinball(y, curves, levels),
         constant_loss=_pinball(y, quantiles(y, weights, levels.tolist()), levels),
@@ -132,6 +138,8 @@ def _curves(task: str, y: Array, curves: Array, levels: Array, weights: Array) -
         above=above * 1.0,
         tied=tied * 1.0,
         central=above[:, at] + tied[:, at] / 2,
+        # An untuned curve may follow its training rows so closely that all others differ.
+        log_size=_log_ratios(y, curves[:, at]) if about.is_tuned else None,
     )
 
 
@@ -139,7 +147,7 @@ def _quantiles(
     model: Any, about: Description, table: TrainingTable, weights: Array, _: Any
 ) -> Forecast:
     curves = model.predict(table.X).reshape(len(table.y), -1)
-    return _curves("quantiles", table.y.to_numpy(), curves, about.levels, weights)
+    return _curves(about, table.y.to_numpy(), curves, about.levels, weights)
 
 
 def _tail(
@@ -147,14 +155,14 @@ def _tail(
 ) -> Forecast:
     levels = np.unique([0.5, model.threshold_quantile, *asked])
     curves = model.predict_quantiles(table.X, levels.tolist())
-    return _curves("tail", table.y.to_numpy(), curves, levels, weights)
+    return _curves(about, table.y.to_numpy(), curves, levels, weights)
 
 
 def _regression(
     model: Any, about: Description, table: TrainingTable, weights: Array, _: Any
 ) -> Forecast:
     curve = model.predict(table.X)[:, None]
-    found = _curves("regression", table.y.to_numpy(), curve, np.array([0.5]), weights)
+    found = _curves(about, table.y.to_numpy(), curve, np.array([0.5]), weights)
     is_median = isinstance(about.fitted.objectives[0].loss, Absolute | EpsilonInsensitive)
     return replace(
         found,
@@ -214,9 +222,7 @@ def _log_sizes(each: Any, y: Array, curves: Array) -> Array:
     """Each positive amount against the median of its row's positive amounts; else NaN."""
     if (zeros := np.broadcast_to(each.cdf(0.0), len(y))).any():
         curves = _quantiles_above(each, zeros)
-    typical = np.median(curves, axis=1)
-    is_known = (y > 0) & (typical > 0)
-    return np.log(np.where(is_known, y, np.nan) / np.where(is_known, typical, 1))
+    return _log_ratios(y, np.median(curves, axis=1))
 
 
 def _quantiles_above(each: Any, unseen: Array) -> Array:

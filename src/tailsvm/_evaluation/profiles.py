@@ -53,7 +53,7 @@ def profile_of(model: Any, table: TrainingTable, weight_kind: str) -> Profile:
         columns.append(ColumnProfile(edges, tuple(_counts(column, values, edges).tolist())))
     weights, (hashes, times) = Weights.of(table, weight_kind), _hashes(table)
     figures: dict[str, Any] = {}
-    if describe(model).kind in ("mean", "regression", "distribution"):
+    if describe(model).kind != "classification":
         with np.errstate(over="ignore", invalid="ignore"):
             figures = _figures(forecast(model, table), weights)
     marks = tuple(hashes[times == 1][:_MARKED].tolist())
@@ -67,7 +67,8 @@ def _figures(found: Forecast, weights: Weights) -> dict[str, Any]:
         figures["dispersion"] = dispersion(found, weights)
     elif found.basis == "ranks as in training":
         figures["bias"] = weights.mean(found.residual + found.slack / 2)[0]
-    if found.log_size is not None and not np.isnan(found.log_size).all():
+    are_amounts = found.actual.min() >= 0
+    if are_amounts and found.log_size is not None and not np.isnan(found.log_size).all():
         figures["log_size"] = weights.mean(found.log_size)
     return figures
 
