@@ -131,7 +131,7 @@ def test_a_large_table_says_what_was_estimated_and_what_was_sampled(flags, monke
 
 def test_a_tail_models_interval_includes_the_error_of_its_curves():
     table = claims(301)["age", "loss"]
-    found = report(table, "-t loss --tail 0.99")["tail"]["value_at_risk_interval"]
+    found = report(table, "-t loss --tail 0.99 --min-shape 0")["tail"]["value_at_risk_interval"]
     model, row, training = (
         load("m.tsvm"),
         table.select(pl.median("age")),

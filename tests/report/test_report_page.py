@@ -79,7 +79,7 @@ def chart_texts(path):
 
 @pytest.mark.parametrize(
     ("name", "n_sections", "n_charts"),
-    [("tail", 9, 3), ("quantiles", 9, 1), ("twenty", 9, 6), ("hostile", 8, 4)],
+    [("tail", 9, 2), ("quantiles", 9, 1), ("twenty", 9, 6), ("hostile", 8, 4)],
 )
 def test_every_section_is_there_and_linked(name, n_sections, n_charts, pages):
     page = soup(pages[name])

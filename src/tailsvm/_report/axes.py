@@ -55,6 +55,11 @@ class ChartAxis:
         """Whether equal steps are equal factors."""
         return self.scale in ("log", "chance")
 
+    @property
+    def title(self) -> str:
+        """Its name, and its scale if that is not plain."""
+        return ", ".join(filter(None, [self.name, "log scale" * self.is_log]))
+
     def place(self, values: ArrayLike) -> Array:
         """Each value's position in per cent. One beyond the axis lies at its end."""
         at = np.append(np.clip(values, self.low, self.high), [self.low, self.high])

@@ -33,6 +33,7 @@ class Remarked:
     text: str
     remark: str
     is_worrying: bool = False
+    is_wide: bool = False  # On a phone, the remark may run under the row's other cells.
 
 
 Cell = str | Bar | Histogram | Remarked

@@ -1,5 +1,6 @@
 """A model's check as a page, and the parts of it that a report shows for held-out rows."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from tailsvm._report import words
 from tailsvm._report.axes import ChartAxis
 from tailsvm._report.blocks import (
     Block,
+    Cell,
     Charts,
     Headline,
     Remarked,
@@ -47,8 +49,8 @@ def check_page(result: Evaluation, source: str) -> str:
     }
     sentences, sections = findings_by_topic(result), {}
     for topic in _TOPICS:
-        texts, flags = [text for text, _ in sentences[topic.key]], dict(sentences[topic.key])
-        sections[topic] = Section(blocks.get(topic.key, []), " ".join(texts), any(flags.values()))
+        flags = dict(sorted(sentences[topic.key], key=lambda each: not each[1]))
+        sections[topic] = Section(blocks.get(topic.key, []), "\n".join(flags), any(flags.values()))
     if not result.has_training_rows:  # Large figures would pass for accuracy.
         sections[_TOPICS[0]] = Section([], headlines=headlines(result))
     title = f"Check of {words.shortened(result.target, 60)}"
@@ -81,13 +83,19 @@ def table_of(text: TextTable) -> Tabulation:
     at = header.index("Chance explains") if "Chance explains" in header else None
     for row, is_flagged in zip(text.rows, text.flags, strict=True):
         label = Remarked(words.shortened(row[0], 60), "flagged" * is_flagged, is_worrying=True)
-        cells = [label, *row[1:]]
+        cells: list[Cell] = [label, *map(_in_millions, row[1:])]
         if at is not None:
             cells[at - 1 : at + 1] = [Remarked(row[at - 1], row[at])]
         rows.append(cells)
     caption = " Chance explains the range in small type." * (at is not None)
     header = [words.shortened(name, 30) for i, name in enumerate(header) if i != at]
     return Tabulation(words.shortened(text.title, 70), header, rows, text.caption + caption)
+
+
+def _in_millions(figure: str) -> str:
+    """Two columns of longer amounts would not fit on a phone."""
+    is_long = re.fullmatch(r"-?\d{3}(,\d{3}){2}|-?\d+(,\d{3}){3,}", figure)
+    return f"{int(figure.replace(',', '')) / 1e6:,.1f}m" if is_long else figure
 
 
 def lift_charts(result: Evaluation) -> list[Charts]:

@@ -88,8 +88,14 @@ def cell(column: pl.Series, row: int) -> str:
 
 def shortened(text: str, most: int) -> str:
     """Cut in the middle, since similar names often differ only at the end."""
+    if len(text) <= most:
+        return text
     end = most // 3
-    return text if len(text) <= most else f"{text[: most - end - 1]}…{text[-end:]}"
+    head, tail = text[: most - end - 1], text[-end:]
+    # Whole words read better, unless they would cost half of the room.
+    whole_head, whole_tail = head.rpartition(" ")[0], tail.partition(" ")[2]
+    head = whole_head if 2 * len(whole_head) > len(head) else head
+    return f"{head}…{whole_tail if 4 * len(whole_tail) > len(tail) else tail}"
 
 
 def capital(text: str) -> str:

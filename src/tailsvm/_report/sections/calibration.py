@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from tailsvm._evaluation import Evaluation, tables
 from tailsvm._evaluation.wording import findings_by_topic
 from tailsvm._report import check, words
-from tailsvm._report.blocks import Block, Headline, Section
+from tailsvm._report.blocks import Block, Footnote, Headline, Section
 from tailsvm._report.study import Study
 
 
@@ -42,12 +42,14 @@ def of_distribution(study: Study) -> Section:
         top = result.coverage[-1]
         finding = (
             f"Held-out rows exceed each quantile about as often as they should: "
-            f"{words.number(top.above, 3)} lie above the {words.level_name(top.level)}, where "
+            f"{top.above:,.0f} lie above the {words.level_name(top.level)}, where "
             f"{words.number(top.expected, 3)} were expected."
         )
     if study.case.X.width:
         finding += " " + found.verdict({"one distribution for all": found.own.constant_loss})[0]
     blocks: list[Block] = [found.method, *_table(result, "Coverage")]
+    if study.case.table.limit is not None or study.case.model.has_atom_:
+        blocks.append(Footnote("A row at its limit, or at 0, counts in part on each side."))
     blocks += check.lift_charts(result) if study.case.X.width else []
     return Section(blocks, finding, bool(off) or result.is_worse_than_constant, _facts(result))
 

@@ -21,7 +21,8 @@ _FLAT = 0.005  # A column whose relativities all lie so near 1 gets no chart.
 _MOST_ROOM = 1.5  # An interval may stretch the axis by this factor, and then runs off it.
 _CAPTION = (
     "A relativity multiplies the base rate, with all other columns held as they are. Bands are 95% "
-    "intervals, and grey bars show where the exposure lies. Each chart has its own scale."
+    "intervals, and grey bars show where the exposure lies. Each chart has its own scale, "
+    "and leaves out a few far values."
 )
 
 

@@ -39,7 +39,8 @@ def named(study: Study, row: int) -> Remarked:
     """A row's number in the file, over its main features."""
     case = study.case
     features = [case.X.get_column(name) for name in list(study.reliance)[:_FEATURES]]
-    return Remarked(f"Row {case.table.rows[row]}", ", ".join(words.cell(c, row) for c in features))
+    cells = ", ".join(words.cell(column, row) for column in features)
+    return Remarked(f"Row {case.table.rows[row]}", cells, is_wide=True)
 
 
 def _ranking(study: Study, curve: NamedCurve) -> tuple[Tabulation, dict[str, Any]]:
