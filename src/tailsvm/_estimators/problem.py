@@ -258,7 +258,7 @@ def memory_held(n_rows: int, n_functions: int) -> int:
     return 18 * n_rows * (n_functions - 1)
 
 
-def _check_memory(spec: Spec, data: Dataset) -> None:
+def least_memory(spec: Spec, data: Dataset) -> int:
     """Preparation holds the encoded rows, the merged ones, the points and a sort's vectors."""
     n_rows, n_inputs = len(data), 1 if spec.is_precomputed else len(data.encoder.columns)
     n_features = n_inputs + (0 if spec.is_additive else len(data.encoder.flagged))
@@ -267,14 +267,16 @@ def _check_memory(spec: Spec, data: Dataset) -> None:
     solving = memory_needed(n_rows, n_features, is_restricted) + memory_held(n_rows, n_functions)
     if spec.is_additive:
         solving += additive.memory_needed(n_rows, n_inputs)
-    needed, allowed = (
-        max(8 * n_rows * (2 * n_inputs + n_features + 16), solving),
-        spec.resources.memory,
-    )
+    return max(8 * n_rows * (2 * n_inputs + n_features + 16), solving)
+
+
+def _check_memory(spec: Spec, data: Dataset) -> None:
+    needed, allowed = least_memory(spec, data), spec.resources.memory
+    n_inputs = 1 if spec.is_precomputed else len(data.encoder.columns)
     if needed > allowed:
         raise InputError(
-            f"{n_rows:,} rows of {n_inputs} features need max_memory of at least "
+            f"{len(data):,} rows of {n_inputs} features need max_memory of at least "
             f"{needed} bytes ({needed / 1e6:,.0f} MB), but it is {allowed:.0f}."
             + ' Fewer will do with n_centers, or with kernel="additive".'
-            * (not is_restricted)
+            * (not spec.is_additive and spec.n_centers is None)
         )

@@ -1,10 +1,12 @@
 """The default search: which proposals meet, in what order, and what a rival must win by."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from tailsvm._estimators.problem import least_memory
 from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import Spec
 from tailsvm._runtime.arrays import Array
@@ -157,7 +159,9 @@ def _allows_additive(race: Race) -> bool:
     spec, dataset = race.spec, race.job.data.dataset
     is_open = spec.kernel == "rbf" and space.has_open_lam(spec) and spec.n_centers is None
     n_parts = len(race.job.scoring.positives) * len(dataset.encoder.columns)
-    return is_open and bool(_features(spec)) and n_parts <= _MOST_CLASS_PARTS
+    if not (is_open and _features(spec) and n_parts <= _MOST_CLASS_PARTS):
+        return False
+    return least_memory(replace(spec, kernel="additive"), dataset) <= spec.resources.memory
 
 
 def _features(spec: Spec) -> Params:
