@@ -6,7 +6,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.model_selection import KFold, cross_val_predict
 
-from tailsvm import DataWarning, KernelQuantileRegressor, SVMSearchCV
+from tailsvm import DataWarning, InputError, KernelQuantileRegressor, SVMSearchCV
 from tailsvm._estimators.protocol import describe
 from tailsvm._selection import race, validation
 from tailsvm._selection.search import fit_search
@@ -138,3 +138,19 @@ def test_an_interrupted_search_stays_as_it_was():
     with pytest.raises(KeyboardInterrupt):
         search.set_params(scoring=interrupt).fit(X, -y)
     assert search.best_estimator_ is before
+
+
+def test_skewed_noise_on_many_rows_is_not_taken_for_a_pattern():
+    rng = np.random.default_rng(0)
+    X = rng.integers(60, size=(45_000, 3)).astype(float)
+    centre = np.sin(X / 15).sum(axis=1)
+    model = KernelQuantileRegressor(kernel="additive").fit(X, centre + rng.exponential(size=len(X)))
+    assert np.abs(model.predict(X) - centre - np.log(2)).mean() < 0.03
+
+
+def test_a_table_too_large_for_the_full_kernel_is_still_searched(monkeypatch):
+    monkeypatch.setattr(validation, "MOST_ROWS", 300)
+    X, y = weak_signal(5000, 0)
+    with pytest.raises(InputError, match="max_memory"):
+        KernelQuantileRegressor(max_memory=8e6).fit(X, y)
+    assert tuned(X, y, [0.5], max_memory=8e6).best_estimator_.converged_

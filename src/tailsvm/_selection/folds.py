@@ -37,9 +37,12 @@ class Data:
         sample_weight: Any,
         exposure: Any = None,
         offset: Any = None,
+        may_restrict: bool = False,
     ) -> "Data":
-        """Check the model and the data."""
+        """Check the model and the data. A search that `may_restrict` the fit needs less memory."""
         spec = spec_of(model)
+        if may_restrict:
+            spec = replace(spec, n_centers=spec.n_centers or 1)
         if spec.kind == "mean":
             dataset = read_policies(spec, X, y, sample_weight, exposure, offset)
         else:

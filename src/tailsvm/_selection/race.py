@@ -94,7 +94,7 @@ class Race:
         if found is None:
             return None
         proposal, radial = (found.proposal, found) if isinstance(found, Radial) else (found, None)
-        axes = Axes.of(proposal.problem, _SCREEN_RANK, self.resources)
+        axes = Axes.of(proposal.problem, min(_SCREEN_RANK, self.table.most_centers), self.resources)
         lams = self._path(proposal, proposal.lams, _WIDE)
         validation = self._validate(proposal, axes, lams, self.n_folds, _SCREEN_STEPS)
         return Screened(proposal, radial, validation, axes.n_centers)
@@ -146,8 +146,9 @@ class Race:
 
     def _settled(self, proposal: ProposedModel, found: Validation) -> tuple[Axes, Validation]:
         """The path on all folds, on as many centres as pay."""
-        rank, n_rows = _FINAL_RANK, len(self.table.rows.y) * self.table.growth
-        most = min(_MOST_CENTERS, math.sqrt(_MOST_WORK / n_rows))
+        table, rank = self.table, min(_FINAL_RANK, self.table.most_centers)
+        n_rows = len(table.rows.y) * table.growth
+        most = min(_MOST_CENTERS, table.most_centers, math.sqrt(_MOST_WORK / n_rows))
         is_open = self.spec.n_centers is None and not self.job.scoring.scorer
         while True:
             axes = Axes.of(proposal.problem, rank, self.resources)

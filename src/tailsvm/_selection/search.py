@@ -317,10 +317,10 @@ def _choose(
     """The fitted attributes but for the estimator. The encoded rows are freed before its refit."""
     (X, _, sample_weight), deadline = rows, time.time() + (search.max_time or math.inf)
     model, rng = clone(search.estimator), check_random_state(search.random_state)
-    data = Data.of(model, *rows, **columns)
-    scoring = Scoring.of(model, data, search.scoring, X, sample_weight is not None)
     is_automatic = search.strategy == "auto" and search.param_grid is None
     is_automatic &= spec_of(model).kind != "mean"
+    data = Data.of(model, *rows, **columns, may_restrict=is_automatic)
+    scoring = Scoring.of(model, data, search.scoring, X, sample_weight is not None)
     folds = folds_of(search.cv, data, X, groups, rng, automatic.LEAST_TESTED * is_automatic)
     job, out_of_fold = Job(model, data, scoring, deadline), None
     validator = Validator(job, folds, search.n_jobs or model.n_jobs, update)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tailsvm._estimators.problem import Problem, merged, prepare_rows
+from tailsvm._estimators.problem import Problem, least_memory, merged, prepare_rows
 from tailsvm._estimators.spec import Spec
 from tailsvm._preparation import statistics
 from tailsvm._preparation.response import Response
@@ -18,6 +18,7 @@ from tailsvm._selection.folds import Fold
 from tailsvm._selection.paths import Job, Params, predictions, rounded
 from tailsvm._selection.scoring import RISK
 from tailsvm._selection.sketch import sketch
+from tailsvm._solvers.workspace import largest_rank
 from tailsvm.kernels._matrix import starts_a_site
 
 MOST_ROWS = 16_000  # More would hardly change a choice.
@@ -81,6 +82,12 @@ class SearchSample:
         """Each fold's test rows, and their weights."""
         weights = (self._weights(fold.test) for fold in self.folds)
         return [(np.flatnonzero(each), each[each > 0]) for each in weights]
+
+    @cached_property
+    def most_centers(self) -> int:
+        """As many as the memory allows the refit to all rows."""
+        spec = replace(self.job.spec({}), n_centers=1)
+        return largest_rank(spec.resources.memory - least_memory(spec, self.job.data.dataset))
 
     @cached_property
     def is_skewed(self) -> bool:

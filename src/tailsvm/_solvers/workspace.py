@@ -36,6 +36,11 @@ def memory_needed(n_rows: int, n_features: int, is_restricted: bool = False) -> 
     return 8 * n_rows * ((2 if is_restricted else 5) * n_features + 40) + 4 * 10**6
 
 
+def largest_rank(spare: float) -> int:
+    """The pool's matrix, of twice the rank, and several of the Hessian's size must fit."""
+    return int(math.sqrt(max(spare, 2e6) / 200))
+
+
 class Workspace(Driver):
     """Rows X with positive weights p that sum to 1. Rows with the same x should be neighbours.
 
@@ -59,8 +64,7 @@ class Workspace(Driver):
         self._n_sites = int(self.matrix.site[-1]) + 1
         if callable(engine) or (n_centers is not None and n_centers >= self._n_sites):
             n_centers = None
-        # The pool's matrix, of twice the rank, and several of the Hessian's size must fit.
-        max_rank = int(math.sqrt(resources.memory / 200))
+        max_rank = largest_rank(resources.memory)
         shards = LocalShards(kernel, self._shard)
         super().__init__(kernel, shards, max_rank, engine, n_centers, resources)
         self._out_of_reach = 0.0
