@@ -25,8 +25,7 @@ class KernelCache:
     """K among the rows of a mask. `slot` is each row's place in it, or −1."""
 
     def __init__(self, matrix: KernelMatrix, is_stored: Array, dtype: Any) -> None:
-        rows, self.dtype = np.flatnonzero(is_stored), dtype
-        self.K = matrix.block(rows, np.empty((len(rows), len(rows)), dtype))
+        self.K, self.dtype = matrix.square(np.flatnonzero(is_stored), dtype), dtype
         self.slot = np.where(is_stored, np.cumsum(is_stored) - 1, -1)
 
 

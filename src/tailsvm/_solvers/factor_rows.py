@@ -19,6 +19,10 @@ from tailsvm._solvers.problem import Objective
 from tailsvm._solvers.shard import Shard
 from tailsvm._solvers.terms import BoxTerms, Terms
 
+_SLACK = 0.25  # Of a row's weight. The rows' errors differ in sign, and mostly cancel.
+_LEAST_LAZY = 2e7  # Rows × rank² below which a Hessian costs less than one more step.
+_MOST_ADDED = 30.0  # Times the present weight: the Hessian then has lost a digit and a half.
+
 
 @dataclass(frozen=True, eq=False)
 class Sums:
@@ -98,6 +102,7 @@ class FactorRows:
     def _work_on(self, terms: Terms, t: Array) -> None:
         self._now, self._t_before = Iterate(terms, t, self.u[self._active]), t
         self._weights, self._gram = np.zeros(len(t)), Gram(self._width)
+        self._added = 0.0  # All the weight ever added or removed, which sets the rounding.
         self._Z, self._slots = None, np.arange(len(t))  # Each active row's place in Z.
         if self._whole_Z is not None:
             self._Z, self._slots = self._whole_Z, self._rows[self._active]
@@ -142,14 +147,27 @@ class FactorRows:
         return Sums(proximal.loss_gap, proximal.movement, self._pull, self._gram.upper)
 
     def _update_gram(self, weights: Array) -> None:
-        """Add and remove the rows whose weight changed, unless starting afresh is less work."""
-        change = weights - self._weights
-        if np.count_nonzero(change) >= np.count_nonzero(weights):
-            self._gram.upper[:], change = 0, weights
-        self._weights = weights
-        changed = np.flatnonzero(np.abs(change) > 1e-9 / max(len(change), 1))
-        for Z, rows, some in self._blocks(changed):
-            self._gram.add(Z, rows, change[changed[some]], self.resources)
+        """Rescale, and then mend the rows that are off, unless starting afresh is less work.
+
+        A new proximal step multiplies most weights by one factor. A large table's smooth loss
+        moves every weight a little, which Newton's direction hardly notices.
+        """
+        both = np.flatnonzero((weights > 0) & (self._weights > 0))
+        some = both[:: len(both) // 64 + 1]
+        scale = np.sort(weights[some] / self._weights[some])[len(some) // 2] if len(some) else 1.0
+        is_lazy = not self._all.is_quadratic and len(weights) * self._width**2 > _LEAST_LAZY
+        held, slack = scale * self._weights, (_SLACK if is_lazy else 1e-12) * weights
+        changed = np.flatnonzero(np.abs(weights - held) > slack + 1e-9 / max(len(weights), 1))
+        self._added = scale * self._added + np.abs(weights[changed] - held[changed]).sum()
+        if len(changed) >= np.count_nonzero(weights) or self._added > _MOST_ADDED * weights.sum():
+            changed = np.flatnonzero(weights > 1e-9 / max(len(weights), 1))
+            self._gram.upper[:], held, self._added = 0, np.zeros(len(held)), weights.sum()
+        elif scale != 1:
+            self._gram.upper *= scale
+        change = weights[changed] - held[changed]
+        held[changed], self._weights = weights[changed], held
+        for Z, rows, part in self._blocks(changed):
+            self._gram.add(Z, rows, change[part], self.resources)
 
     def _recentre(self) -> None:
         """Also freeze the rows that are far from a kink, compared with how far they just moved."""

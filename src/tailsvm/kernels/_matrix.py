@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import combinations_with_replacement
 from operator import call
 from typing import Any
 
@@ -23,13 +24,16 @@ _LEAST_WORK, _MOST_WORK = 1.2e7, 2e9
 _MOST_CELLS = 2**17  # Of points copied, or of a block filled, by one piece.
 _LEAST_SQUARE = 1500  # Columns from which symmetry is worth using.
 _TYPICAL_COLUMNS = 800  # Of a product with `RowsOfMatrix`: about a working set.
+_CACHED_SIDE = 448  # Of a tile that is transposed within the processor's cache.
 _LEAST_CHAIN = 500  # Centres from which a chain is faster than the fused loop.
 
 
 def _pieces(n_rows: int, n_columns: int, n_features: int, most_rows: int) -> list[slice]:
     work = n_rows * n_columns * (n_features + 12)
     doublings = int(math.log(max(work / _LEAST_WORK, 1), 4) + 0.5)
-    count = max(2**doublings, work / _MOST_WORK, n_rows / max(most_rows, 1), 1)
+    # Each piece lays out all the columns again, which only many rows repay.
+    count = min(2**doublings, max(n_rows // 2048, 8))
+    count = max(count, work / _MOST_WORK, n_rows / max(most_rows, 1), 1)
     return slices(n_rows, simd.PADDING * math.ceil(n_rows / count / simd.PADDING))
 
 
@@ -69,7 +73,7 @@ def apply(
 
 def _symmetric(kernel: Kernel, X: Array, coef: Array, resources: Resources, dtype: Any) -> Array:
     """k(X, X) @ coef, from the tiles on and above the diagonal."""
-    side = min(max(len(X) // 12, 512), 4096, _most_points(X, resources))
+    side = min(max(len(X) // 10, 512), 4096, _most_points(X, resources))
     parts = slices(len(X), -(-side // simd.PADDING) * simd.PADDING)
     tiles = [(a, b) for i, a in enumerate(parts) for b in parts[i + 1 :]] + [(a, a) for a in parts]
 
@@ -145,6 +149,20 @@ class KernelMatrix:
         """K[rows, rows]."""
         points = self.X[rows]
         return block(self.kernel, points, points, self.resources, out)
+
+    def square(self, rows: Array, dtype: Any) -> Array:
+        """A large K[rows, rows], from the tiles on and above its diagonal."""
+        points, out = self.X[rows], np.empty((len(rows), len(rows)), dtype)
+
+        def work(tile: tuple[slice, slice]) -> None:
+            a, b = tile
+            values = np.empty(out[a, b].shape, dtype)
+            fill(self.kernel, points[a], points[b], values)
+            out[a, b], out[b, a] = values, values.T
+
+        parts = slices(len(rows), _CACHED_SIDE)
+        self.resources.map(work, list(combinations_with_replacement(parts, 2)))
+        return out
 
     def product(self, rows: Array | None, columns: Array, coef: Array, dtype: Any = float) -> Array:
         """K[rows, columns] @ coef, for all rows if `rows` is None."""
