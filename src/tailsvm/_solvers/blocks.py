@@ -23,6 +23,7 @@ from tailsvm.kernels._matrix import KernelMatrix
 
 _BLOCK = 767  # Rows. In single precision the part of the matrix in use stays in the cache.
 _MOST_PASSES = 16  # Pair steps per row of one block among several: the next undoes finer work.
+_RELAXATION = 1.4  # Overshooting makes up for the rows outside a block: 10% fewer blocks.
 _LARGEST_BLOCK = 4095  # Beyond it, a single factorisation takes about a second.
 _MOST_ENTRIES = 2e8  # Visited in one compiled call, which Ctrl-C cannot interrupt.
 
@@ -62,8 +63,8 @@ def newton_nanoseconds(n_free: int, size: int) -> float:
     return 20 * (1.5e5 + (1.3 * n_free) ** 3 / 120 + 3 * n_free**2 + 0.4 * n_free * size)
 
 
-def _pair_nanoseconds(size: int) -> float:
-    return 100 + 0.4 * size
+def _pair_nanoseconds(size: int, dtype: Any) -> float:
+    return 100 + 0.1 * np.dtype(dtype).itemsize * size
 
 
 class BlockSolver:
@@ -83,7 +84,11 @@ class BlockSolver:
         self.block_rows = min(wanted, largest_block(matrix.resources.memory))
         self._storage, self._stored = np.empty(0), np.empty(0, int)
         self._needs_newton = needs_newton
-        self.pass_nanoseconds = self.block_rows * _pair_nanoseconds(self.block_rows)
+
+    @property
+    def pass_nanoseconds(self) -> float:
+        """A model of the time for as many pair steps as a block has rows."""
+        return self.block_rows * _pair_nanoseconds(self.block_rows, self.dtype)
 
     def block(
         self, rows: Array, terms: Terms, t: Array, u: Array, matrix: KernelMatrix
@@ -104,8 +109,9 @@ class BlockSolver:
         self, block: WorkingSet, tolerance: float, loss_gap: float
     ) -> tuple[WorkingSet, float]:
         """The block after a few passes of pair steps at most, and the dual's gain."""
+        size = len(block.K)
         steps = PairSteps(block.K, block.terms, block.t, block.u, self.objective.has_intercept)
-        self._run(steps, len(block.K), tolerance, _MOST_PASSES * len(block.K), loss_gap)
+        self._run(steps, size, tolerance, _MOST_PASSES * size, loss_gap, _RELAXATION)
         return block.towards(steps.u)
 
     def solve(self, block: WorkingSet, tolerance: float, loss_gap: float) -> Array:
@@ -118,7 +124,9 @@ class BlockSolver:
             u, taken = steps.u, allowed
             if violation <= tolerance or self.budget.is_spent:
                 return u
-            cost = newton_nanoseconds(int(terms.is_free(u).sum()), size) / _pair_nanoseconds(size)
+            cost = newton_nanoseconds(int(terms.is_free(u).sum()), size) / _pair_nanoseconds(
+                size, self.dtype
+            )
             allowed = 0 if self._needs_newton else int(cost / 2)
         self._needs_newton = True
         u = self._newton(WorkingSet(block.K, terms, block.values_at(u), u), tolerance, violation)
@@ -128,14 +136,20 @@ class BlockSolver:
         return steps.u
 
     def _run(
-        self, steps: PairSteps, size: int, tolerance: float, count: int, loss_gap: float
+        self,
+        steps: PairSteps,
+        size: int,
+        tolerance: float,
+        count: int,
+        loss_gap: float,
+        relaxation: float = 1.0,
     ) -> float:
         """Take up to `count` steps, within the budget, and return the violation that is left."""
         budget = self.budget
         while True:
             left = size * (budget.max_iter - budget.n_iter)
             most = max(int(min(count, left, _MOST_ENTRIES / size)), 1)
-            taken, violation = steps.run(tolerance, most)
+            taken, violation = steps.run(tolerance, most, relaxation)
             budget.spend(2 * self.objective.lam * loss_gap, max(1, taken // size))
             count -= taken
             if taken < most or count <= 0 or budget.is_spent:

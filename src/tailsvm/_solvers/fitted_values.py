@@ -26,6 +26,7 @@ class _Tier:
     is_far: Array
     margin: float
     alpha: Array
+    b: float
     t: Array
 
 
@@ -65,14 +66,15 @@ class FittedValues:
         self._last_move = math.inf
 
     def shift(self, amount: float) -> None:
-        self.b, self.t = self.b + amount, self.t + amount
+        """Move the intercept. Frozen rows wait for that too, since g often moves the other way."""
+        self.b, self.t = self.b + amount, self.t + amount * self.is_awake
 
     def freeze(self, slack: Array) -> None:
         """Freeze the rows whose `slack` is large beside the fit's last move."""
         for margin in (share * self._last_move for share in _MARGINS):
             is_far = self.is_awake & (slack > margin)
             if np.count_nonzero(is_far) >= _LEAST_TIER * len(slack):
-                self._tiers.append(_Tier(is_far, margin, self.alpha, self.t))
+                self._tiers.append(_Tier(is_far, margin, self.alpha, self.b, self.t))
                 self.is_awake &= ~is_far
 
     def update(self, rows: Array, alpha: Array, t: Array, shift: float, dtype: Any) -> None:
@@ -85,6 +87,7 @@ class FittedValues:
         self._last_move = self._move_since(t_before)
         for tier in [tier for tier in self._tiers if self._move_since(tier.t) > tier.margin]:
             self._catch_up(tier.is_far, tier.alpha, dtype)
+            self.t[tier.is_far] += self.b - tier.b
             self._tiers.remove(tier)
             self.is_awake |= tier.is_far
 

@@ -30,46 +30,76 @@ def _open(state: Array, i: int, alpha: float, lower: float, upper: float, epsilo
     state[_DOWN, i] = (-epsilon if alpha > 0 else epsilon) if alpha > lower else _SHUT
 
 
+@inlined
+def _steepest(K: Array, state: Array, i: int, j: int, move: float) -> tuple[int, float]:
+    """Apply the last move to the residuals; return the row with the steepest slope up, and that."""
+    m, width = len(K), simd.lanes(K)
+    top, where = simd.filled(K, -_SHUT), simd.filled(K, 0.0)
+    for k in range(0, m, width):
+        r = simd.load(state, k) - (simd.load(K, i * m + k) - simd.load(K, j * m + k)) * move
+        simd.store(state, k, r)
+        up = r + simd.load(state, _UP * m + k)
+        where = simd.where_above(up, top, simd.load(state, _NUMBER * m + k), where)
+        top = simd.where_above(up, top, up, top)
+    steepest = simd.largest(top)
+    return int(simd.largest(simd.where_above(simd.filled(K, steepest), top, 0.0, where))), steepest
+
+
+@inlined
+def _partner(K: Array, state: Array, i: int, steepest: float, flat: float) -> tuple[int, float]:
+    """The row whose fall gains most with row i's rise, and twice that gain."""
+    m, width = len(K), simd.lanes(K)
+    top = where = simd.filled(K, 0.0)
+    level, own = simd.filled(K, steepest), simd.filled(K, state[_DIAGONAL, i])
+    for k in range(0, m, width):
+        slope = level - simd.load(state, k) - simd.load(state, _DOWN * m + k)
+        slope = simd.where_above(slope, 0.0, slope, 0.0)
+        curvature = simd.load(K, i * m + k) * -2.0 + simd.load(state, _DIAGONAL * m + k) + own
+        gain = slope * slope / simd.where_above(curvature, flat, curvature, flat)
+        where = simd.where_above(gain, top, simd.load(state, _NUMBER * m + k), where)
+        top = simd.where_above(gain, top, gain, top)
+    best = simd.largest(top)
+    return int(simd.largest(simd.where_above(simd.filled(K, best), top, 0.0, where))), best
+
+
+@inlined
+def _violation(state: Array, steepest: float) -> float:
+    """The slope of the steepest pair."""
+    m, widest = state.shape[1], simd.filled(state, 0.0)
+    for k in range(0, m, simd.lanes(state)):
+        slope = simd.filled(state, steepest) - simd.load(state, k) - simd.load(state, _DOWN * m + k)
+        widest = simd.where_above(slope, widest, slope, widest)
+    return simd.largest(widest)
+
+
 @compiled
 def _steps(
-    K: Array, state: Array, rows: Array, epsilon: float, tolerance: float, flat: float, most: int
+    K: Array,
+    state: Array,
+    rows: Array,
+    epsilon: float,
+    tolerance: float,
+    flat: float,
+    relaxation: float,
+    most: int,
 ) -> tuple[int, float]:
     """`rows` stacks α, its limits and the ridge δ / cost. Returns the steps and the violation."""
-    m, width = len(K), simd.lanes(K)
     i = j = 0
     move = 0.0
     for step in range(most + 1):
-        top, where = simd.filled(K, -_SHUT), simd.filled(K, 0.0)
-        for k in range(0, m, width):
-            r = simd.load(state, k) - (simd.load(K, i * m + k) - simd.load(K, j * m + k)) * move
-            simd.store(state, k, r)
-            up = r + simd.load(state, _UP * m + k)
-            where = simd.where_above(up, top, simd.load(state, _NUMBER * m + k), where)
-            top = simd.where_above(up, top, up, top)
-        steepest = simd.largest(top)
-        i = int(simd.largest(simd.where_above(simd.filled(K, steepest), top, 0.0, where)))
-
-        top = widest = simd.filled(K, 0.0)
-        for k in range(0, m, width):
-            slope = simd.filled(K, steepest) - simd.load(state, k) - simd.load(state, _DOWN * m + k)
-            slope = simd.where_above(slope, 0.0, slope, 0.0)
-            curvature = simd.load(K, i * m + k) * -2.0 + simd.load(state, _DIAGONAL * m + k)
-            curvature = curvature + state[_DIAGONAL, i]
-            gain = slope * slope / simd.where_above(curvature, flat, curvature, flat)
-            where = simd.where_above(gain, top, simd.load(state, _NUMBER * m + k), where)
-            top = simd.where_above(gain, top, gain, top)
-            widest = simd.where_above(slope, widest, slope, widest)
-        violation, best = simd.largest(widest), simd.largest(top)
-        if violation <= tolerance or step == most or not best > 0:
-            return step, violation
-        j = int(simd.largest(simd.where_above(simd.filled(K, best), top, 0.0, where)))
+        i, steepest = _steepest(K, state, i, j, move)
+        j, gain = _partner(K, state, i, steepest, flat)
+        slope, is_last = steepest - state[_RESIDUAL, j] - state[_DOWN, j], step == most
+        if slope <= tolerance or is_last or not gain > 0:
+            violation = _violation(state, steepest)
+            if violation <= tolerance or is_last or not gain > 0:
+                return step, violation
 
         a, b = rows[0, i], rows[0, j]
         a_limit = 0.0 if a < 0 and epsilon > 0 else rows[2, i]
         b_limit = 0.0 if b > 0 and epsilon > 0 else rows[1, j]
         curvature = max(state[_DIAGONAL, i] + state[_DIAGONAL, j] - 2.0 * K[i, j], flat)
-        move = (steepest - state[_RESIDUAL, j] - state[_DOWN, j]) / curvature
-        move = min(move, min(a_limit - a, b - b_limit))
+        move = min(relaxation * slope / curvature, min(a_limit - a, b - b_limit))
         rows[0, i] = a_limit if move == a_limit - a else a + move
         rows[0, j] = b_limit if move == b - b_limit else b - move
         state[_RESIDUAL, i] -= rows[3, i] * move
@@ -104,9 +134,13 @@ class PairSteps:
             state[:3, -1] = epsilon, -epsilon, -epsilon
         self._flat = 8 * float(np.finfo(K.dtype).eps) * max(float(K.diagonal().mean()), 1e-20)
 
-    def run(self, tolerance: float, most: int) -> tuple[int, float]:
-        """Take up to `most` steps; return how many, and the violation that is left."""
-        return _steps(self._K, self._state, self._rows, self._epsilon, tolerance, self._flat, most)
+    def run(self, tolerance: float, most: int, relaxation: float = 1.0) -> tuple[int, float]:
+        """Take up to `most` steps; return how many, and the violation that is left.
+
+        Each goes `relaxation` times as far as is best for its pair. Below 2, that still gains.
+        """
+        settings = self._epsilon, tolerance, self._flat, relaxation, most
+        return _steps(self._K, self._state, self._rows, *settings)
 
     @property
     def u(self) -> Array:
