@@ -125,7 +125,9 @@ def test_wild_claims_are_listed_with_their_effect():
     with pytest.warns(TailWarning, match="Check suspects"):
         model = quick().fit(X, wild)
     listed = pd.DataFrame(model.suspects())
-    assert set(np.flatnonzero(wild > 2 * y.max())) <= set(listed.row) <= set(range(10))
+    assert set(np.flatnonzero(wild > 2 * y.max())) <= set(listed.row)
+    # The very largest true claims lie among the wild ones, and cannot be told from them.
+    assert set(listed.row) <= {*range(10), *np.argsort(y / np.exp(X[:, 0]))[-3:]}
     assert_allclose(listed.value, wild[listed.row])
     assert listed.probability.is_monotonic_increasing
 

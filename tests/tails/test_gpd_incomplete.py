@@ -175,6 +175,14 @@ def test_the_robust_fit_resists_wild_claims_at_a_small_price():
     assert robust.std() == pytest.approx(errors[2].mean(), rel=0.3)
 
 
+@pytest.mark.parametrize("shape", [0.01, 0.1])
+def test_wild_values_leave_a_light_robust_tail_alone(shape):
+    y = stats.genpareto(shape).ppf((np.arange(4000) + 0.5) / 4000)
+    fit = fit_gpd(np.append(y, 100 * y[1000::300]), n_extremes=400, method="robust")
+    assert fit.shape == pytest.approx(shape, abs=0.05)
+    assert fit.shape_se == pytest.approx(1.13 * (1 + shape) / 20, rel=0.1)
+
+
 def test_the_robust_fit_ignores_how_wild_a_value_is():
     y = claims(9)[0]
     near, far = (fit_gpd(np.append(y, top), 5, method="robust") for top in (1e6, 1e300))

@@ -4,7 +4,7 @@ An excess with hazard H has the score s(H), and here ψ(H) = s(H) exp(−(H / c)
 of ψ beyond h, a row contributes ψ(H), or Ψ(H) if it is censored, less Ψ at its truncation point.
 That has mean 0 at the true parameters whatever the limits and deductibles are, so the estimate is
 consistent; and a value far out contributes next to nothing. The covariance is that of a martingale
-integral over the rows at risk.
+integral over the rows expected to be at risk.
 """
 
 import math
@@ -14,13 +14,13 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
 from tailsvm._preparation import statistics
-from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.arrays import EPS, Array
 from tailsvm.tails._likelihood import Excesses, Likelihood
 from tailsvm.tails._pareto import hazard, hazard_slopes
 
-# One excess in 550 lies beyond this hazard. The shape's error on clean data grows by about 15% at
-# ξ = 0.3; a smaller c resists more, and costs more.
-_CUTOFF = 6.3
+# c falls as ξ rises, so that the shape's error on clean data grows by about 13% at any ξ. Wild rows
+# then gain nothing by making the tail look heavier. A smaller c resists more, and costs more.
+_CUTOFF, _CUTOFF_SLOPE, _CUTOFF_SHAPES = 7.45, -2.8, (0.0, 0.6)
 # ψ is below 1e-10 at the last of these.
 _HAZARDS = np.linspace(0, 2.5 * _CUTOFF, 2001)
 # The scores have no variance from here down.
@@ -31,6 +31,7 @@ _FIRST_GUESS_LEVEL = 0.9
 _LONGEST_STEP = 0.25
 _MOST_STEPS = 500
 _TOLERANCE = 1e-8
+_TINY = np.finfo(float).tiny
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +86,8 @@ def _equations(
     """Return the sum of the contributions, minus its expected derivative, and its variance."""
     by_shape, by_scale = hazard_slopes(_HAZARDS, shape)
     scores = -np.stack([_HAZARDS + (1 + shape) * by_shape, 1 + (1 + shape) * by_scale])
-    psi = scores * np.exp(-((_HAZARDS / _CUTOFF) ** 4))
+    cutoff = _CUTOFF + _CUTOFF_SLOPE * np.clip(shape, *_CUTOFF_SHAPES)
+    psi = scores * np.exp(-((_HAZARDS / cutoff) ** 4))
     from_top = cumulative_trapezoid((psi * np.exp(-_HAZARDS))[:, ::-1], _HAZARDS, initial=0)
     beyond = from_top[:, ::-1] * np.exp(_HAZARDS)
 
@@ -95,13 +97,25 @@ def _equations(
         _on_grid(exits, weights * censored) - _on_grid(entries, weights)
     )
 
-    def exposure(w: Array) -> Array:
-        changes = _on_grid(entries, w) - _on_grid(exits, w)
-        return (np.cumsum(changes) - changes / 2) * _HAZARDS[1]
-
     jumps, log_rate_slopes = psi - beyond, np.stack([by_scale, -np.exp(-shape * _HAZARDS)])
-    jacobian = (jumps * exposure(weights)) @ log_rate_slopes.T
-    return total, jacobian, (jumps * exposure(weights**2 if sandwich else weights)) @ jumps.T
+    exposure = _exposure(entries, exits, censored, weights)
+    squared = _exposure(entries, exits, censored, weights**2) if sandwich else exposure
+    return total, (jumps * exposure) @ log_rate_slopes.T, (jumps * squared) @ jumps.T
+
+
+def _exposure(entries: Array, exits: Array, censored: Array, weights: Array) -> Array:
+    """Return the weight at risk in each step of the grid, as the tail and the censoring foretell.
+
+    The weight that is observed would count wild rows all the way, and can turn a step around.
+    """
+    entering, leaving = _on_grid(entries, weights), _on_grid(exits, weights)
+    at_risk = np.maximum(np.cumsum(entering - leaving), 0) + leaving + _TINY
+    staying = np.maximum(1 - _on_grid(exits, weights * censored) / at_risk, EPS)
+    lost = -np.log(staying)
+    hazards = _HAZARDS + np.cumsum(lost) - lost
+    entered = np.logaddexp.accumulate(np.log(np.maximum(entering, _TINY)) + hazards)
+    expected = np.exp(entered - hazards)
+    return (expected * (1 + staying) - entering) / 2 * _HAZARDS[1]
 
 
 def _on_grid(hazards: Array, weights: Array) -> Array:
