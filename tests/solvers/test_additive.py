@@ -201,3 +201,11 @@ def test_a_small_effect_survives_the_first_steps_on_few_cells():
     fit.reweight({((at, "levels"),): weight for at, weight in enumerate([0.5, 0.5, 0.005])})
     fit.settle(6)
     assert np.std(fit.t - truth) < 0.04  # The small effect's deviation is 0.087.
+
+
+def test_levels_side_by_side_equal_one_after_another_and_learning_shows_progress(capsys):
+    X, y = claims(600)
+    model = KernelQuantileRegressor([0.1, 0.5, 0.9], kernel="additive")
+    alone = model.set_params(n_jobs=1, verbose=True).fit(X, y).predict(X)
+    assert "Learning the kernel: 100%" in capsys.readouterr().err
+    assert np.array_equal(model.set_params(n_jobs=3, verbose=False).fit(X, y).predict(X), alone)

@@ -1,6 +1,7 @@
 """The additive kernel's own steps in a fit: it is learnt from the rows, and has its own engine."""
 
 from functools import partial
+from itertools import count
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from tailsvm._estimators.spec import Spec
 from tailsvm._preparation import statistics
 from tailsvm._preparation.rows import Rows
 from tailsvm._runtime.arrays import Array, spread_rows
+from tailsvm._runtime.progress import progress
 from tailsvm._solvers.additive import engine, evidence
 from tailsvm._solvers.additive.proposal import Proposal, propose
 from tailsvm._solvers.driver import Rounds
@@ -18,6 +20,8 @@ from tailsvm.losses import Loss
 # Learning takes a sample of a large table. The weights that it finds are prior variances, which
 # more rows would hardly change; the fit itself takes every row. A row costs ten cells of its own.
 _MOST_CELLS, _LEAST_ROWS = 6_000_000, 50_000
+_BYTES_OF_A_SOLVE = 2000  # A row: its cells in a hundred parts, twice, and some dozens of numbers.
+_STEPS = 18  # That learning one function typically takes.
 
 
 def learnt(
@@ -30,7 +34,13 @@ def learnt(
         rows.X[some], levels, rows.weights[some], rows.weights[some], offset
     )
     responses = [y[some] for y in responses]
-    return propose(given, responses, losses, spec.resources, rows.total, spec.interactions)
+    expected = _STEPS * (len(responses) if losses[0].is_margin else 2)
+    with progress("Learning the kernel", bool(spec.verbose)) as update:
+        shares = (min(step / expected, 0.95) for step in count(1))
+        grids = evidence.Grids(given, spec.resources, lambda n: update(next(shares), f"{n} parts"))
+        proposal = propose(grids, responses, losses, rows.total, spec.interactions)
+        update(1.0, f"{len(proposal.kernel.terms)} parts")
+    return proposal
 
 
 def noise_level(proposal: Proposal, rows: Rows) -> float:
@@ -57,6 +67,13 @@ def _most_rows(n_columns: int) -> int:
 def _learnt_from(rows: Rows) -> Array | slice:
     share = _most_rows(rows.X.shape[1]) / len(rows.X)
     return spread_rows(len(rows.X), share) if share < 1 else slice(None)
+
+
+def solves_side_by_side(spec: Spec, n_rows: int) -> bool:
+    """Whether each function gets a thread. They share nothing, and so few rows occupy only one."""
+    has_threads = spec.resources.threads > 1 and not spec.verbose  # Bars come one at a time.
+    has_room = spec.resources.threads * _BYTES_OF_A_SOLVE * n_rows < spec.resources.memory / 2
+    return spec.is_additive and spec.n_centers is None and has_threads and has_room
 
 
 def engine_of(kernel: Kernel, n_centers: int | None) -> str | Rounds:

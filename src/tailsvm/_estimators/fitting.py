@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from tailsvm._errors import InputError
-from tailsvm._estimators.additive import engine_of
+from tailsvm._estimators.additive import engine_of, solves_side_by_side
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.problem import Problem, memory_held, range_in_words
 from tailsvm._estimators.settings import is_word
@@ -19,11 +19,12 @@ from tailsvm._estimators.zeros import zero_ranges
 from tailsvm._preparation import statistics
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.progress import Update, progress
+from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.driver import Driver
 from tailsvm._solvers.problem import TRUNCATED, Budget, Solution, Start
 from tailsvm._solvers.workspace import Workspace
 from tailsvm.kernels._additive import Additive
-from tailsvm.losses import EpsilonInsensitive
+from tailsvm.losses import BoxLoss, EpsilonInsensitive
 
 # Problems this small are solved almost exactly, since that costs next to nothing.
 _SMALL, _POLISH = 500, 1e-10
@@ -123,33 +124,52 @@ def _solve_all(
     problem: Problem, driver: Driver, deadline: float, starts: list[Start] | None
 ) -> list[_Outcome]:
     """Solve each function. The smallest λ goes first, since its factor serves all the others."""
-    outcomes: dict[int, _Outcome] = {}
     spec, count, n_rows = problem.spec, len(problem.objectives), len(problem.rows.y)
-    most = spec.max_iter or most_iterations(n_rows)
-    for index in sorted(range(count), key=lambda i: problem.objectives[i].lam):
-        objective, start = problem.objectives[index], starts[index] if starts else None
-        target, aim = spec.tol * objective.spread, tol_aimed_at(spec.tol, n_rows) * objective.spread
-        y: Array | int | None
-        if problem.is_distributed:  # The workers have the responses, and need just the class.
-            y, offset = problem.positives[index] if problem.positives else None, None
-        else:
-            y, offset = problem.responses(index), problem.rows.response.offset
-        title = "Fitting" + (f" {len(outcomes) + 1} of {count}" if count > 1 else "")
+    order = sorted(range(count), key=lambda i: problem.objectives[i].lam)
+    budgets = [Budget(spec.max_iter or most_iterations(n_rows), deadline) for _ in order]
+    has_own_rows = isinstance(driver, Workspace) and driver.X is problem.rows.X
+    is_side_by_side = has_own_rows and solves_side_by_side(spec, n_rows)
+
+    def one(turn: int) -> _Outcome:
+        index, own = order[turn], workspace_of(problem) if is_side_by_side and turn else driver
+        title = "Fitting" + (f" {turn + 1} of {count}" if count > 1 else "")
         with progress(title, bool(spec.verbose)) as update:
-            budget = Budget(most, deadline, _Reporter(aim, update) if spec.verbose else None)
-            solution = driver.solve(y, objective, aim, budget, start, offset)
-            if problem.is_distributed and spec.shift_of(index):  # The workers' y is unshifted.
-                moved = solution.function.intercept + spec.shift_of(index)
-                solution = replace(solution, function=replace(solution.function, intercept=moved))
-            status = f"gap {solution.gap:.1e} after {budget.n_iter} iterations"
-            update(1.0, f"{status} on the {solution.engine}{_with_jitter(solution)}")
-        if not math.isfinite(solution.gap + solution.function.intercept):
-            raise InputError(
-                f"The fit overflowed at λ = {objective.lam:.3g}; "
-                f"{range_in_words(problem.y_range)}. Check the scaling of X and y."
-            )
-        outcomes[index] = _Outcome(solution, max(budget.n_iter, 1), target, budget.limit_reached)
-    return [outcomes[index] for index in range(count)]
+            return _solve_one(problem, index, own, budgets[turn], starts and starts[index], update)
+
+    try:
+        outcomes = (spec.resources if is_side_by_side else Resources(1)).map(one, range(count))
+    finally:
+        for budget in budgets:  # After Ctrl-C, the other threads stop at their next step.
+            budget.deadline = -math.inf
+    return [outcomes[turn] for turn in np.argsort(order)]
+
+
+def _solve_one(
+    problem: Problem, index: int, driver: Driver, budget: Budget, start: Any, update: Update
+) -> _Outcome:
+    spec, objective = problem.spec, problem.objectives[index]
+    # At a kink, the additive kernel's conjugate gradients would make the polish dear.
+    is_dear = spec.is_additive and isinstance(objective.loss, BoxLoss)
+    tol = spec.tol if is_dear else tol_aimed_at(spec.tol, len(problem.rows.y))
+    y: Array | int | None
+    if problem.is_distributed:  # The workers have the responses, and need just the class.
+        y, offset = problem.positives[index] if problem.positives else None, None
+    else:
+        y, offset = problem.responses(index), problem.rows.response.offset
+    budget.report = _Reporter(tol * objective.spread, update) if spec.verbose else None
+    solution = driver.solve(y, objective, tol * objective.spread, budget, start, offset)
+    if problem.is_distributed and spec.shift_of(index):  # The workers' y is unshifted.
+        moved = solution.function.intercept + spec.shift_of(index)
+        solution = replace(solution, function=replace(solution.function, intercept=moved))
+    status = f"gap {solution.gap:.1e} after {budget.n_iter} iterations"
+    update(1.0, f"{status} on the {solution.engine}{_with_jitter(solution)}")
+    if not math.isfinite(solution.gap + solution.function.intercept):
+        raise InputError(
+            f"The fit overflowed at λ = {objective.lam:.3g}; "
+            f"{range_in_words(problem.y_range)}. Check the scaling of X and y."
+        )
+    target = spec.tol * objective.spread
+    return _Outcome(solution, max(budget.n_iter, 1), target, budget.limit_reached)
 
 
 @dataclass

@@ -9,6 +9,7 @@ to the log evidence. Newton's steps for the fit alternate with each part's best 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -45,10 +46,18 @@ class CountedRows:
 
 
 class Grids:
-    """The rows' columns, with the grids and cells made from them so far."""
+    """The rows' columns, with the grids and cells made from them so far.
 
-    def __init__(self, rows: CountedRows, resources: Resources) -> None:
-        self.rows, self.resources = rows, resources
+    `on_step` hears of each step of a fit on them, with its number of parts.
+    """
+
+    def __init__(
+        self,
+        rows: CountedRows,
+        resources: Resources,
+        on_step: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        self.rows, self.resources, self.on_step = rows, resources, on_step
         self.columns = resources.map(
             lambda at: AxisData(rows.X, rows.weights, at, rows.levels[at]), range(len(rows.levels))
         )
@@ -154,6 +163,7 @@ class Fit:
         self.freedom[-1] = 1
         self._per_information = self.freedom / (hessian.information + 1e-300)
         self._measure()
+        self.grids.on_step(len(self.design.coordinates))
         return float(direction @ ascent) / 2
 
     def _measure(self) -> None:

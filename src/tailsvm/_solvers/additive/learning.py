@@ -19,7 +19,7 @@ from tailsvm._solvers.additive.families import Family
 from tailsvm._solvers.additive.neighbours import neighbours
 from tailsvm._solvers.additive.scores import assess
 from tailsvm._solvers.additive.screening import suspect_pairs
-from tailsvm.kernels._additive import Term, is_partition
+from tailsvm.kernels._additive import Term
 
 _FIRST_STEPS, _ROUND_STEPS, _LAST_STEPS = 6, 2, 4  # Weights need be right only at the end.
 _MOST_ROUNDS, _JOINING = 10, 6  # Rounds, and the parts that may join in one.
@@ -48,21 +48,15 @@ def learn(
     grids: Grids,
     family: Family,
     interactions: bool = True,
-    start: dict[Term, float] | None = None,
     is_of_noise: bool = False,
     is_drawn_by_y: bool = False,
 ) -> Fit:
-    """The fit with the best parts found. Given the `start` of an earlier fit, none are added.
+    """The fit with the best parts found.
 
-    A fit that `is_of_noise`, to the residuals' sizes, takes no offset and no neighbours. Nor
-    are neighbours sought in a sample that `is_drawn_by_y`, whose heaviest rows all agree.
+    A fit that `is_of_noise`, to the residuals' sizes, takes no offset and no neighbours. Nor does a
+    sample that `is_drawn_by_y` take neighbours, since its rows' weights would give their y away.
     """
     fit = Fit(grids, family, is_of_noise)
-    if start is not None:
-        fit.held = set(filter(is_partition, start))
-        fit.reweight(start)
-        fit.settle(_FIRST_STEPS + _LAST_STEPS)
-        return fit
     # A column may matter only once the others are there, so all begin.
     mains = assess(fit, candidates.mains(grids), _candidate)
     fit.reweight({each.term: max(each.weight, each.unit) for each in mains})

@@ -12,9 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
-from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.additive.design import AdditiveFunction
-from tailsvm._solvers.additive.evidence import CountedRows, Fit, Grids
+from tailsvm._solvers.additive.evidence import Fit, Grids
 from tailsvm._solvers.additive.families import Binomial, Location, LogLink, quantile
 from tailsvm._solvers.additive.learning import learn
 from tailsvm.kernels._additive import Additive, Term
@@ -37,15 +36,14 @@ class Proposal:
 
 
 def propose(
-    rows: CountedRows,
+    grids: Grids,
     responses: Sequence[Array],
     losses: Sequence[Loss],
-    resources: Resources,
     total: float | None = None,
     interactions: bool = True,
 ) -> Proposal:
     """Each loss has its response. If the rows are a sample, `total` is the whole table's Σw."""
-    grids = Grids(rows, resources)
+    rows = grids.rows
     if losses[0].is_margin:
         fits = [learn(grids, Binomial(y > 0), interactions) for y in responses]
         noises, shares = [fit.dispersion for fit in fits], [1 / len(fits)] * len(fits)
