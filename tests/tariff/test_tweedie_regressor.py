@@ -133,6 +133,7 @@ def test_learning_from_a_sample_gives_about_the_same_fit(monkeypatch):
     monkeypatch.setattr(learning, "_MOST_CELLS", 5000)
     sampled = clone(whole).fit(book.X, book.counts, exposure=book.exposure)
     assert sampled.lam_ != whole.lam_
+    assert sampled.importances_["interactions"] < 0.02
     assert np.std(np.log(sampled.predict(book.X) / whole.predict(book.X))) < 0.04
     assert sampled.dispersion_ == pytest.approx(whole.dispersion_, rel=0.01)
 

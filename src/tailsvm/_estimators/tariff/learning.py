@@ -90,7 +90,8 @@ def sample_of(total: Total, encoder: Encoder, spec: Spec, limits: Limits) -> Pol
 
     risks, excess = policies.risks(pooling), None
     risks = risks.take(order := _by_names(risks.rows.X, encoder.names))
-    grids, is_open = Grids(risks.rows, spec.resources), isinstance(weight, str)
+    is_whole, is_open = bool(chances.min() == 1), isinstance(weight, str)
+    grids = Grids(replace(risks.rows, is_drawn_by_y=not is_whole), spec.resources)
     if cap is None and (spec.is_additive and pooling.power > 1 if is_open else weight < 1):
         excess = large_claims.automatic_excess(rows, pooling.is_by_cell, 0.0)
     if excess and is_open:
@@ -101,7 +102,7 @@ def sample_of(total: Total, encoder: Encoder, spec: Spec, limits: Limits) -> Pol
         # In a sample, a cell's total stands for others too.
         threshold = excess.threshold * float(chances[1] if excess.is_by_cell else 1)
         pooling = with_excess(replace(excess, weight=weight, threshold=threshold))
-    return PolicySample(rows, risks, grids, pooling, encoder, chances.min() == 1)
+    return PolicySample(rows, risks, grids, pooling, encoder, is_whole)
 
 
 def _by_names(X: Array, names: list[Any]) -> Array | slice:
@@ -159,7 +160,7 @@ def pose(
         lam = _penalty(problem.kernel, problem.units, sample.risks, spec) / (2 * rows.total)
         return replace(problem, objectives=(Objective(spec.loss, lam),))
     grids = sample.grids
-    fit = learn(grids, sample.risks.family, spec.interactions, is_drawn_by_y=not sample.is_whole)
+    fit = learn(grids, sample.risks.family, spec.interactions)
     variance, noise = sum(fit.weights.values()) or 1.0, fit.dispersion
     kernel = grids.kernel({term: float(w / variance) for term, w in fit.weights.items()})
     if not sample.is_whole:  # The sample's own noise is no part of the table's.

@@ -36,13 +36,17 @@ _SETTLED = 0.5  # Log evidence. A smaller gain is far within the weights' sampli
 
 @dataclass(frozen=True, eq=False)
 class CountedRows:
-    """Encoded rows. `counts` says how many independent observations each one stands for."""
+    """Encoded rows. `counts` says how many independent observations each one stands for.
+
+    In a sample that `is_drawn_by_y`, such as all claims and some others, weights make up the rest.
+    """
 
     X: Array
     levels: tuple[int, ...]
     weights: Array
     counts: Array
     offset: Array | float = 0.0
+    is_drawn_by_y: bool = False
 
 
 class Grids:
@@ -173,6 +177,8 @@ class Fit:
         # Pearson's dispersion. Rows count by their information up to the mean one's, so that
         # neither a row of tiny exposure nor a few huge risks decide it.
         says = 1 / (information / rows.counts + information.sum() / rows.counts.sum())
+        if rows.is_drawn_by_y:  # Says that depend on y would bias it.
+            says = np.ones(len(says))
         left = max(1 - self.freedom.sum() / rows.counts.sum(), _LEAST_LEFT)
         observed = float(says @ (score**2 / rows.counts) / (says @ information) / left)
         self.dispersion = max(observed, 1e-10 * information.sum() / rows.counts.sum())

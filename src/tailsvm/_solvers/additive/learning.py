@@ -49,12 +49,11 @@ def learn(
     family: Family,
     interactions: bool = True,
     is_of_noise: bool = False,
-    is_drawn_by_y: bool = False,
 ) -> Fit:
     """The fit with the best parts found.
 
-    A fit that `is_of_noise`, to the residuals' sizes, takes no offset and no neighbours. Nor does a
-    sample that `is_drawn_by_y` take neighbours, since its rows' weights would give their y away.
+    A fit that `is_of_noise`, to the residuals' sizes, takes no offset and no neighbours. Nor
+    are neighbours sought in a sample drawn by y, whose heaviest rows all agree.
     """
     fit = Fit(grids, family, is_of_noise)
     # A column may matter only once the others are there, so all begin.
@@ -69,7 +68,7 @@ def learn(
     revived = {each.term: each.weight for each in doubtful if each.term in own and each.gain > 0}
     fit.reweight(fit.weights | surfaces | revived)
     fit.settle(_LAST_STEPS)
-    has_neighbours = interactions and not (is_of_noise or is_drawn_by_y)
+    has_neighbours = interactions and not (is_of_noise or grids.rows.is_drawn_by_y)
     added = _hedges(fit, doubtful) | (neighbours(fit) if has_neighbours else {})
     fit.reweight(fit.weights | added)
     for _ in range(_ROUND_STEPS if added else 0):
