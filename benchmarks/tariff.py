@@ -142,7 +142,7 @@ def coverage(options):
 
 
 def size(options):
-    """28 numbers and 12 categories, of which ten have an effect. The sizes must rise, for memory."""
+    """28 numbers and 12 categories, ten of which have an effect. Sizes must rise, for memory."""
     for n_rows in map(int, options.names or (125_000, 250_000, 500_000, 1_000_000)):
         rng = np.random.default_rng(0)
         X, _, t = simulated(n_rows, rng, rng.normal(0, 0.2, 2000), 0.2)

@@ -45,7 +45,7 @@ def reworded(message: str, rows: Sequence[int]) -> str:
 def rewording(rows: Sequence[int]) -> Iterator[None]:
     """Reword what a model says while it is fitted to these rows of a file."""
     show = warnings.showwarning
-    warnings.showwarning = lambda message, *where: show(reworded(str(message), rows), *where)  # type: ignore[misc,assignment]
+    warnings.showwarning = lambda message, *where: show(reworded(str(message), rows), *where)
     try:
         yield
     except InputError as error:

@@ -37,7 +37,8 @@ def grid_of(column: pl.Series, weights: Array) -> pl.Series:
     if is_categorical(column):
         return commonest(column, weights).head(MOST_CATEGORIES).sort(nulls_last=True)
     is_known = column.is_not_null().to_numpy()
-    steps = steps_along(numbers(column)[is_known], weights[is_known]) if is_known.any() else []
+    known = numbers(column)[is_known]
+    steps = steps_along(known, weights[is_known]) if len(known) else known
     return like(column, np.asarray(steps, float)).extend_constant(None, int(column.has_nulls()))
 
 

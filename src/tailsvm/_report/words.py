@@ -115,7 +115,7 @@ def level_name(level: float) -> str:
 def loss_name(case: Case) -> str:
     if isinstance(case.loss, losses.Tweedie):
         power = case.loss.power
-        return {1: "Poisson", 2: "gamma"}.get(power, f"Tweedie, of power {power:g}")
+        return {1.0: "Poisson", 2.0: "gamma"}.get(power, f"Tweedie, of power {power:g}")
     kind = type(case.loss)
     return _LOSSES.get(kind, kind.__name__.lower())
 

@@ -24,7 +24,7 @@ def shifts(residuals: Array, weights: Array, levels: Array, n_rows: float) -> Ar
         order, level = np.argsort(residuals[at]), levels[at[1]]
         values, p = residuals[at][order], weights[order] / weights.sum()
         below = np.append(0, np.cumsum(p))
-        places = [0.1, (level * (n_rows + 1) - 0.5) / n_rows, 0.9]
+        places = np.array([0.1, (level * (n_rows + 1) - 0.5) / n_rows, 0.9])
         low, shift, high = np.interp(places, below[1:] - p / 2, values)
         under, through = below[np.searchsorted(values, [-_TIED, _TIED])]
         if not (through - under > _ATOM and under <= level <= through):

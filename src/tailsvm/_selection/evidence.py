@@ -187,7 +187,7 @@ class MarginalLikelihood:
         self.design, self.names, self.resources = design, names, resources
         count, usual = design.membership.shape[1], math.log(_USUAL_WIDTH * design.diameter)
         limits = [_NOISE, *[_AMPLITUDE, *[np.add(usual, _WIDTH)] * count] * len(names)]
-        self.bounds = np.transpose(limits)
+        self.bounds: Array = np.array(limits).T
         self.prior_mean = np.array([0, *[0, *[usual] * count] * len(names)])
         mean = np.full((count, count), 1 / count)
         of_widths = (np.eye(count) - mean) / _APART**2 + mean / count / _ASTRAY**2
@@ -252,8 +252,9 @@ class MarginalLikelihood:
         V = np.concatenate(moves, axis=2).astype(dtype)  # K̇α by output, row and parameter.
         gradient = np.concatenate(traces) - np.einsum("ko,okp->p", alpha, V) / len(V)
         hessian = np.mean([v.T @ (W @ v) for v in V[:_MOST_OUTPUTS]], axis=0)
-        costs = ((each / len(V) + log_det) / 2 for each in (given, np.vdot(alpha, z)))
-        return QuadraticModel(*costs, gradient / 2, hessian / 2, z, alpha / W.diagonal()[:, None])
+        given_cost, cost = ((each / len(V) + log_det) / 2 for each in (given, np.vdot(alpha, z)))
+        residuals = alpha / W.diagonal()[:, None]
+        return QuadraticModel(given_cost, cost, gradient / 2, hessian / 2, z, residuals)
 
     def _winsorized(self, W: Array, y: Array, z: Array) -> Array:
         """y, brought within reach of the leave-one-out predictions from z."""

@@ -205,7 +205,8 @@ def _design(problem: Problem, is_tied: bool) -> tuple[BlockedRows, Array]:
         np.minimum(units.levels, _MOST_INDICATORS),
     )
     X[:, levels > 0] %= _MOST_INDICATORS
-    X, owners = expand(X, levels), np.repeat(units.owners, np.maximum(levels, 1)) * (not is_tied)
+    X = expand(X, levels.tolist())
+    owners = np.repeat(units.owners, np.maximum(levels, 1)) * (not is_tied)
     scales = np.ones(owners.max() + 1)
     if not problem.spec.standardize:
         centres = [statistics.median(x, weights) for x in X.T]

@@ -287,7 +287,8 @@ def fit_search(
     own = {"n_jobs": model.n_jobs, "verbose": model.verbose}
     model.set_params(n_jobs=search.n_jobs or model.n_jobs, verbose=search.verbose or model.verbose)
     model.fit(X, y, sample_weight, **columns)
-    vars(search).update(found, best_estimator_=model.set_params(**own))
+    for name, value in (found | {"best_estimator_": model.set_params(**own)}).items():
+        setattr(search, name, value)
     return out_of_fold
 
 

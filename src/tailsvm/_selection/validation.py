@@ -155,11 +155,12 @@ def validate(
     by_fold = [axes.values(each, rows) for each, (rows, _) in zip(coef, tests, strict=True)]
     values, shifts = np.concatenate(by_fold, axis=2), np.zeros(lams.shape)
     if job.scoring.scorer:
-        measures = [
+        by_scorer = [
             [job.score(params, problem, list(map(axes.function, step)), fold.test) for step in path]
             for path, fold in zip(coef, table.folds, strict=False)
         ]
-        return Validation(lams, shifts, values, np.array(measures), np.array(measures)[:, :, RISK])
+        measures: Array = np.array(by_scorer)
+        return Validation(lams, shifts, values, measures, measures[:, :, RISK])
     rows, weights = map(np.concatenate, zip(*tests, strict=True))
     if has_open_shift(spec):
         spread, n_tested = problem.objectives[0].spread, table.n_tested(n_folds)

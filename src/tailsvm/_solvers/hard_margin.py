@@ -74,6 +74,6 @@ def _rescaled(found: Solution, margin: float, lam: float, soft_lam: float, dual:
         function = replace(function, norm=f.norm * scale)
     gap = lam * max(function.norm**2 - dual, 0)
     ratio = lam / soft_lam
-    by_row = found.multipliers * ratio, found.fitted * scale
+    multipliers, fitted = found.multipliers * ratio, found.fitted * scale
     certificate = gap, found.floor * ratio, found.engine, found.is_restricted, found.jitter
-    return Solution(function, *by_row, *certificate)
+    return Solution(function, multipliers, fitted, *certificate)

@@ -77,7 +77,7 @@ class Sweep:
 
     def _is_oversized(self, slopes: DualSlopes) -> bool:
         """Whether so few candidates still violate that a new sweep among fewer would be cheaper."""
-        n_violators = np.count_nonzero(slopes.violation >= 0)
+        n_violators = int(np.count_nonzero(slopes.violation >= 0))
         return max(n_violators, 3 * self.solver.block_rows) < _OVERSIZED * len(self.rows)
 
     def _take(self, step: _Step, values: Array) -> None:

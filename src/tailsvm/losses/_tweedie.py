@@ -50,7 +50,7 @@ class Tweedie(SmoothLoss):
     def __init__(self, power: float = 1.5) -> None:
         if isinstance(power, bool) or not (isinstance(power, Real) and 1 <= float(power) <= 2):
             raise InputError(f"power must lie from 1 (Poisson) to 2 (gamma); got {power!r}.")
-        self.power = float(power)
+        self.power: float = float(power)
 
     def check(self, y: ArrayLike) -> None:
         """Refuse responses that the family cannot produce.

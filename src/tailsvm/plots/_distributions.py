@@ -199,7 +199,8 @@ def plot_layer_prices(
         raise InputError("limit must be one number; call again with the same ax for another.")
     pooled = distribution.pooled()
     if attachments is None:
-        starts = np.linspace(*pooled.quantile([0.5, 0.999])[0], _CURVE_POINTS)
+        first, last = pooled.quantile([0.5, 0.999])[0]
+        starts = np.linspace(first, last, _CURVE_POINTS)
     else:
         starts = np.unique(read_numbers(attachments, "attachments"))
     prices: Array = pooled.layer(limit, starts)

@@ -67,7 +67,8 @@ def label_of(value: Any) -> str:
 def label_x(ax: Axes, places: Any, labels: list[str]) -> None:
     is_crowded = len(labels) * (max(map(len, labels)) + 2) > _ROOM
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(places, labels, **(slant | {"fontsize": "small"} if is_crowded else {}))
+    slant["fontsize"] = "small"
+    ax.set_xticks(places, labels, **(slant if is_crowded else {}))
 
 
 def plot_relativities(
@@ -171,7 +172,7 @@ def _draw_fit(ax: Axes, table: dict[str, Array], layout: _Layout, band: str) -> 
         draw_band(ax, layout.x, ends, BLUE, band)
     else:
         ax.plot(layout.x, fit, "D", color=BLUE, markersize=5, label="Fitted")
-        ax.vlines(layout.x, *ends, color=BLUE, alpha=0.3, linewidth=5, label=band)
+        ax.vlines(layout.x, ends[0], ends[1], color=BLUE, alpha=0.3, linewidth=5, label=band)
 
 
 def _draw_groups(ax: Axes, bars: Axes, table: dict[str, Array], layout: _Layout) -> Array:

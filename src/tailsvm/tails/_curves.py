@@ -110,7 +110,7 @@ def constant_curves(quantiles: Array) -> FittedModel:
     functions = tuple(AdditiveFunction(Additive((), ()), np.empty(0), q) for q in quantiles)
     objectives = tuple(Objective(Pinball(level), 1.0, True, 1.0) for level in LEVELS)
     units = Units(Encoder(()), None, TargetScaling())
-    exact = {"quantile": np.array(LEVELS), "gap": 0.0, "is_converged": True}
+    exact: dict[str, Any] = {"quantile": np.array(LEVELS), "gap": 0.0, "is_converged": True}
     return FittedModel("quantiles", units, functions, objectives, "", 1.0, **exact)
 
 

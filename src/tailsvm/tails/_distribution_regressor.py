@@ -178,7 +178,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         level: Any = None if is_word(self.threshold_quantile, "auto") else self.threshold_quantile
         if not (
             is_word(self.threshold_quantile, "auto")
-            or (isinstance(level, Real) and 0.5 <= level < 1)
+            or (isinstance(level, Real) and 0.5 <= float(level) < 1)
         ):
             raise InputError(
                 f"threshold_quantile must be 'auto', or from 0.5 up to below 1; got {level!r}."

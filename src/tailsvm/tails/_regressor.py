@@ -374,12 +374,11 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         if training is None:
             lower, upper = rows.threshold + scale * ends[:, None]
         else:
-            bands = [
-                Influence(
-                    self.estimator_, *training, quantile=level, weight_kind=self.weight_kind
-                ).confidence_band(X, confidence)
-                for level in (0.5, top)
+            curves: list[dict[str, Any]] = [
+                {"quantile": level, "weight_kind": self.weight_kind} for level in (0.5, top)
             ]
+            influences = (Influence(self.estimator_, *training, **curve) for curve in curves)
+            bands = [influence.confidence_band(X, confidence) for influence in influences]
             middle = estimate(self.gpd_, checked)
             lower, upper = with_curve_errors(rows.threshold, scale, middle, ends, bands, top)
         return like_levels(levels, lower), like_levels(levels, upper)

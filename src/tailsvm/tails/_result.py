@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -228,9 +229,8 @@ class GPDFit:
             self._contour(confidence, fixed_rate),
         )
         rates = np.exp(contour.log_rate)
-        return _ranges(
-            lambda *layer: self._layer(*layer, contour.shape, contour.scale, rates), *bounds
-        )
+        layers = partial(self._layer, shape=contour.shape, scale=contour.scale, rate=rates)
+        return _ranges(layers, *bounds)
 
     @property
     def _start(self) -> float:

@@ -124,4 +124,4 @@ def deviance_sums(model: Any, book: PolicyData) -> Array:
     tasks = partitions.tasks(scoring.deviance_sums, model, **book._replace(X=X)._asdict())
     found = [sums for sums in partitions.results(tasks) if sums is not None]
     partitions.check_some([sums[0] for sums in found])
-    return sum(found)
+    return np.sum(found, axis=0)

@@ -68,8 +68,8 @@ class AdditiveEffects:
         kernel, kept = _only(self.kernel, (at,)), mask[self.covariance.chosen]
         places = np.cumsum(mask)[self.covariance.chosen[kept]] - 1
         dense, variances = self.covariance.dense[np.ix_(kept, kept)], self.covariance.variances
-        own = Covariance(places, dense, np.append(variances[mask], 0.0))
-        return _variance(kernel, own, _widened((at,), values[:, None]))
+        covariance = Covariance(places, dense, np.append(variances[mask], 0.0))
+        return _variance(kernel, covariance, _widened((at,), values[:, None]))
 
     def variance(self, fitted: FittedModel, X: Array) -> Array:
         """Of the log rate at encoded rows."""

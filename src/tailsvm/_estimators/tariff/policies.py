@@ -249,7 +249,8 @@ class Policies:
         if not pooling.is_by_cell:
             counts, given = self.rows.weights, 0.0 if offset is None else offset
             return Risks(evidence.CountedRows(rows.X, levels, weights, counts, given), y, power)
-        totals, common = np.add.reduceat(weights, firsts), 0.0
+        totals = np.add.reduceat(weights, firsts)
+        common: Array | float = 0.0
         if offset is not None:  # The one offset and rate that leave both terms of the loss alone.
             rate = max(2 - power, 1e-3)
             means = np.add.reduceat(weights * np.exp(rate * offset), firsts) / totals

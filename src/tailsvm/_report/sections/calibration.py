@@ -60,7 +60,8 @@ def _flagged(result: Evaluation, *topics: str) -> str:
 
 
 def _table(result: Evaluation, title: str) -> list[Block]:
-    return [check.table_of(each) for each in tables(result) if each.title.startswith(title)][:1]
+    found = [each for each in tables(result) if each.title.startswith(title)]
+    return [check.table_of(each) for each in found[:1]]
 
 
 def _facts(result: Evaluation) -> dict[str, object]:
