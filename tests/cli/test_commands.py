@@ -132,7 +132,7 @@ def test_results_go_to_standard_output_and_messages_to_standard_error():
 @pytest.mark.filterwarnings("default")
 def test_a_fit_that_stops_short_warns_in_one_line():
     run = tailsvm(f"{QUICK} --max-time 1e-9 --lam 1e-8 --json")
-    assert "\nWarning: The fit reached max_time" in run.err
+    assert "\nWarning: The fit reached --max-time" in run.err
     assert not run.json["converged"]
 
 

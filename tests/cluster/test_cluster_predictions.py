@@ -75,7 +75,7 @@ def test_a_search_on_the_cluster_picks_the_same_settings(grid, claims):
 
     assert repr(many.best_params_) == repr(one.best_params_)
     assert np.array_equal(many.cv_results_["mean_test_score"], one.cv_results_["mean_test_score"])
-    assert len({task["worker"] for task in stream.data}) == 2
+    assert len({task["worker"] for task in stream.data}) == (2 if grid else 0)
     if grid:  # A task is a width on a fold, at one of two efforts. All λ and levels share it.
         assert len(stream.data) <= 3 * 3 * 2
     lazy = many.predict(dd.from_pandas(X, 2))

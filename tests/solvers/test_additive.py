@@ -204,7 +204,7 @@ def test_a_small_effect_survives_the_first_steps_on_few_cells():
 
 
 def test_levels_side_by_side_equal_one_after_another_and_learning_shows_progress(capsys):
-    X, y = claims(600)
+    X, _, y = claims(600)
     model = KernelQuantileRegressor([0.1, 0.5, 0.9], kernel="additive")
     alone = model.set_params(n_jobs=1, verbose=True).fit(X, y).predict(X)
     assert "Learning the kernel: 100%" in capsys.readouterr().err

@@ -104,8 +104,8 @@ def test_jitter_is_reported(engine, monkeypatch):
     objective, plain = Objective(losses.Logistic(), LAM), Cholesky.__init__
     assert workspace.solve(y, objective, 1e-6, Budget()).jitter == 0
 
-    def jittered(self, matrix):
-        plain(self, matrix)
+    def jittered(self, *arguments):
+        plain(self, *arguments)
         self.jitter = 1e-12
 
     monkeypatch.setattr(Cholesky, "__init__", jittered)

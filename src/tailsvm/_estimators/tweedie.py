@@ -24,7 +24,7 @@ from tailsvm._estimators.tariff.learning import Limits
 from tailsvm._estimators.tariff.policies import PolicyData, checked_exposure
 from tailsvm._preparation.response import per_row
 from tailsvm._runtime.arrays import Array
-from tailsvm._runtime.dask_data import is_distributed
+from tailsvm._runtime.dask_data import is_distributed, without_remote_rows
 from tailsvm._runtime.threads import serial_blas
 from tailsvm.kernels import Kernel
 from tailsvm.losses import Tweedie
@@ -202,7 +202,7 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
             from tailsvm._estimators.tariff.cluster import fit_on_cluster as fit
         with serial_blas():
             fitted = fit(spec, limits, data, self._fitted if spec.warm_start else None, began)
-        self.__tailsvm_adopt__(tables.in_declared_order(fitted, X))
+        self.__tailsvm_adopt__(tables.in_declared_order(fitted, without_remote_rows(X)))
         return self
 
     def predict(

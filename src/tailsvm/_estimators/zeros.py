@@ -33,9 +33,13 @@ def zero_ranges(problem: Problem, solutions: list[Solution]) -> Array | None:
         is_met = is_zero & (np.abs(solution.fitted - zero) <= reach)
         if p[is_met].sum() < _LEAST_SHARE or rows.weights[is_met].sum() < 2:
             continue
-        ranges[:, at] = -math.inf if problem.y_range[0] == 0 else zero - reach, zero + reach
+        ranges[:, at] = zero - reach, zero + reach
         gain = -p @ objective.loss.shifted(rows.y - zero, solution.fitted - zero)
         gain -= objective.lam * solution.function.norm**2
         if gain <= tol * objective.spread and (objective.has_intercept or zero == 0):
             ranges[:, at] = -math.inf, math.inf
-    return ranges if np.any(ranges != zero) else None
+    if np.all(ranges == zero):
+        return None
+    if problem.y_range[0] == 0:  # For all curves: sorting would hand one's dip to the lowest.
+        ranges[0] = -math.inf
+    return ranges

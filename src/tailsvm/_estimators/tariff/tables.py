@@ -79,9 +79,7 @@ class Tariff:
 def in_declared_order(fitted: FittedModel, X: Any) -> FittedModel:
     """The tables of a frame's ordered categories follow that order. A gap stays last."""
     frame, ordered = nw.from_native(X, pass_through=True), list(fitted.tariff.tables)
-    dtypes = (
-        frame.collect_schema().dtypes() if isinstance(frame, nw.DataFrame | nw.LazyFrame) else []
-    )
+    dtypes = frame.schema.dtypes() if isinstance(frame, nw.DataFrame) else []
     for at, (dtype, column) in enumerate(zip(dtypes, fitted.units.encoder.columns, strict=False)):
         if isinstance(dtype, nw.Enum) and column.n_levels:
             ranks = {label_of(label): rank for rank, label in enumerate(dtype.categories)}
