@@ -170,7 +170,11 @@ def compare(cases, options):
     )
     gains = []
     for case in chosen(cases, options):
-        ours = measure.fit(case.ours(), *case.data)
+        ours, earlier = measure.fit(case.ours(), *case.data), []
+        if options.release:  # At once, since the machine's speed drifts.
+            old = measure.fit(case.ours(), *case.data, source=options.release)
+            gains.append(old.seconds / ours.seconds)
+            earlier = [f"{old.seconds:.3f} s", f"{gains[-1]:.2f}×"]
         one = measure.fit(case.ours(n_jobs=1), *case.data)
         two = ours if os.cpu_count() == 2 else measure.fit(case.ours(n_jobs=2), *case.data)
         name, peer = faster_peer(case, ours, options)
@@ -182,11 +186,6 @@ def compare(cases, options):
                 f"{peer.seconds / ours.seconds:.1f}×",
                 f"{excess:+.0e}" + (" WORSE" if excess > 1e-5 else ""),
             ]
-        earlier = []
-        if options.release:
-            old = measure.fit(case.ours(), *case.data, source=options.release)
-            gains.append(old.seconds / ours.seconds)
-            earlier = [f"{old.seconds:.3f} s", f"{gains[-1]:.2f}×"]
         row(
             *(case.name, f"{ours.seconds:.3f} s", *against, f"{one.seconds / two.seconds:.2f}×"),
             f"{ours.seconds / case.one_pass():.2g}",

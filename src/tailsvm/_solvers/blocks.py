@@ -23,8 +23,11 @@ from tailsvm.kernels._matrix import KernelMatrix
 
 _BLOCK = 767  # Rows. In single precision the part of the matrix in use stays in the cache.
 _MOST_PASSES = 16  # Pair steps per row of one block among several: the next undoes finer work.
-_RELAXATION = 1.4  # Overshooting makes up for the rows outside a block: 10% fewer blocks.
+_RELAXATION = 1.6  # Overshooting makes up for the rows outside a block: 10% fewer blocks.
 _LARGEST_BLOCK = 4095  # Beyond it, a single factorisation takes about a second.
+# Newton's first proximal step, in multipliers per violation. From a stiffer one, the line search
+# cuts dozens of steps to nothing while rows enter their bands a few at a time.
+_FIRST_STEP = 0.01
 _MOST_ENTRIES = 2e8  # Visited in one compiled call, which Ctrl-C cannot interrupt.
 
 
@@ -124,10 +127,10 @@ class BlockSolver:
             u, taken = steps.u, allowed
             if violation <= tolerance or self.budget.is_spent:
                 return u
-            cost = newton_nanoseconds(int(terms.is_free(u).sum()), size) / _pair_nanoseconds(
-                size, self.dtype
+            cost = newton_nanoseconds(int(terms.is_free(u).sum()), size)
+            allowed = (
+                0 if self._needs_newton else int(cost / _pair_nanoseconds(size, self.dtype) / 2)
             )
-            allowed = 0 if self._needs_newton else int(cost / 2)
         self._needs_newton = True
         u = self._newton(WorkingSet(block.K, terms, block.values_at(u), u), tolerance, violation)
         # Newton's multipliers are slightly out of step with its f, which a few pairs mend.
@@ -170,7 +173,7 @@ class BlockSolver:
             Stored(block.K, len(u), self.matrix.resources), terms, alpha, t, u, total
         )
         step = newton.minimise(
-            space, 3 * size / violation, most, target, self.budget, 2 * objective.lam
+            space, _FIRST_STEP * size / violation, most, target, self.budget, 2 * objective.lam
         )
         is_feasible, better = not space.settle(step, objective.spread), space.rows.u
         # An inexact Newton solution can lose ground, so it is checked against the dual.
