@@ -16,6 +16,7 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
+import warnings
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -330,6 +331,7 @@ def main():
     parser.add_argument("--peer", nargs="+", default=list(PEERS), choices=PEERS)
     parser.add_argument("--patience", type=int, help="stop a peer at this many times our time")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", "Column")  # A few diamonds are far outside the others.
     with tempfile.TemporaryDirectory() as scratch:
         options.release = options.release and source_of(options.release, scratch)
         for name in options.sections or by_name:

@@ -4,6 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 from tailsvm import DistributionRegressor, KernelQuantileRegressor, metrics, plots
@@ -41,7 +42,7 @@ def test_the_calibration_plot_falls_under_the_diagonal_when_quantiles_are_too_lo
 
 @pytest.mark.slow
 def test_the_layer_plot_draws_pooled_prices_in_their_band(d):
-    ax = plots.plot_layer_prices(d, 10, [2, 8, 30], confidence=0.9)
+    ax = plots.plot_layer_prices(d, 10, [2, 8, 30], confidence=0.9, ax=Figure().subplots())
     assert_allclose(ax.lines[0].get_ydata(), d.layer(10, [[2, 8, 30]]).mean(axis=0))
     band = ax.collections[0].get_paths()[0].vertices
     at_eight = np.unique(band[band[:, 0] == 8, 1])

@@ -209,7 +209,9 @@ def plot_layer_prices(
     width = "Unlimited" if np.isinf(limit) else f"Limit {amount(limit, 10)}"
     (line,) = ax.plot(starts, prices, label=width)
     if ends is not None and confidence is not None:
-        draw_band(ax, starts, ends, str(line.get_color()), f"{percent(confidence)} interval")
+        from matplotlib.colors import to_hex
+
+        draw_band(ax, starts, ends, to_hex(line.get_color()), f"{percent(confidence)} interval")
     if 0 < 10 * prices.min() < prices.max():
         ax.set_yscale("log")
         ax.set_ylim(bottom=max(ax.get_ylim()[0], prices.min() / 10))
