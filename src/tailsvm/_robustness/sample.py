@@ -60,7 +60,7 @@ class RKHSFunction:
     def merged(self) -> "RKHSFunction":
         """One term a centre, so that terms which cancel do so before the kernel rounds them."""
         centres, inverse = np.unique(self.centres, axis=0, return_inverse=True)
-        coef = np.bincount(inverse.ravel(), self.coef, len(centres))
+        coef = np.bincount(inverse, self.coef, len(centres))
         return replace(self, centres=centres[coef != 0], coef=coef[coef != 0])
 
     def all_coordinates(self, kernel: FiniteRank, resources: Resources) -> Array:
