@@ -131,7 +131,7 @@ def single_points(linearised: Linearised, X: Array, u: Array) -> tuple[Array, Ar
         diagonal = kernel.diagonal(sites[some])
         own[some], square[some] = diagonal + cross + intercept, diagonal + 2 * cross + added
         inner[some] = base_at_sites[some] - base.intercept + base_at_centres @ coef
-    a, site = u / (2 * sample.objective.lam), site.ravel()
+    a = u / (2 * sample.objective.lam)
     scale = np.maximum(np.abs(a), 1)  # Keeps the square of a far outlier's score finite.
     squares = (a / scale) ** 2 * square[site] + 2 * (a / scale) * inner[site] / scale
     squares += (sample.norm(base) / scale) ** 2
