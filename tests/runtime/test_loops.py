@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import subprocess
 import sys
 from collections import namedtuple
 from types import ModuleType
@@ -87,6 +88,23 @@ def test_a_loop_may_use_numbas_helpers_or_fail():
         log_factorial(-1)
     with pytest.raises(OverflowError):
         log_factorial(2**70)
+
+
+@pytest.mark.slow
+def test_a_kept_loop_fails_with_an_error_where_numba_was_never_imported(compilations):
+    source = SOURCE.replace(
+        "    return 2 *", "    if x < 0:\n        raise ValueError\n    return 2 *"
+    )
+    assert fresh_loop(source)(1.0) == 4
+    script = f"""{source}
+import sys
+try:
+    loop(-1.0)
+except RuntimeError as error:
+    print(error, "numba" in sys.modules)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed == "The loop loop failed. False\n"
 
 
 def test_a_loop_is_pickled_by_name():

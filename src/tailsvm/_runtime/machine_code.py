@@ -18,6 +18,8 @@ from llvmlite import binding
 
 INSTALLED = Path(__file__).with_name("precompiled")
 ENTRY = "tailsvm_entry"
+# Numba's code takes this symbol for the class itself. In C it is a pointer to the class.
+binding.add_symbol("PyExc_RuntimeError", id(RuntimeError))
 
 _V3 = {"avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"}
 _V4 = _V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
