@@ -21,6 +21,7 @@ def pictures(folder):
     return sorted(path.stem for path in folder.glob("*.png") if path.stat().st_size > 10_000)
 
 
+@pytest.mark.slow
 def test_danish_gives_the_tail_of_the_thesis(tmp_path, capsys):
     _demos.run("danish", tmp_path)
     text = capsys.readouterr().out
@@ -36,6 +37,7 @@ def test_danish_gives_the_tail_of_the_thesis(tmp_path, capsys):
     assert pictures(tmp_path) == ["danish", "danish_influence", "danish_tail", "danish_zooms"]
 
 
+@pytest.mark.slow
 def test_pricing_agrees_with_the_burning_cost_and_a_glm(tmp_path, capsys):
     _demos.run("pricing", tmp_path)
     text = capsys.readouterr().out
@@ -54,6 +56,7 @@ def test_danish_says_how_to_get_its_data(tmp_path, monkeypatch):
         _demos.run("danish", tmp_path)
 
 
+@pytest.mark.slow
 def test_the_robust_fits_beat_least_squares_under_cauchy_noise(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(cauchy, "N_ROWS", 500)
     _demos.run("cauchy", tmp_path)
@@ -85,6 +88,7 @@ def test_the_training_risk_chooses_worse_than_the_held_out_risk(tmp_path, capsys
     assert "Fitted 8 of 8" in output.err
 
 
+@pytest.mark.slow
 def test_the_excess_risk_and_the_distance_fall(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(consistency, "SIZES", (100, 1000, 10_000))
     _demos.run("consistency", tmp_path)

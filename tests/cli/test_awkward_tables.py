@@ -43,6 +43,7 @@ def predictions(name):
     return sorted(row["prediction"] for row in tailsvm(f"predict m.tsvm {name} --json").json)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("description", FORMS)
 def test_any_form_gives_the_same_model_and_can_be_predicted_from_any_other(description, table):
     FORMS[description](table, Path("other"))

@@ -166,6 +166,7 @@ def test_a_report_takes_the_training_rows_in_any_order_and_no_others(table):
     assert not Path("other.html").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "code", "message"),
     [

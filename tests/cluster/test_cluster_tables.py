@@ -7,10 +7,13 @@ from sklearn.base import clone
 
 from tailsvm import RobustSVR
 
-pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.usefixtures("client")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("cluster"),
+    pytest.mark.usefixtures("client"),
+]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "tolerance"),
     [

@@ -9,6 +9,8 @@ from sklearn.base import clone
 from tailsvm import InputError, KernelTweedieRegressor
 from tailsvm._estimators.tariff import learning
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
+
 BOOK = portfolio(1500)
 FRAME = BOOK.X.assign(
     cost=BOOK.costs * (BOOK.X.index % 50 > 0),
@@ -22,7 +24,6 @@ def fitted(model, frame):
     return clone(model).fit(frame[COLUMNS], frame.cost, exposure=frame.years, offset=frame.offset)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"cap": "auto"}, {"kernel": "linear", "excess_weight": 0.5}])
 def test_the_fit_and_its_tables_are_those_in_memory(client, settings):
     model, lazy = KernelTweedieRegressor(1.5, **settings), dd.from_pandas(FRAME, npartitions=4)
@@ -39,7 +40,6 @@ def test_the_fit_and_its_tables_are_those_in_memory(client, settings):
     assert there.score(lazy[COLUMNS], lazy.cost, **given) == pytest.approx(score)
 
 
-@pytest.mark.slow
 def test_learning_from_a_sample_of_the_workers_rows(client, monkeypatch):
     here = fitted(KernelTweedieRegressor(1.5), FRAME)
     monkeypatch.setattr(learning, "_MOST_CELLS", 800)

@@ -35,6 +35,7 @@ def data(model, n_rows=80, n_features=2):
     return convex.sample(n_rows, n_features, isinstance(model, RobustSVC))[:2]
 
 
+@pytest.mark.slow
 @each(ROBUST)
 @pytest.mark.parametrize(
     ("shape", "standardize"),

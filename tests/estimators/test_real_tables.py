@@ -204,6 +204,7 @@ def test_a_missing_label_is_refused(labels):
         RobustSVC().fit([[0], [1], [2]], labels)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["", "--family gamma", "--distribution", "--tail 0.99"])
 def test_a_model_of_the_command_line_reads_its_own_table_from_pandas(flags, tmp_path):
     X, y = table(300)

@@ -35,6 +35,7 @@ def least_memory(model, X, y):
     return int(re.search(r"(\d+) bytes", str(refusal.value))[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "shape"),
     [
@@ -64,6 +65,7 @@ def test_a_fit_keeps_to_the_memory_that_its_refusal_asks_for(model, shape):
         assert -free.duality_gap_ <= reached[1] - reached[0] <= limited.duality_gap_
 
 
+@pytest.mark.slow
 def test_many_levels_count_towards_the_memory_needed():
     X, y, _ = convex.sample(20_000, 1)
     model = KernelQuantileRegressor(np.linspace(0.05, 0.95, 30), width=3.0, lam=1e-3, tol=0.01)

@@ -24,6 +24,7 @@ KINDS = [RobustSVR, KernelQuantileRegressor, RobustSVC]
 RAW = {"standardize": False, "tol": 1e-9}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [*(kind() for kind in KINDS), RobustSVC("logistic")], ids=repr)
 def test_every_estimator_check_passes(model, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # Or one check is skipped.
@@ -76,6 +77,7 @@ def test_libsvm_regression_and_classification(settings):
         assert ours.margin_ == pytest.approx(1 / np.linalg.norm(theirs.coef_), rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_features", "C"), [(1, 10), (8, 3)])
 def test_libsvm_on_thousands_of_rows(n_features, C):
     """Large enough for subsamples, frozen rows, several blocks and single precision."""

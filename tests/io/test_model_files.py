@@ -63,6 +63,7 @@ def rewrite(path, members, mend_checksums=True):
     return path
 
 
+@pytest.mark.slow
 def test_a_new_process_predicts_bit_for_bit(models, folder):
     code = """if True:
         import json, pathlib, sys, model_zoo, tailsvm
@@ -145,6 +146,7 @@ def test_only_what_can_be_loaded_is_saved(models, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_process_killed_while_saving_leaves_the_old_file_whole(folder, tmp_path):
     code = """if True:
@@ -269,6 +271,7 @@ def scrambled(members, rng):
     return members | {"model.json": json.dumps(document).encode()}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "name", ["huber_algebra", "levels", "three_classes", "precomputed", "grid_search", "tail"]
@@ -283,6 +286,7 @@ def test_a_scrambled_file_is_refused_or_gives_a_model_that_answers(name, folder,
     assert 100 < n_refused < 300
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
 def test_a_file_past_a_limit_is_refused_under_a_cap(folder, tmp_path):
     members = members_of(folder / "tube")

@@ -115,6 +115,7 @@ def test_impossible_dates_are_refused():
         assert value == expected
 
 
+@pytest.mark.slow
 def test_random_lines_split_as_the_csv_module_splits_them_or_are_refused():
     rng = random.Random(5)
     rules = Rules((ColumnRule("x", "number"),), ColumnRule("y", "number"))

@@ -131,6 +131,7 @@ def rules():
     return read_training(stream(CLEAN), "loss").rules
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_table_and_rules(form, rules):
     table = read_training(stream(FORMS[form]), "loss")
@@ -139,6 +140,7 @@ def test_every_form_gives_the_same_table_and_rules(form, rules):
     assert_frame_equal(reread_training(stream(FORMS[form]), rules).X, table.X, check_exact=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_can_be_predicted_in_small_pieces(form, rules, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK", 120)

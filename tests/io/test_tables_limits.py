@@ -71,6 +71,7 @@ FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
 def test_input_past_a_limit_is_refused_under_a_cap(tmp_path):
     for name, (text, _) in TEXTS.items():
@@ -89,6 +90,7 @@ def test_input_past_a_limit_is_refused_under_a_cap(tmp_path):
         assert expected in message
 
 
+@pytest.mark.slow
 def test_input_at_a_limit_is_read():
     def read(text, **arguments):
         return read_training(io.BytesIO(text.encode()), "loss", **arguments)

@@ -177,6 +177,7 @@ def test_a_bad_option_is_named(option):
         Options(**{option: "bogus"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("usual", ["7", "7.5"])
 @pytest.mark.parametrize(
     "cell",

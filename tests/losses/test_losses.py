@@ -55,6 +55,7 @@ def exactly(function, y, t):
     return np.array([float(function(mp.mpf(a), mp.mpf(b))) for a, b in zip(y, t, strict=True)])
 
 
+@pytest.mark.slow
 @every_loss
 def test_values_keep_their_digits_at_the_extremes(loss):
     far = 1e300 if loss.lipschitz < math.inf else 1e150

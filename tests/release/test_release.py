@@ -11,6 +11,7 @@ FIGURES = json.loads(RECORDED.read_text())
 SETTINGS = ("lam_", "width_", "epsilon_", "support", "holds", "converged")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FIGURES)
 def test_a_call_gives_what_it_gave(name):
     found = CALLS[name]()

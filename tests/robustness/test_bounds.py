@@ -23,6 +23,7 @@ def fitted(name, seed=0, n_rows=50, **settings):
     return model, X, y, n_rows * p
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("name", LIPSCHITZ)
 def test_no_bound_is_broken(name, seed):

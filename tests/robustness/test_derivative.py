@@ -96,6 +96,7 @@ def trial(name, n_rows=60, seed=0, **settings):
     return Trial(name, X, y, p, **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lam", "step"), [(1e-3, 2e-6), (1e-6, 5e-8)])
 @pytest.mark.parametrize("has_intercept", [True, False])
 @pytest.mark.parametrize("name", convex.CASES)
@@ -105,6 +106,7 @@ def test_derivative_towards_a_distribution(name, has_intercept, lam, step):
     made.check([[0.5, 0.3], [-1.0, 1.0], [1.9, -1.5]], y_q, [1, 2, 3], step)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_intercept", [True, False])
 @pytest.mark.parametrize(("name", "offset"), [("pinball", 0), ("tube", 0.2), ("tube", -0.2)])
 def test_points_of_q_on_a_kink(name, offset, has_intercept):
@@ -122,6 +124,7 @@ def test_points_of_q_on_a_kink(name, offset, has_intercept):
     assert max(np.abs(effects[1] - e(GRID)).max() for e in (off_curve, other_side)) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_intercept", [True, False])
 @pytest.mark.parametrize(
     ("name", "offset"), [("pinball", 0), ("absolute", 0), ("tube", 0.2), ("huber", 0.4)]

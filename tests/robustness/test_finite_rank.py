@@ -46,6 +46,7 @@ def answers(influence, X):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", [Pinball(0.68), Huber(0.4), Logistic(0.3)], ids=repr)
 @pytest.mark.parametrize(
     "settings",

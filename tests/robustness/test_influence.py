@@ -67,6 +67,7 @@ def test_refits_are_those_of_the_estimator(name):
     assert influence.sensitivity_curve(X_q, y_q)(GRID) == pytest.approx(expected, abs=1e-2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_rows_points_and_the_band_agree_with_each_rows_own_function(name):
     model, X, y = fitted(name, 41)

@@ -38,6 +38,7 @@ def stored(monkeypatch, model, X, y):
     return influence
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_intercept", [True, False])
 @pytest.mark.parametrize("model", [RobustSVR("huber"), RobustSVC("logistic")], ids=repr)
 @pytest.mark.parametrize(("form", "n_features"), [("OnFactor", 1), ("Iterative", 6)])
@@ -81,6 +82,7 @@ def test_an_iteration_stopped_early_is_named_and_near(monkeypatch):
     assert np.ptp(band, axis=0) == pytest.approx(np.ptp(exact, axis=0), rel=0.06)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_rows", "n_features"), [(20_000, 1), (3000, 6)])
 @pytest.mark.parametrize("model", [KernelQuantileRegressor(0.8), RobustSVR("huber")], ids=repr)
 def test_memory_stays_within_the_limit(model, n_rows, n_features):
@@ -94,6 +96,7 @@ def test_memory_stays_within_the_limit(model, n_rows, n_features):
     assert peak < 2e7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_rows", "n_features"), [(30_000, 1), (3000, 6)])
 @pytest.mark.parametrize("model", [KernelQuantileRegressor(0.8), RobustSVR("huber")], ids=repr)
 def test_the_exact_derivative_of_a_large_fit_matches_its_refit(model, n_rows, n_features):
@@ -104,6 +107,7 @@ def test_the_exact_derivative_of_a_large_fit_matches_its_refit(model, n_rows, n_
     assert quotient == pytest.approx(rate, abs=5e-3 * np.abs(rate).max())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [KernelQuantileRegressor(0.5), KernelQuantileRegressor(0.8), RobustSVR("huber", 0.5)],

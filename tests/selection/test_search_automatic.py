@@ -148,6 +148,7 @@ def test_every_regression_loss_tunes(loss):
     assert np.abs(search.predict(1e3 * X) / 50 - np.sin(2 * X[:, 0])).mean() < 0.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["hinge", "logistic", "squared_hinge", "hard_margin"])
 def test_every_classifier_tunes(loss):
     X, y = load_wine(return_X_y=True)
@@ -201,6 +202,7 @@ def test_one_wild_cell_hardly_moves_the_other_predictions():
     assert np.abs(search.predict(X[1:]) - np.sin(2 * X[1:, 0])).mean() < 0.12
 
 
+@pytest.mark.slow
 def test_scikit_learns_checks_of_a_grid():
     check_estimator(SVMSearchCV(RobustSVR(), {"lam": [1e-3]}, cv=2, n_jobs=1), on_skip=None)
 

@@ -32,6 +32,7 @@ MODELS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_a_sketch_comes_close_to_the_certified_minimum_of_each_fold(model):
     rng = np.random.default_rng(0)

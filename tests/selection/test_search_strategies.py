@@ -27,6 +27,7 @@ def wave():
     return X, np.sin(2 * X[:, 0]) + 0.2 * rng.standard_t(2, 120)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "scoring"),
     [
@@ -60,6 +61,7 @@ def test_a_grid_of_gamma_and_c_agrees_with_libsvm(wave):
     assert ours.score(*wave) == pytest.approx(theirs.score(*wave), rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["grid", "two_stage", "random", "nelder_mead", "pattern"])
 @pytest.mark.parametrize("grid", [None, {"width": [0.02, 0.3, 5], "lam": [1e-6, 1e-3, 1.0]}])
 def test_every_strategy_finds_the_curve(wave, strategy, grid):
@@ -71,6 +73,7 @@ def test_every_strategy_finds_the_curve(wave, strategy, grid):
     assert search.cv_results_["rank_test_score"][search.best_index_] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["two_stage", "nelder_mead", "pattern"])
 def test_refining_strategies_improve_on_a_coarse_grid(wave, strategy):
     grid = {"width": [0.03, 30.0], "lam": [1e-5, 1.0], "kernel": ["rbf", "matern32"]}
@@ -79,6 +82,7 @@ def test_refining_strategies_improve_on_a_coarse_grid(wave, strategy):
     assert fine.best_score_ > coarse.best_score_ + 0.02
 
 
+@pytest.mark.slow
 def test_random_search_draws_from_distributions_by_its_seed(wave):
     def widths(seed):
         grid = {"width": loguniform(0.1, 3)}
@@ -172,6 +176,7 @@ def test_a_grid_of_c_replaces_the_estimators_lam(wave):
     assert search.best_estimator_.lam_ == pytest.approx(1 / (2 * 10 * 120))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grid", [None, GRID])
 def test_the_result_is_the_same_on_any_backend(wave, grid):
     search = SVMSearchCV(KernelQuantileRegressor([0.5, 0.9]), grid, cv=FOLDS)
@@ -203,6 +208,7 @@ def test_max_time_keeps_the_best_so_far_and_warns(wave, grid):
     assert len(search.cv_results_["params"]) < (9 if grid else 16)
 
 
+@pytest.mark.slow
 def test_progress_goes_to_standard_error_only_when_asked(wave, capsys):
     SVMSearchCV(RobustSVR(), GRID).fit(*wave)
     assert capsys.readouterr() == ("", "")

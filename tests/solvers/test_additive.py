@@ -56,6 +56,7 @@ def test_the_design_holds_the_features_of_the_kernel_matrix():
     np.testing.assert_allclose(design.variances(v), Z**2 @ v, atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_intercept", [True, False])
 @pytest.mark.parametrize("name", ["pinball", "tube", "huber", "logistic", "hinge", "own_box"])
 def test_the_gap_bounds_the_distance_to_a_convex_solver(name, has_intercept):
@@ -87,6 +88,7 @@ def test_learning_finds_an_interaction_and_drops_noise():
     assert large == {(0,), (1, 2)}
 
 
+@pytest.mark.slow
 def test_a_pair_without_main_effects_is_found_in_a_wide_table():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (2000, 60))
@@ -103,6 +105,7 @@ def test_counting_edges_equals_numpy(n_edges, dtype):
     assert np.array_equal(count_below(np.sort(edges), x), np.searchsorted(np.sort(edges), x))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strength", [0.0, 0.08])
 def test_faint_pairs_are_found_together(strength):
     rng = np.random.default_rng(0)
@@ -115,6 +118,7 @@ def test_faint_pairs_are_found_together(strength):
     assert np.std(fit.t - truth) < (0.11 if strength else 0.07)
 
 
+@pytest.mark.slow
 def test_postcodes_borrow_from_those_nearby_on_the_map():
     rng = np.random.default_rng(0)
     places, codes = rng.uniform(-1, 1, (900, 2)), rng.integers(400, size=8000)
@@ -125,6 +129,7 @@ def test_postcodes_borrow_from_those_nearby_on_the_map():
     assert np.corrcoef(unseen, by_map[400:])[0, 1] > 0.4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("deviation", [0.0, 0.5])
 def test_neighbours_join_only_where_risks_have_effects_of_their_own(deviation):
     rng = np.random.default_rng(0)

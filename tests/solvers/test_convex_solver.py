@@ -72,6 +72,7 @@ def optimum(task):
 RANKS = {"low": (kernels.Gaussian(1.5), 150, 1), "high": (kernels.Matern32(2.0), 60, 5)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["factor", "full"])
 @pytest.mark.parametrize("has_intercept", [True, False])
 @pytest.mark.parametrize("rank", RANKS)
@@ -100,6 +101,7 @@ KERNELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["factor", "full"])
 @pytest.mark.parametrize("loss", ["pinball", "huber"])
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -109,6 +111,7 @@ def test_every_kernel_with_each_engine(kernel, loss, engine):
         task.check(task.solve(engine, target), target)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_intercept", [True, False])
 @pytest.mark.parametrize("loss", convex.CASES)
 def test_in_the_least_memory(loss, has_intercept):

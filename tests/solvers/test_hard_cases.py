@@ -9,6 +9,7 @@ from tailsvm import RobustSVC, RobustSVR
 from tailsvm._solvers.working_sets import WorkingSets
 
 
+@pytest.mark.slow
 def test_a_rare_class_whose_violations_all_tie():
     X = np.random.default_rng(0).normal(size=(2500, 20))
     y = np.arange(2500) % 50 == 0
@@ -17,6 +18,7 @@ def test_a_rare_class_whose_violations_all_tie():
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_values", [3, 40])
 def test_many_rows_at_each_x(n_values):
     rng = np.random.default_rng(1)
@@ -27,6 +29,7 @@ def test_many_rows_at_each_x(n_values):
     assert_allclose(ours.predict(X), theirs.predict(X), atol=5e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_crawling", [False, True])
 def test_frozen_rows_and_large_blocks_reach_libsvms_fit(monkeypatch, is_crawling):
     rng = np.random.default_rng(2)

@@ -47,6 +47,7 @@ def d(request):
     return rows.pooled([1, 2, 5]) if is_pooled else rows
 
 
+@pytest.mark.slow
 def test_the_cdf_inverts_the_quantile(d):
     levels = np.sort(np.append(np.random.default_rng(0).random(40), [1e-4, 0.999, 1 - 1e-7]))
     quantiles = d.quantile(levels)
@@ -56,6 +57,7 @@ def test_the_cdf_inverts_the_quantile(d):
     assert np.all(d.cdf(quantiles - nudge) <= levels + 1e-12)
 
 
+@pytest.mark.slow
 def test_means_layers_and_shortfalls_are_integrals_of_the_quantile(d):
     quantiles = d.quantile(LEVELS)
     close = {"rtol": 2e-3, "atol": 1e-3}

@@ -129,6 +129,7 @@ def test_a_layers_interval_is_its_profile_likelihoods():
         assert deviance + 2 * fit.log_likelihood == pytest.approx(2.7055, rel=5e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("least", [-0.1, 0, 0.2])
 @pytest.mark.parametrize("method", ["likelihood", "robust"])
 def test_min_shape_binds(least, method):

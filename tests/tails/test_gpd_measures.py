@@ -111,6 +111,7 @@ def test_shape_interval_ends_where_the_profile_says(shape, confidence):
         assert profile == pytest.approx(chi2.ppf(confidence, 1), rel=2e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fixed_rate", [True, False])
 @pytest.mark.parametrize("measure", ["quantile", "expected_shortfall"])
 @pytest.mark.parametrize(("shape", "level"), [(-0.2, 0.999), (0, 0.95), (0.4, 0.999)])
@@ -141,6 +142,7 @@ def test_shortfall_interval_is_open_when_the_shape_may_reach_one():
     assert lower < fit.expected_shortfall(0.99) < upper == np.inf
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::tailsvm.tails.TailWarning")
 @pytest.mark.parametrize("seed", range(20))
 def test_small_samples_intervals_match_a_grid_over_the_region(seed):
@@ -164,6 +166,7 @@ def test_with_sampling_weights_a_large_samples_interval_follows_the_sandwich():
     assert np.ptp(fit.shape_interval()) == pytest.approx(2 * 1.96 * fit.shape_se, rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["repeats", "sampling"])
 def test_intervals_cover_the_true_quantiles(kind):
     rng, levels, trials = np.random.default_rng(0), [0.92, 0.999], 150

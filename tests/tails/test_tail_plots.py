@@ -47,6 +47,7 @@ def band_at(ax, x):
     return np.unique(points[np.isclose(points[:, 0], x), 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("plot", "data"), PLOTS)
 def test_draws_on_given_or_new_axes_without_changing_settings(plot, data):
     settings = dict(mpl.rcParams)
@@ -94,6 +95,7 @@ def test_threshold_plots_show_the_estimates_and_their_errors():
         assert ax.child_axes[0].get_xticklabels()[-1].get_text() == str(len(excesses))
 
 
+@pytest.mark.slow
 def test_a_boundary_fit_is_drawn_and_called_so():
     with pytest.warns(TailWarning):
         fit = fit_gpd([1, 2, 3, 4, 5], 0)
@@ -113,6 +115,7 @@ def test_a_negative_threshold_plots_the_excess():
     assert_allclose(ax.lines[0].get_xdata(), np.sort(VALUES[VALUES > 1]) - 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("plot", "data"), PLOTS[:2] + PLOTS[4:])
 def test_names_stay_text(plot, data):
     assert "$x^$" in shown_text(plot(data, name="$x^$").figure)

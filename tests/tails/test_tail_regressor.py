@@ -53,6 +53,7 @@ def test_the_tail_is_scipys_fit_to_the_standardised_excesses(model):
     assert (model.gpd_.shape, model.gpd_.scale) == pytest.approx((shape, beta), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_the_default_estimator_tunes_itself():
     noise = stats.invweibull(2)
     far = ParetoTailRegressor().fit(*draw(1500, noise=noise)).predict_quantiles(POINTS, 0.99)
