@@ -8,6 +8,12 @@ import pytest
 from distributed import Client, LocalCluster
 
 
+def pytest_itemcollected(item):
+    """This folder's tests are slow, and run in one process so that the cluster starts once."""
+    item.add_marker(pytest.mark.slow)
+    item.add_marker(pytest.mark.xdist_group("cluster"))
+
+
 @pytest.fixture(scope="package")
 def start_cluster():
     def start(n_workers, **options):

@@ -10,8 +10,6 @@ from sklearn.base import clone
 from tailsvm import load
 from tailsvm._cluster import sample
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
-
 FIT = "--target loss --features age,region --weights exposure --quantiles 0.5,0.9 --json"
 
 

@@ -13,8 +13,6 @@ from sklearn.base import clone
 from tailsvm import KernelQuantileRegressor
 from tailsvm._solvers.problem import Budget
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
-
 X = np.random.default_rng(0).uniform(-2, 2, (3000, 1))
 Y = np.sin(2 * X[:, 0]) + np.random.default_rng(1).standard_cauchy(3000)
 

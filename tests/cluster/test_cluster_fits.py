@@ -15,11 +15,7 @@ from tailsvm import KernelQuantileRegressor, RobustSVC, RobustSVR
 from tailsvm._cluster import sample
 from tailsvm._cluster.residents import Residents
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.xdist_group("cluster"),
-    pytest.mark.usefixtures("client"),
-]
+pytestmark = pytest.mark.usefixtures("client")
 
 WIDTH, LAM = 1.5, 1e-4
 GIVEN = {"standardize": False, "width": WIDTH, "lam": LAM}

@@ -9,11 +9,7 @@ from distributed import get_task_stream
 
 from tailsvm import KernelQuantileRegressor, RobustSVC, RobustSVR, SVMSearchCV
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.xdist_group("cluster"),
-    pytest.mark.usefixtures("client"),
-]
+pytestmark = pytest.mark.usefixtures("client")
 
 FEATURES = ["age", "region"]
 GRID = {"width": [0.5, 1.0, 2.0], "lam": [1e-5, 1e-4, 1e-3, 1e-2]}

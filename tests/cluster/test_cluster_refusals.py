@@ -21,8 +21,6 @@ from tailsvm import (
     tails,
 )
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
-
 X = np.linspace(0, 1, 400)[:, None]
 Y = X[:, 0] + np.random.default_rng(0).pareto(3, 400)
 ROW = np.arange(400)

@@ -7,11 +7,7 @@ from sklearn.base import clone
 
 from tailsvm import RobustSVR
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.xdist_group("cluster"),
-    pytest.mark.usefixtures("client"),
-]
+pytestmark = pytest.mark.usefixtures("client")
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,6 @@ from sklearn.base import clone
 from tailsvm import InputError, KernelTweedieRegressor
 from tailsvm._estimators.tariff import learning
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
-
 BOOK = portfolio(1500)
 FRAME = BOOK.X.assign(
     cost=BOOK.costs * (BOOK.X.index % 50 > 0),
