@@ -25,8 +25,8 @@ from tailsvm import (
     load,
     save,
 )
+from tailsvm._additive.kernel import Additive
 from tailsvm.kernels import Gaussian, Linear
-from tailsvm.kernels._additive import Additive
 from tailsvm.losses import Gamma, Poisson
 
 FOLDER = Path(__file__).with_name("io") / "format_2"

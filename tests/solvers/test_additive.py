@@ -8,16 +8,16 @@ import pandas as pd
 import pytest
 
 from tailsvm import DataWarning, KernelQuantileRegressor, RobustSVC, RobustSVR
+from tailsvm._additive import engine
+from tailsvm._additive.axes import count_below
+from tailsvm._additive.design import Design
+from tailsvm._additive.evidence import CountedRows, Fit, Grids
+from tailsvm._additive.families import Location, LogLink
+from tailsvm._additive.kernel import Additive, is_partition
+from tailsvm._additive.learning import learn
 from tailsvm._runtime.threads import Resources
-from tailsvm._solvers.additive import engine
-from tailsvm._solvers.additive.design import Design
-from tailsvm._solvers.additive.evidence import CountedRows, Fit, Grids
-from tailsvm._solvers.additive.families import Location, LogLink
-from tailsvm._solvers.additive.learning import learn
 from tailsvm._solvers.problem import Budget, Objective
 from tailsvm._solvers.workspace import Workspace
-from tailsvm.kernels._additive import Additive, is_partition
-from tailsvm.kernels._axes import count_below
 
 LEVELS = (0, 0, 3, 12)
 TERMS = (

@@ -7,8 +7,8 @@ import pytest
 from portfolios import REGIONS, age_effect, portfolio
 
 from tailsvm import DataWarning, InputError, KernelTweedieRegressor
+from tailsvm._additive.kernel import is_partition
 from tailsvm._estimators.protocol import describe
-from tailsvm.kernels._additive import is_partition
 
 BOOK = portfolio(3000, frequency=1.0, interaction=1.0)
 

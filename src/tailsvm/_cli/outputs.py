@@ -14,8 +14,8 @@ from typing import Any, BinaryIO, cast
 
 from tailsvm._cli.terminal import say
 from tailsvm._errors import InputError
-from tailsvm._io.atomic import replacing
 from tailsvm._io.text import visible
+from tailsvm._runtime.atomic import replacing
 
 
 def check_files(inputs: Sequence[str | Path], outputs: Mapping[str, Path | None]) -> None:

@@ -6,10 +6,10 @@ from typing import Any
 import polars as pl
 
 from tailsvm._cli.terminal import say
-from tailsvm._io.atomic import replacing
 from tailsvm._io.tables import ColumnRule, write_csv
 from tailsvm._io.tables.sheets import write_workbook
 from tailsvm._report.case import Case
+from tailsvm._runtime.atomic import replacing
 
 _FIGURES = ("exposure", "observed", "expected", "relativity", "lower", "upper")
 _FORMATS = dict(zip(_FIGURES, ["#,##0.0"] * 3 + ["0.000"] * 3, strict=True))

@@ -5,16 +5,16 @@ from itertools import count
 
 import numpy as np
 
+from tailsvm._additive import engine, evidence
+from tailsvm._additive.kernel import Additive
+from tailsvm._additive.proposal import Proposal, propose
 from tailsvm._estimators.spec import Spec
 from tailsvm._preparation import statistics
 from tailsvm._preparation.rows import Rows
 from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm._runtime.progress import progress
-from tailsvm._solvers.additive import engine, evidence
-from tailsvm._solvers.additive.proposal import Proposal, propose
 from tailsvm._solvers.driver import Rounds
 from tailsvm.kernels import Kernel
-from tailsvm.kernels._additive import Additive
 from tailsvm.losses import Loss
 
 # Learning takes a sample of a large table. The weights that it finds are prior variances, which

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import log_expit, softmax
 
+from tailsvm._additive.design import AdditiveFunction, values_of
 from tailsvm._errors import InputError
 from tailsvm._estimators.problem import Problem, merged, positives_of
 from tailsvm._estimators.spec import Kind, Spec
@@ -21,7 +22,6 @@ from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm._runtime.threads import Resources, serial_blas
-from tailsvm._solvers.additive.design import AdditiveFunction, values_of
 from tailsvm._solvers.problem import Objective
 from tailsvm.kernels import Kernel, Linear
 from tailsvm.kernels._codes import OnCodes, expand, linear_coef

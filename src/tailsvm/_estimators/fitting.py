@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from tailsvm._additive.kernel import Additive
 from tailsvm._errors import InputError
 from tailsvm._estimators.additive import engine_of, solves_side_by_side
 from tailsvm._estimators.fitted import FittedModel
@@ -23,7 +24,6 @@ from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.driver import Driver
 from tailsvm._solvers.problem import TRUNCATED, Budget, Solution, Start
 from tailsvm._solvers.workspace import Workspace
-from tailsvm.kernels._additive import Additive
 from tailsvm.losses import BoxLoss, EpsilonInsensitive
 
 # Problems this small are solved almost exactly, since that costs next to nothing.

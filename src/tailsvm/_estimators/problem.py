@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from tailsvm._additive.kernel import Additive
+from tailsvm._additive.proposal import Proposal
 from tailsvm._errors import InputError
 from tailsvm._estimators import additive
 from tailsvm._estimators.settings import is_word
@@ -19,13 +21,11 @@ from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
 from tailsvm._preparation.table import read_table
 from tailsvm._preparation.units import Units, level_shares
 from tailsvm._runtime.arrays import Array
-from tailsvm._solvers.additive.proposal import Proposal
 from tailsvm._solvers.problem import Objective
 from tailsvm._solvers.responses import check_size
 from tailsvm._solvers.terms import typical_multiplier
 from tailsvm._solvers.workspace import memory_needed
 from tailsvm.kernels import Kernel, Polynomial
-from tailsvm.kernels._additive import Additive
 from tailsvm.kernels._matrix import starts_a_site
 from tailsvm.kernels._standard import BY_NAME
 from tailsvm.losses import Absolute, Loss

@@ -11,12 +11,12 @@ from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from tailsvm._additive.kernel import Additive
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.spec import Spec
 from tailsvm._preparation.encoder import Column
 from tailsvm._preparation.response import WeightKind
 from tailsvm._runtime.arrays import Array
-from tailsvm.kernels._additive import Additive
 from tailsvm.losses import LogisticMargin
 
 ModelKind = Literal["regression", "quantiles", "classification", "mean", "tail", "distribution"]

@@ -7,13 +7,13 @@ from typing import Any, Literal
 import numpy as np
 
 from tailsvm import losses
+from tailsvm._additive.kernel import Additive
 from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._estimators.settings import check_choice, check_positive, is_word
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm.kernels import Kernel
-from tailsvm.kernels._additive import Additive
 from tailsvm.kernels._standard import BY_NAME
 from tailsvm.losses import Loss
 from tailsvm.losses._base import positive

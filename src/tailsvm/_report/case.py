@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
+from tailsvm._additive.kernel import Additive
 from tailsvm._errors import InputError
 from tailsvm._estimators.fitted import training_problem
 from tailsvm._estimators.protocol import Description, ModelKind, describe, frozen_params, spec_of
@@ -19,7 +20,6 @@ from tailsvm._io.tables import TrainingTable
 from tailsvm._preparation.statistics import response_spread
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection.automatic import grown
-from tailsvm.kernels._additive import Additive
 from tailsvm.losses import Loss
 
 _MOST_OF_THE_ROWS = 0.7  # A refit to fewer gets a larger penalty, as the search would give it.

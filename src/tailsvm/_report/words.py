@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from tailsvm import kernels, losses
+from tailsvm._additive.kernel import Additive, is_partition
 from tailsvm._estimators.protocol import spec_of
 from tailsvm._io.tables.limits import count
 from tailsvm._report.case import Case
-from tailsvm.kernels._additive import Additive, is_partition
 from tailsvm.kernels._base import OnColumns, Product, Scaled, Sum
 from tailsvm.kernels._codes import OnCodes
 from tailsvm.plots._style import amount, percent

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tailsvm._additive.kernel import Additive
 from tailsvm._errors import InputError
 from tailsvm._estimators.fitted import training_problem
 from tailsvm._estimators.fitting import tol_aimed_at
@@ -20,7 +21,6 @@ from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
 from tailsvm._solvers.centers import restricted_factor
 from tailsvm.kernels import Kernel
-from tailsvm.kernels._additive import Additive
 
 _SECOND_TOL = 1e-7  # Of a solve for lost multipliers: tight enough to tell the free rows.
 

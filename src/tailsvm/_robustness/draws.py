@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from tailsvm._additive.design import Design
+from tailsvm._additive.hessian import Hessian, WeightedRows, locally
+from tailsvm._additive.kernel import Additive
 from tailsvm._robustness import curvature
 from tailsvm._robustness.curve import FittedCurve
 from tailsvm._robustness.hessian import hessian_of
 from tailsvm._robustness.sample import Sample
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import serial_blas
-from tailsvm._solvers.additive.design import Design
-from tailsvm._solvers.additive.hessian import Hessian, WeightedRows, locally
-from tailsvm.kernels._additive import Additive
 
 _DRAWS = 32  # The root of the mean of so many squares is good to an eighth.
 _ACCURACY = 3e-2  # Of a solve, well within that.

@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from tailsvm._additive import engine as additive_engine
+from tailsvm._additive.design import AdditiveFunction, Design
+from tailsvm._additive.kernel import Additive
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers import factor_engine
-from tailsvm._solvers.additive import engine as additive_engine
-from tailsvm._solvers.additive.design import AdditiveFunction, Design
 from tailsvm._solvers.driver import Rounds
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.problem import Expansion
 from tailsvm.kernels import Kernel
-from tailsvm.kernels._additive import Additive
 from tailsvm.kernels._matrix import apply, block
 
 

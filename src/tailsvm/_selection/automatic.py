@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from tailsvm._additive.kernel import Additive
 from tailsvm._estimators.problem import least_memory
 from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import Spec
@@ -17,7 +18,6 @@ from tailsvm._selection.proposals import Radial, additive, as_given
 from tailsvm._selection.race import Proposer, Race, Screened
 from tailsvm._selection.validation import SearchSample
 from tailsvm._selection.validator import Entry, Validator
-from tailsvm.kernels._additive import Additive
 from tailsvm.losses import LogisticMargin
 
 LEAST_TESTED = 400  # A small table's folds are dealt again until about so many rows are tested.

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from tailsvm._additive.design import AdditiveFunction, Design
+from tailsvm._additive.kernel import Additive
 from tailsvm._estimators.problem import Problem
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.threads import Resources
-from tailsvm._solvers.additive.design import AdditiveFunction, Design
 from tailsvm._solvers.centers import choose_centers, restricted_factor
 from tailsvm._solvers.problem import Expansion
-from tailsvm.kernels._additive import Additive
 
 _ROUNDING = 1e-13  # An axis with less than this share of the largest variance is only rounding.
 _ROWS_AT_ONCE = 2048  # Enough for a product's full speed, and few enough to share among threads.

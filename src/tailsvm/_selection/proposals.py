@@ -13,6 +13,7 @@ from operator import add
 import numpy as np
 from scipy.special import ndtri
 
+from tailsvm._additive.kernel import Additive
 from tailsvm._estimators.problem import Problem
 from tailsvm._preparation import defaults, statistics
 from tailsvm._preparation.binding import bind
@@ -22,7 +23,6 @@ from tailsvm._selection import evidence, space
 from tailsvm._selection.evidence import BlockedRows, Component, Process
 from tailsvm._selection.paths import Params, rounded, typical_slope
 from tailsvm._selection.validation import SearchSample
-from tailsvm.kernels._additive import Additive
 from tailsvm.kernels._codes import expand
 from tailsvm.kernels._standard import BY_NAME
 

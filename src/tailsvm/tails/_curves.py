@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import KFold
 
+from tailsvm._additive.design import AdditiveFunction
+from tailsvm._additive.kernel import Additive
 from tailsvm._errors import InputError
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.protocol import describe
@@ -21,9 +23,7 @@ from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm._selection.search import SVMSearchCV, fit_search
-from tailsvm._solvers.additive.design import AdditiveFunction
 from tailsvm._solvers.problem import Objective
-from tailsvm.kernels._additive import Additive
 from tailsvm.losses import Pinball
 from tailsvm.tails._location_scale import LEVELS
 

@@ -9,6 +9,12 @@ from itertools import count
 
 import numpy as np
 
+from tailsvm._additive.design import AdditiveFunction
+from tailsvm._additive.evidence import CountedRows, Fit, Grids
+from tailsvm._additive.families import Location
+from tailsvm._additive.learning import learn
+from tailsvm._additive.posterior import Posterior
+from tailsvm._additive.proposal import learn_scale
 from tailsvm._preparation import statistics
 from tailsvm._preparation.dataset import Dataset
 from tailsvm._preparation.response import Response
@@ -16,12 +22,6 @@ from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.progress import Update
 from tailsvm._runtime.threads import Resources
-from tailsvm._solvers.additive.design import AdditiveFunction, Design
-from tailsvm._solvers.additive.evidence import CountedRows, Fit, Grids
-from tailsvm._solvers.additive.families import Location
-from tailsvm._solvers.additive.hessian import Covariance
-from tailsvm._solvers.additive.learning import learn
-from tailsvm._solvers.additive.proposal import learn_scale
 from tailsvm.tails._exceedances import counts
 
 # The median, and the furthest levels that a few hundred rows can still fit one by one.
@@ -44,20 +44,21 @@ class AdditiveCurve:
     """
 
     function: AdditiveFunction
-    covariance: Covariance | None = None
+    covariance: Posterior | None = None
     absorbed: Array | None = None
 
     @classmethod
     def with_errors(cls, fit: Fit, is_relative: bool) -> "AdditiveCurve":
         weights = fit.rows.weights
-        absorbed = fit.design.pull(weights / weights.sum()) if is_relative else None
-        return cls(fit.function, fit.covariance(), absorbed)
+        posterior = fit.posterior()
+        mean = posterior.design(fit.rows.X).pull(weights / weights.sum()) if is_relative else None
+        return cls(fit.function, posterior, mean)
 
     def errors(self, X: Array, n_draws: int, seed: int, resources: Resources) -> Array:
         """Return draws of the function's error, a row for each, in pairs of opposite sign."""
         assert self.covariance is not None
         draws = self.covariance.draws(n_draws // 2, np.random.default_rng(seed))
-        design = Design.of(self.function.kernel, X, True, resources)
+        design = self.covariance.design(X, resources)
         errors = np.array([design.values(draw) for draw in draws])
         if self.absorbed is not None:
             errors -= (draws @ self.absorbed)[:, None]

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logit
 
+from tailsvm._additive.families import Binomial
+from tailsvm._additive.learning import learn
 from tailsvm._errors import InputError
 from tailsvm._preparation.dataset import Dataset
 from tailsvm._preparation.response import Response
@@ -14,8 +16,6 @@ from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.progress import progress
 from tailsvm._runtime.threads import Resources
-from tailsvm._solvers.additive.families import Binomial
-from tailsvm._solvers.additive.learning import learn
 from tailsvm.tails import _warnings
 from tailsvm.tails._body import Body, RowParameters, fit_body
 from tailsvm.tails._exceedances import FEWEST_EXCEEDANCES, counts

@@ -14,20 +14,21 @@ from typing import Any
 
 import numpy as np
 
+from tailsvm._additive.axes import LEVELS, LINEAR, SMOOTH
+from tailsvm._additive.design import AdditiveFunction, Design, coordinates_of
+from tailsvm._additive.hessian import Hessian, WeightedRows
+from tailsvm._additive.kernel import Additive, Term, is_partition
+from tailsvm._additive.posterior import Posterior
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.tariff.learning import PolicySample, features
 from tailsvm._estimators.tariff.policies import Policies, Pooling, Total, dispersion
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array, slices, spread_rows
 from tailsvm._runtime.threads import Resources
-from tailsvm._solvers.additive.design import AdditiveFunction, Design, coordinates_of
-from tailsvm._solvers.additive.hessian import Covariance, Hessian, WeightedRows
 from tailsvm._solvers.centers import restricted_factor
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.system import Cholesky
 from tailsvm.kernels import Linear
-from tailsvm.kernels._additive import Additive, Term, is_partition
-from tailsvm.kernels._axes import LEVELS, LINEAR, SMOOTH
 from tailsvm.kernels._codes import OnCodes
 
 # Coordinates whose covariances are kept: as many as this many operations pay for, within limits.
@@ -46,7 +47,7 @@ class AdditiveEffects:
     """
 
     kernel: Additive
-    covariance: Covariance
+    covariance: Posterior
     joint: dict[tuple[int, ...], float]
     joint_variance: float
 
@@ -68,7 +69,7 @@ class AdditiveEffects:
         kernel, kept = _only(self.kernel, (at,)), mask[self.covariance.chosen]
         places = np.cumsum(mask)[self.covariance.chosen[kept]] - 1
         dense, variances = self.covariance.dense[np.ix_(kept, kept)], self.covariance.variances
-        covariance = Covariance(places, dense, np.append(variances[mask], 0.0))
+        covariance = Posterior(places, dense, np.append(variances[mask], 0.0))
         return _variance(kernel, covariance, _widened((at,), values[:, None]))
 
     def variance(self, fitted: FittedModel, X: Array) -> Array:
@@ -92,7 +93,7 @@ def _widened(columns: tuple[int, ...], values: Array) -> Array:
     return X
 
 
-def _variance(kernel: Additive, covariance: Covariance, X: Array) -> Array:
+def _variance(kernel: Additive, covariance: Posterior, X: Array) -> Array:
     """A part says nothing of a value that training lacked, so there its prior variance counts."""
     design = Design.of(kernel, X, True, Resources())
     priors = [
@@ -100,7 +101,7 @@ def _variance(kernel: Additive, covariance: Covariance, X: Array) -> Array:
         for grid, weight in zip(kernel.grids, kernel.weights, strict=True)
     ]
     is_unknown = design.index == sum(grid.n_cells for grid in kernel.grids)
-    return covariance.of_rows(design) + is_unknown @ np.array(priors)
+    return covariance.variance(design) + is_unknown @ np.array(priors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -231,7 +232,7 @@ def _additive(
     dense[:, -1] *= math.sqrt(prior)
     variances[-1] *= prior
     kernel = replace(kernel, weights=tuple(weight * prior for weight in weights))
-    covariance = Covariance(found.chosen, dense, variances)
+    covariance = Posterior(found.chosen, dense, variances)
     return AdditiveEffects(kernel, covariance, *_interactions(function, sample)), noise
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from tailsvm._additive.axes import LEVELS
+from tailsvm._additive.design import AdditiveFunction
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.fitting import solve
 from tailsvm._estimators.problem import merged
@@ -18,8 +20,6 @@ from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.rows import Rows
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
-from tailsvm._solvers.additive.design import AdditiveFunction
-from tailsvm.kernels._axes import LEVELS
 
 
 def fit_locally(

@@ -12,12 +12,12 @@ rows if it has a pattern of its own.
 
 import numpy as np
 
+from tailsvm._additive import candidates
+from tailsvm._additive.evidence import Grids, best_factor
 from tailsvm._estimators.tariff.policies import Excess, Risks
 from tailsvm._preparation import statistics
 from tailsvm._preparation.rows import Rows
 from tailsvm._runtime.arrays import Array
-from tailsvm._solvers.additive import candidates
-from tailsvm._solvers.additive.evidence import Grids, best_factor
 
 _LARGE, _LEAST_LARGE = 0.05, 10  # Of the claims. Ten, so that five wild ones do not set the limit.
 _FEWEST_CLAIMS = 100  # With fewer, the excess cannot show whether it has a pattern.

@@ -11,6 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from tailsvm._additive.evidence import Grids
+from tailsvm._additive.families import LogLink
+from tailsvm._additive.learning import learn
+from tailsvm._additive.proposal import Proposal
 from tailsvm._errors import InputError
 from tailsvm._estimators.problem import Problem, lams, prepare_rows
 from tailsvm._estimators.settings import is_word
@@ -32,10 +36,6 @@ from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm._runtime.threads import Resources
-from tailsvm._solvers.additive.evidence import Grids
-from tailsvm._solvers.additive.families import LogLink
-from tailsvm._solvers.additive.learning import learn
-from tailsvm._solvers.additive.proposal import Proposal
 from tailsvm._solvers.centers import choose_centers, restricted_factor
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.problem import Function, Objective

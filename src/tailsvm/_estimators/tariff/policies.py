@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tailsvm._additive import evidence
+from tailsvm._additive.families import LogLink
 from tailsvm._errors import InputError
 from tailsvm._estimators.problem import read
 from tailsvm._estimators.spec import Spec
@@ -14,8 +16,6 @@ from tailsvm._preparation.dataset import Dataset
 from tailsvm._preparation.response import Response, per_row
 from tailsvm._preparation.rows import Rows
 from tailsvm._runtime.arrays import Array, spread_rows
-from tailsvm._solvers.additive import evidence
-from tailsvm._solvers.additive.families import LogLink
 
 _EXTREME = 1e50  # A rate and its weight, and products of a few such, are then finite.
 _LARGEST_OFFSET = 100.0  # Likewise.

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from tailsvm._additive.axes import Axis
+from tailsvm._additive.kernel import Additive, Grid
+from tailsvm._additive.partitions import Partition
 from tailsvm._io.models.archive import Damaged
 from tailsvm._io.models.values import Record, floats, is_a, is_count, list_of, optional, tuple_of
 from tailsvm._runtime.arrays import Array
-from tailsvm.kernels._additive import Additive, Grid
-from tailsvm.kernels._axes import Axis
-from tailsvm.kernels._partitions import Partition
 
 
 def _axis(column: int, knots: Array | None, shares: Array, basis: Array | None) -> Axis:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from tailsvm._errors import InputError
-from tailsvm._io.atomic import replacing
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.atomic import replacing
 from tailsvm._version import __version__
 
 FORMAT, VERSION = "tailsvm", 2

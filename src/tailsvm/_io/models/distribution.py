@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from tailsvm._additive.design import AdditiveFunction
+from tailsvm._additive.kernel import Additive
+from tailsvm._additive.posterior import Posterior
 from tailsvm._io.models.archive import Damaged
 from tailsvm._io.models.estimators import is_fitted_machine, with_attributes
 from tailsvm._io.models.values import (
@@ -20,9 +23,6 @@ from tailsvm._io.models.values import (
 from tailsvm._preparation.encoder import Column, Encoder
 from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._runtime.threads import Resources
-from tailsvm._solvers.additive.design import AdditiveFunction
-from tailsvm._solvers.additive.hessian import Covariance
-from tailsvm.kernels._additive import Additive
 from tailsvm.tails import DistributionRegressor, GPDFit
 from tailsvm.tails._body import Body
 from tailsvm.tails._location_scale import LEVELS, AdditiveCurve, LocationScale
@@ -44,11 +44,11 @@ def _is_integers(value: Any) -> bool:
 def _split_curve(curve: AdditiveCurve) -> dict[str, Any]:
     function, errors = curve.function, curve.covariance
     matrices = dict.fromkeys(["chosen", "dense", "variances"]) if errors is None else vars(errors)
-    return {
+    return matrices | {
         "kernel": function.kernel,
         "coef": function.coef,
         "intercept": function.intercept,
-    } | matrices
+    }
 
 
 def _join_curve(
@@ -56,7 +56,7 @@ def _join_curve(
 ) -> AdditiveCurve:
     if len(coef) != sum(grid.rank for grid in kernel.grids):
         raise Damaged("a curve does not match its kernel")
-    covariance = None if errors["dense"] is None else Covariance(**errors)
+    covariance = None if errors["dense"] is None else Posterior(**errors, kernel=kernel)
     return AdditiveCurve(AdditiveFunction(kernel, coef, intercept), covariance, absorbed)
 
 

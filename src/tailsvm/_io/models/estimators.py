@@ -8,14 +8,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from tailsvm._additive.design import AdditiveFunction
+from tailsvm._additive.kernel import Additive
 from tailsvm._estimators.base import KernelMachine
 from tailsvm._estimators.classification import RobustSVC
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.protocol import describe, spec_of, with_fit
 from tailsvm._estimators.quantile import KernelQuantileRegressor
 from tailsvm._estimators.regression import RobustSVR
-from tailsvm._estimators.tariff.tables import Tariff
-from tailsvm._estimators.tweedie import KernelTweedieRegressor
 from tailsvm._io.models.archive import Damaged
 from tailsvm._io.models.parts import is_kernel
 from tailsvm._io.models.values import (
@@ -40,10 +40,8 @@ from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection.search import SVMSearchCV
-from tailsvm._solvers.additive.design import AdditiveFunction
 from tailsvm._solvers.problem import Expansion, Objective
 from tailsvm.kernels import Kernel
-from tailsvm.kernels._additive import Additive
 from tailsvm.kernels._codes import expand
 from tailsvm.kernels._standard import Lookup
 from tailsvm.losses import Loss
@@ -224,7 +222,7 @@ def _join_machine(kind: type, settings: Any, fit: _Fit | None, **own: Any) -> An
     return model if fit is None else with_fit(model, _fitted_of(fit, spec_of(model).kind, **own))
 
 
-def _machine(name: str, kind: type, own: str, check: Check) -> Record:
+def machine(name: str, kind: type, own: str, check: Check) -> Record:
     """`own` names the one field of the `FittedModel` that only this estimator has."""
     fields = {"settings": is_a(dict), "fit": optional(is_a(_Fit)), own: optional(check)}
     return Record(name, kind, fields, partial(_split_machine, own), partial(_join_machine, kind))
@@ -320,10 +318,9 @@ RECORDS = (
             "shares": None,
         },
     ),
-    _machine("RobustSVR", RobustSVR, "epsilon", is_finite),
-    _machine("KernelQuantileRegressor", KernelQuantileRegressor, "quantile", _is_levels),
-    _machine("RobustSVC", RobustSVC, "classes", _is_classes),
-    _machine("KernelTweedieRegressor", KernelTweedieRegressor, "tariff", is_a(Tariff)),
+    machine("RobustSVR", RobustSVR, "epsilon", is_finite),
+    machine("KernelQuantileRegressor", KernelQuantileRegressor, "quantile", _is_levels),
+    machine("RobustSVC", RobustSVC, "classes", _is_classes),
     with_attributes(
         "SVMSearchCV",
         SVMSearchCV,

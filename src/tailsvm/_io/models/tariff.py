@@ -4,10 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from tailsvm._additive.kernel import Additive
+from tailsvm._additive.posterior import Posterior
 from tailsvm._estimators.tariff.effects import AdditiveEffects, KernelEffects
 from tailsvm._estimators.tariff.policies import Excess, Rates
 from tailsvm._estimators.tariff.tables import OneWay, Tariff
+from tailsvm._estimators.tweedie import KernelTweedieRegressor
 from tailsvm._io.models.archive import Damaged
+from tailsvm._io.models.estimators import machine
 from tailsvm._io.models.values import (
     Record,
     floats,
@@ -19,8 +23,6 @@ from tailsvm._io.models.values import (
     optional,
 )
 from tailsvm._runtime.arrays import Array
-from tailsvm._solvers.additive.hessian import Covariance
-from tailsvm.kernels._additive import Additive
 
 
 def _one_way(**columns: Array) -> OneWay:
@@ -36,7 +38,7 @@ def _additive(
     is_rising = np.all(np.diff(chosen, prepend=-1, append=count) > 0)
     if not is_rising or len(variances) != count or dense.shape != (len(chosen), len(chosen)):
         raise Damaged("its covariance does not match its kernel")
-    return AdditiveEffects(kernel, Covariance(chosen, dense, variances), **sizes)
+    return AdditiveEffects(kernel, Posterior(chosen, dense, variances), **sizes)
 
 
 def _kernel(**fields: Any) -> KernelEffects:
@@ -49,6 +51,7 @@ def _kernel(**fields: Any) -> KernelEffects:
 
 
 RECORDS = (
+    machine("KernelTweedieRegressor", KernelTweedieRegressor, "tariff", is_a(Tariff)),
     Record(
         "excess",
         Excess,
@@ -89,7 +92,7 @@ RECORDS = (
             "joint": is_a(dict),
             "joint_variance": is_finite,
         },
-        lambda effects: vars(effects.covariance),
+        lambda effects: vars(effects.covariance) | {"kernel": effects.kernel},
         _additive,
     ),
     Record(

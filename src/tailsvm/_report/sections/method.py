@@ -5,10 +5,10 @@ import shlex
 import numpy as np
 
 from tailsvm import __version__, guarantees
+from tailsvm._additive.kernel import Additive
 from tailsvm._report import words
 from tailsvm._report.blocks import Block, Code, Definitions, Footnote, Section
 from tailsvm._report.study import Study
-from tailsvm.kernels._additive import Additive
 
 _THESIS = (
     "The numbers of the theorems are those of A. Van Messem, Robustness and Consistency Results "

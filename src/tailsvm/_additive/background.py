@@ -6,10 +6,10 @@ their evidence is added up.
 
 import numpy as np
 
-from tailsvm._solvers.additive import candidates
-from tailsvm._solvers.additive.evidence import Fit, best_factor
-from tailsvm._solvers.additive.scores import assess
-from tailsvm.kernels._additive import Term
+from tailsvm._additive import candidates
+from tailsvm._additive.evidence import Fit, best_factor
+from tailsvm._additive.kernel import Term
+from tailsvm._additive.scores import assess
 
 _MOST_COLUMNS = 12  # They make 66 pairs, and each costs a look-up in every row.
 _TRIED = 2.0 ** np.arange(-9.0, 7.0)  # Prior variances, over that of the best-known coordinate.

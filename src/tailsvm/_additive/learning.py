@@ -11,15 +11,15 @@ from itertools import islice
 
 import numpy as np
 
+from tailsvm._additive import candidates
+from tailsvm._additive.background import background
+from tailsvm._additive.evidence import Fit, Grids, best_factor
+from tailsvm._additive.families import Family
+from tailsvm._additive.kernel import Term
+from tailsvm._additive.neighbours import neighbours
+from tailsvm._additive.scores import assess
+from tailsvm._additive.screening import suspect_pairs
 from tailsvm._runtime.arrays import Array
-from tailsvm._solvers.additive import candidates
-from tailsvm._solvers.additive.background import background
-from tailsvm._solvers.additive.evidence import Fit, Grids, best_factor
-from tailsvm._solvers.additive.families import Family
-from tailsvm._solvers.additive.neighbours import neighbours
-from tailsvm._solvers.additive.scores import assess
-from tailsvm._solvers.additive.screening import suspect_pairs
-from tailsvm.kernels._additive import Term
 
 _FIRST_STEPS, _ROUND_STEPS, _LAST_STEPS = 6, 2, 4  # Weights need be right only at the end.
 _MOST_ROUNDS, _JOINING = 10, 6  # Rounds, and the parts that may join in one.

@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from tailsvm._additive.design import AdditiveFunction, Design
+from tailsvm._additive.hessian import Hessian, WeightedRows
+from tailsvm._additive.kernel import Additive
+from tailsvm._additive.posterior import Posterior
 from tailsvm._runtime.arrays import Array
 from tailsvm._solvers import newton
-from tailsvm._solvers.additive.design import AdditiveFunction, Design
-from tailsvm._solvers.additive.hessian import Covariance, Hessian, WeightedRows
 from tailsvm._solvers.iterate import Iterate
 from tailsvm._solvers.problem import Budget, Certified, Function, Objective, rounding_floor
 from tailsvm._solvers.shard import Shard, Shards
 from tailsvm._solvers.terms import BoxTerms, typical_multiplier
-from tailsvm.kernels._additive import Additive
 
 _DENSE = 300  # Coordinates. More would cost more than the conjugate gradients that they save.
 _FOR_INTERVALS = 1000  # Coordinates whose covariance is kept: 8 MB.
@@ -161,7 +162,7 @@ def _coordinates(kernel: Additive, start: Function | None) -> Array:
     return v
 
 
-def covariance(shards: Shards, function: AdditiveFunction, objective: Objective) -> Covariance:
+def covariance(shards: Shards, function: AdditiveFunction, objective: Objective) -> Posterior:
     """The coordinates' posterior covariance, if Σ p L / 2λ is minus a smooth log likelihood."""
     shards.run(_enter, function.kernel, objective, function.v)
     shards.run(_call, _Rows.measure, 0.0, False, math.inf)

@@ -6,9 +6,9 @@ features of each column, U, give every pair's scores at once as Uᵀ diag(score)
 
 import numpy as np
 
+from tailsvm._additive.axes import GENTLE
+from tailsvm._additive.evidence import Fit
 from tailsvm._runtime.arrays import Array, slices, spread_rows
-from tailsvm._solvers.additive.evidence import Fit
-from tailsvm.kernels._axes import GENTLE
 
 _FEATURES = 3  # Of a number: a slope, a bend and a wave.
 _WORK = 2e9  # Multiplications, a tenth of a second. Fewer rows are used if all would take more.

@@ -15,15 +15,16 @@ from functools import cache
 
 import numpy as np
 
+from tailsvm._additive.axes import AxisData
+from tailsvm._additive.design import AdditiveFunction, Design, index_of
+from tailsvm._additive.families import Family
+from tailsvm._additive.hessian import Hessian, WeightedRows, locally
+from tailsvm._additive.kernel import Additive, Grid, Term
+from tailsvm._additive.posterior import Posterior
+from tailsvm._additive.tables import Tables
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.simd import compiled
 from tailsvm._runtime.threads import Resources
-from tailsvm._solvers.additive.design import AdditiveFunction, Design, index_of
-from tailsvm._solvers.additive.families import Family
-from tailsvm._solvers.additive.hessian import Covariance, Hessian, WeightedRows, locally
-from tailsvm._solvers.additive.tables import Tables
-from tailsvm.kernels._additive import Additive, Grid, Term
-from tailsvm.kernels._axes import AxisData
 
 _DENSE = 400  # Coordinates. Beyond this a step's time grows faster than its accuracy.
 # Parts that explain the same thing all move at once, so none may move further than this factor.
@@ -199,9 +200,10 @@ class Fit:
             total += max(best, 0) - present
         return weights, total
 
-    def covariance(self) -> Covariance:
-        """The posterior covariance of the function's coordinates."""
-        return Hessian(locally(WeightedRows(self.design, self.information)), _DENSE).covariance
+    def posterior(self) -> Posterior:
+        """The posterior of the function's error. Its kernel may have more terms than the fit."""
+        hessian = Hessian(locally(WeightedRows(self.design, self.information)), _DENSE)
+        return replace(hessian.covariance, kernel=self.design.kernel)
 
     def left_out(self) -> Array:
         """About the t that each row would have if it had taken no part in the last step."""

@@ -9,10 +9,10 @@ from itertools import combinations
 
 import numpy as np
 
+from tailsvm._additive.axes import GENTLE, LEVELS, LINEAR, ROUGH, SMOOTH
+from tailsvm._additive.evidence import Grids
+from tailsvm._additive.kernel import Term
 from tailsvm._runtime.arrays import spread_rows
-from tailsvm._solvers.additive.evidence import Grids
-from tailsvm.kernels._additive import Term
-from tailsvm.kernels._axes import GENTLE, LEVELS, LINEAR, ROUGH, SMOOTH
 
 # A number with so few values may act as a category: a month or a day in an interaction, and a
 # postcode on its own. It needs a few rows for each value.

@@ -12,8 +12,8 @@ from functools import reduce
 
 import numpy as np
 
+from tailsvm._additive.axes import Axis, AxisData, count_below
 from tailsvm._runtime.arrays import Array
-from tailsvm.kernels._axes import Axis, AxisData, count_below
 
 #: Each name seeds one partition. More would add time, and little accuracy.
 PARTITIONS = tuple(f"partition {number}" for number in range(16))

@@ -12,11 +12,11 @@ from functools import cached_property
 
 import numpy as np
 
+from tailsvm._additive.axes import LEVELS, SHAPES, Axis, AxisData
+from tailsvm._additive.partitions import PARTITIONS, Partition
 from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
-from tailsvm.kernels._axes import LEVELS, SHAPES, Axis, AxisData
 from tailsvm.kernels._base import Kernel
-from tailsvm.kernels._partitions import PARTITIONS, Partition
 
 #: The columns of a part by rising position, each with its shape from `_axes.SHAPES`, or all
 #: with the same one of `_partitions.PARTITIONS`.

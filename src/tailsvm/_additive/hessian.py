@@ -6,14 +6,14 @@ the posterior covariance, in the evidence and in intervals.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from tailsvm._additive.design import Design
+from tailsvm._additive.posterior import Posterior
 from tailsvm._runtime.arrays import Array, slices
-from tailsvm._solvers.additive.design import Design
 from tailsvm._solvers.system import Cholesky
 
 _INFORMED = 0.25  # Of the prior's precision. Below this a coordinate hardly affects the others.
@@ -68,35 +68,6 @@ def locally(rows: WeightedRows) -> Total:
     return lambda method, *args: method(rows, *args)
 
 
-@dataclass(frozen=True, eq=False)
-class Covariance:
-    """A `dense` block on the `chosen` coordinates; the others have only their `variances`."""
-
-    chosen: Array
-    dense: Array
-    variances: Array
-
-    def of_rows(self, design: Design, mask: Array | None = None) -> Array:
-        """The variance of Z v in each row, or of its terms in the coordinates `mask` only."""
-        mask = np.ones(len(self.variances), bool) if mask is None else mask
-        others, kept = self.variances * mask, mask[self.chosen]
-        others[self.chosen] = 0
-        out, dense = design.variances(others), self.dense[np.ix_(kept, kept)]
-        for rows in slices(len(design), 2048):
-            Z = design.take(np.arange(rows.start, rows.stop)).features(self.chosen[kept])
-            out[rows] += np.einsum("ij,ij->i", Z @ dense, Z)
-        return np.maximum(out, 0)
-
-    def draws(self, count: int, rng: np.random.Generator) -> Array:
-        """Normal errors of the coordinates, a row for each draw."""
-        errors = rng.standard_normal((count, len(self.variances)))
-        variances, directions = np.linalg.eigh(self.dense)
-        together = errors[:, self.chosen] @ (directions * np.sqrt(np.maximum(variances, 0))).T
-        errors *= np.sqrt(self.variances)
-        errors[:, self.chosen] = together
-        return errors
-
-
 class Hessian:
     """The dense block has up to `size` coordinates, and is summed over all rows if `is_exact`."""
 
@@ -141,7 +112,7 @@ class Hessian:
         return x
 
     @cached_property
-    def covariance(self) -> Covariance:
+    def covariance(self) -> Posterior:
         dense, variances = self._cholesky.solve(np.eye(len(self._dense))), 1 / self._diagonal
         variances[self._chosen] = dense.diagonal()
-        return Covariance(self._chosen, dense, variances)
+        return Posterior(self._chosen, dense, variances)

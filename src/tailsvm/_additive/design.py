@@ -11,12 +11,12 @@ from operator import iadd
 
 import numpy as np
 
+from tailsvm._additive.axes import Axis
+from tailsvm._additive.kernel import Additive
+from tailsvm._additive.tables import Tables, consecutive
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.simd import compiled
 from tailsvm._runtime.threads import Resources
-from tailsvm._solvers.additive.tables import Tables, consecutive
-from tailsvm.kernels._additive import Additive
-from tailsvm.kernels._axes import Axis
 
 _PIECE = 2**20  # Look-ups that are worth a thread.
 _MOST_PIECES = 8  # Each one sums into a table of its own.

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tailsvm._additive.design import AdditiveFunction
+from tailsvm._additive.evidence import Fit, Grids
+from tailsvm._additive.families import Binomial, Location, LogLink, quantile
+from tailsvm._additive.kernel import Additive, Term
+from tailsvm._additive.learning import learn
 from tailsvm._runtime.arrays import Array
-from tailsvm._solvers.additive.design import AdditiveFunction
-from tailsvm._solvers.additive.evidence import Fit, Grids
-from tailsvm._solvers.additive.families import Binomial, Location, LogLink, quantile
-from tailsvm._solvers.additive.learning import learn
-from tailsvm.kernels._additive import Additive, Term
 from tailsvm.losses import Loss, Pinball, Tweedie
 
 _LARGEST_SIZE = 0.99  # The quantile at which residuals are capped, so that none decides the scale.

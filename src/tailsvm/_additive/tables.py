@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
+from tailsvm._additive.axes import Axis
+from tailsvm._additive.kernel import Grid
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.simd import compiled, inlined
-from tailsvm.kernels._additive import Grid
-from tailsvm.kernels._axes import Axis
 
 _LONG = 8  # Entries from which a loop repays its start in vector registers.
 

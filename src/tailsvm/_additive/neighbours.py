@@ -8,12 +8,12 @@ import math
 
 import numpy as np
 
+from tailsvm._additive.evidence import Fit
+from tailsvm._additive.families import Location
+from tailsvm._additive.kernel import Term
+from tailsvm._additive.partitions import PARTITIONS, cuts_of, key_of
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.simd import compiled
-from tailsvm._solvers.additive.evidence import Fit
-from tailsvm._solvers.additive.families import Location
-from tailsvm.kernels._additive import Term
-from tailsvm.kernels._partitions import PARTITIONS, cuts_of, key_of
 
 _ROWS, _BITS = 20_000, 17  # The most informative rows are tested, in 2¹⁷ buckets.
 _TESTED = PARTITIONS[:8]  # Half of them, to halve the test's time.

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from tailsvm._additive.evidence import Fit
+from tailsvm._additive.kernel import Grid, Term
+from tailsvm._additive.tables import Tables
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.simd import compiled
-from tailsvm._solvers.additive.evidence import Fit
-from tailsvm._solvers.additive.tables import Tables
-from tailsvm.kernels._additive import Grid, Term
 
 T = TypeVar("T")
 
