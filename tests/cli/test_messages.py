@@ -1,6 +1,7 @@
 """What reaches a terminal or a page: the user's mistakes, but no bug and no control character."""
 
 import io
+import pickle
 import re
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from command_line import tailsvm
 
 from tailsvm._cli.advice import reworded
+from tailsvm._errors import AtRows, ColumnName, DataWarning, InputError, Parameter
 from tailsvm._report import page
 from tailsvm._report.blocks import Section
 
@@ -30,9 +32,13 @@ def test_a_bug_is_not_shown_as_the_users_mistake(monkeypatch):
 
 
 def test_advice_in_flags_leaves_the_users_own_text_alone():
-    message = "'min_shape row 1' has a loss's size (rows 0, 2; 5). Set min_shape=0, or max_time."
-    assert reworded(message, [7, 8, 11]) == (
-        "'min_shape row 1' has a loss's size (rows 7, 11; 5). Set --min-shape 0, or --max-time."
+    inner = DataWarning("Column ", ColumnName("max_time row 1"), " is odd in ", AtRows(0, 2), ".")
+    error = InputError(inner, " Set ", Parameter("min_shape", 0), " or ", Parameter("groups"))
+    error = pickle.loads(pickle.dumps(error))
+    assert (error.parameter, error.column, error.rows) == ("min_shape", "max_time row 1", (0, 2))
+    assert str(error) == "Column 'max_time row 1' is odd in rows 0, 2. Set min_shape=0 or groups"
+    assert reworded(error, [7, 8, 11]) == (
+        "Column 'max_time row 1' is odd in rows 7, 11. Set --min-shape 0 or --id"
     )
 
 

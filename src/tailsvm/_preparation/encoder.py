@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from tailsvm._errors import DataWarning, InputError
+from tailsvm._errors import ColumnName, DataWarning, InputError, Parameter
 from tailsvm._preparation.series import Kind, Series, label_of
 from tailsvm._preparation.table import Table
 from tailsvm._runtime.arrays import Array
@@ -27,13 +27,13 @@ _LONGEST_TAIL = 10.0  # In ranges. Even under a Cauchy tail, only 1 sample in 11
 _TRUTHS = dict(
     zip(("no", "n", "false", "f", "yes", "y", "true", "t"), [0.0] * 4 + [1.0] * 4, strict=True)
 )
-_STRICT = 'Fill or drop them, or use missing="model"'
+_LENIENT = Parameter("missing", "model")
+_STRICT = f"Fill or drop them, or use {_LENIENT}"
 
 
 class ColumnWarning(DataWarning):
     """`counts` and `examples` go by what the column holds: "unseen", "gap" or "range"."""
 
-    column: str | int
     counts: dict[str, int]
     examples: dict[str, str]
 
@@ -175,8 +175,8 @@ class Column:
             f"{self._words(kind)} in {counts[kind]:,} of {len(x):,} rows, such as {examples[kind]}"
             for kind in firsts
         )
-        warning = ColumnWarning(f"Column {self.name!r} holds {', and '.join(clauses)}.")
-        warning.column, warning.counts, warning.examples = self.name, counts, examples
+        warning = ColumnWarning("Column ", ColumnName(self.name), f" holds {', and '.join(clauses)}.")
+        warning.counts, warning.examples = counts, examples
         return warning
 
     def _shown(self, series: Series, row: int) -> str:
@@ -248,10 +248,10 @@ class Encoder:
             if remark is None:
                 continue
             if missing == "error" and "unseen" in remark.counts:
-                raise InputError(f'{remark} Leave those rows out, or use missing="model".')
+                raise InputError(remark, " Leave those rows out, or use ", _LENIENT, ".")
             unknown = "Nothing is taken as known of that column there."
             meaning = "Check the units." if "range" in remark.counts else unknown
-            remark.args = (f"{remark} {meaning}",)
+            remark.args += (f" {meaning}",)
             remarks.append(remark)
         return X, remarks
 

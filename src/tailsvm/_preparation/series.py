@@ -13,7 +13,7 @@ from typing import Any, Literal
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from tailsvm._errors import InputError
+from tailsvm._errors import AtRows, InputError
 from tailsvm._runtime.arrays import Array
 
 Kind = Literal["number", "date", "category"]
@@ -74,12 +74,11 @@ def read_labels(values: Any, name: str) -> Array:
     return np.asarray(values).ravel()
 
 
-def refuse_rows(what: str, is_bad: Array, fault: str, remedy: str = "Fill or drop them") -> None:
+def refuse_rows(what: Any, is_bad: Array, fault: str, remedy: Any = "Fill or drop them") -> None:
+    """Stop at the first bad row. `what` and `remedy` are parts of a message."""
     if is_bad.any():
-        raise InputError(
-            f"{what} contains {fault} in {is_bad.sum():,} of {len(is_bad):,} rows, "
-            f"first in row {is_bad.argmax()}. {remedy}."
-        )
+        found = f" contains {fault} in {is_bad.sum():,} of {len(is_bad):,} rows, first in "
+        raise InputError(what, found, AtRows(is_bad.argmax()), ". ", remedy, ".")
 
 
 def read_series(values: Any, name: str | int) -> Series:
