@@ -1,66 +1,157 @@
-"""How the report, the command line, model files and `Influence` learn what a model is.
+"""How the report, the command line, model files and `Influence` learn what a model can do.
 
-A model takes part by methods with reserved names, as with scikit-learn's tags, so that users see
-no attributes that are not meant for them.
+Its abilities are its public methods, as in scikit-learn. What users are not meant to see, it gives
+by methods with reserved names.
 """
 
 import copy
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
+from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from tailsvm._additive.kernel import Additive
+from tailsvm._errors import InputError
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.spec import Spec
 from tailsvm._preparation.encoder import Column
 from tailsvm._preparation.response import WeightKind
 from tailsvm._runtime.arrays import Array
-from tailsvm.losses import LogisticMargin
 
-ModelKind = Literal["regression", "quantiles", "classification", "mean", "tail", "distribution"]
+Method = Callable[..., Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Description:
-    """`estimator` is the one that holds the curves, `fitted`: the model itself, or one inside it.
+    """What `model` can do. An ability is the function that does it, or None if the model lacks it.
+
+    `model` is the one described, or the winner of a search. If it rests on a kernel fit, that is
+    `curves`, and `estimator` holds it: the model itself, or one inside it.
 
     `tuned` names the parameters that a search chose, and is None without a search. If
     `weight_kind` is "sampling", the curves were fitted to weights scaled to a mean of 1.
     """
 
-    kind: ModelKind
-    estimator: Any
-    fitted: FittedModel
+    kind: str = ""
+    estimator: Any = None
+    curves: FittedModel | None = None
     tuned: tuple[str, ...] | None = None
     weight_kind: WeightKind = "repeats"
+    model: Any = None
+    columns: tuple[Column, ...] = ()
+
+    @classmethod
+    def of_fit(cls, estimator: Any, fitted: FittedModel) -> Self:
+        """Of an estimator that is one kernel fit."""
+        columns = fitted.units.encoder.columns
+        return cls(model=estimator, columns=columns, estimator=estimator, curves=fitted)
+
+    @property
+    def mean(self) -> Method | None:
+        """`(X, exposure=None)`: expected counts or amounts, which add up. Tariffs take `offset`."""
+        takes_exposure = "exposure" in inspect.signature(self.model.predict).parameters
+        return self.model.predict if takes_exposure and self.classes is None else None
+
+    @property
+    def mean_interval(self) -> Method | None:
+        """`(X, confidence, exposure=None, offset=None)`: the two ends."""
+        return self._method("predict_interval")
+
+    @property
+    def distribution(self) -> Method | None:
+        """`(X, maximum=None)`: a `Distribution`. X is None if there are no `columns`."""
+        return self._method("predict_distribution")
+
+    @property
+    def quantiles(self) -> Method | None:
+        """`(X, levels)`: a column for each. Without `shortfall`, only its own `levels` will do."""
+        if distribution := self.distribution:
+            return lambda X, levels: distribution(X).quantile(levels)
+        return self._method("predict_quantiles") or (self._own_curves if len(self.levels) else None)
+
+    def _own_curves(self, X: Any, levels: Any) -> Array:
+        columns = list(map(self.levels.tolist().index, levels))
+        return self.model.predict(X).reshape(-1, len(self.levels))[:, columns]
+
+    @property
+    def shortfall(self) -> Method | None:
+        """`(X, levels)`: the expected shortfall, of a model that has a tail."""
+        if distribution := self.distribution:
+            return lambda X, levels: distribution(X).expected_shortfall(levels)
+        return self._method("expected_shortfall")
+
+    @property
+    def classes(self) -> Array | None:
+        return getattr(self.model, "classes_", None)
+
+    @property
+    def probabilities(self) -> Method | None:
+        """`(X)`: a column for each of the `classes`."""
+        return self._method("predict_proba")
+
+    @property
+    def relativities(self) -> Method | None:
+        """`(column, at=None)`. Such a model also has `contributions` and `importances_`."""
+        return self._method("relativities") if self.curves else None
+
+    @property
+    def rating_table(self) -> Method | None:
+        """`(tolerance=..., at=None)`: a `RatingTable`."""
+        return self._method("rating_table")
+
+    @property
+    def explain(self) -> Method | None:
+        """`(X)`: the base and each factor, by name."""
+        return self._method("explain") or self._method("contributions")
+
+    @property
+    def can_refit(self) -> bool:
+        """Whether its training rows can be had in memory, and it can be fitted to some of them."""
+        return bool(self._method("fit")) and not (self.curves and self.curves.is_distributed)
+
+    def _method(self, name: str) -> Method | None:
+        return getattr(self.model, name, None)
+
+    @property
+    def task(self) -> str:
+        """A word for titles and for JSON. To decide anything, ask for an ability."""
+        abilities = {
+            "classification": self.classes is not None,
+            "mean": self.mean,
+            "distribution": self.distribution,
+            "tail": self.shortfall,
+            "quantiles": self.quantiles,
+        }
+        return next((word for word, ability in abilities.items() if ability), "regression")
+
+    @property
+    def fitted(self) -> FittedModel:
+        """The `curves`, for what cannot do without."""
+        if self.curves is None:
+            raise InputError(f"This {type(self.model).__name__} has no curves in X to work on.")
+        return self.curves
 
     @property
     def is_tuned(self) -> bool:
         return self.tuned is not None
 
     @property
-    def columns(self) -> tuple[Column, ...]:
-        return self.fitted.units.encoder.columns
-
-    @property
     def levels(self) -> Array:
         """The levels of the quantile curves; empty if there are none."""
-        return self.fitted.levels
-
-    @property
-    def classes(self) -> Array | None:
-        return self.fitted.classes
+        return self.curves.levels if self.curves else np.empty(0)
 
     @property
     def has_probabilities(self) -> bool:
-        return isinstance(self.fitted.objectives[0].loss, LogisticMargin)
+        return self.probabilities is not None
 
 
 @runtime_checkable
 class Model(Protocol):
-    """Any model that holds fitted curves."""
+    """Any model of the library's."""
 
     def __tailsvm_describe__(self) -> Description:
         """Raises `NotFittedError` before `fit`."""
@@ -90,7 +181,10 @@ def describe(model: Any) -> Description:
             "model must be a fitted RobustSVR, KernelQuantileRegressor, RobustSVC or other model "
             f"of tailsvm's, or a search over one; got {type(model).__name__}."
         )
-    return model.__tailsvm_describe__()
+    found = model.__tailsvm_describe__()
+    if found.model is None or (found.kind in ("tail", "distribution") and not found.shortfall):
+        found = replace(found, model=model, columns=found.fitted.units.encoder.columns)
+    return replace(found, kind=found.task)
 
 
 def spec_of(estimator: Estimator) -> Spec:

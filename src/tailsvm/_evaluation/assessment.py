@@ -16,7 +16,7 @@ from tailsvm._evaluation import profiles
 from tailsvm._evaluation.chance import ALPHA, Weights, binomial_p, critical, normal_p
 from tailsvm._evaluation.forecasts import Forecast
 from tailsvm._evaluation.results import Coverage, Evaluation, Group, Sizes
-from tailsvm._io.models.origin import Profile
+from tailsvm._io.models.profile import Profile
 from tailsvm._io.tables import TrainingTable
 from tailsvm._runtime.arrays import Array
 from tailsvm.metrics import gini, lift

@@ -17,7 +17,7 @@ from tailsvm._estimators.protocol import describe
 from tailsvm._evaluation.chance import ALPHA, Weights
 from tailsvm._evaluation.forecasts import Forecast, forecast
 from tailsvm._evaluation.results import Drift
-from tailsvm._io.models.origin import ColumnProfile, Profile
+from tailsvm._io.models.profile import ColumnProfile, Profile
 from tailsvm._io.tables import ColumnRule, TrainingTable
 from tailsvm._io.tables.limits import quote
 from tailsvm._runtime.arrays import Array

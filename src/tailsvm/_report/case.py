@@ -13,7 +13,7 @@ from sklearn.base import clone
 from tailsvm._additive.kernel import Additive
 from tailsvm._errors import InputError
 from tailsvm._estimators.fitted import training_problem
-from tailsvm._estimators.protocol import Description, ModelKind, describe, frozen_params, spec_of
+from tailsvm._estimators.protocol import Description, describe, frozen_params, spec_of
 from tailsvm._evaluation.profiles import has_training_rows
 from tailsvm._io.models import Origin
 from tailsvm._io.tables import TrainingTable
@@ -52,7 +52,7 @@ class Case:
         return describe(self.model)
 
     @property
-    def kind(self) -> ModelKind:
+    def kind(self) -> str:
         """The kind of model."""
         return self.about.kind
 
