@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 OLDEST := .venv-oldest
 
-.PHONY: test quick lint test-oldest docs demo bench accuracy clean
+.PHONY: test quick lint test-oldest docs demo bench accuracy truth clean
 .DELETE_ON_ERROR:
 
 test: lint docs
@@ -19,15 +19,14 @@ lint: $(VENV)/has-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Every `name>=version` of pyproject.toml at exactly that version. With no precompiled code and a
-# cache of its own, the oldest Numba has to compile every loop.
+# Every `name>=version` of pyproject.toml at exactly that version.
 test-oldest:
 	$(PYTHON) -m venv --clear $(OLDEST)
 	sed -nE 's/.*"([a-z0-9-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml > $(OLDEST)/pins.txt
 	$(OLDEST)/bin/python -m pip install --quiet uv
-	HATCH_BUILD_NO_HOOKS=1 $(OLDEST)/bin/uv pip install --quiet --no-cache --python $(OLDEST) \
+	$(OLDEST)/bin/uv pip install --quiet --no-cache --python $(OLDEST) \
 		--constraint $(OLDEST)/pins.txt ".[dev,examples,dask]"
-	NUMBA_CACHE_DIR=$(CURDIR)/$(OLDEST) $(OLDEST)/bin/pytest -n 2 tests
+	$(OLDEST)/bin/pytest -n 2 tests
 
 # A broken link, a page that is in no menu or a malformed docstring is an error.
 docs: $(VENV)/has-test
@@ -49,6 +48,9 @@ bench: $(VENV)/has-bench
 accuracy: $(VENV)/has-bench
 	$(BIN)/python benchmarks/accuracy.py
 
+truth: $(VENV)/has-bench
+	$(BIN)/python benchmarks/truth.py
+
 clean:
 	find src tests benchmarks -name __pycache__ -prune -exec rm -r {} +
 	rm -rf .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache .grimp_cache
@@ -59,13 +61,11 @@ $(VENV)/has-demo: EXTRAS := examples
 $(VENV)/has-bench: EXTRAS := bench,examples
 
 # uv takes a fifth of pip's time.
-# The build's hook would install every dependency a second time, so its step is run here instead.
 # Python writes bytecode for the modules that are used, which are a small part of those installed.
 unexport PYTHONDONTWRITEBYTECODE
 $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet uv
-	HATCH_BUILD_NO_HOOKS=1 $(BIN)/uv pip install --quiet --python $(VENV) --editable ".[$(EXTRAS)]"
-	$(BIN)/python -m tailsvm._precompile
+	$(BIN)/uv pip install --quiet --python $(VENV) --editable ".[$(EXTRAS)]"
 	touch $@
 
 $(VENV)/pyvenv.cfg:

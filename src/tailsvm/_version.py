@@ -1,3 +1,3 @@
 """Apart from the public names, so that the lowest layers may import it."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -1,114 +1,161 @@
-"""A loop as an object file that needs only Python and the C library: Numba's code, and an entry.
+"""Numba's dispatcher for a loop, with Numba's cache in a folder named by the hash of its source.
 
-The entry takes a tuple of Python objects, releases the interpreter's lock, and runs the loop.
-This module and `intrinsics` rest on Numba's internals, hence the upper bound on its version.
+Plain `cache=True` would not do: it misses an edit to a function or constant in another file, runs
+damaged code, and lets two processes that compile at once swap the code of two signatures. So each
+signature has a folder of its own, and its code a checksum.
+
+This module and `intrinsics` subclass Numba's internals, hence the upper bound on its version.
 """
 
+import hashlib
+import logging
+import os
+import pickle
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from types import CellType, FunctionType
 from typing import Any
 
 import numba
-import numpy as np
-from llvmlite import binding, ir
-from numba.core import types
+from numba.core import caching, config, serialize
 from numba.core.compiler_lock import global_compiler_lock
-from numba.np.arrayobj import populate_array
+from numba.core.registry import CPUDispatcher
+from numba.misc.appdirs import user_cache_dir
 
-from tailsvm._runtime import intrinsics  # noqa: F401  (Numba must know them before it starts)
-from tailsvm._runtime.loops import SOURCES, Function, names_in
-from tailsvm._runtime.machine_code import ENTRY, MachineCode, target_machine
+from tailsvm._runtime import intrinsics
+from tailsvm._runtime.loops import SOURCES, Function, fingerprint, names_in
+from tailsvm._runtime.simd import VECTOR_BYTES
 
-_OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "forceinline": True,
-    "no_cfunc_wrapper": True,
-    "no_cpython_wrapper": True,
-    # The loops allocate nothing, and counting references would spill their registers.
-    "_nrt": False,
-}
+# The loops allocate nothing, and counting references would spill their registers.
+_OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_SETTINGS = ("OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE")  # Those that change code.
 
 
-@global_compiler_lock
-def compile_loop(function: Function, args: tuple[Any, ...]) -> MachineCode:
-    """The machine code of `function` for arguments of the same kinds as `args`."""
-    dispatcher, signature = _dispatcher(function), tuple(map(_type_of, args))
-    dispatcher.compile(signature)
-    result = dispatcher.overloads[signature]
-    module = binding.parse_assembly(str(_entry(result)))
-    module.link_in(binding.parse_assembly(result.library.get_llvm_str()))
-    values = [*module.functions, *module.global_variables]
-    outside = [value.name for value in values if value.is_declaration]
-    symbols = tuple(name for name in outside if not name.startswith("llvm."))
-    return MachineCode(target_machine().emit_object(module), symbols)
+def _hash(value: Any) -> str:
+    return hashlib.sha256(value if isinstance(value, bytes) else repr(value).encode()).hexdigest()
 
 
-@cache
-def _dispatcher(function: Any) -> Any:
-    """Numba's form of a function, in which the loops that it names are in Numba's form too."""
+_TOOLS = [_hash(Path(file).read_bytes()) for file in (__file__, intrinsics.__file__)]
+
+
+class CachedLoop(CPUDispatcher):
+    """A `compiled` function, which compiles or loads each signature when it first meets it."""
+
+    def __init__(self, loop: Function) -> None:
+        function = _with_inlined_callees(SOURCES[loop])
+        # Numba names files and symbols after this.
+        function.__qualname__ += "_" + _hash((fingerprint(loop), _TOOLS, VECTOR_BYTES))[:16]
+        super().__init__(function, targetoptions=_OPTIONS | {"nogil": True})
+
+    @global_compiler_lock
+    def compile(self, signature: Any) -> Any:
+        machine = numba.__version__, self.targetctx.codegen().magic_tuple()
+        settings = [getattr(config, name) for name in _SETTINGS]
+        variant = _hash((list(map(_described, signature)), machine, settings))[:16]
+        self.py_func.folder = _cache_folder() / f"{self.py_func.__qualname__}_{variant}"
+        self._cache = _Cache(self.py_func)
+        # The vector operations have no form in Python, so NUMBA_DISABLE_JIT cannot apply.
+        is_disabled, config.DISABLE_JIT = config.DISABLE_JIT, False  # type: ignore[attr-defined]
+        try:
+            return super().compile(signature)
+        finally:
+            config.DISABLE_JIT = is_disabled  # type: ignore[attr-defined]
+
+
+def _with_inlined_callees(function: Any) -> Any:
+    """A copy of the function, in which the loops that it names are Numba's."""
 
     def converted(value: Any) -> Any:
         is_loop = isinstance(value, FunctionType) and value in SOURCES
-        return _dispatcher(SOURCES[value]) if is_loop else value
+        return _callee(SOURCES[value]) if is_loop else value
 
     code, scope = function.__code__, dict(function.__globals__)
     scope |= {name: converted(scope[name]) for name in names_in(code) if name in scope}
     cells = tuple(CellType(converted(cell.cell_contents)) for cell in function.__closure__ or ())
-    return numba.njit(**_OPTIONS)(FunctionType(code, scope, None, function.__defaults__, cells))
+    return FunctionType(code, scope, None, function.__defaults__, cells)
 
 
-def _type_of(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        layout: Any = "C" if value.flags.c_contiguous else "A"
-        return types.Array(numba.from_dtype(value.dtype), value.ndim, layout)
-    if isinstance(value, tuple):
-        return types.BaseTuple.from_types(list(map(_type_of, value)), type(value))
-    if value is None or isinstance(value, int | float | np.number | np.bool_):
-        return numba.typeof(value)
-    raise TypeError(f"A compiled loop cannot take a {type(value).__name__}.")
+@cache
+def _callee(function: Function) -> Any:
+    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return CPUDispatcher(_with_inlined_callees(function), targetoptions=options)
 
 
-def _entry(result: Any) -> Any:
-    """The LLVM module of a C function that calls Numba's `result` with the items of a tuple."""
-    context, signature = result.target_context, result.signature
-    module, pointer = context.create_module(ENTRY), context.get_value_type(types.pyobject)
-    function = ir.Function(module, ir.FunctionType(pointer, [pointer]), ENTRY)
-    builder = ir.IRBuilder(function.append_basic_block())
-    python = context.get_python_api(builder)
-    args = _unboxed_items(python, signature.args, function.args[0])
-    with builder.if_then(python.c_api_error()):
-        builder.ret(pointer(None))
-    state = python.save_thread()
-    loop = context.declare_function(module, result.fndesc)
-    status, value = context.call_conv.call_function(
-        builder, loop, signature.return_type, signature.args, args
+def _described(kind: Any) -> Any:
+    """An argument's type, with the order of a named tuple's fields, which its name leaves out."""
+    if hasattr(kind, "types"):
+        return getattr(kind, "fields", None), list(map(_described, kind))
+    return kind.name
+
+
+def _cache_folder() -> Path:
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    return Path(chosen, "tailsvm") if chosen else Path(user_cache_dir("tailsvm", False))
+
+
+@cache
+def _announce(folder: Path, is_kept: bool) -> None:
+    """Once in a process. With no logging set up, this goes to standard error."""
+    later = (
+        f"Later runs load them from {folder}."
+        if is_kept
+        else f"Every run will, since {folder} cannot be written: set NUMBA_CACHE_DIR to a folder."
     )
-    python.restore_thread(state)
-    with builder.if_then(status.is_error):
-        python.err_set_string("PyExc_RuntimeError", f"The loop {result.fndesc.qualname} failed.")
-        builder.ret(pointer(None))
-    builder.ret(python.from_native_return(signature.return_type, value, None))
-    return module
+    logging.getLogger("tailsvm").warning(
+        "tailsvm is compiling its inner loops, which takes some seconds. %s", later
+    )
 
 
-def _unboxed_items(python: Any, kinds: Any, items: Any) -> list[Any]:
-    return [_unboxed(python, kind, python.tuple_getitem(items, i)) for i, kind in enumerate(kinds)]
+class _Locator(caching.UserProvidedCacheLocator):
+    """The folder's name says all there is to say about freshness."""
+
+    @classmethod
+    def from_function(cls, py_func: Any, py_file: str) -> "_Locator":
+        locator = cls(py_func, py_file)
+        locator._cache_path = str(py_func.folder)
+        return locator
+
+    def get_source_stamp(self) -> None:
+        return None
+
+    def get_disambiguator(self) -> str:
+        return "0"
 
 
-def _unboxed(python: Any, kind: Any, item: Any) -> Any:
-    """Numba's own way with arrays calls its C helpers, so their fields are read here instead."""
-    context, builder = python.context, python.builder
-    if isinstance(kind, types.BaseTuple):
-        return context.make_tuple(builder, kind, _unboxed_items(python, kind, item))
-    if not isinstance(kind, types.Array):
-        return python.to_native_value(kind, item).value
-    index, element = context.get_value_type(types.intp), context.get_data_type(kind.dtype)
-    sizes = ir.ArrayType(index, kind.ndim).as_pointer()
-    # NumPy's PyArrayObject: the object's head, the data, the dimensions, the shape, the strides.
-    head = ir.ArrayType(ir.IntType(8), object.__basicsize__)
-    layout = ir.LiteralStructType([head, element.as_pointer(), ir.IntType(32), sizes, sizes])
-    fields = builder.load(builder.bitcast(item, layout.as_pointer()))
-    data, shape, strides = (builder.extract_value(fields, i) for i in (1, 3, 4))
-    array, size = context.make_array(kind)(context, builder), index(context.get_abi_sizeof(element))
-    populate_array(array, data, builder.load(shape), builder.load(strides), size, meminfo=None)
-    return array._getvalue()  # noqa: SLF001
+class _Checksummed(caching.CompileResultCacheImpl):
+    _locator_classes = (_Locator,)  # type: ignore[assignment]
+
+    def check_cachable(self, result: Any) -> bool:
+        """NUMBA_OPT=0 leaves addresses of this process in the code, which merits no warning."""
+        return not result.library.has_dynamic_globals
+
+    def reduce(self, result: Any) -> tuple[str, bytes]:
+        data = serialize.dumps(super().reduce(result))
+        return _hash(data), data
+
+    def rebuild(self, context: Any, payload: tuple[str, bytes]) -> Any:
+        checksum, data = payload
+        return super().rebuild(context, pickle.loads(data)) if checksum == _hash(data) else None
+
+
+class _Cache(caching.FunctionCache):
+    """A file that cannot be read is a miss, and one that cannot be written is no error."""
+
+    _impl_class = _Checksummed
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(Exception):  # Unpickling a damaged file can raise anything.
+            if (result := super().load_overload(signature, context)) is not None:
+                return result
+        try:
+            self._impl.locator.ensure_cache_path()
+            self.flush()
+        except OSError:
+            self.disable()
+        _announce(_cache_folder(), self._enabled)
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, result)

@@ -1,6 +1,6 @@
 """The vector type of compiled loops, and its operations as LLVM instructions.
 
-Loops reach these through `simd`, which imports this module only when one is being compiled.
+Loops reach these through `simd`, which imports this module only once Numba is needed.
 """
 
 import math
@@ -14,7 +14,7 @@ from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
-from tailsvm._runtime.machine_code import VECTOR_BYTES
+from tailsvm._runtime.simd import VECTOR_BYTES
 
 intrinsic: Callable[..., Any] = numba.extending.intrinsic
 

@@ -12,13 +12,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from llvmlite import binding
 
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.loops import compiled as compiled
 from tailsvm._runtime.loops import inlined as inlined
-from tailsvm._runtime.machine_code import IS_WIDE as IS_WIDE
-from tailsvm._runtime.machine_code import VECTOR_BYTES
 
+# With AVX-512 there are registers for four vectors of sums. Otherwise more than two would spill.
+IS_WIDE = bool(binding.get_host_cpu_features().get("avx512vl"))
+VECTOR_BYTES = 256 if IS_WIDE else 128
 PADDING = 64  # Every vector's length divides this.
 
 
