@@ -58,7 +58,7 @@ def predictions(model: Any, asked: Figures, X: pl.DataFrame | None, exposure: An
     if about.kind == "tail":
         return _tail_columns(model, asked, X)
     if about.kind == "mean":
-        return _mean_columns(model, asked, X, None if exposure is None else exposure.to_numpy())
+        return _mean_columns(model, asked, X, exposure)
     found = {"prediction": model.predict(X)}
     if about.has_probabilities:
         labels = list(map(words.label, model.classes_.tolist()))

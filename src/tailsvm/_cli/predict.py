@@ -96,7 +96,7 @@ def _predictions_for(model: Any, rules: Rules, asked: Figures, piece: Piece) -> 
         return {name: np.repeat(values, n_rows) for name, values in found.items()}
     if not n_rows:  # A row of which nothing is known gives the names of the columns.
         return {name: [] for name in predictions(model, asked, piece.X.clear(1), None)}
-    return predictions(model, asked, piece.X, piece.exposure)
+    return predictions(model, asked, piece.X, piece.options.get("exposure"))
 
 
 def _watched(saved: Saved, results: Results) -> Iterator[tuple[Piece, Predictions]]:

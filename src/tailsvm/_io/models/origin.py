@@ -14,7 +14,7 @@ from tailsvm._io.models.values import (
     list_of,
     optional,
 )
-from tailsvm._io.tables.rules import MISSING_MODES, ColumnRule, Rules
+from tailsvm._io.tables.rules import MISSING_MODES, ROLES, ColumnRule, Rules
 from tailsvm._preparation.response import WeightKind
 
 
@@ -39,7 +39,6 @@ def _rules(features: list[ColumnRule], **others: Any) -> Rules:
     return Rules(tuple(features), **others)
 
 
-_ROLE = optional(is_a(ColumnRule))
 RECORDS = (
     Record(
         "table_column",
@@ -59,16 +58,13 @@ RECORDS = (
         {
             "features": list_of(is_a(ColumnRule)),
             "target": is_a(ColumnRule),
-            "weights": _ROLE,
+            **dict.fromkeys(ROLES, optional(is_a(ColumnRule))),
             "separator": optional(is_text),
-            "exposure": _ROLE,
-            "limit": _ROLE,
-            "deductible": _ROLE,
             "missing": MISSING_MODES.__contains__,
         },
         split=lambda rules: {"features": list(rules.features)},
         join=_rules,
-        added={"exposure": None, "limit": None, "deductible": None, "missing": "drop"},
+        added=dict.fromkeys(ROLES) | {"missing": "drop"},
     ),
     *profile.RECORDS,
     Record(

@@ -22,6 +22,11 @@ ANSWERS = {"yes": True, "no": False}
 _BOOLEANS = TRUTH | ANSWERS | {"y": True, "n": False, "t": True, "f": False, "1": True, "0": False}
 MARK_NAMES = {".": "a decimal point", ",": "a decimal comma"}
 ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_NEVER_ZERO = {
+    "limit": "is no limit that a loss can stay under. Empty the cell if there is none.",
+    "maximum": "is no maximum that a loss can have. Empty the cell if there is none.",
+    "offset": "is no factor. --offset takes factors, such as 0.9 or 1, not their logarithms.",
+}
 
 
 def is_filled(cells: pl.Series) -> pl.Series:
@@ -254,6 +259,16 @@ class ColumnReader:
 def cell_error(grid: RawRows, index: int, at: int, column: ColumnRule, problem: str) -> TableError:
     value = quote(grid.column(index)[at].strip())
     return TableError(f"Column {quote(column.name)}, row {grid.rows[at]}: {value} {problem}")
+
+
+def check_role(grid: RawRows, index: int, column: ColumnRule, role: str, values: pl.Series) -> None:
+    """Stop at an amount that cannot be a weight, an exposure, an offset, a limit or the like."""
+    if role in ("id", "date"):
+        return
+    for at in (values < 0).arg_true():
+        raise cell_error(grid, index, at, column, f"is a negative {role.removesuffix('s')}.")
+    for at in (values == 0).arg_true() if role in _NEVER_ZERO else ():
+        raise cell_error(grid, index, at, column, _NEVER_ZERO[role])
 
 
 def _days(cells: pl.Series) -> pl.Series:

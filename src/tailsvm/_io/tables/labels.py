@@ -22,6 +22,12 @@ def filled_labels(grid: RawRows, index: int) -> pl.Series:
     return cells.set(cells.is_in(blank).fill_null(False), None) if blank else cells
 
 
+def identifiers(grid: RawRows, index: int) -> pl.Series:
+    """IDs as text, with null for the empty ones. Case counts; padding and leading zeros do not."""
+    cells = grid.column(index).str.strip_chars().str.replace(r"^0*([0-9]+)(?:\.0)?$", "${1}")
+    return cells.set(cells.str.to_lowercase().is_in(MISSING).fill_null(False), None)
+
+
 def common_spellings(grid: RawRows, index: int) -> tuple[str, ...]:
     """The categories of a column, each in its most frequent spelling."""
     counts = Counter(map(tidy, grid.distinct(index)))

@@ -15,6 +15,8 @@ def describe_column(column: ColumnRule, values: pl.Series) -> str:
     """A line on how a column was read, from which a misreading can be seen."""
     if values.null_count() == len(values):
         detail = "empty"
+    elif column.kind == "text" and not column.categories:
+        detail = count(values.drop_nulls().n_unique(), "distinct ID")
     elif column.kind == "text":
         size = len(column.categories)
         labels = listing([quote(category) for category in column.categories])

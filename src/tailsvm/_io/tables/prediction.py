@@ -1,28 +1,31 @@
 """A table to predict for, read under a model's rules in pieces of bounded size."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import polars as pl
 
-from tailsvm._io.tables.columns import ColumnReader, all_filled, cell_error, refuse_unknown
+from tailsvm._io.tables.columns import ColumnReader, all_filled, check_role, refuse_unknown
 from tailsvm._io.tables.grid import RawRows
-from tailsvm._io.tables.labels import MISSING
+from tailsvm._io.tables.labels import MISSING, identifiers
 from tailsvm._io.tables.limits import listing, quote
 from tailsvm._io.tables.names import find_name, label_key, tidy
 from tailsvm._io.tables.rules import ColumnRule, Options, Rules
 from tailsvm._io.tables.sources import Readable, open_source
 from tailsvm._io.tables.totals import check_total_label
+from tailsvm._io.tables.training import keywords
+
+_ROLES = ("exposure", "offset", "maximum", "id")  # Those that a prediction may use.
 
 
 @dataclass(frozen=True)
 class Piece:
-    """Consecutive rows of a file. All but `X` and `exposure` cover the incomplete rows too."""
+    """Consecutive rows of a file. All but `X` and `options` cover the incomplete rows too."""
 
     X: pl.DataFrame  # the complete rows, with the model's features in the model's order
-    exposure: pl.Series | None
+    options: dict[str, Any]  # the keywords of `predict` that go with X
     complete: pl.Series  # whether each row has what the model needs, and so is in X
     rows: pl.Series  # each row's number in the file
     names: tuple[str, ...]  # the file's header
@@ -50,7 +53,8 @@ def read_pieces(
         At least one, perhaps of no rows. A bad cell raises when its piece is reached.
     """
     options = options or Options()
-    wanted = [*rules.features, *filter(None, [rules.exposure])]
+    roles = {role: column for role, column in rules.roles.items() if role in _ROLES}
+    wanted = [*rules.features, *roles.values()]
     with open_source(source, [column.name for column in wanted], options) as file:
         used = {file.find(c.name, rules.advice[c.name]): c for c in wanted}
         reader = ColumnReader(options, file.grids, file.separator == rules.separator)
@@ -63,10 +67,10 @@ def read_pieces(
             check_total_label(whole, file.names, label_column)
             for start in range(0, max(len(whole), 1), max_rows):
                 grid = whole[start : start + max_rows]
-                values, complete = _complete_rows(grid, used, rules, reader)
+                values, complete = _complete_rows(grid, used, roles, rules, reader)
                 yield Piece(
                     X=pl.DataFrame({c.name: values[c.name] for c in rules.features}),
-                    exposure=values[rules.exposure.name] if rules.exposure else None,
+                    options=keywords(**{role: values[c.name] for role, c in roles.items()}),
                     complete=complete,
                     rows=grid.rows,
                     names=tuple(file.names),
@@ -78,17 +82,24 @@ def read_pieces(
 
 
 def _complete_rows(
-    grid: RawRows, used: dict[int, ColumnRule], rules: Rules, reader: ColumnReader
+    grid: RawRows,
+    used: dict[int, ColumnRule],
+    roles: dict[str, ColumnRule],
+    rules: Rules,
+    reader: ColumnReader,
 ) -> tuple[dict[str, pl.Series], pl.Series]:
     values, needed = {}, [grid.rows]
     for index, column in used.items():
-        values[column.name] = own = reader.read(grid, index, column)
-        if rules.missing == "error":
+        role = next((role for role, own in roles.items() if own == column), None)
+        own = identifiers(grid, index) if role == "id" else reader.read(grid, index, column)
+        values[column.name] = own
+        if role:
+            check_role(grid, index, column, role, own)
+        is_needed = role in ("exposure", "offset")
+        if rules.missing == "error" and (is_needed or column in rules.features):
             refuse_unknown(grid, index, column, own)
-        if rules.missing == "drop" or column == rules.exposure:
+        if is_needed or (rules.missing == "drop" and column in rules.features):
             needed.append(own)
-        for at in (own < 0).arg_true() if column == rules.exposure else ():
-            raise cell_error(grid, index, at, column, "is a negative exposure.")
     complete = all_filled(needed)
     if not complete.all():
         values = {name: own.filter(complete) for name, own in values.items()}
@@ -115,7 +126,7 @@ def conform(frame: Any, rules: Rules) -> pl.DataFrame:
     # The counter keeps a row whose features are all empty.
     table = pl.DataFrame(cells).with_row_index("\0").lazy()
     missing = "error" if rules.missing == "error" else "model"
-    rules = replace(rules, exposure=None, separator=None, missing=missing)
+    rules = Rules(rules.features, rules.target, missing=missing)
     return pl.concat(piece.X for piece in read_pieces(table, rules))
 
 

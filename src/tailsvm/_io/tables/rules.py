@@ -9,7 +9,8 @@ from tailsvm._io.tables.limits import TableError
 KINDS = ("number", "text", "boolean", "date", "datetime")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 MISSING_MODES = ("model", "drop", "error")
-ROLES = ("weights", "exposure", "limit", "deductible")
+ROLES = ("weights", "exposure", "offset", "id", "limit", "deductible", "maximum", "date")
+SHARED_ROLES = ("maximum", "date")  # Their columns may be features too.
 _SPELT_OUT = {
     "point": ".",
     "dot": ".",
@@ -83,17 +84,23 @@ class Rules:
     exposure: ColumnRule | None = None
     limit: ColumnRule | None = None
     deductible: ColumnRule | None = None
+    offset: ColumnRule | None = None
+    id: ColumnRule | None = None  # text, of which no category is kept
+    maximum: ColumnRule | None = None
+    date: ColumnRule | None = None
     missing: str = "model"  # one of MISSING_MODES: what becomes of a row with an empty feature
 
     @property
     def roles(self) -> dict[str, ColumnRule]:
-        """The columns that are neither features nor the target, by their names in ROLES."""
+        """The columns with another use than as a feature or the target, by their names in ROLES."""
         return {role: vars(self)[role] for role in ROLES if vars(self)[role]}
 
     @property
     def columns(self) -> tuple[ColumnRule, ...]:
         """The features, the target and the roles."""
-        return (*self.features, self.target, *self.roles.values())
+        return tuple(
+            {c.name: c for c in (*self.features, self.target, *self.roles.values())}.values()
+        )
 
     @property
     def advice(self) -> dict[str, str]:
@@ -102,12 +109,17 @@ class Rules:
         flags = {"target": self.target} | self.roles
         found = {c.name: f" If it has another name, give --{f} NAME." for f, c in flags.items()}
         for role, column in self.roles.items():
-            lack = "1 for one unit" if role == "exposure" else "none for no such column"
+            lack = "1 for all rows" if role in ("exposure", "offset") else "none for no such column"
             found[column.name] += f" Or give --{role} {lack}."
-        return {column.name: feature for column in self.features} | found
+        return found | {column.name: feature for column in self.features}
 
     def map(self, change: Callable[[ColumnRule], ColumnRule]) -> "Rules":
         """These rules with every column changed."""
         roles = {role: change(column) for role, column in self.roles.items()}
         features, target = tuple(map(change, self.features)), change(self.target)
         return replace(self, features=features, target=target, **roles)  # type: ignore[arg-type]
+
+
+def role_rule(role: str, name: str) -> ColumnRule:
+    """The rule of a column that a flag names. A date's kind is found from its cells."""
+    return ColumnRule(name, "text" if role == "id" else "number")

@@ -1,5 +1,6 @@
 """A table with its target, read whole: to fit a model, or under a fitted model's rules."""
 
+import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -12,12 +13,13 @@ from tailsvm._io.tables import columns, features, labels, notes, numbers
 from tailsvm._io.tables.columns import ColumnReader
 from tailsvm._io.tables.grid import RawRows, Source, Types
 from tailsvm._io.tables.limits import MAX_CATEGORIES, TableError, listing, quote
-from tailsvm._io.tables.rules import ColumnRule, Options, Rules
+from tailsvm._io.tables.rules import SHARED_ROLES, ColumnRule, Options, Rules, role_rule
 from tailsvm._io.tables.sources import Readable, open_source
 from tailsvm._io.tables.totals import check_total_label, check_total_value
 
 _ADVICE = "; for a column of categories, give --categorical"
-_SIZES = ("weights", "exposure")  # A row needs these, and counts for nothing if one is zero.
+_SIZES = ("weights", "exposure")  # A row counts for nothing if one of these is zero.
+_NEEDED = (*_SIZES, "offset", "date")  # A row is left out if one of these is empty.
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,12 @@ class TrainingTable:
     n_left_out: int  # rows
     weights: pl.Series | None = None
     exposure: pl.Series | None = None
-    limit: pl.Series | None = None  # null where a row has none; likewise the deductible
+    offset: pl.Series | None = None  # factors, not their logarithms
+    id: pl.Series | None = None  # null where a row has none; likewise the next three
+    limit: pl.Series | None = None
     deductible: pl.Series | None = None
+    maximum: pl.Series | None = None
+    date: pl.Series | None = None  # dates or years
     others: pl.DataFrame = field(default_factory=pl.DataFrame)  # further columns, if asked for
 
     @property
@@ -42,10 +48,22 @@ class TrainingTable:
         """`X` as a model takes it."""
         return self.X if self.X.width else None
 
+    def sample_weight(self, weight_kind: str) -> Any:
+        """Sampling weights get mean 1, so that their unit does not set the amount of smoothing."""
+        weights = None if self.weights is None else self.weights.to_numpy()
+        if weights is None or weight_kind == "repeats":
+            return weights
+        return weights / (math.fsum(weights) / len(weights))  # Exact, whatever the rows' order.
+
+    @property
+    def predict_options(self) -> dict[str, Any]:
+        """The keywords with which a model predicts these rows as new risks."""
+        return keywords(exposure=self.exposure, offset=self.offset, maximum=self.maximum)
+
     @property
     def fit_options(self) -> dict[str, Any]:
-        """The keywords of a model's `fit` that the exposure, limit and deductible stand for."""
-        found = {} if self.exposure is None else {"exposure": self.exposure.to_numpy()}
+        """The keywords of a model's `fit` that the roles stand for."""
+        found = self.predict_options | keywords(id=self.id)
         if self.limit is not None:
             found["censored"] = self.y.to_numpy() >= self.limit.to_numpy()
         if self.deductible is not None:
@@ -56,6 +74,18 @@ class TrainingTable:
         """The table with only the rows at these positions."""
         parts = {k: v for k, v in vars(self).items() if isinstance(v, pl.Series | pl.DataFrame)}
         return replace(self, **{name: part[rows] for name, part in parts.items() if len(part)})
+
+
+def keywords(**roles: pl.Series | None) -> dict[str, Any]:
+    """The columns of an exposure, an offset, a maximum or an ID, as a model's keywords."""
+    found = {role: values.to_numpy() for role, values in roles.items() if values is not None}
+    if "offset" in found:
+        found["offset"] = np.log(found["offset"])
+    if "maximum" in found:
+        found["maximum"] = np.where(np.isnan(found["maximum"]), np.inf, found["maximum"])
+    if "id" in found:
+        found["groups"] = found.pop("id")
+    return found
 
 
 def read_training(
@@ -76,7 +106,7 @@ def read_training(
     ----------
     source : path, "-" for standard input, binary stream or lazy frame
     target, weights : str
-        Names of columns. So are the `roles`: `exposure`, `limit` and `deductible`.
+        Names of columns. So are the `roles`, which are the others of `ROLES`.
     features : sequence of str, optional
         By default the other columns, without IDs, counters, free text and constants. They are then
         sorted by name, so that the model does not depend on the file's order of columns.
@@ -99,11 +129,10 @@ def read_training(
         name: f" --{role} takes a column, with a value for each row."
         for role, name in named.items()
     }
-    file, grid = _load(source, wanted, categorical, options, features is None, advice)
+    texts = [*categorical, *filter(None, [named.get("id")])]
+    file, grid = _load(source, wanted, texts, options, features is None, advice)
     reading = _Reading(file, grid, ColumnReader(options, lambda: [grid], advice=_ADVICE))
-    rules = reading.first_rules(wanted[: 1 + len(named)], features, categorical)
-    own = {role: ColumnRule(file.names[file.find(name)], "number") for role, name in named.items()}
-    rules = replace(rules, missing=missing, **own)  # type: ignore[arg-type]
+    rules = replace(reading.first_rules(target, named, features, categorical), missing=missing)
     values = reading.values(rules)
     rules = reading.without_leaks(rules, values, is_pricing and features is None)
     return reading.table(rules, values, learn=True)
@@ -171,11 +200,19 @@ class _Reading:
     notes: list[str] = field(default_factory=list)
 
     def first_rules(
-        self, roles: list[str], given: Sequence[str] | None, categorical: Sequence[str]
+        self,
+        target: str,
+        roles: Mapping[str, str],
+        given: Sequence[str] | None,
+        categorical: Sequence[str],
     ) -> Rules:
-        """The kinds of the features, and of the target, which is the first of the `roles`."""
+        """The kinds of the columns. `roles` has their names by role."""
         file, grid = self.file, self.grid
-        taken, texts = list(map(file.find, roles)), set(map(file.find, categorical))
+        places, texts = (
+            {r: file.find(n) for r, n in roles.items()},
+            set(map(file.find, categorical)),
+        )
+        taken = [file.find(target), *(at for r, at in places.items() if r not in SHARED_ROLES)]
         if given is None:
             chosen = features.default_features(grid, file, taken, texts, self.notes)
         else:
@@ -183,20 +220,29 @@ class _Reading:
         for index in taken + chosen:
             if (taken + chosen).count(index) > 1:
                 raise TableError(
-                    f"Column {quote(file.names[index])} is given twice. The target, the features, "
-                    "and the weights, exposure, limit and deductible each need their own column."
+                    f"Column {quote(file.names[index])} is given twice. The target, each feature "
+                    "and each flag such as --exposure or --id need a column of their own."
                 )
-        *found, target = (
-            features.rule_for(grid, i, file.names[i], i in texts, is_target=i == taken[0])
-            for i in [*chosen, taken[0]]
-        )
-        return Rules(tuple(found), target, separator=file.separator)
+
+        def rule(index: int) -> ColumnRule:
+            name, is_target = file.names[index], index == taken[0]
+            return features.rule_for(grid, index, name, index in texts, is_target)
+
+        own: dict[str, Any] = {
+            role: rule(at) if role == "date" else role_rule(role, file.names[at])
+            for role, at in places.items()
+        }
+        if "date" in own and own["date"].kind not in ("datetime", "number"):
+            raise TableError(f"--date needs dates or years, but {quote(roles['date'])} is text.")
+        return Rules(tuple(map(rule, chosen)), rule(taken[0]), separator=file.separator, **own)
 
     def values(self, rules: Rules) -> dict[str, pl.Series]:
         """Each column's values in all rows, by name."""
 
         def first_reading(column: ColumnRule) -> pl.Series:
             index = self.file.find(column.name)
+            if column == rules.id:
+                return labels.identifiers(self.grid, index)
             # New categories wait until the rows are chosen: one counts only if a used row has it.
             if column.kind == "text" and not column.categories:
                 return labels.filled_labels(self.grid, index)
@@ -207,11 +253,14 @@ class _Reading:
             values = {c.name: series for c, series in zip(rules.columns, read, strict=True)}
         check_total_value(self.grid, values[rules.target.name], rules.target.name)
         for role, column in rules.roles.items():
-            problem = f"is a negative {role.removesuffix('s')}."
-            self._refuse(values[column.name] < 0, column, problem)
-        if rules.limit:
-            problem = "is no limit that a loss can stay under. Empty the cell if there is none."
-            self._refuse(values[rules.limit.name] == 0, rules.limit, problem)
+            columns.check_role(
+                self.grid, self.file.find(column.name), column, role, values[column.name]
+            )
+        if rules.maximum and rules.target.kind == "number":
+            problem = f"exceeds its maximum in {quote(rules.maximum.name)}. Correct either."
+            self._refuse(
+                values[rules.target.name] > values[rules.maximum.name], rules.target, problem
+            )
         if rules.deductible and rules.target.kind == "number":
             problem = "is below its deductible. Give each loss in full, with the deductible in it."
             is_below = values[rules.target.name] < values[rules.deductible.name]
@@ -241,7 +290,8 @@ class _Reading:
         grid = self.grid if used.all() else self.grid[used.arg_true()]
         values = {c.name: values[c.name].filter(used) for c in rules.columns}
         if learn:
-            rules = rules.map(lambda column: self._learn(grid, column, values))
+            learnt = {c: self._learn(grid, c, values) for c in rules.columns if c != rules.id}
+            rules = rules.map(lambda column: learnt.get(column, column))
         tally = notes.Tally()
         tally.add(rules.features, values)
         described = [notes.describe_column(c, values[c.name]) for c in rules.columns]
@@ -260,7 +310,7 @@ class _Reading:
 
     def _usable(self, rules: Rules, values: dict[str, pl.Series]) -> tuple[pl.Series, str]:
         sizes = {role: values[c.name] for role, c in rules.roles.items() if role in _SIZES}
-        needed = [rules.target, *(rules.roles[role] for role in sizes)]
+        needed = [rules.target, *(c for role, c in rules.roles.items() if role in _NEEDED)]
         needed += rules.features if rules.missing != "model" else ()
         for column in needed if rules.missing == "error" else ():
             index = self.file.find(column.name)
