@@ -213,8 +213,8 @@ def test_an_edited_number_is_noticed_even_in_a_sound_zip(folder, tmp_path):
 
 
 def test_a_newer_or_foreign_file_says_what_it_is(folder, tmp_path):
-    newer = {"model.json": json.dumps({"format": "tailsvm", "version": 3}).encode()}
-    with pytest.raises(ValueError, match=r"version 3 of the format.*Upgrade tailsvm"):
+    newer = {"model.json": json.dumps({"format": "tailsvm", "version": 4}).encode()}
+    with pytest.raises(ValueError, match=r"version 4 of the format.*Upgrade tailsvm"):
         load(rewrite(tmp_path / "m", newer, mend_checksums=False))
     with pytest.raises(ValueError, match="not a tailsvm model file"):
         load(rewrite(tmp_path / "m", {"xl/workbook.xml": b""}, mend_checksums=False))

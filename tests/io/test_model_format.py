@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -11,23 +12,30 @@ import polars as pl
 import pytest
 from command_line import tailsvm
 from format_2_zoo import answers as second_answers
+from insurance_zoo import NEW
+from insurance_zoo import answers as insurance_answers
 from model_zoo import answers, training_table
 
-from tailsvm import Influence, InputError, RobustSVR, load
+from tailsvm import DataWarning, Influence, InputError, RobustSVR, load, save
 from tailsvm._io.models import RECORDS, archive
 
 FOLDER = Path(__file__).with_name("format_1")
 SECOND = FOLDER.with_name("format_2")
 ANSWERS = json.loads((FOLDER / "answers.json").read_text("utf-8"))
+INSURANCE = sorted(FOLDER.parent.glob("format_*/insurance/*.tsvm"))
 STORED = [record for record in RECORDS if record.name != "composed"]
+
+
+def name_of(path):
+    return f"{path.parts[-3]}-{path.stem}"
 
 
 def assert_same(found, recorded):
     for method, expected in recorded.items():
         if np.asarray(expected).dtype == float:  # Another processor may round differently.
-            np.testing.assert_allclose(found[method], expected, rtol=1e-8, atol=1e-10)
+            np.testing.assert_allclose(found[method], expected, 1e-8, 1e-10, err_msg=method)
         else:
-            assert found[method] == expected
+            assert found[method] == expected, method
 
 
 @pytest.mark.parametrize("name", ANSWERS)
@@ -38,6 +46,24 @@ def test_an_old_file_gives_its_old_answers(name):
 @pytest.mark.parametrize("path", sorted(SECOND.glob("*.tsvm")), ids=lambda path: path.stem)
 def test_a_file_of_format_2_gives_its_answers(path):
     assert_same(second_answers(load(path)), json.loads(path.with_suffix(".json").read_text()))
+
+
+@pytest.mark.parametrize("path", INSURANCE, ids=name_of)
+def test_a_stored_tariff_or_distribution_is_whole_and_can_be_saved_again(path, tmp_path):
+    model, recorded = load(path), json.loads(path.with_suffix(".json").read_text())
+    assert_same(insurance_answers(model), recorded)
+    save(model, tmp_path / "again.tsvm")
+    assert_same(insurance_answers(load(tmp_path / "again.tsvm")), recorded)
+
+
+@pytest.mark.parametrize("path", [path for path in INSURANCE if "command" in path.stem], ids=name_of)
+def test_a_stored_model_of_the_command_line_predicts_there_as_in_python(path, tmp_path):
+    rows = NEW.with_columns(years=1.0)
+    rows.write_csv(tmp_path / "new.csv")
+    found = tailsvm(f"predict {shlex.join([str(path), str(tmp_path / 'new.csv')])}").frame
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        expected = load(path).predict(rows)
+    np.testing.assert_allclose(found[:, rows.width], expected, rtol=1e-8)
 
 
 def test_an_old_file_with_categories_has_its_functions_and_works_with_influence():
@@ -73,7 +99,7 @@ def test_an_old_file_of_the_command_line_still_predicts_and_knows_its_table(tmp_
 
 def test_the_old_files_use_every_record():
     used = set()
-    for path in FOLDER.parent.glob("format_*/*.tsvm"):
+    for path in FOLDER.parent.glob("format_*/**/*.tsvm"):
         with zipfile.ZipFile(path) as file:
             used |= set(re.findall(r'"type": "(\w+)"', file.read("model.json").decode()))
     assert {record.name for record in STORED} <= used

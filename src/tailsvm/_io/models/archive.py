@@ -17,7 +17,7 @@ from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.atomic import replacing
 from tailsvm._version import __version__
 
-FORMAT, VERSION = "tailsvm", 2
+FORMAT, VERSION = "tailsvm", 3
 MAX_BYTES = 2_000_000_000  # Unpacked. It is a fit's default memory.
 MAX_DOCUMENT_BYTES = 50_000_000  # Parsed, JSON can take over twenty times its size.
 MAX_MEMBERS = 20_000  # A function has two arrays, and an additive kernel three for each axis.
