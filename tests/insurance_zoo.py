@@ -118,7 +118,7 @@ def command(options, n_rows=600):
 
 
 def mistyped(table):
-    return table["size"].scatter([3, 30, 90, 150], [4e7, 7e7, 5e7, 9e7])
+    return table["size"].scatter([3, 30], [4e12, 7e12])
 
 
 def with_zeros(table):
@@ -161,14 +161,14 @@ WRITERS = {
     "alone_atom": distribution(DistributionRegressor(), with_zeros, None),
     "alone_cut": distribution(DistributionRegressor(), columns=None, cuts="limit deductible"),
     "alone_signs": distribution(DistributionRegressor(), of_both_signs, None),
-    "alone_suspects": distribution(DistributionRegressor(), mistyped, None),
+    "alone_suspects": distribution(DistributionRegressor(), mistyped, None, 3000),
     "alone_bounded": distribution(DistributionRegressor(), lambda t: t["years"] ** 2, None),
     "default": distribution(DistributionRegressor(), n_rows=200),
     "atom": distribution(DistributionRegressor(CURVES), with_zeros),
     "censored": distribution(DistributionRegressor(CURVES), columns=FEW, cuts="limit"),
     "truncated": distribution(DistributionRegressor(CURVES), columns=FEW, cuts="deductible"),
     "signs": distribution(DistributionRegressor(CURVES), of_both_signs, FEW),
-    "suspects": distribution(DistributionRegressor(CURVES), mistyped, FEW),
+    "suspects": distribution(DistributionRegressor(CURVES), mistyped, FEW[1:], 3000),
     "robust": distribution(
         DistributionRegressor(CURVES, 0.8, 0.0, "robust", weight_kind="sampling"),
         mistyped,

@@ -56,11 +56,14 @@ def test_a_stored_tariff_or_distribution_is_whole_and_can_be_saved_again(path, t
     assert_same(insurance_answers(load(tmp_path / "again.tsvm")), recorded)
 
 
-@pytest.mark.parametrize("path", [path for path in INSURANCE if "command" in path.stem], ids=name_of)
+@pytest.mark.parametrize(
+    "path", [path for path in INSURANCE if "command" in path.stem], ids=name_of
+)
 def test_a_stored_model_of_the_command_line_predicts_there_as_in_python(path, tmp_path):
     rows = NEW.with_columns(years=1.0)
     rows.write_csv(tmp_path / "new.csv")
-    found = tailsvm(f"predict {shlex.join([str(path), str(tmp_path / 'new.csv')])}").frame
+    files = shlex.join([str(path), str(tmp_path / "new.csv")])
+    found = tailsvm(f"predict {files} {'--quantiles 0.5' * ('distribution' in path.stem)}").frame
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         expected = load(path).predict(rows)
     np.testing.assert_allclose(found[:, rows.width], expected, rtol=1e-8)

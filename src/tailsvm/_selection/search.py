@@ -18,7 +18,7 @@ from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from tailsvm._errors import InputError
+from tailsvm._errors import InputError, Message, Parameter
 from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
 from tailsvm._estimators.protocol import Description, describe, spec_of
@@ -34,6 +34,10 @@ from tailsvm._selection.scoring import Scoring
 from tailsvm._selection.strategies import STRATEGIES
 from tailsvm._selection.validator import Entry, OutOfTime, Validator
 from tailsvm.losses._base import positive
+
+
+class _SearchStopped(Message, ConvergenceWarning):
+    """A search ran out of time."""
 
 
 class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
@@ -249,7 +253,7 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
         if self.scoring is not None:
             refuse_distributed("A search's own scoring", X, y, sample_weight)
         extra = _given(sample_weight=sample_weight, exposure=exposure, offset=offset)
-        if self.scoring is not None and describe(self).kind == "mean":
+        if self.scoring is not None and describe(self).mean:
             return tariffs.score(
                 self._best, self.scoring, PolicyData(X, y, sample_weight, exposure, offset)
             )
@@ -333,9 +337,12 @@ def _choose(
     except OutOfTime:
         best = validator.best()
         warnings.warn(
-            f"The search reached max_time={search.max_time:g} after {len(validator.entries)} "
-            "candidates. The best so far is kept, and may differ between runs.",
-            ConvergenceWarning,
+            _SearchStopped(
+                "The search reached ",
+                Parameter("max_time", search.max_time),
+                f" after {len(validator.entries)} candidates. The best so far is kept, and may "
+                "differ between runs.",
+            ),
             stacklevel=4,
         )
     if not np.isfinite(best.scores.mean()):

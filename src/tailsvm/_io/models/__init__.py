@@ -3,14 +3,13 @@ format's definition, and tests/io/format_1 holds files that every later version 
 
 import os
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from tailsvm._errors import InputError
-from tailsvm._estimators.protocol import describe
+from tailsvm._estimators.protocol import Model, describe
 from tailsvm._io.models import (
     additive,
     archive,
@@ -47,6 +46,16 @@ class ModelFile:
     origin: Origin | None = None  # None unless the command line fitted the model.
 
 
+@dataclass(frozen=True)
+class _FrameReader:
+    """Reads a frame as the command line read the model's table."""
+
+    origin: Origin
+
+    def __call__(self, frame: Any) -> Any:
+        return conform(frame, rules=self.origin.rules)
+
+
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to a file. An existing file is replaced atomically.
 
@@ -67,7 +76,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     tailsvm.save(model, f"{folder}/model.tsvm")
     """
-    write_model(ModelFile(model), path)
+    curves = describe(model).curves if isinstance(model, Model) else None
+    reader = curves and curves.reader  # A model from the command line goes on reading frames so.
+    write_model(ModelFile(model, reader.origin if isinstance(reader, _FrameReader) else None), path)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -96,9 +107,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     ['b']
     """
     content = read_model(path)
-    if content.origin is not None:  # Frames are then read as the command line reads its tables.
-        found, reader = describe(content.model), partial(conform, rules=content.origin.rules)
-        found.estimator.__tailsvm_adopt__(replace(found.fitted, reader=reader))
+    if content.origin is not None and (found := describe(content.model)).curves:
+        reader = _FrameReader(content.origin)
+        found.estimator.__tailsvm_adopt__(replace(found.curves, reader=reader))
     return content.model
 
 
