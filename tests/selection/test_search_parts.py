@@ -82,7 +82,7 @@ def test_the_likelihood_and_its_gradient_match_scipy(names, log_noise):
         return cost
 
     found = likelihood(point, z)
-    assert found.cost == pytest.approx(by_scipy(point), rel=1e-4)
+    assert -found.value == pytest.approx(by_scipy(point), rel=1e-4)
     numeric = approx_fprime(point, by_scipy, 1e-7)
-    np.testing.assert_allclose(found.gradient, numeric, atol=1e-4 * np.abs(numeric).max())
-    assert np.linalg.eigvalsh(found.hessian).min() > 0
+    np.testing.assert_allclose(-found.gradient, numeric, atol=1e-4 * np.abs(numeric).max())
+    assert np.linalg.eigvalsh(found.information).min() > 0

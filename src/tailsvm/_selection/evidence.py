@@ -12,13 +12,13 @@ prediction, as in Huber's algorithm.
 """
 
 import math
-import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
+from tailsvm._additive.maximiser import Quadratic, maximise
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm._selection.inverse import factorize, invert
@@ -41,7 +41,6 @@ _REACH = 3 * 1.4826  # Three deviations, in median absolute residuals.
 # Limits on logarithms, for a z of variance 1. They keep K, and the later fits, well conditioned.
 _NOISE, _AMPLITUDE, _WIDTH = (-11.0, 1.0), (-8.0, 3.0), (-7.0, 5.0)
 _SINGLE = 2e-4  # With this share of K's diagonal as noise, single precision gets four digits.
-_LONGEST_STEP = 1.5  # In a logarithm. The quadratic model holds no further.
 _SETTLED = 2e-4  # A gain per row that would change a prediction's error by about 0.02%.
 _MOST_OUTPUTS = 3  # Of many classes, so many give the Hessian its shape.
 
@@ -132,52 +131,30 @@ def fit_process(
     likelihood = MarginalLikelihood(standard, tuple(part.name for part in start.parts), resources)
     values = [[start.noise / scale**2]]
     values += [[part.amplitude / scale**2, *part.widths] for part in start.parts]
-    point = np.clip(np.log(np.concatenate(values)), *likelihood.bounds)
-    here, reach = likelihood(point, (start.z - centre) / scale, is_robust), _LONGEST_STEP
-    n_rows = sum(len(design.y[block]) for block in design.blocks)
-    for _ in range(most_steps):
-        step, gain = _newton_step(point, here, reach, *likelihood.bounds)
-        if gain < _SETTLED * n_rows or time.time() >= deadline:
-            break
-        there = likelihood(point + step, here.z, is_robust)
-        if there.given_cost < here.cost:
-            point, here, reach = point + step, there, min(2 * reach, _LONGEST_STEP)
-        else:
-            reach = np.abs(step).max() / 3
+    n_rows, z = sum(len(design.y[block]) for block in design.blocks), (start.z - centre) / scale
+
+    def expand(point: Array, last: Expansion | None) -> Expansion:
+        found = likelihood(point, last.z if last else z, is_robust)
+        return replace(found, rise=found.rise + found.value - last.value) if last else found
+
+    first, tolerance = np.log(np.concatenate(values)), _SETTLED * n_rows
+    point, here = maximise(expand, first, likelihood.bounds, tolerance, most_steps, deadline)
     rows = np.exp(point[1:]).reshape(len(start.parts), -1)
     parts = (
         Component(p.name, v[0] * scale**2, v[1:]) for p, v in zip(start.parts, rows, strict=True)
     )
     noise, z = math.exp(point[0]) * scale**2, centre + scale * here.z
-    cost = here.cost + n_rows * math.log(scale)
+    cost = n_rows * math.log(scale) - here.value
     return Process(tuple(parts), noise, z, scale * here.residuals, cost)
 
 
 @dataclass(frozen=True, eq=False)
-class QuadraticModel:
-    """The objective around a point, for responses `z`. `given_cost` is for those passed in."""
+class Expansion(Quadratic):
+    """The log evidence, `value`, of the responses `z`. Those passed in had `rise` more."""
 
-    given_cost: float
-    cost: float
-    gradient: Array
-    hessian: Array
+    value: float
     z: Array
     residuals: Array
-
-
-def _newton_step(
-    point: Array, here: QuadraticModel, reach: float, low: Array, high: Array
-) -> tuple[Array, float]:
-    """A step within the bounds, damped until none of it exceeds `reach`, and its expected gain."""
-    g = here.gradient
-    is_free = ~((point <= low) & (g > 0) | (point >= high) & (g < 0))
-    curvatures, axes = np.linalg.eigh(here.hessian[np.ix_(is_free, is_free)])
-    step, damping = np.zeros(len(point)), 0.1
-    while True:
-        step[is_free] = -axes @ (g[is_free] @ axes / (np.abs(curvatures) + damping))
-        if not np.abs(step).max() > reach:
-            return np.clip(point + step, low, high) - point, -float(g @ step) / 2
-        damping *= 2
 
 
 class MarginalLikelihood:
@@ -196,7 +173,7 @@ class MarginalLikelihood:
         tied = np.unique(design.y, return_counts=True)[1].max() / design.y.size
         self.least_kept = 1 - 0.15 * (1 - tied)
 
-    def __call__(self, point: Array, z: Array, is_robust: bool = False) -> QuadraticModel:
+    def __call__(self, point: Array, z: Array, is_robust: bool = False) -> Expansion:
         blocks = self.design.blocks
         terms = self.resources.map(lambda rows: self._term(point, rows, z[rows], is_robust), blocks)
         pull = self.precision @ (point - self.prior_mean)
@@ -207,16 +184,16 @@ class MarginalLikelihood:
         )
         for rows, term in zip(blocks, terms, strict=True):
             z[rows], residuals[rows] = term.z, term.residuals
-        return QuadraticModel(
-            prior + sum(term.given_cost for term in terms),
-            prior + sum(term.cost for term in terms),
-            pull + sum(term.gradient for term in terms),
-            self.precision + sum(term.hessian for term in terms),
+        return Expansion(
+            sum(term.rise for term in terms),
+            sum(term.gradient for term in terms) - pull,
+            sum(term.information for term in terms) + self.precision,
+            sum(term.value for term in terms) - prior,
             z,
             residuals,
         )
 
-    def _term(self, point: Array, rows: slice, z: Array, is_robust: bool) -> QuadraticModel:
+    def _term(self, point: Array, rows: slice, z: Array, is_robust: bool) -> Expansion:
         """One block's share of the likelihood."""
         design, by_part = self.design, np.exp(point[1:]).reshape(len(self.names), -1)
         variances = math.exp(point[0]) / design.weights[rows]
@@ -237,7 +214,7 @@ class MarginalLikelihood:
         W.flat[:: len(z) + 1] += variances + 1e-8 * W.diagonal()
         log_det = factorize(W)
         if log_det is None:  # Only far from any good point, so the step is taken back.
-            return QuadraticModel(math.inf, math.inf, 0 * point, np.eye(len(point)), z, z)
+            return Expansion(0.0, 0 * point, np.eye(len(point)), -math.inf, z, z)
         invert(W, spare)
         given = np.vdot(W @ z.astype(dtype), z)
         z = self._winsorized(W, design.y[rows], z) if is_robust else z
@@ -254,7 +231,7 @@ class MarginalLikelihood:
         hessian = np.mean([v.T @ (W @ v) for v in V[:_MOST_OUTPUTS]], axis=0)
         given_cost, cost = ((each / len(V) + log_det) / 2 for each in (given, np.vdot(alpha, z)))
         residuals = alpha / W.diagonal()[:, None]
-        return QuadraticModel(given_cost, cost, gradient / 2, hessian / 2, z, residuals)
+        return Expansion(cost - given_cost, -gradient / 2, hessian / 2, -cost, z, residuals)
 
     def _winsorized(self, W: Array, y: Array, z: Array) -> Array:
         """y, brought within reach of the leave-one-out predictions from z."""
