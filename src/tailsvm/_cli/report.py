@@ -16,7 +16,7 @@ from tailsvm._report.page import Report
 
 def run(saved: Saved, data: str, reading: Reading, output: Path, as_json: bool) -> None:
     """Write the page, and print its summary."""
-    if describe(saved.model).fitted.is_distributed:
+    if not describe(saved.model).can_refit:
         raise InputError(f"A report cannot run on distributed rows, and {saved.path} had those.")
     saved.require_target()
     table = reread_training(data, saved.origin.rules, Options(**asdict(reading)))

@@ -14,7 +14,7 @@ import polars as pl
 
 from tailsvm._evaluation import profiles
 from tailsvm._evaluation.chance import ALPHA, Weights, binomial_p, critical, normal_p
-from tailsvm._evaluation.forecasts import Forecast
+from tailsvm._evaluation.forecasts import Forecast, exposure_of
 from tailsvm._evaluation.results import Coverage, Evaluation, Group, Sizes
 from tailsvm._io.models.profile import Profile
 from tailsvm._io.tables import TrainingTable
@@ -35,25 +35,13 @@ def assess(
     profile: Profile | None = None,
     n_training: float | None = None,
 ) -> Evaluation:
-    """Sum and test a forecast.
+    """Sum and test a forecast for a table, also by each column of `table.others`.
 
-    Parameters
-    ----------
-    found : Forecast
-    table : Table
-        The same rows. They are also grouped by each column of `table.others`.
-    weight_kind : {"sampling", "repeats"}
-    profile : Profile, optional
-        Without it, drift is not checked.
-    n_training : float, optional
-        The independent rows of the fit: by default the profile's, or else as many as these.
-
-    Returns
-    -------
-    Evaluation
+    Without a `profile`, drift is not checked. `n_training` is the number of independent rows in the
+    fit: by default the profile's, or else as many as these.
     """
     weights = Weights.of(table, weight_kind)
-    exposure = np.ones(len(table.y)) if table.exposure is None else table.exposure.to_numpy()
+    exposure = exposure_of(table)
     n_training = n_training or (weights.count if profile is None else profile.count)
     book = Book(found.actual, found.expected, exposure, weights.values)
     # A fit to n rows adds about 1/n to the variance 1/m of a mean over m new rows.
@@ -64,7 +52,6 @@ def assess(
     excess, variance = weights.mean(found.loss - found.constant_loss)
     top_lift, gini_index = _ranking(book)
     return Evaluation(
-        task=found.task,
         target=table.rules.target.name,
         rows=len(table.y),
         loss_name=found.loss_name,
@@ -72,6 +59,7 @@ def assess(
         constant_loss=weights.mean(found.constant_loss)[0],
         is_worse_than_constant=excess > 0 and normal_p(excess, variance * sums.widening) < ALPHA,
         measure=found.measure,
+        centre=found.centre,
         total=total,
         deciles=deciles,
         by={each.name: sums.groups(*_values_of(each.alias(""), book)) for each in table.others},
@@ -173,7 +161,7 @@ class _Sums:
     def coverage(self) -> tuple[Coverage, ...]:
         """Exact binomial tests, on as many rows as these are worth beside the fit's own error."""
         found, w, results = self.found, self.weights.values, []
-        if found.above is None or found.tied is None:
+        if found.above is None or found.tied is None or not found.levels:
             return ()
         n, worth = float(w.sum()), self.weights.count / self.widening / w.sum()
         counts = zip(

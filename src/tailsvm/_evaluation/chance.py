@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import betainc, ndtr, ndtri
 
+from tailsvm._evaluation.forecasts import weights_of
 from tailsvm._io.tables import TrainingTable
 from tailsvm._runtime.arrays import Array
 
@@ -24,7 +25,7 @@ class Weights:
     @classmethod
     def of(cls, table: TrainingTable, kind: str) -> Self:
         """Repeats are independent rows. Sampling weights are not, and get mean 1."""
-        weights = np.ones(len(table.y)) if table.weights is None else table.weights.to_numpy()
+        weights = weights_of(table)
         if kind == "repeats":
             return cls(weights, weights)
         return cls(weights / weights.mean(), (weights / weights.mean()) ** 2)

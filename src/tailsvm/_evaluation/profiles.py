@@ -33,29 +33,17 @@ _EPOCH = dt.datetime(1970, 1, 1)
 
 
 def profile_of(model: Any, table: TrainingTable, weight_kind: str) -> Profile:
-    """Summarise a model's training rows in a few numbers a column.
-
-    Parameters
-    ----------
-    model : any fitted model
-    table : Table
-        Its training rows, or a sample of them.
-    weight_kind : {"sampling", "repeats"}
-
-    Returns
-    -------
-    Profile
-    """
+    """Summarise a model's training rows, or a sample of them, in a few numbers a column."""
     columns = []
     for column in table.rules.features:
         values = table.X.get_column(column.name).alias("")
-        edges = () if column.kind == "text" else _edges(_as_numbers(values))
+        edges = () if column.kind == "text" else _edges(numbers(values))
         columns.append(ColumnProfile(edges, tuple(_counts(column, values, edges).tolist())))
     weights, (hashes, times) = Weights.of(table, weight_kind), _hashes(table)
     figures: dict[str, Any] = {}
-    if describe(model).kind != "classification":
+    if (about := describe(model)).classes is None:
         with np.errstate(over="ignore", invalid="ignore"):
-            figures = _figures(forecast(model, table), weights)
+            figures = _figures(forecast(about, table), weights)
     marks = tuple(hashes[times == 1][:_MARKED].tolist())
     repeated = float(np.mean(times > 1))
     return Profile(len(table.y), weights.count, tuple(columns), marks, repeated, **figures)
@@ -88,15 +76,15 @@ def dispersion(found: Forecast, weights: Weights) -> float:
     return float(weights.values @ scatter(found, weights) ** 2 / variance)
 
 
-def _as_numbers(values: pl.Series) -> Array:
+def numbers(values: pl.Series) -> Array:
     """Dates in days since 1970, and NaN for a gap."""
     if values.dtype.is_temporal():
         return values.cast(pl.Datetime("us")).to_physical().to_numpy() / 864e8
     return values.cast(pl.Float64).to_numpy()
 
 
-def _edges(numbers: Array) -> tuple[float, ...]:
-    known = numbers[~np.isnan(numbers)]
+def _edges(values: Array) -> tuple[float, ...]:
+    known = values[~np.isnan(values)]
     return (
         tuple(np.unique(np.quantile(known, _CUTS, method="lower")).tolist()) if len(known) else ()
     )
@@ -111,7 +99,7 @@ def _name_hashes(values: pl.Series) -> pl.Series:
 def _counts(column: ColumnRule, values: pl.Series, edges: Sequence[float]) -> Array:
     """The rows in each of the column's sets, of which the empty cells are the last."""
     if column.kind != "text":
-        counts = np.searchsorted(np.sort(_as_numbers(values)), edges, side="right")
+        counts = np.searchsorted(np.sort(numbers(values)), edges, side="right")
     elif len(column.categories) > _MOST_CATEGORIES:
         groups = _name_hashes(values.drop_nulls()).to_numpy() % _MOST_CATEGORIES
         counts = np.bincount(groups, minlength=_MOST_CATEGORIES)
@@ -168,9 +156,9 @@ def _hashes(table: TrainingTable) -> tuple[Array, Array]:
     hashes = np.zeros(len(table.y), np.uint64)
     for values in [table.y, *table.X] + ([] if table.exposure is None else [table.exposure]):
         values = values.alias("")
-        numbers = _as_numbers(_name_hashes(values) if values.dtype == pl.String else values)
+        cells = numbers(_name_hashes(values) if values.dtype == pl.String else values)
         with np.errstate(over="ignore"):
-            bits = np.nan_to_num(numbers + 0.0, nan=np.pi).astype(np.float32).view(np.uint32)
+            bits = np.nan_to_num(cells + 0.0, nan=np.pi).astype(np.float32).view(np.uint32)
         hashes = (hashes ^ (hashes >> np.uint64(32)) ^ bits) * _ODD
     return np.unique(hashes, return_counts=True)
 

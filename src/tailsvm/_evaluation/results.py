@@ -67,7 +67,6 @@ class Drift:
 class Evaluation:
     """A model on one table."""
 
-    task: str  # The kind of model.
     target: str
     rows: int
     loss_name: str
@@ -75,6 +74,7 @@ class Evaluation:
     constant_loss: float  # Of the best constant for these very rows.
     is_worse_than_constant: bool  # By more than chance.
     measure: str  # What `expected` sums: "mean", "median", "90% quantile", or a class's rows.
+    centre: str  # The prediction that `share_above` refers to; empty if there is none.
     total: Group
     deciles: tuple[Group, ...]  # Of the prediction, by exposure; fewer if predictions are tied.
     by: dict[str, tuple[Group, ...]]
@@ -84,3 +84,8 @@ class Evaluation:
     sizes: Sizes | None
     drift: tuple[Drift, ...] | None  # None if the model file has no profile of its training rows.
     has_training_rows: bool  # If so, the figures flatter the model.
+
+    @property
+    def adds_up(self) -> bool:
+        """Whether `expected` sums to a total, as quantiles do not."""
+        return self.measure == "mean" or not self.centre

@@ -5,21 +5,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tailsvm._evaluation.profiles import numbers as numbers
 from tailsvm._runtime.arrays import Array
 
+FEWEST_ROWS = 5  # A page gives no amounts of a level with fewer, which could be one person's.
 _DAY = 86_400_000  # milliseconds
 
 
 def is_categorical(column: pl.Series) -> bool:
     """Whether its values are labels."""
     return column.dtype in (pl.String, pl.Boolean)
-
-
-def numbers(column: pl.Series) -> Array:
-    """Numbers as they are and dates as days from 1970, with NaN for a gap."""
-    if column.dtype.is_temporal():
-        return column.dt.epoch("ms").cast(pl.Float64).to_numpy() / _DAY
-    return column.cast(pl.Float64).to_numpy()
 
 
 def like(column: pl.Series, values: Array) -> pl.Series:

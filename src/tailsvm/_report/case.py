@@ -1,4 +1,4 @@
-"""A model together with its training table, whichever kind of model it is."""
+"""A model together with its training table, whatever the model can do."""
 
 import math
 from collections.abc import Sequence
@@ -52,9 +52,9 @@ class Case:
         return describe(self.model)
 
     @property
-    def kind(self) -> str:
-        """The kind of model."""
-        return self.about.kind
+    def has_classes(self) -> bool:
+        """Whether the target holds labels."""
+        return self.about.classes is not None
 
     @property
     def loss(self) -> Loss:
@@ -69,8 +69,8 @@ class Case:
     @property
     def is_learnt(self) -> bool:
         """Whether the rows had a say in the settings."""
-        is_additive = isinstance(self.about.fitted.kernel, Additive)
-        return self.X.width > 0 and (self.about.is_tuned or is_additive or self.kind == "mean")
+        curves = self.about.curves
+        return curves is not None and (self.about.is_tuned or isinstance(curves.kernel, Additive))
 
     @property
     def target(self) -> str:
@@ -90,7 +90,12 @@ class Case:
     @cached_property
     def sample_weight(self) -> Array | None:
         """The weights as `fit` was given them."""
-        return sample_weight(self.table, self.origin.weight_kind)
+        return self.table.sample_weight(self.origin.weight_kind)
+
+    @property
+    def training(self) -> tuple[Any, ...]:
+        """X, y and the weights, as `fit` was given them."""
+        return self.X, self.y, self.sample_weight
 
     @cached_property
     def weights(self) -> Array:
@@ -105,11 +110,11 @@ class Case:
     @cached_property
     def spread(self) -> float:
         """A robust spread of the target, or of a classifier's scores. It is never zero."""
-        return 1.0 if self.kind == "classification" else response_spread(self.y, self.weights)
+        return 1.0 if self.has_classes else response_spread(self.y, self.weights)
 
     def check_range(self) -> None:
         """Refuse a target so large that its squares, and so means and errors, overflow."""
-        if self.kind != "classification" and np.abs(self.y).max() > _LARGEST:
+        if not self.has_classes and np.abs(self.y).max() > _LARGEST:
             raise InputError(
                 f"The target {self.target!r} runs from {self.y.min():.3g} to {self.y.max():.3g}, "
                 f"and sums of squares overflow beyond {_LARGEST:g}. Correct or remove those rows."
@@ -122,33 +127,37 @@ class Case:
     def values(self, X: pl.DataFrame) -> Array:
         """A column for each curve: predictions, or a classifier's decision values."""
         curves = self.about.estimator
-        found = curves.decision_function(X) if self.kind == "classification" else curves.predict(X)
+        found = curves.decision_function(X) if self.has_classes else curves.predict(X)
         return self.denoised(found.reshape(len(X), -1))
 
     def refitted(self, table: TrainingTable, tol: float = 0.0, only: Sequence[int] = ()) -> Self:
         """The model fitted to other rows, with what it chose or learnt of its settings kept.
 
-        Of a model of several quantiles, `only` the curves at these positions are fitted.
+        A tariff learns all anew. Of several quantiles, `only` those at these positions are fitted.
         """
-        old, weights = self.about.estimator, sample_weight(table, self.origin.weight_kind)
+        about, weights = self.about, table.sample_weight(self.origin.weight_kind)
+        model = clone(about.model)
+        if about.curves and not about.relativities:
+            share = (len(table.y) if weights is None else weights.sum()) / self.weights.sum()
+            curves = self._frozen(share, len(table.y), tol, only)
+            model = curves if about.estimator is about.model else model.set_params(estimator=curves)
+        model.fit(table.features, table.y.to_numpy(), weights, **table.fit_options)
+        return replace(self, model=model, table=table)
+
+    def _frozen(self, share: float, n_rows: int, tol: float, only: Sequence[int]) -> Any:
+        """The curves' estimator, set up for so many rows, which have this share of the weight."""
+        old = self.about.estimator
         frozen = frozen_params(self.about) | {"tol": max(spec_of(old).tol, tol), "verbose": False}
         if only and len(self.about.levels) > 1:
             by_level = old.get_params() | frozen
             for name in ("quantile", "lam", "shift"):
                 if np.ndim(by_level[name]):
                     frozen[name] = np.take(by_level[name], only).tolist()
-        share = (len(table.y) if weights is None else weights.sum()) / self.weights.sum()
         if share < _MOST_OF_THE_ROWS:
             frozen = grown(old.get_params(deep=False) | frozen, share, relearns=False)
-        if self.kind == "mean":
-            frozen |= {"cap": old.cap_, "excess_weight": old.excess_weight_}
-        if len(table.y) < _FEW_PER_CENTRE * (old.n_centers or 0):
+        if n_rows < _FEW_PER_CENTRE * (old.n_centers or 0):
             frozen["n_centers"] = None
-        model = clone(old).set_params(**frozen)
-        if self.kind in ("tail", "distribution"):
-            model = clone(self.model).set_params(estimator=model)
-        model.fit(table.features, table.y.to_numpy(), weights, **table.fit_options)
-        return replace(self, model=model, table=table)
+        return clone(old).set_params(**frozen)
 
     @property
     def of_curves(self) -> Self:
@@ -159,17 +168,17 @@ class Case:
     def is_training_table(self) -> bool:
         """Whether the table has the rows that the model was fitted to, in any order."""
         about, profile = self.about, self.origin.profile
-        if self.kind in ("mean", "distribution"):  # Their curves saw rows derived from these.
-            if self.kind == "mean":
-                total = self.weights @ self.model.predict(self.X, **self.table.fit_options)
-                return math.isclose(total, self.weights @ self.y, rel_tol=1e-6)
+        if about.mean:  # Its curves, like a distribution's, saw rows derived from these.
+            total = self.weights @ about.mean(self.X, **self.table.predict_options)
+            return math.isclose(total, self.weights @ self.y, rel_tol=1e-6)
+        if about.distribution:
             return bool(np.isin(self.model.suspects()["value"], self.y).all()) and (
                 profile is None
                 or (profile.rows == len(self.y) and has_training_rows(profile, self.table))
             )
         spec = spec_of(about.estimator)
         try:
-            training_problem(spec, about.fitted, self.X, self.y, self.sample_weight)
+            training_problem(spec, about.fitted, *self.training)
         except InputError:
             return False
         return True

@@ -1,13 +1,13 @@
-"""A model's check as a page, and the parts of it that a report shows for held-out rows."""
+"""A model's check as tables and charts: `evaluate`'s, and a report's of its held-out rows."""
 
-import re
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from tailsvm._evaluation import Evaluation, Group, TextTable, tables
-from tailsvm._evaluation.wording import findings_by_topic
+from tailsvm._evaluation import Evaluation, Group
 from tailsvm._report import words
+from tailsvm._report.averages import FEWEST_ROWS
 from tailsvm._report.axes import ChartAxis
 from tailsvm._report.blocks import (
     Block,
@@ -18,13 +18,14 @@ from tailsvm._report.blocks import (
     Section,
     Tabulation,
     Topic,
-    html,
 )
 from tailsvm._report.charts import LABEL, Chart, Mark, rule
+from tailsvm._report.findings import findings
 from tailsvm._report.panels import MOST_CATEGORIES
-from tailsvm.plots._style import BLUE, GREY, VERMILION
+from tailsvm.plots._style import BLUE, GREY, VERMILION, percent
 
 _FLAGS = "Orange marks a difference that chance does not explain."
+_MOST_GROUPS = 30  # In a table, which should fit on a page.
 _TOPICS = (
     Topic("table", "This table", ""),
     Topic("overall", "Overall", "Actual against expected"),
@@ -34,41 +35,34 @@ _TOPICS = (
 )
 
 
-def check_page(result: Evaluation, source: str) -> str:
-    """The page of `tailsvm evaluate --output`. `source` is the table's name."""
-    own = {table.title: table_of(table) for table in tables(result)}
-    deciles, covered, drift = (
-        [own.pop(title)] if title in own else []
-        for title in ("By decile of the prediction", "Coverage", "Drift")
-    )
+def sections(result: Evaluation, fewest: int = FEWEST_ROWS) -> dict[Topic, Section]:
+    """The whole check. A column's groups of under `fewest` rows are left out."""
+    by = [
+        _group_table(f"By {name}", name, each, result, fewest) for name, each in result.by.items()
+    ]
     blocks: dict[str, list[Block]] = {
-        "overall": [*lift_charts(result), *deciles],
-        "coverage": [*covered],
-        "groups": [*column_charts(result), *own.values()],
-        "drift": [*drift],
+        "overall": by_decile(result),
+        "coverage": coverage(result),
+        "groups": [*column_charts(result), *by],
+        "drift": _drift(result),
     }
-    sentences, sections = findings_by_topic(result), {}
+    sentences, found = findings(result), {}
     for topic in _TOPICS:
         flags = dict(sorted(sentences[topic.key], key=lambda each: not each[1]))
-        sections[topic] = Section(blocks.get(topic.key, []), "\n".join(flags), any(flags.values()))
+        found[topic] = Section(blocks.get(topic.key, []), "\n".join(flags), any(flags.values()))
     if not result.has_training_rows:  # Large figures would pass for accuracy.
-        sections[_TOPICS[0]] = Section([], headlines=headlines(result))
-    title = f"Check of {words.shortened(result.target, 60)}"
-    return html(title, f"The model on {result.rows:,} rows of {source}.", sections)
+        found[_TOPICS[0]] = Section([], headlines=_headlines(result))
+    return found
 
 
-def headlines(result: Evaluation) -> list[Headline]:
-    """The few figures that sum up a check."""
-    total, found = result.total, []
-    if result.measure == "mean" or total.share_above is None:
-        chance = f"chance explains {words.span([total.lower, total.upper])}" if total.upper else ""
-        found.append(
-            Headline("Actual ÷ expected", words.ratio(total.actual, total.expected), chance)
-        )
-    else:
-        found.append(Headline(f"Rows above the {result.measure}", words.share(total.share_above)))
+def _headlines(result: Evaluation) -> list[Headline]:
+    total = result.total
+    chance = f"chance explains {words.span([total.lower, total.upper])}" if total.upper else ""
+    first = Headline("Actual ÷ expected", words.ratio(total.actual, total.expected), chance)
+    if not result.adds_up:
+        first = Headline(f"Rows above the {result.centre}", words.share(total.share_above or 0))
     gain = words.ratio(result.loss, result.constant_loss)
-    found.append(Headline("Loss ÷ a constant's", gain, result.loss_name))
+    found = [first, Headline("Loss ÷ a constant's", gain, result.loss_name)]
     if result.lift is not None:
         found.append(Headline("Lift", f"{result.lift:.2f}", "top decile ÷ average"))
     if result.drift is not None:
@@ -77,29 +71,76 @@ def headlines(result: Evaluation) -> list[Headline]:
     return found
 
 
-def table_of(text: TextTable) -> Tabulation:
-    """A table of the check, with its flags. A range of chance goes under the figure before it."""
-    header, rows = list(text.header), []
-    at = header.index("Chance explains") if "Chance explains" in header else None
-    for row, is_flagged in zip(text.rows, text.flags, strict=True):
-        label = Remarked(words.shortened(row[0], 60), "flagged" * is_flagged, is_worrying=True)
-        cells: list[Cell] = [label, *map(_in_millions, row[1:])]
-        if at is not None:
-            cells[at - 1 : at + 1] = [Remarked(row[at - 1], row[at])]
-        rows.append(cells)
-    caption = " Chance explains the range in small type." * (at is not None)
-    header = [words.shortened(name, 30) for i, name in enumerate(header) if i != at]
-    return Tabulation(words.shortened(text.title, 70), header, rows, text.caption + caption)
+def _label(text: str, is_flagged: bool) -> Remarked:
+    return Remarked(words.shortened(text, 60), "flagged" * is_flagged, is_flagged)
 
 
-def _in_millions(figure: str) -> str:
-    """Two columns of longer amounts would not fit on a phone."""
-    is_long = re.fullmatch(r"-?\d{3}(,\d{3}){2}|-?\d+(,\d{3}){3,}", figure)
-    return f"{int(figure.replace(',', '')) / 1e6:,.1f}m" if is_long else figure
+def coverage(result: Evaluation) -> list[Block]:
+    """The rows above each quantile, if the model has any."""
+    has_ties = any(each.tied for each in result.coverage)
+    header = ["Quantile", "At or below", "Above", "Expected above", *["Tied"] * has_ties]
+    rows: list[list[Cell]] = [
+        [
+            _label(percent(each.level), each.is_flagged),
+            f"{each.share_below:.2%}",
+            *map(words.total, [each.above, each.expected, *[each.tied] * has_ties]),
+        ]
+        for each in result.coverage
+    ]
+    return [Tabulation("Coverage", header, rows)] if rows else []
 
 
-def lift_charts(result: Evaluation) -> list[Charts]:
-    """Actual and predicted by decile of the prediction, unless all rows get the same."""
+def _drift(result: Evaluation) -> list[Block]:
+    rows: list[list[Cell]] = [
+        [_label(f"{d.column}: {d.values}", True), f"{d.share_in_training:.1%}", f"{d.share:.1%}"]
+        for d in result.drift or ()
+        if d.is_flagged
+    ]
+    header = ["Rows with", "In training", "Here"]
+    return [Tabulation("Drift", header, rows[:_MOST_GROUPS])] if rows else []
+
+
+def _shown(groups: Sequence[Group], most: int, fewest: int) -> tuple[list[Group], str]:
+    """The groups that there is room for, in their own order, and a note if that is not all."""
+    large = [group for group in groups if group.rows >= fewest]
+    ranked = sorted(large, key=lambda group: (not group.is_flagged, -group.exposure))
+    kept = {group.label for group in ranked[:most]}
+    note = f"{len(kept)} of {len(groups):,} groups"
+    note += ": the flagged, and then the largest." if len(kept) < len(large) else "."
+    note += f" None with under {fewest} rows is shown." * (len(large) < len(groups))
+    return [group for group in large if group.label in kept], note * (len(kept) < len(groups))
+
+
+def _group_table(
+    title: str, name: str, groups: Sequence[Group], result: Evaluation, fewest: int
+) -> Tabulation:
+    shown, note = _shown(groups, _MOST_GROUPS, fewest)
+    cells: dict[str, Sequence[Cell]] = {"Rows": [f"{group.rows:,}" for group in shown]}
+    if not math.isclose(result.total.exposure, result.rows):
+        cells["Exposure"] = [words.total(group.exposure) for group in shown]
+    if result.adds_up:
+        cells["Actual"] = [words.total(group.actual) for group in shown]
+        cells["Expected"] = [words.total(group.expected) for group in shown]
+        cells["A/E"] = [ratio_cell(group) for group in shown]
+        note += " Beside A/E is the range that chance explains." * (result.total.upper is not None)
+    else:
+        cells["Mean actual"] = [words.total(group.actual / group.exposure) for group in shown]
+        cells["Mean predicted"] = [words.total(group.expected / group.exposure) for group in shown]
+    if result.centre:
+        cells[f"Above {result.centre}"] = [f"{group.share_above:.1%}" for group in shown]
+    rows = list(zip([_label(g.label, g.is_flagged) for g in shown], *cells.values(), strict=True))
+    header = [words.shortened(name, 30), *cells]
+    return Tabulation(words.shortened(title, 70), header, rows, note.strip())
+
+
+def ratio_cell(group: Group) -> Remarked:
+    """Actual ÷ expected, over the range that chance explains."""
+    chance = "" if group.upper is None else f"{group.lower:.2f} to {group.upper:.2f}"
+    return Remarked(words.ratio(group.actual, group.expected), chance)
+
+
+def by_decile(result: Evaluation) -> list[Block]:
+    """Two charts and a table, unless all rows get the same prediction."""
     groups = result.deciles
     if len(groups) < 2:
         return []
@@ -109,49 +150,42 @@ def lift_charts(result: Evaluation) -> list[Charts]:
     marks.append(Mark("points", x[flagged], actual[flagged], VERMILION))
     along = ChartAxis.around("decile of the prediction", x, "whole")
     lift = Chart("Lift", along, ChartAxis.around("average", [actual, expected]), marks)
-    is_class = result.task == "classification"
-    legend = [("Actual", GREY), ("Predicted" + f" {result.measure}" * (not is_class), BLUE)]
-    caption = f"The averages count {result.measure}. " * is_class + chance_caption(result)
-    return [Charts([lift, group_chart("By decile", groups, result)], caption, legend)]
+    legend = [("Actual", GREY), (f"Predicted {result.measure}", BLUE)]
+    return [
+        Charts([lift, _group_chart("By decile", groups, result, 1)], _caption(result), legend),
+        _group_table("By decile of the prediction", "Decile", groups, result, 1),
+    ]
 
 
-def column_charts(result: Evaluation) -> list[Charts]:
-    """A `group_chart` for each column that the rows were grouped by."""
-    charts = [group_chart(name, groups, result) for name, groups in result.by.items()]
-    return [Charts(charts, chance_caption(result))] if charts else []
+def column_charts(result: Evaluation) -> list[Block]:
+    """A chart for each column that the rows were grouped by."""
+    charts = [_group_chart(name, each, result, FEWEST_ROWS) for name, each in result.by.items()]
+    charts = [chart for chart in charts if chart.x.labels]
+    return [Charts(charts, _caption(result))] if charts else []
 
 
-def chance_caption(result: Evaluation) -> str:
-    """What a `group_chart` shows."""
-    if result.total.share_above is not None:
+def _caption(result: Evaluation) -> str:
+    if result.centre:
         return f"The share of rows above the prediction should be alike in all groups. {_FLAGS}"
-    if result.total.upper is None:
-        return ""
-    return f"A bar is the range of actual ÷ expected that chance explains. {_FLAGS}"
+    text = f"A bar is the range of actual ÷ expected that chance explains. {_FLAGS}"
+    return text * (result.total.upper is not None)
 
 
-def group_chart(title: str, groups: Sequence[Group], result: Evaluation) -> Chart:
+def _group_chart(title: str, groups: Sequence[Group], result: Evaluation, fewest: int) -> Chart:
     """Each group's actual ÷ expected, or its share of rows above the prediction."""
-    ranked = sorted(groups, key=lambda group: (not group.is_flagged, -group.exposure))
-    kept = {group.label for group in ranked[:MOST_CATEGORIES]}
-    shown = [group for group in groups if group.label in kept]
-    x, flagged = np.arange(len(shown)), np.array([group.is_flagged for group in shown])
-    if result.total.share_above is None:
+    shown, note = _shown(groups, MOST_CATEGORIES, fewest)
+    x, flagged = np.arange(len(shown)), np.array([group.is_flagged for group in shown], bool)
+    if (overall := result.total.share_above) is None:
         y = np.array([g.actual / g.expected if g.expected > 0 else np.nan for g in shown])
-        ends = np.array([(g.lower, g.upper) for g in shown], float).T
+        ends = np.array([(g.lower, g.upper) for g in shown], float).reshape(-1, 2).T
         # A small group's range is wide, and must not take the room of all others.
         axis = ChartAxis.around("actual ÷ expected", [1, *y, *np.clip(ends, 0, 2).ravel()])
         marks = [rule(1), Mark("ranges", x, ends[0], BLUE, ends[1])]
     else:
         y = np.array([group.share_above for group in shown], float)
-        curve = "median" if result.task == "distribution" else result.measure
-        overall = result.total.share_above
         room = np.clip([overall - 0.1, overall + 0.1], 0, 1)
-        axis, marks = (
-            ChartAxis.around(f"above the {curve}", [*room, *y], "percent"),
-            [rule(overall)],
-        )
+        axis = ChartAxis.around(f"above the {result.centre}", [*room, *y], "percent")
+        marks = [rule(overall)]
     marks += [Mark("points", x, y, GREY), Mark("points", x[flagged], y[flagged], VERMILION)]
     labels = ChartAxis.of_categories("", [words.shortened(group.label, LABEL) for group in shown])
-    note = f"{len(shown)} of {len(groups):,} groups: the flagged, and then the largest."
-    return Chart(words.shortened(title, 70), labels, axis, marks, note * (len(shown) < len(groups)))
+    return Chart(words.shortened(title, 70), labels, axis, marks, note)

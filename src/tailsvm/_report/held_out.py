@@ -1,7 +1,7 @@
 """The model refitted without some rows, and checked on those as `tailsvm evaluate` would."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from tailsvm._errors import DataWarning, InputError
+from tailsvm._estimators.protocol import Description
 from tailsvm._evaluation import Evaluation, Forecast, assess, forecast
 from tailsvm._evaluation.chance import Weights
 from tailsvm._io.tables import TrainingTable
 from tailsvm._report import sampling
 from tailsvm._report.case import Case
 from tailsvm._runtime.arrays import Array
-from tailsvm.tails import TailWarning
 
 TOL = 1e-4  # A gap far below what held-out rows can tell.
 _MOST_GROUPINGS = 6  # Charts, which fill a page.
@@ -31,9 +31,11 @@ class _Plan:
     most_rows: int = 20_000  # Or a fifth of the table, if that is more.
 
 
-# A tariff's rows are mostly zeros, so it takes more of them. A distribution's refit costs most of
-# its fit, and its tail takes many rows to test.
-_PLANS = {"mean": _Plan(enough=5_000, most_rows=100_000), "distribution": _Plan(folds=2)}
+def _plan(case: Case) -> _Plan:
+    if case.about.relativities:  # A tariff's rows are mostly zeros, so it takes more of them.
+        return _Plan(enough=5_000, most_rows=100_000)
+    # A distribution's refit costs most of its fit, and its tail takes many rows to test.
+    return _Plan(folds=2) if case.about.distribution else _Plan()
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,25 +46,23 @@ class HeldOut:
     fits: list[Case]
     tests: list[TrainingTable]
     table: TrainingTable
-    splits: list[tuple[Array, Array]]  # The positions of each fit's rows, and of its test's.
 
     @cached_property
     def weights(self) -> Weights:
         """Those of the tested rows."""
         return Weights.of(self.table, self.case.origin.weight_kind)
 
-    def gather(self, predict: Callable[[Case, TrainingTable], Array]) -> Array:
-        """A row for each tested row, from the fit that did not see it."""
-        parts = zip(self.fits, self.tests, strict=True)
-        return np.vstack([predict(fit, test).reshape(len(test.y), -1) for fit, test in parts])
+    def forecast_by(self, models: Iterable[Description]) -> Forecast:
+        """What a model for each fold says of the tested rows, beside the constant of its fit."""
+        self.case.check_range()
+        levels = self.case.origin.tail_levels + self.case.origin.levels
+        parts = zip(models, self.tests, self.fits, strict=True)
+        return Forecast.joined([forecast(m, test, levels, fit.table) for m, test, fit in parts])
 
     @cached_property
     def own(self) -> Forecast:
-        """What the fits say of the tested rows."""
-        self.case.check_range()
-        levels = self.case.origin.tail_levels + self.case.origin.levels
-        parts = zip(self.fits, self.tests, strict=True)
-        return Forecast.joined([forecast(fit.model, test, levels) for fit, test in parts])
+        """That of the fits."""
+        return self.forecast_by(fit.about for fit in self.fits)
 
     @cached_property
     def evaluation(self) -> Evaluation:
@@ -79,11 +79,11 @@ class HeldOut:
     def standard_score(self, differences: Array) -> float:
         """Their mean, in standard errors. A difference that is only rounding has none."""
         mean, variance = self.weights.mean(differences)
-        return mean / max(variance**0.5, 1e-4 * self.case.spread * (self.case.kind != "mean"), 1e-9)
+        return mean / max(variance**0.5, 1e-4 * self.case.spread * bool(self.own.centre), 1e-9)
 
-    def verdict(self, rivals: dict[str, Array], losses: Array | None = None) -> tuple[str, bool]:
+    def verdict(self, rivals: dict[str, Array]) -> tuple[str, bool]:
         """The model against rivals' losses in words, and whether that is poor. The last is flat."""
-        own = self.own.loss if losses is None else losses
+        own = self.own.loss
         scores = {name: self.standard_score(own - theirs) for name, theirs in rivals.items()}
         groups: dict[str, list[str]] = {}
         for name, score in sorted(scores.items(), key=lambda item: item[1]):
@@ -106,15 +106,15 @@ class HeldOut:
             2 * len(self.fits[0].y) <= len(case.y) + 1
         )
         flattery = " Its settings were chosen on all rows, which flatters it a little."
-        return text + flattery * case.is_learnt
+        return text + flattery * (case.is_learnt and not case.about.relativities)
 
 
 def held_out(case: Case, order: Array, by: list[str]) -> HeldOut:
     """Deal the rows in this order into folds. A tariff is also checked `by` its main columns."""
-    plan = _PLANS.get(case.kind, _Plan())
+    plan = _plan(case)
     rows = sampling.thinned(order, max(plan.most_rows, len(order) // 5))
     hands = sampling.folds(len(rows), plan.folds if len(rows) > 2 * plan.enough else _Plan.folds)
-    if case.kind == "classification":  # One fold could take all of a class of two rows.
+    if case.has_classes:  # One fold could take all of a class of two rows.
         _, firsts, counts = np.unique(case.y[rows], return_index=True, return_counts=True)
         hands[firsts[counts <= 2]] = -1
     splits: list[tuple[Array, Array]] = []
@@ -125,9 +125,9 @@ def held_out(case: Case, order: Array, by: list[str]) -> HeldOut:
         raise InputError("There are too few rows, or too few of each class, to hold any out.")
     fits = _refits(case, [train for train, _ in splits])
     table = case.table.take(np.concatenate([test for _, test in splits]))
-    if case.kind == "mean":
+    if case.about.relativities:
         table = replace(table, others=table.X[:, by[:_MOST_GROUPINGS]])
-    return HeldOut(case, fits, [case.table.take(test) for _, test in splits], table, splits)
+    return HeldOut(case, fits, [case.table.take(test) for _, test in splits], table)
 
 
 def _refits(case: Case, parts: list[Array]) -> list[Case]:
@@ -135,8 +135,8 @@ def _refits(case: Case, parts: list[Array]) -> list[Case]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         warnings.simplefilter("ignore", DataWarning)
-        warnings.filterwarnings("ignore", ".*suspects", TailWarning)
         fits = [case.refitted(case.table.take(rows), TOL) for rows in parts]
     for each in caught:
-        warnings.warn(f"In a refit: {each.message}", each.category, stacklevel=1)
+        if not getattr(each.message, "rows", ()):
+            warnings.warn(f"In a refit: {each.message}", each.category, stacklevel=1)
     return fits

@@ -1,4 +1,4 @@
-"""The report: which sections each kind of model gets, in the order in which its reader asks."""
+"""The report: which sections a model gets, in the order in which its reader asks."""
 
 import re
 import warnings
@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tailsvm._errors import InputError
+from tailsvm._estimators.protocol import Description
 from tailsvm._preparation.encoder import ColumnWarning
 from tailsvm._report import words
 from tailsvm._report.blocks import Caution, Section, Topic, html
@@ -30,39 +31,45 @@ from tailsvm._report.study import Study
 _FIGURE = re.compile(r"(?<![\w'“])-?[0-9]+(?:[.,][0-9]+)*(?:e[-+]?[0-9]+)?")
 
 Build = Callable[[Study], Section]
-_HELD_OUT = Topic("held_out", "Accuracy", "How well it predicts new rows")
+Part = tuple[Topic, Build]
 _INFLUENCE = Topic("influence", "Single rows", "Which rows matter most")
-_CURVES = Topic("curves", "Curves", "What the model says"), curves.section
 _TAIL = Topic("tail", "Tail", "How heavy the tail is"), tail.section
-_ACCURACY = _HELD_OUT, accuracy.section
+_TARIFF = (
+    (Topic("relativities", "Relativities", "Relativities"), relativities.section),
+    (Topic("held_out", "Accuracy", "Lift, and actual against expected"), calibration.of_mean),
+    (_INFLUENCE, claims.influential),
+    (Topic("cap", "Large claims", "Large claims"), claims.cap),
+)
+_DISTRIBUTION = (
+    (Topic("figures", "Figures", "Mean, value at risk and layers"), prices.section),
+    (Topic("held_out", "Calibration", "Calibration on new rows"), calibration.of_distribution),
+    (Topic("suspects", "Suspects", "Claims that are too large to fit"), prices.suspects),
+    _TAIL,
+    (Topic("curves", "Features", "How the features change it"), curves.section),
+)
+_CURVES = (
+    (Topic("curves", "Curves", "What the model says"), curves.section),
+    (Topic("held_out", "Accuracy", "How well it predicts new rows"), accuracy.section),
+)
 _ROBUSTNESS = (
     (_INFLUENCE, rows.section),
     (Topic("contamination", "Wrong data", "If 1% of the data were wrong"), contamination.section),
 )
-_OPENINGS: dict[str, tuple[tuple[Topic, Build], ...]] = {
-    "regression": (_CURVES, _ACCURACY, _TAIL, *_ROBUSTNESS),
-    "quantiles": (_CURVES, _ACCURACY, _TAIL, *_ROBUSTNESS),
-    "classification": (_CURVES, _ACCURACY, *_ROBUSTNESS),
-    "tail": (_TAIL, _CURVES, _ACCURACY, *_ROBUSTNESS),
-    "mean": (
-        (Topic("relativities", "Relativities", "Relativities"), relativities.section),
-        (Topic("held_out", "Accuracy", "Lift, and actual against expected"), calibration.of_mean),
-        (_INFLUENCE, claims.influential),
-        (Topic("cap", "Large claims", "Large claims and the cap"), claims.cap),
-    ),
-    "distribution": (
-        (Topic("figures", "Figures", "Mean, value at risk and layers"), prices.section),
-        (Topic("held_out", "Calibration", "Calibration on new rows"), calibration.of_distribution),
-        (Topic("suspects", "Suspects", "Claims that are too large to fit"), prices.suspects),
-        _TAIL,
-        (Topic("curves", "Features", "How the features change it"), curves.section),
-    ),
-}
 _ENDING = (
     (Topic("data", "Data", "The data as read"), data.section),
     (Topic("settings", "Settings", "How to get this model again"), method.settings_section),
     (Topic("guarantees", "Proof", "What is proven"), method.guarantees_section),
 )
+
+
+def _opening(about: Description) -> tuple[Part, ...]:
+    if about.relativities:
+        return _TARIFF
+    if about.distribution:
+        return _DISTRIBUTION
+    if about.shortfall:
+        return _TAIL, *_CURVES, *_ROBUSTNESS
+    return *_CURVES, *[_TAIL] * (about.classes is None), *_ROBUSTNESS
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,7 @@ class Report:
     @classmethod
     def of(cls, case: Case, show: Callable[[str], None] = lambda step: None) -> "Report":
         """`show` is told of each section before the work on it starts."""
-        study, sections, parts = Study(case), {}, (*_OPENINGS[case.kind], *_ENDING)
+        study, sections, parts = Study(case), {}, (*_opening(case.about), *_ENDING)
         for step, (topic, build) in enumerate(parts, 1):
             show(f"Report, part {step} of {len(parts)}: {topic.title.lower()}")
             sections[topic] = built(build, study)

@@ -57,11 +57,10 @@ class Study:
         """That of one curve, which keeps its factors from call to call."""
         if curve not in self._influences:
             case, kind = self.case.of_curves, self.case.origin.weight_kind
-            data = case.X, case.y, case.sample_weight
             self._influences[curve] = (
-                DrawnInfluence(FittedCurve(case.about, *data, curve.index), kind)
+                DrawnInfluence(FittedCurve(case.about, *case.training, curve.index), kind)
                 if self.is_large
-                else Influence(case.model, *data, curve.level, curve.label, kind)
+                else Influence(case.model, *case.training, curve.level, curve.label, kind)
             )
         return self._influences[curve]
 
@@ -72,7 +71,7 @@ class Study:
         if len(case.y) <= MOST_REFITTED_EXACTLY:
             return self
         rows = self.spread(MOST_REFITTED_EXACTLY)
-        if case.kind == "classification":
+        if case.has_classes:
             rows = np.union1d(
                 rows, self._order[np.unique(case.y[self._order], return_index=True)[1]]
             )
@@ -88,11 +87,13 @@ class Study:
     def curves(self) -> list[NamedCurve]:
         """The functions to draw: a few levels from the lowest up, or the commonest classes."""
         case, about = self.case, self.case.about
+        if about.distribution:
+            return [NamedCurve(words.level_name(level), level=level) for level in (0.5, 0.9, 0.99)]
         if about.classes is not None:
             labels = about.classes.tolist()
             counts = np.bincount(np.unique(case.y, return_inverse=True)[1], case.weights)
             shown = [1] if len(labels) == 2 else np.argsort(-counts, kind="stable")[:_MOST_CURVES]
-            score = "log-odds of" if about.has_probabilities else "score for"
+            score = "log-odds of" if about.probabilities else "score for"
             return [
                 NamedCurve(
                     f"{score} {words.quoted(labels[i])}", i * (len(labels) > 2), label=labels[i]
@@ -103,7 +104,7 @@ class Study:
         if len(levels) == 0:
             return [NamedCurve("fitted curve")]
         shown = rising[np.linspace(0, len(levels) - 1, min(len(levels), _MOST_CURVES)).astype(int)]
-        if case.kind == "tail":
+        if case.about.shortfall:
             shown = np.array([np.flatnonzero(levels == 0.5)[0], rising[-1]])
         return [NamedCurve(words.level_name(levels[i]), i, float(levels[i])) for i in shown]
 
@@ -147,7 +148,7 @@ class Study:
     def reliance(self) -> dict[str, float]:
         """By feature, the largest first: a tariff's own shares, or what shuffling it changes."""
         case = self.case
-        if case.kind == "mean":
+        if case.about.relativities:
             moves = list(case.model.importances_.values())[: case.X.width]
         else:
             moves = self._moves_when_shuffled() if case.X.width else []
@@ -156,9 +157,9 @@ class Study:
     @property
     def relying(self) -> str:
         """The name of the figure whose change `reliance` measures."""
-        if self.case.kind == "distribution":
+        if self.case.about.distribution:
             return "mean"
-        return "average score" if self.case.kind == "classification" else self._moving.name
+        return "average score" if self.case.has_classes else self._moving.name
 
     @cached_property
     def _moving(self) -> NamedCurve:
@@ -168,11 +169,11 @@ class Study:
 
     def _read(self, X: pl.DataFrame) -> Array:
         case = self.case
-        if case.kind == "distribution":  # The mean up to the largest loss, which is finite.
+        if case.about.distribution:  # The mean up to the largest loss, which is finite.
             least = case.y.min()
             return case.model.predict_distribution(X).layer(case.y.max() - least, least)[:, None]
         values = case.values(X)
-        return values if case.kind == "classification" else values[:, [self._moving.index]]
+        return values if case.has_classes else values[:, [self._moving.index]]
 
     def _moves_when_shuffled(self) -> list[float]:
         rows = self.spread(_SHUFFLED)

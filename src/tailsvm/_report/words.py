@@ -9,16 +9,13 @@ import polars as pl
 from tailsvm import kernels, losses
 from tailsvm._additive.kernel import Additive, is_partition
 from tailsvm._estimators.protocol import spec_of
+from tailsvm._evaluation.forecasts import level_name as level_name
 from tailsvm._io.tables.limits import count
 from tailsvm._report.case import Case
 from tailsvm.kernels._base import OnColumns, Product, Scaled, Sum
 from tailsvm.kernels._codes import OnCodes
 from tailsvm.plots._style import amount, percent
 
-MEASURES = (
-    "The 99% value at risk is exceeded one time in a hundred, and the expected shortfall is the "
-    "average when that happens. The small figures are 95% confidence intervals."
-)
 MOST_WIDTHS = 6  # That fit on two lines.
 NEIGHBOURS = "near neighbours"
 _KERNELS: dict[type, str] = {
@@ -49,6 +46,13 @@ def number(value: float, digits: int = 4) -> str:
     return amount(value + 0.0, digits) if 1e-3 <= abs(value) < 1e13 else f"{value + 0.0:.{digits}g}"
 
 
+def total(value: float) -> str:
+    """A sum: in whole units from a thousand, and in millions where a phone would lack the room."""
+    if 1e8 <= abs(value) < 1e15:
+        return f"{value / 1e6:,.1f}m"
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e8 else number(value)
+
+
 def span(ends: Any, digits: int = 3) -> str:
     """Two numbers as a range."""
     return " to ".join(number(end, digits) for end in np.ravel(ends))
@@ -71,11 +75,11 @@ def label(value: Any) -> str:
         return "(empty)"
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
-    return f"{value:,.10g}" if isinstance(value, float) and abs(value) >= 1e4 else _short(value)
-
-
-def _short(value: Any) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    return (
+        f"{value:{',' if abs(value) >= 1e4 else ''}.10g}"
+        if isinstance(value, float)
+        else str(value)
+    )
 
 
 def quoted(value: Any) -> str:
@@ -108,10 +112,6 @@ def joined(items: list[str], most: int = 6) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
-def level_name(level: float) -> str:
-    return "median" if level == 0.5 else f"{percent(level)} quantile"
-
-
 def loss_name(case: Case) -> str:
     if isinstance(case.loss, losses.Tweedie):
         power = case.loss.power
@@ -139,7 +139,7 @@ def title(case: Case) -> str:
         "classification": "Classification of",
         "mean": "Expected",
         "distribution": "Distribution of",
-    }[case.kind] + f" {shortened(case.target, 60)}"
+    }[case.about.task] + f" {shortened(case.target, 60)}"
 
 
 def per_unit(case: Case) -> str:
@@ -162,7 +162,7 @@ def settings(case: Case) -> list[tuple[str, str]]:
     transforms = {"the target": spec.target_transform, "the features": spec.feature_transform}
     bent = [name for name, transform in transforms.items() if transform]
     loss, epsilon, support = loss_name(case), fitted.epsilon, fitted.support
-    support = None if case.kind == "mean" else support  # Every row of a tariff is one.
+    support = None if case.about.relativities else support  # Every row of a tariff is one.
     if len(fitted.levels):
         loss += f" at {joined(list(map(percent, fitted.levels)), 12)}"
     rules = "the evidence of the rows" if case.is_learnt else "default rules, without tuning"

@@ -16,7 +16,7 @@ from tailsvm._preparation.series import read_array, read_numbers
 from tailsvm._preparation.table import Table, is_frame, read_table
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
-from tailsvm.plots._style import GREY, axes_or_new, literal, percent, point_style
+from tailsvm.plots._style import GREY, add_legend, axes_or_new, literal, percent, point_style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,15 +49,13 @@ def plot_curves(
     at : a table of one row, optional
         Where the other columns are held; by default, at their medians and most frequent
         categories in X.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default, on a new figure.
+    ax : Axes, optional
     name : str
         What y is, with its units, for the labels.
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes drawn on.
+    Axes
 
     Examples
     --------
@@ -95,7 +93,7 @@ def plot_curves(
     ax.set_title(title + f", other columns {held}" * (len(table.columns) > 1))
     is_named = is_frame(X)
     ax.set(xlabel=literal(along.name) if is_named else f"Column {position}", ylabel=literal(name))
-    ax.legend(frameon=False)
+    add_legend(ax)
     return ax
 
 
@@ -105,7 +103,7 @@ def _levels(model: Any) -> Any:
         found = describe(model)
     except TypeError:
         return None
-    return found.levels if found.kind == "quantiles" else None
+    return found.levels if found.quantiles and not found.shortfall else None
 
 
 def _position(table: Table, column: int | str | None) -> int:

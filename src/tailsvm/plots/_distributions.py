@@ -18,6 +18,7 @@ from tailsvm.plots._style import (
     BLUE,
     GREY,
     VERMILION,
+    add_legend,
     amount,
     axes_or_new,
     draw_band,
@@ -92,7 +93,7 @@ def plot_quantile_fan(
     if len(ordered) % 2:
         ax.plot(places, quantiles[:, n_bands], color=BLACK, label=percent(ordered[n_bands]))
     ax.set(title="Predicted quantiles", xlabel=literal(x_name), ylabel=literal(name))
-    ax.legend(frameon=False)
+    add_legend(ax)
     return ax
 
 
@@ -220,5 +221,5 @@ def plot_layer_prices(
     ax.locator_params(axis="x", nbins=6)
     ax.set(title="Price of a layer", xlabel=f"Attachment ({literal(name)})")
     ax.set_ylabel("Expected cost for each row")
-    ax.legend(frameon=False)
+    add_legend(ax, "upper right")
     return ax

@@ -45,11 +45,10 @@ class _Layout:
 
 
 def tariff_of(model: Any) -> FittedModel:
-    fitted = describe(model).fitted
-    if fitted.tariff is None:
+    if not describe(model).relativities:
         kind = type(model).__name__
         raise InputError(f"model must be a KernelTweedieRegressor, or a search of one; got {kind}.")
-    return fitted
+    return describe(model).fitted
 
 
 def name_of(column: Column) -> str:
@@ -182,13 +181,21 @@ def _draw_groups(ax: Axes, bars: Axes, table: dict[str, Array], layout: _Layout)
         table[name][layout.rows] for name in ("exposure", "observed", "expected", "relativity")
     )
     columns = exposure, exposure * layout.x, observed, expected / fit
-    sums = np.array([np.bincount(groups, each) for each in columns])
+    # The amounts of a level with very few rows are withheld, as NaN.
+    sums = np.array([np.bincount(groups, np.nan_to_num(each)) for each in columns])
     kept = np.flatnonzero(sums[0])
     exposure, moments, observed, at_one = sums[:, kept]
     widths = np.diff(layout.edges)[kept]
     bars.bar(layout.edges[kept] + widths / 2, exposure, 0.85 * widths, color=GREY, alpha=0.3)
-    ratios = np.where(observed > 0, observed / at_one, 1e-300)
-    ax.plot(moments / exposure, ratios, "o", color=VERMILION, markersize=3.5, label="Observed")
+    ratios = np.maximum(observed[at_one > 0] / at_one[at_one > 0], 1e-300)
+    ax.plot(
+        (moments / exposure)[at_one > 0],
+        ratios,
+        "o",
+        color=VERMILION,
+        markersize=3.5,
+        label="Observed",
+    )
     return ratios
 
 

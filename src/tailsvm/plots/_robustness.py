@@ -16,6 +16,7 @@ from tailsvm.plots._style import (
     BLUE,
     GREY,
     VERMILION,
+    add_legend,
     axes_or_new,
     draw_band,
     label_log_axis,
@@ -47,15 +48,13 @@ def plot_confidence_band(
     Parameters
     ----------
     influence : Influence
-        The fit and its training data.
     X : array or frame
         The rows along which to draw.
     column : int or str, optional
         The column to draw along; by default, the only one that varies.
     confidence : float, default=0.95
         That of the band.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default, on a new figure.
+    ax : Axes, optional
     name : str
         What y is, with its units, for the labels.
     label : str
@@ -63,8 +62,7 @@ def plot_confidence_band(
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes drawn on.
+    Axes
 
     Examples
     --------
@@ -84,7 +82,7 @@ def plot_confidence_band(
     draw_band(ax, x, band, to_hex(line.get_color()), f"{percent(confidence)} pointwise band")
     ax.set(title="Band for the population's fit at this λ", xlabel=x_name)
     ax.set_ylabel(_value_name(influence, name))
-    ax.legend(frameon=False)
+    add_legend(ax)
     return ax
 
 
@@ -105,7 +103,6 @@ def plot_influence_surface(
     Parameters
     ----------
     influence : Influence
-        The fit and its training data.
     X : array or frame
         The rows along which to draw.
     y : array, optional
@@ -114,15 +111,13 @@ def plot_influence_surface(
         The column to draw along; by default, the only one that varies.
     curvature : "exact", "smoothed" or "zero"
         As for `Influence.function`.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default, on a new figure.
+    ax : Axes, optional
     name : str
         What y is, with its units, for the labels.
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes drawn on.
+    Axes
 
     Examples
     --------
@@ -156,7 +151,7 @@ def plot_influence_surface(
         ax.plot(x, curve, color=BLACK, label="Fit")
         ax.set(ylabel=literal(name), ylim=responses[[0, -1]])
         ax.grid(visible=False)
-    ax.legend()
+    add_legend(ax)
     return ax
 
 
@@ -174,22 +169,19 @@ def plot_influential_rows(
     Parameters
     ----------
     influence : Influence
-        The fit and its training data.
     at : array or frame, optional
         Where the change is averaged; by default, over the training inputs.
     count : int, default=12
         How many rows to show.
     labels : sequence, optional
         A name for each training row.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default, on a new figure.
+    ax : Axes, optional
     name : str
         What y is, with its units, for the labels.
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes drawn on.
+    Axes
 
     Examples
     --------
@@ -240,19 +232,16 @@ def plot_bias(
     Parameters
     ----------
     influence : Influence
-        The fit and its training data.
     X_q, y_q, weights : optional
         The rows of the contaminating distribution Q, and their weights. Without `y_q`, Q is the
         worst point that `Influence.largest_bias` finds.
     fractions : array
         The shares of the data to replace by Q. Each costs a refit.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default, on a new figure.
+    ax : Axes, optional
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes drawn on.
+    Axes
 
     Examples
     --------
@@ -292,7 +281,7 @@ def plot_bias(
         label_log_axis(ax.yaxis, *ax.get_ylim())
     label_log_axis(ax.xaxis, shares[0], shares[-1])
     ax.xaxis.set_major_formatter(FuncFormatter(lambda share, _: percent(share)))
-    ax.legend(frameon=False, title=f"No bound: {failures[0]}" if failures else None)
+    add_legend(ax, title=f"No bound: {failures[0]}" if failures else None)
     return ax
 
 

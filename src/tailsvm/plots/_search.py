@@ -33,13 +33,11 @@ def plot_validation_surface(search: SVMSearchCV, *, ax: Axes | None = None) -> A
     ----------
     search : SVMSearchCV
         A fitted search.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default, on a new figure.
+    ax : Axes, optional
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes drawn on.
+    Axes
 
     Examples
     --------

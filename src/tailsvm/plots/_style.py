@@ -60,6 +60,11 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return new_figure().axes[0] if ax is None else ax
 
 
+def add_legend(ax: Axes, loc: Any = "upper left", title: str | None = None) -> None:
+    """Put the legend in a fixed place. The search for the best one warns if it takes a second."""
+    ax.legend(loc=loc, title=title, edgecolor="none", framealpha=0.7)
+
+
 def point_style(count: int, color: str = BLUE) -> dict[str, Any]:
     """Return the arguments of `Axes.plot` that draw so many observations as dots."""
     return {

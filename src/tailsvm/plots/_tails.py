@@ -39,16 +39,13 @@ def plot_excess_distribution(gpd: GPDFit, *, ax: Axes | None = None, name: str =
     Parameters
     ----------
     gpd : GPDFit
-        The fitted tail, which holds its excesses.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default, on a new figure.
+    ax : Axes, optional
     name : str
         What the values are, with their units, for the labels.
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes drawn on.
+    Axes
 
     Examples
     --------
@@ -77,9 +74,7 @@ def plot_tail(
     Parameters
     ----------
     gpd : GPDFit
-        The fitted tail, which holds its excesses.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default, on a new figure.
+    ax : Axes, optional
     name : str
         What the values are, with their units, for the labels.
     confidence : float or None, default=0.95
@@ -87,8 +82,7 @@ def plot_tail(
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes drawn on.
+    Axes
 
     Examples
     --------
@@ -136,14 +130,11 @@ def plot_tail_residuals(gpd: GPDFit, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     gpd : GPDFit
-        The fitted tail, which holds its excesses.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default, on a new figure.
+    ax : Axes, optional
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes drawn on.
+    Axes
 
     Examples
     --------
@@ -185,16 +176,13 @@ def plot_tail_qq(gpd: GPDFit, *, ax: Axes | None = None, confidence: float | Non
     Parameters
     ----------
     gpd : GPDFit
-        The fitted tail, which holds its excesses.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default, on a new figure.
+    ax : Axes, optional
     confidence : float or None, default=0.95
         That of the band; None leaves it out.
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes drawn on.
+    Axes
 
     Examples
     --------
@@ -232,7 +220,6 @@ def plot_gpd_diagnostics(gpd: GPDFit, *, name: str = "value") -> Figure:
     Parameters
     ----------
     gpd : GPDFit
-        The fitted tail, which holds its excesses.
     name : str
         What the values are, with their units, for the labels.
 

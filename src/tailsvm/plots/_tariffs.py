@@ -14,7 +14,7 @@ from tailsvm._estimators.tariff import tables
 from tailsvm._runtime.arrays import Array
 from tailsvm.metrics import gini, lift
 from tailsvm.plots._relativities import label_of, label_x, name_of, tariff_of
-from tailsvm.plots._style import BLUE, GREY, VERMILION, axes_or_new, literal
+from tailsvm.plots._style import BLUE, GREY, VERMILION, add_legend, axes_or_new, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,7 +69,7 @@ def plot_lift(
     ax.set(xlabel="Band of equal exposure, by predicted rate", ylim=(0, None))
     ax.set_ylabel(literal(name) + " per exposure" * (exposure is not None))
     ax.set_title(f"Lift (Gini {gini(y_true, y_pred, **given):.3f})", loc="left")
-    ax.legend(frameon=False)
+    add_legend(ax)
     return ax
 
 

@@ -16,6 +16,7 @@ from tailsvm.plots._style import (
     BLUE,
     GREY,
     VERMILION,
+    add_legend,
     axes_or_new,
     draw_band,
     label_log_axis,
@@ -60,8 +61,7 @@ def plot_mean_excess(
         The sample, such as the sizes of claims.
     thresholds : array, optional
         Those to try; by default, a range of the values' upper quantiles.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default, on a new figure.
+    ax : Axes, optional
     name : str
         What the values are, with their units, for the labels.
     confidence : float or None, default=0.95
@@ -71,8 +71,7 @@ def plot_mean_excess(
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes drawn on.
+    Axes
 
     Examples
     --------
@@ -111,23 +110,12 @@ def plot_shape_by_threshold(
 
     Parameters
     ----------
-    values : array of shape (n_rows,)
-        The sample, such as the sizes of claims.
-    thresholds : array, optional
-        Those to try; by default, a range of the values' upper quantiles.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default, on a new figure.
-    name : str
-        What the values are, with their units, for the labels.
-    confidence : float or None, default=0.95
-        That of the band; None leaves it out.
-    sample_weight, weight_kind
-        As for `fit_gpd`.
+    values, thresholds, ax, name, confidence, sample_weight, weight_kind
+        As for `plot_mean_excess`.
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes drawn on.
+    Axes
 
     Examples
     --------
@@ -208,4 +196,4 @@ def _label_thresholds(ax: Axes, sample: Response, grid: Array, name: str) -> Non
     top.tick_params(colors=GREY)
     note = ", log scale" if ax.get_xscale() == "log" else ""
     ax.set_xlabel(f"Threshold of {literal(name)}{note}")
-    ax.legend(frameon=False)
+    add_legend(ax)

@@ -8,7 +8,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from tailsvm._estimators.classification import RobustSVC
+from tailsvm._estimators.protocol import Description, describe
 from tailsvm._estimators.quantile import KernelQuantileRegressor
+from tailsvm._estimators.regression import RobustSVR
 from tailsvm._report import sampling, words
 from tailsvm._report.averages import quantile
 from tailsvm._report.blocks import Cell, Headline, Remarked, Section, Tabulation
@@ -30,80 +32,43 @@ Predictions = dict[str, Array]
 def section(study: Study) -> Section:
     """The model and its two baselines, side by side."""
     case, found = study.case, study.held_out
-    levels = np.array(found.own.levels or (0.5,))
-    predictions = {
-        "model": found.gather(lambda fit, test: _predicted(fit.model, fit, test.X, levels))
-    }
-    baselines = [_baselines(case, *split, levels) for split in found.splits]
-    predictions |= {name: np.vstack([each[name] for each in baselines]) for name in _BASELINES}
-    if case.kind == "classification":
-        own = _classes(found, predictions)
+    own = found.own
+    linear = found.forecast_by(_linear(fit, own.levels) for fit in found.fits)
+    predictions: Any = dict(
+        zip(_NAMES, [own.predictions, linear.predictions, own.constant], strict=True)
+    )
+    losses = {"linear": linear.loss, "constant": own.constant_loss}
+    if case.has_classes:
+        part = _classes(found, predictions, {"model": own.loss} | losses)
     else:
-        own = (_errors if case.kind == "regression" else _quantiles)(found, predictions)
-    losses = {name: _losses(found, t, levels) for name, t in predictions.items()}
-    rivals = {text: losses[name] for name, text in _BASELINES.items()}
-    verdict, is_weak = found.verdict(rivals, losses["model"])
-    scores = {name: found.standard_score(losses["model"] - losses[name]) for name in _BASELINES}
+        part = (_quantiles if own.levels else _errors)(found, predictions)
+    verdict, is_weak = found.verdict({_BASELINES[name]: loss for name, loss in losses.items()})
+    scores = {name: found.standard_score(own.loss - loss) for name, loss in losses.items()}
+    some = f"{_LINEAR_ROWS:,} of " * (len(found.fits[0].y) > _LINEAR_ROWS)
+    baselines = f"The baselines are a linear model of {some}those rows, and the best constant."
     return replace(
-        own,
-        blocks=[f"{found.method} {_of_baselines(found)}", *own.blocks],
-        finding=f"{verdict} {own.finding}",
-        is_worrying=own.is_worrying or is_weak,
-        facts={"rows": len(found.table.y), **own.facts, "standard_errors_above": scores},
+        part,
+        blocks=[f"{found.method} {baselines}", *part.blocks],
+        finding=f"{verdict} {part.finding}",
+        is_worrying=part.is_worrying or is_weak,
+        facts={"rows": len(found.table.y), **part.facts, "standard_errors_above": scores},
     )
 
 
-def _predicted(model: Any, case: Case, X: Any, levels: Array) -> Array:
-    """A column for each rising level, or the chance of each class."""
-    if case.kind == "classification":
-        if case.about.has_probabilities:
-            return model.predict_proba(X)
-        return 1.0 * (model.predict(X)[:, None] == model.classes_)
-    if case.kind == "tail":
-        return model.predict_quantiles(X, levels)
-    return model.predict(X).reshape(len(X), -1)
-
-
-def _baselines(case: Case, train: Array, test: Array, levels: Array) -> Predictions:
-    y, weights, rows = case.y[train], case.weights[train], sampling.thinned(train, _LINEAR_ROWS)
-    linear: Any = KernelQuantileRegressor(levels.tolist())
-    if case.kind == "classification":
-        firsts, codes = np.unique(y, return_index=True, return_inverse=True)[1:]
-        linear, rows = RobustSVC("logistic"), np.union1d(rows, train[firsts])
-        constant = np.bincount(codes, weights) / weights.sum()
-    else:
-        constant = quantile(y, levels, weights)
-    linear.set_params(kernel="linear", tol=1e-3, n_jobs=case.about.estimator.n_jobs)
+def _linear(fit: Case, levels: tuple[float, ...]) -> Description:
+    """A linear model of the same figures, fitted to the same rows or to some of them."""
+    rows = sampling.thinned(np.arange(len(fit.y)), _LINEAR_ROWS)
+    model: Any = KernelQuantileRegressor(list(levels)) if levels else RobustSVR("absolute")
+    if fit.has_classes:
+        model = RobustSVC("logistic" if fit.about.probabilities else "squared_hinge")
+        rows = np.union1d(rows, np.unique(fit.y, return_index=True)[1])
+    model.set_params(kernel="linear", tol=1e-3, n_jobs=fit.about.estimator.n_jobs)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        linear.fit(case.X[rows], case.y[rows], case.weights[rows])
-    if not linear.converged_:
+        model.fit(fit.X[rows], fit.y[rows], fit.weights[rows])
+    if not model.converged_:
         message = "The linear baseline stopped short of its best fit, so it may look too poor."
         warnings.warn(message, ConvergenceWarning, stacklevel=1)
-    predict = linear.predict_proba if case.kind == "classification" else linear.predict
-    return {"linear": predict(case.X[test]), "constant": np.tile(constant, (len(test), 1))}
-
-
-def _of_baselines(found: HeldOut) -> str:
-    linear, constant = {
-        "regression": ("linear median regression", "the median"),
-        "classification": ("logistic regression", "the classes' shares"),
-    }.get(found.case.kind, ("linear quantile regression", "the same quantile"))
-    some = f" on {_LINEAR_ROWS:,} of those rows" * (len(found.fits[0].y) > _LINEAR_ROWS)
-    return f"The baselines are {linear}{some}, and {constant} of them all."
-
-
-def _codes(found: HeldOut) -> Array:
-    return np.searchsorted(found.case.model.classes_, found.table.y.to_numpy())
-
-
-def _losses(found: HeldOut, t: Array, levels: Array) -> Array:
-    """Each row's loss. It is shifted, so that an outlier's size cancels from a difference."""
-    if found.case.kind != "classification":
-        y = found.table.y.to_numpy()
-        return np.mean([Pinball(q).shifted(y, t[:, j]) for j, q in enumerate(levels)], axis=0)
-    if found.case.about.has_probabilities:
-        return -np.log(np.maximum(t[np.arange(len(t)), _codes(found)], 1e-300))
-    return 1.0 * (t.argmax(axis=1) != _codes(found))
+    return describe(model)
 
 
 def _errors(found: HeldOut, predictions: Predictions) -> Section:
@@ -181,13 +146,14 @@ def _quantiles(found: HeldOut, predictions: Predictions) -> Section:
     finding = words.capital(words.joined(off, 3)) if off else "Its coverage is as expected"
     own_loss, flat_loss = (facts[name]["pinball_loss"].sum() for name in ("model", "constant"))
     gain = Headline("Loss ÷ a constant's", words.ratio(own_loss, flat_loss), "held out")
-    headlines = [] if found.case.kind == "tail" else [*headlines[-3:], gain]
+    headlines = [] if found.case.about.shortfall else [*headlines[-3:], gain]
     levels = [own.level for own in coverage]
     return Section(tables, f"{finding}.", bool(off), {"levels": levels, **facts}, headlines)
 
 
-def _classes(found: HeldOut, predictions: Predictions) -> Section:
-    y, weights, labels = _codes(found), found.weights.values, found.case.model.classes_
+def _classes(found: HeldOut, predictions: Predictions, losses: Predictions) -> Section:
+    weights, labels = found.weights.values, found.case.model.classes_
+    y = np.searchsorted(labels, found.table.y.to_numpy())
     is_right = {name: t.argmax(axis=1) == y for name, t in predictions.items()}
     facts = {name: {"accuracy": found.mean(right)} for name, right in is_right.items()}
     overall = [words.share(each["accuracy"]) for each in facts.values()]
@@ -205,9 +171,9 @@ def _classes(found: HeldOut, predictions: Predictions) -> Section:
         "A rare class can be missed often, or always, while the share over all rows looks good.",
     )
     tables = [table]
-    if found.case.about.has_probabilities:
-        for name, t in predictions.items():
-            facts[name]["log_loss"] = found.mean(_losses(found, t, np.empty(0)))
+    if found.case.about.probabilities:
+        for name, loss in losses.items():
+            facts[name]["log_loss"] = found.mean(loss)
         row = ["Log loss", *(words.number(each["log_loss"]) for each in facts.values())]
         caption = "This judges the chances, not just the likeliest class. Lower is better."
         tables.insert(

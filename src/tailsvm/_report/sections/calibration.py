@@ -2,20 +2,18 @@
 
 from dataclasses import asdict, replace
 
-from tailsvm._evaluation import Evaluation, tables
-from tailsvm._evaluation.wording import findings_by_topic
+from tailsvm._evaluation import Evaluation
 from tailsvm._report import check, words
 from tailsvm._report.blocks import Block, Footnote, Headline, Section
+from tailsvm._report.findings import findings
 from tailsvm._report.study import Study
 
 
 def of_mean(study: Study) -> Section:
     """Lift, and actual against expected by decile and by the main columns."""
     found = study.held_out
-    result, gain = (
-        found.evaluation,
-        1 - found.evaluation.loss / (found.evaluation.constant_loss or 1),
-    )
+    result = found.evaluation
+    gain = 1 - result.loss / (result.constant_loss or 1)
     verdict, is_weak = found.verdict({"a flat rate": found.own.constant_loss})
     finding, headlines = verdict, []
     if result.lift is not None:
@@ -27,8 +25,7 @@ def of_mean(study: Study) -> Section:
     headlines.append(Headline("Deviance explained", f"{gain:.1%}", "held out"))
     off = _flagged(result, "groups")
     finding += f" {off or 'Chance explains actual ÷ expected in every group.'}"
-    blocks: list[Block] = [found.method, *check.lift_charts(result), *_table(result, "By decile")]
-    blocks += check.column_charts(result)
+    blocks: list[Block] = [found.method, *check.by_decile(result), *check.column_charts(result)]
     return Section(blocks, finding, is_weak or bool(off), _facts(result), headlines)
 
 
@@ -47,21 +44,16 @@ def of_distribution(study: Study) -> Section:
         )
     if study.case.X.width:
         finding += " " + found.verdict({"one distribution for all": found.own.constant_loss})[0]
-    blocks: list[Block] = [found.method, *_table(result, "Coverage")]
+    blocks: list[Block] = [found.method, *check.coverage(result)]
     if study.case.table.limit is not None or study.case.model.has_atom_:
         blocks.append(Footnote("A row at its limit, or at 0, counts in part on each side."))
-    blocks += check.lift_charts(result) if study.case.X.width else []
+    blocks += check.by_decile(result)[:1]
     return Section(blocks, finding, bool(off) or result.is_worse_than_constant, _facts(result))
 
 
 def _flagged(result: Evaluation, *topics: str) -> str:
-    sentences = findings_by_topic(result)
+    sentences = findings(result)
     return " ".join([text for topic in topics for text, flag in sentences[topic] if flag][:3])
-
-
-def _table(result: Evaluation, title: str) -> list[Block]:
-    found = [each for each in tables(result) if each.title.startswith(title)]
-    return [check.table_of(each) for each in found[:1]]
 
 
 def _facts(result: Evaluation) -> dict[str, object]:

@@ -44,8 +44,8 @@ def _pulls(case: Case) -> tuple[Array, Array, Array]:
     One Newton step without a row moves its log rate by v·score / (1 − v·information), where v is
     the variance of that log rate.
     """
-    model, exposure = case.model, case.exposure / case.weights
-    means = model.predict(case.X, **case.table.fit_options)
+    model, exposure = case.about.model, case.exposure / case.weights
+    means = model.predict(case.X, **case.table.predict_options)
     capped = np.minimum(case.y, model.cap_ or np.inf) - (1 - model.excess_weight_) * _excess(case)
     rates = means / exposure * (case.weights @ capped) / (case.weights @ case.y)
     precision = case.weights * rates ** (1 - model.power) / model.dispersion_

@@ -48,7 +48,7 @@ def section(whole: Study) -> Section:
         for each in placings.items()
     ]
     lines = []
-    if case.kind != "classification":
+    if not case.has_classes:
         lines = [_least_squares(study, *each) for each in placings.items()]
     blocks: list[Block] = [_introduction(study, whole), _moves([*trials, *lines])]
     blocks += _cautions(whole)
@@ -99,7 +99,7 @@ def _wild(study: Study, curve: NamedCurve) -> float:
 
 def _wrong_targets(study: Study, curve: NamedCurve, rows: Array) -> Array:
     case = study.case
-    if case.kind != "classification":
+    if not case.has_classes:
         return np.full(len(rows), _wild(study, curve))
     # Wrong, that is, on the side that the curve holds to be the less likely.
     classes = case.model.classes_
@@ -108,7 +108,7 @@ def _wrong_targets(study: Study, curve: NamedCurve, rows: Array) -> Array:
 
 
 def _wrongness(study: Study) -> str:
-    if study.case.kind == "classification":
+    if study.case.has_classes:
         return "the less likely class"
     return f"{study.case.target} = {words.number(_wild(study, study.tested[0]), 12)}"
 
@@ -148,10 +148,10 @@ def _trial(study: Study, curve: NamedCurve, placing: str, rows: Array, has_bound
         if len(case.about.levels) > 1
         else case
     )
-    at = curve.index if case.kind == "classification" else 0
+    at = curve.index if case.has_classes else 0
     before, after = (each.values(probes)[:, at] for each in (alone, _refitted(study, curve, rows)))
     trial = Harm(curve.name, placing, *_sizes(study, after - before))
-    if case.kind == "classification":
+    if case.has_classes:
         share = np.average((before > 0) != (after > 0), weights=case.weights[study.probes])
         trial = replace(trial, share_switched=float(share))
     if _failures(study) or not has_bounds:
@@ -188,7 +188,7 @@ def _introduction(study: Study, whole: Study) -> str:
         f"by rows with {_wrongness(study)}. First those rows were scattered through the data, and "
         "then they were all put in one place, near its centre."
     )
-    if study.case.kind != "classification":
+    if not study.case.has_classes:
         wilds = [_wild(study, curve) for curve in study.tested]
         if wilds[-1] != wilds[0]:
             text += f" For the {study.tested[-1].name} the value was {words.number(wilds[-1], 12)}."

@@ -41,6 +41,8 @@ def _row(column: ColumnRule, values: pl.Series, role: str) -> list[Cell]:
     kind = _KINDS.get(column.kind, "durations") + (f", written with {spelling}" if spelling else "")
     kind += f"; {values.null_count():,} empty" * values.has_nulls()
     name = Remarked(words.shortened(column.name, 60), f"{role}: {kind}" if role else kind)
+    if role == "id":  # A page is passed on, so it quotes none of them.
+        return [name, f"{values.n_unique():,} policyholders", ""]
     if values.null_count() == len(values):
         return [name, "", ""]
     text, counts = (_categories if is_categorical(values) else _range)(values.drop_nulls())

@@ -19,16 +19,13 @@ _NOT_ROBUST = (
     "apply to the curves of a fit with --quantiles or --distribution. In a tariff, --cap limits "
     "what one claim can do."
 )
-_SCOPES = {
-    "tail": " This and the theorems concern the curves, not the Pareto tail.",
-    "distribution": " This and the theorems concern its quantile curves, not their blend or tail.",
-}
+_SCOPE = " This and the theorems concern the quantile curves, not the tail beyond them."
 
 
 def guarantees_section(study: Study) -> Section:
     """The certificate, the theorems that apply, and what would make the others apply."""
-    case, fitted = study.case, study.case.about.fitted
-    if not case.X.width:
+    case, fitted = study.case, study.case.about.curves
+    if fitted is None or not case.X.width:
         return Section([])
     certificate = (
         f"The fit is proven to be within {fitted.gap:.1e} of the best possible for these settings "
@@ -49,9 +46,9 @@ def guarantees_section(study: Study) -> Section:
         ("; ".join(titles), f"With {'; and with '.join(remedies)}.")
         for remedies, titles in by_remedy.items()
     ]
-    blocks: list[Block] = [certificate + _SCOPES.get(case.kind, "")]
+    blocks: list[Block] = [certificate + _SCOPE * bool(case.about.shortfall)]
     blocks += [Definitions("Theorems that apply", applying)] * bool(applying)
-    if case.kind == "mean":  # No setting of a tariff is a remedy.
+    if case.about.mean:  # No setting of a tariff is a remedy.
         return Section([*blocks, _NOT_ROBUST], *verdict, facts)
     blocks += [Definitions("Theorems that would apply with other settings", others)] * bool(others)
     blocks.append(Footnote(f"{_THESIS} {found.setting}"))
@@ -60,7 +57,7 @@ def guarantees_section(study: Study) -> Section:
 
 def settings_section(study: Study) -> Section:
     """The command, and what it chose."""
-    case, fitted = study.case, study.case.about.fitted
+    case, fitted = study.case, study.case.about.curves
     blocks: list[Block] = ["This model was fitted in Python, so it has no command."]
     if case.origin.command:
         text = f"With tailsvm {__version__} and the same table, this command gives the same model."
@@ -70,7 +67,7 @@ def settings_section(study: Study) -> Section:
             text,
             Code(shlex.join(["tailsvm", *case.origin.command, "--output", "model.tsvm"])),
         ]
-    if not case.X.width:
+    if fitted is None or not case.X.width:
         return Section(blocks)
     blocks.append(Definitions("Settings", words.settings(case)))
     kernel = case.about.estimator.kernel

@@ -30,7 +30,8 @@ class Priced:
     @property
     def cell(self) -> Remarked:
         """The value over its interval."""
-        return Remarked(words.number(self.value, 3), words.span([self.lower, self.upper]))
+        ends = words.span([self.lower, self.upper]) * math.isfinite(self.lower)
+        return Remarked(words.number(self.value, 3), ends)
 
     @property
     def headline(self) -> Headline:
@@ -42,24 +43,14 @@ def section(study: Study) -> Section:
     """Figures for one claim drawn from the table."""
     case, claim = study.case, study.pooled
     levels, (limits, starts) = _levels(study), _layers(study)
-    (mean,) = _figures(["Mean"], claim.mean(), claim.mean_interval())
-    names = [f"{percent(level)} value at risk" for level in levels]
-    risks = _figures(names, claim.quantile(levels), claim.quantile_interval(levels))
-    ends = claim.expected_shortfall_interval(levels)
-    names = [f"{percent(level)} expected shortfall" for level in levels]
-    shortfalls = _figures(names, claim.expected_shortfall(levels), ends)
+    (mean,) = priced(["Mean"], claim.mean(), claim.mean_interval())
+    risks, shortfalls = risk_measures(claim, levels)
     ends = claim.layer_interval(limits, starts)
-    layers = _figures(_layer_names(limits, starts), claim.layer(limits, starts), ends)
-    by_level = zip(map(percent, levels), risks, shortfalls, strict=True)
+    layers = priced(_layer_names(limits, starts), claim.layer(limits, starts), ends)
     by_layer = zip(layers, claim.exceedance_probability(starts), strict=True)
     blocks: list[Block] = [
         _introduction(study, mean),
-        Tabulation(
-            "Value at risk and expected shortfall",
-            ["Level", "Value at risk", "Expected shortfall"],
-            [[level, risk.cell, shortfall.cell] for level, risk, shortfall in by_level],
-            words.MEASURES,
-        ),
+        risk_table("Value at risk and expected shortfall", levels, risks, shortfalls),
         Tabulation(
             "Layers",
             ["Limit xs attachment", "Chance of a loss to it", "Expected cost"],
@@ -83,9 +74,29 @@ def section(study: Study) -> Section:
     return Section(blocks, finding, mean.upper == np.inf or beyond > 0, facts, headlines)
 
 
-def _figures(names: list[str], values: Array, ends: Any) -> list[Priced]:
+def priced(names: list[str], values: Array, ends: Any) -> list[Priced]:
     columns = (np.ravel(each).tolist() for each in (values, *ends))
     return [Priced(*each) for each in zip(names, *columns, strict=True)]
+
+
+def risk_measures(source: Any, levels: list[float]) -> tuple[list[Priced], list[Priced]]:
+    """The values at risk and the expected shortfalls of one distribution, or of a `GPDFit`."""
+    risks = source.quantile(levels), source.quantile_interval(levels)
+    shortfalls = source.expected_shortfall(levels), source.expected_shortfall_interval(levels)
+    return (
+        priced([f"{percent(level)} value at risk" for level in levels], *risks),
+        priced([f"{percent(level)} expected shortfall" for level in levels], *shortfalls),
+    )
+
+
+def risk_table(title: str, levels: list[float], *measures: list[Priced], note: str = "") -> Block:
+    """Those figures, with a line for each level."""
+    cells = [[percent(q), *(each[j].cell for each in measures)] for j, q in enumerate(levels)]
+    caption = (
+        "The 99% value at risk is exceeded one time in a hundred, and the expected shortfall is "
+        f"the average when that happens. The small figures are 95% confidence intervals. {note}"
+    )
+    return Tabulation(title, ["Level", "Value at risk", "Expected shortfall"], cells, caption)
 
 
 def _levels(study: Study) -> list[float]:

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from tailsvm._report import words
-from tailsvm._report.averages import quantile
+from tailsvm._report.averages import FEWEST_ROWS, quantile
 from tailsvm._report.blocks import Bar, Cell, Remarked, Section, Tabulation
 from tailsvm._report.study import MOST_REFITTED_EXACTLY, NamedCurve, Study
 from tailsvm._runtime.arrays import Array
@@ -21,7 +22,7 @@ def section(study: Study) -> Section:
         "A row's influence is about how far predictions would move without it. Rows are numbered "
         "as in the file. Look them up: an error in one of these matters most."
     )
-    if case.is_robust and case.kind != "classification":
+    if case.is_robust and not case.has_classes:
         introduction += (
             " They need not be the largest, since the curve feels on which side a row lies, but "
             "hardly how far."
@@ -36,10 +37,13 @@ def section(study: Study) -> Section:
 
 
 def named(study: Study, row: int) -> Remarked:
-    """A row's number in the file, over its main features."""
+    """A row's number in the file, over its main features. A rare category could be a name."""
     case = study.case
     features = [case.X.get_column(name) for name in list(study.reliance)[:_FEATURES]]
-    cells = ", ".join(words.cell(column, row) for column in features)
+    common = (
+        c for c in features if c.dtype != pl.String or c.eq_missing(c[row]).sum() >= FEWEST_ROWS
+    )
+    cells = ", ".join(words.cell(column, row) for column in common)
     return Remarked(f"Row {case.table.rows[row]}", cells, is_wide=True)
 
 
@@ -57,7 +61,7 @@ def _ranking(study: Study, curve: NamedCurve) -> tuple[Tabulation, dict[str, Any
         caption = "With so many rows, some of these figures are estimates." * is_rough
     typical = None
     is_own = np.delete(case.y, top) == curve.label
-    is_possible = 0 < is_own.sum() < is_own.size if case.kind == "classification" else is_own.size
+    is_possible = 0 < is_own.sum() < is_own.size if case.has_classes else is_own.size
     if is_possible and len(case.y) <= MOST_REFITTED_EXACTLY:
         moves = np.abs(case.denoised(influence.without(top, case.X[study.probes])))
         typical = quantile(moves, 0.5, case.weights[study.probes])
@@ -81,7 +85,7 @@ def _cells(study: Study, curve: NamedCurve, sizes: Array, top: Array) -> list[li
     return [
         [
             named(study, i),
-            words.label(case.y[i]) if case.kind == "classification" else words.number(case.y[i], 7),
+            words.label(case.y[i]) if case.has_classes else words.number(case.y[i], 7),
             words.number(value),
             Bar(words.number(size, 2), size / largest),
         ]

@@ -1,25 +1,23 @@
 """A Pareto tail with its checks: the model's own, or else one fitted to its largest errors."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from tailsvm._report import words
 from tailsvm._report.averages import quantile
 from tailsvm._report.axes import ChartAxis
-from tailsvm._report.blocks import Block, Cell, Charts, Headline, Remarked, Section, Tabulation
+from tailsvm._report.blocks import Block, Charts, Headline, Section
 from tailsvm._report.charts import Chart, Mark, estimates, rule
+from tailsvm._report.sections.prices import priced, risk_measures, risk_table
 from tailsvm._report.study import Study
-from tailsvm._robustness.results import Band
-from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import BLUE, GREY, percent
 from tailsvm.plots._tails import observed_survival
 from tailsvm.tails import GPDFit, TailWarning, fit_gpd
-from tailsvm.tails._standardised import with_curve_errors
 
-_LEVELS = (0.99, 0.999)  # One in a hundred, and one in a thousand.
+_LEVELS = [0.99, 0.999]  # One in a hundred, and one in a thousand.
 _LEAST_ROWS = 200  # A tenth of them make the tail.
 _LEAST_EXCEEDANCES = 20  # With fewer, a shape's error is as large as any usual shape.
 _STEPS = 6  # Of a curve that costs a fit or an interval at each.
@@ -28,64 +26,38 @@ _STEPS = 6  # Of a curve that costs a fit or an interval at each.
 def section(study: Study) -> Section:
     """The shape, the figures that rest on it, and its checks."""
     study.case.check_range()
-    return {"tail": _of_model, "distribution": _of_distribution}.get(study.case.kind, _of_errors)(
-        study
-    )
-
-
-def tail_interval(study: Study, X: pl.DataFrame, measure: str, level: float, bands: Any) -> Array:
-    """A tail model's interval, given the ends of its median's band and its threshold's."""
-    model, gpd = study.case.model, study.case.model.gpd_
-    curves = study.case.values(X)[:, [curve.index for curve in study.curves]]
-    scale = np.maximum(curves[:, 1:] - curves[:, :1], model.scale_floor_)
-    middle, ends = gpd.quantile([level]), gpd.quantile_interval([level])
-    if measure == "shortfall":
-        middle, ends = gpd.expected_shortfall([level]), gpd.expected_shortfall_interval([level])
-    both = [Band(each) for each in bands]
-    both[0].prediction, both[1].prediction = curves.T
-    top = model.threshold_quantile
-    return np.array(with_curve_errors(curves[:, 1:], scale, middle, np.array(ends), both, top))[
-        ..., 0
-    ]
+    if study.case.about.distribution:
+        return _of_distribution(study)
+    return (_of_model if study.case.about.shortfall else _of_errors)(study)
 
 
 def _of_model(study: Study) -> Section:
     case, model, row = study.case, study.case.model, study.typical
     levels, gpd = sorted(case.origin.tail_levels), model.gpd_
-    (risks,), (shortfalls,) = (
-        f(row, levels) for f in (model.predict_quantiles, model.expected_shortfall)
-    )
-    at_probes = model.predict_quantiles(case.X[study.probes], levels)
-    spans = quantile(at_probes, [0.05, 0.95], case.weights[study.probes])
-    bands = [study.band(curve, row) for curve in study.curves]
-    rows: list[list[Any]] = []
-    for j, level in enumerate(levels):
-        ends: list[Any] = [None, None]
-        if level >= model.threshold_quantile:
-            ends = [
-                tail_interval(study, row, each, level, bands) for each in ("quantile", "shortfall")
-            ]
-        measures = map(_with_interval, (risks[j], shortfalls[j]), ends)
-        rows.append([percent(level), *measures, words.span(spans[:, j])])
-    header = ["Level", "Value at risk", "Expected shortfall", "Value at risk of nine rows in ten"]
-    caption = f"{words.MEASURES} They allow for error in the curves and in the tail."
+    far = [level for level in levels if level >= model.threshold_quantile]
+    measures = []
+    for name, figure, interval in (
+        ("value at risk", model.predict_quantiles, model.quantile_interval),
+        ("expected shortfall", model.expected_shortfall, model.expected_shortfall_interval),
+    ):
+        ends = np.full((2, len(levels)), np.nan)  # Only the tail's levels have intervals.
+        if far:
+            ends[:, -len(far) :] = np.array(interval(row, far, training=case.training))[:, 0]
+        measures.append(priced([f"{percent(q)} {name}" for q in levels], figure(row, levels), ends))
+    note = "They allow for error in the curves and in the tail."
     blocks: list[Block] = [
         _introduction(study, model.threshold_quantile, gpd),
-        Tabulation("For a typical row", header, rows, caption),
+        risk_table("For a typical row", levels, *measures, note=note),
         _without_largest(gpd),
         _checks(gpd, "scaled excess"),
     ]
-    top, risk, shortfall, _ = rows[-1]
-    finding = f"For a typical row, the {top} value at risk is {risk.text}. {_shape(gpd)}"
-    headlines = [
-        Headline(f"{top} value at risk, typical row", risk.text, risk.remark),
-        Headline(f"{top} expected shortfall", shortfall.text, shortfall.remark),
-        Headline("Tail shape", f"{gpd.shape:.2f}", f"from {_count(gpd)} rows"),
-    ]
+    risk, shortfall = (each[-1] for each in measures)
+    finding = f"For a typical row, the {risk.name} is {risk.cell.text}. {_shape(gpd)}"
+    headlines = [replace(risk, name=f"{risk.name}, typical row").headline, shortfall.headline]
+    headlines.append(Headline("Tail shape", f"{gpd.shape:.2f}", f"from {_count(gpd)} rows"))
+    risks, shortfalls = ([figure.value for figure in each] for each in measures)
     facts = {"levels": levels, "value_at_risk": risks, "expected_shortfall": shortfalls}
-    facts["value_at_risk_interval"] = (
-        tail_interval(study, row, "quantile", levels[-1], bands)[:, 0] if risk.remark else None
-    )
+    facts["value_at_risk_interval"] = [risk.lower, risk.upper]
     return Section(blocks, finding, _is_worrying(gpd), _facts(gpd) | facts, headlines)
 
 
@@ -115,20 +87,13 @@ def _of_errors(study: Study) -> Section:
     if len(np.unique(errors[errors > threshold])) < _LEAST_EXCEEDANCES / 2:
         return Section(["The largest errors take too few values to estimate a tail."])
     gpd = fit_gpd(errors, threshold, sample_weight=weights, weight_kind=case.origin.weight_kind)
-    rows: list[list[Cell]] = [
-        [
-            percent(level),
-            _with_interval(gpd.quantile(level), gpd.quantile_interval(level)),
-            _with_interval(gpd.expected_shortfall(level), gpd.expected_shortfall_interval(level)),
-        ]
-        for level in _LEVELS
-    ]
-    caption = f"{words.MEASURES} All rows are pooled here; --distribution gives each its own."
-    header = ["Level", "Value at risk", "Expected shortfall"]
+    note = "All rows are pooled here; --distribution gives each its own."
     blocks: list[Block] = [
         f"A generalised Pareto distribution was fitted to the {_count(gpd)} held-out rows that lie "
         f"more than {words.number(threshold, 3)} above the {curve.name}. {_shape(gpd)}",
-        Tabulation(f"Distance above the {curve.name}", header, rows, caption),
+        risk_table(
+            f"Distance above the {curve.name}", _LEVELS, *risk_measures(gpd, _LEVELS), note=note
+        ),
         _without_largest(gpd),
         _checks(gpd, "excess"),
     ]
@@ -148,11 +113,6 @@ def _is_worrying(gpd: GPDFit) -> bool:
 
 def _count(gpd: GPDFit) -> str:
     return words.number(gpd.n_exceedances, 9)
-
-
-def _with_interval(value: Any, ends: Any) -> Remarked:
-    is_known = ends is not None and np.isfinite(ends[0]).all()
-    return Remarked(words.number(value, 3), words.span(ends) if is_known else "")
 
 
 def _shape(gpd: GPDFit) -> str:
