@@ -7,9 +7,9 @@ import polars as pl
 
 from tailsvm._cli.terminal import say
 from tailsvm._io.tables import ColumnRule, write_csv
-from tailsvm._io.tables.sheets import write_workbook
 from tailsvm._report.case import Case
 from tailsvm._runtime.atomic import replacing
+from tailsvm._runtime.workbooks import Cell, Sheet, headings, write_workbook
 
 _FIGURES = ("exposure", "observed", "expected", "relativity", "lower", "upper")
 _FORMATS = dict(zip(_FIGURES, ["#,##0.0"] * 3 + ["0.000"] * 3, strict=True))
@@ -28,24 +28,30 @@ def write_relativities(case: Case, path: Path) -> None:
     base = float(model.contributions(case.X.head(1))["base"][0])
     last = pl.DataFrame({"value": ["base rate"], "relativity": [base]})
     has_interactions = bool(model.importances_.get("interactions"))
-    with replacing(path) as file:
-        if path.suffix.lower() == ".xlsx":
-            note = _INTERACTIONS if has_interactions else _PLAIN
-            noted = (_BASE, last.with_columns(note=pl.lit(note)).rename({"relativity": "rate"}))
-            write_workbook(file, [*sheets, noted], _FORMATS)
-        else:
-            parts = [
-                frame.select(pl.lit(name).alias("column"), pl.all()).cast({"value": pl.String})
-                for name, frame in [*sheets, (_BASE, last)]
-            ]
+    if path.suffix.lower() == ".xlsx":
+        note = _INTERACTIONS if has_interactions else _PLAIN
+        noted = (_BASE, last.with_columns(note=pl.lit(note)).rename({"relativity": "rate"}))
+        write_workbook(path, [_sheet(name, frame) for name, frame in [*sheets, noted]])
+    else:
+        parts = [
+            frame.select(pl.lit(name).alias("column"), pl.all()).cast({"value": pl.String})
+            for name, frame in [*sheets, (_BASE, last)]
+        ]
+        with replacing(path) as file:
             write_csv(file, pl.concat(parts, how="diagonal"))
     say(f"Wrote the relativities to {path}.")
     if has_interactions:
         say(_INTERACTIONS)
 
 
+def _sheet(name: str, frame: pl.DataFrame) -> Sheet:
+    formats = list(map(_FORMATS.get, frame.columns))
+    rows = (list(map(Cell, row, formats)) for row in frame.iter_rows())
+    return Sheet(name, [headings(*frame.columns), *rows])
+
+
 def _table(model: Any, column: ColumnRule) -> pl.DataFrame:
-    """A gap's value is empty."""
+    """A missing value is an empty cell, and so are the amounts of a level with few rows."""
     found = model.relativities(column.name)
     values = found["value"]
     if column.kind == "text":
@@ -56,4 +62,4 @@ def _table(model: Any, column: ColumnRule) -> pl.DataFrame:
     else:
         labels = pl.Series(values.astype(float)).fill_nan(None)
         labels = labels.cast(pl.Boolean) if column.kind == "boolean" else labels
-    return pl.DataFrame({"value": labels} | {name: found[name] for name in _FIGURES})
+    return pl.DataFrame({"value": labels} | {name: found[name] for name in _FIGURES}).fill_nan(None)
