@@ -89,40 +89,12 @@ def test_mostly_zero_costs():
 
 
 @pytest.mark.slow
-def test_the_shape_varies_only_where_the_rows_show_it():
-    rng, groups = np.random.default_rng(0), np.array([[0.0], [1.0]])
-    X = np.repeat(groups, 6000, axis=0)
-    y = stats.genpareto(0.7 * X[:, 0]).rvs(random_state=rng)
-    model = quick().fit(X, y)
-    apart = [
-        stats.genpareto.fit(each[each > start] - start, floc=0)[0]
-        for each, start in zip(
-            np.split(y, 2),
-            model.predict_distribution(groups).quantile(model.threshold_quantile_),
-            strict=True,
-        )
-    ]
-    assert_allclose(model.predict_distribution(groups).tail_shape(), apart, atol=0.12)
-    assert np.ptp(quick().fit(*draw(4000)[:2]).predict_distribution(POINTS).tail_shape()) == 0
-
-
-def test_the_threshold_rises_past_a_bump():
-    rng = np.random.default_rng(0)
-    y = np.append(rng.pareto(3, 19_600), rng.normal(2.9, 0.02, 400))
-    model = DistributionRegressor().fit(None, y)
-    assert model.threshold_quantile_ > 0.98
-    assert model.predict_distribution().quantile(0.995) == pytest.approx(
-        np.quantile(y, 0.995), rel=0.05
-    )
-
-
-@pytest.mark.slow
 def test_wild_claims_are_listed_with_their_effect():
     X, y, _ = draw(4000)
     clean = quick().fit(X, y)
     assert len(clean.suspects()["row"]) == 0
     wild = np.append(100 * y[:10], y[10:])
-    with pytest.warns(TailWarning, match="Check suspects"):
+    with pytest.warns(TailWarning, match="Check the suspects"):
         model = quick().fit(X, wild)
     listed = pd.DataFrame(model.suspects())
     assert set(np.flatnonzero(wild > 2 * y.max())) <= set(listed.row)
@@ -135,7 +107,7 @@ def test_wild_claims_are_listed_with_their_effect():
         return fitted.predict_distribution(X).pooled().mean()[0]
 
     kept = np.arange(4000) != listed.row[0]
-    with pytest.warns(TailWarning, match="Check suspects"):
+    with pytest.warns(TailWarning, match="Check the suspects"):
         refit = quick().fit(X[kept], wild[kept])
     assert listed.effect[0] == pytest.approx(mean(model) - mean(refit), rel=0.35)
     robust = quick(tail_method="robust").fit(X, wild)

@@ -192,7 +192,7 @@ def test_the_robust_fit_ignores_how_wild_a_value_is():
 
 def test_an_endpoint_below_a_seen_value_is_announced():
     y = np.append(claims(10, shape=-0.3)[0], 500)
-    with pytest.warns(TailWarning, match="500 was seen. Set min_shape=0"):
+    with pytest.warns(TailWarning, match="500 was seen.* set min_shape=0"):
         fit_gpd(y, 0, method="robust")
     assert fit_gpd(y, 0, method="robust", min_shape=0).exceedance_probability(500) > 0
 

@@ -20,8 +20,6 @@ from tailsvm.tails._location_scale import LEVELS, LocationScale
 _REACH = 1.0
 _SHARE_STEPS = 10
 _MOST_ROWS = 10_000  # Enough to tell shares apart that differ by a step.
-# What a row tells of its quantile, φ² / τ(1 − τ) under normal noise, at each of the levels.
-_INFORMATION = (0.34, 0.64, 0.34)
 # Held-out losses count half, since each model's form was chosen with the rows in view.
 _TRUST = 0.5
 # Of the first model's width: where ties or crossing close a side, it keeps this much.
@@ -94,10 +92,10 @@ def fit_body(
     steps = np.array(list(product(range(_SHARE_STEPS + 1), repeat=len(curves))))
     tried = steps[steps.sum(axis=1) == _SHARE_STEPS] / _SHARE_STEPS
     shares = []
-    for j, (level, information) in enumerate(zip(LEVELS, _INFORMATION, strict=True)):
+    for j, level in enumerate(LEVELS):
         residuals = y - tried @ curves[:, :, j]
         losses = np.maximum(level * residuals, (level - 1) * residuals) @ some.p
-        misfit = _TRUST * information * some.count * losses / (losses.min() or 1.0)
+        misfit = _TRUST * some.count * losses / (losses.min() or 1.0)
         shares.append(softmax(-misfit) @ tried)
     return Body(tuple(models), np.column_stack(shares))
 

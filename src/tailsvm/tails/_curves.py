@@ -1,6 +1,7 @@
 """The quantile estimator inside a tail model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -8,23 +9,15 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import KFold
 
-from tailsvm._additive.design import AdditiveFunction
-from tailsvm._additive.kernel import Additive
 from tailsvm._errors import InputError
-from tailsvm._estimators.fitted import FittedModel
-from tailsvm._estimators.protocol import describe
+from tailsvm._estimators.protocol import Description, describe
 from tailsvm._estimators.quantile import KernelQuantileRegressor
 from tailsvm._estimators.settings import is_word
-from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.response import Response
-from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._preparation.table import is_frame
-from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm._selection.search import SVMSearchCV, fit_search
-from tailsvm._solvers.problem import Objective
-from tailsvm.losses import Pinball
 from tailsvm.tails._location_scale import LEVELS
 
 # Where no search gives held-out values. They only weigh the curves, so few folds will do.
@@ -46,6 +39,12 @@ def at_levels(estimator: Any, levels: Sequence[float]) -> Any:
     return clone(given).set_params(
         **{"estimator__quantile" if is_search else "quantile": [*levels]}
     )
+
+
+def describe_curves(model: Any) -> Description:
+    """Describe a model by its `estimator_`. A search's choices are not kept, but it chose λ."""
+    is_tuned = model.estimator is None or isinstance(model.estimator, SVMSearchCV)
+    return replace(describe(model.estimator_), model=model, tuned=("lam",) if is_tuned else None)
 
 
 def _complement(n_rows: int, uses_asinh: bool) -> SVMSearchCV:
@@ -103,15 +102,6 @@ class CurveSearch:
         """These are training rows, so a category that the model lacks needs no warning."""
         fitted = describe(model).fitted
         return fitted.predict(fitted.encode(_rows_of(X, rows))[0], self._resources)
-
-
-def constant_curves(quantiles: Array) -> FittedModel:
-    """Return the curves of a distribution without X."""
-    functions = tuple(AdditiveFunction(Additive((), ()), np.empty(0), q) for q in quantiles)
-    objectives = tuple(Objective(Pinball(level), 1.0, True, 1.0) for level in LEVELS)
-    units = Units(Encoder(()), None, TargetScaling())
-    exact: dict[str, Any] = {"quantile": np.array(LEVELS), "gap": 0.0, "is_converged": True}
-    return FittedModel("quantiles", units, functions, objectives, "", 1.0, **exact)
 
 
 def _rows_of(X: Any, rows: Array) -> Any:

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from tailsvm._errors import InputError
-from tailsvm._estimators.protocol import Description, describe, with_fit
+from tailsvm._estimators.protocol import Description, describe
 from tailsvm._estimators.quantile import KernelQuantileRegressor
 from tailsvm._estimators.settings import check_choice, is_word, threads
 from tailsvm._preparation.dataset import Dataset
@@ -25,9 +25,8 @@ from tailsvm._runtime.threads import Resources, serial_blas
 from tailsvm._selection.search import SVMSearchCV
 from tailsvm.metrics import crps
 from tailsvm.tails._checks import checked_min_shape, read_response
-from tailsvm.tails._curves import CurveSearch, constant_curves
+from tailsvm.tails._curves import CurveSearch, describe_curves
 from tailsvm.tails._distribution import Distribution
-from tailsvm.tails._location_scale import LEVELS
 from tailsvm.tails._measures import PredictedRows
 from tailsvm.tails._result import METHODS, GPDFit
 from tailsvm.tails._suspects import of_suspects
@@ -113,13 +112,10 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
 
     def __tailsvm_describe__(self) -> Description:
         check_is_fitted(self)
+        columns = self.model_.model.encoder.columns
         if self.estimator_ is None:
-            (quantiles,) = self.predict_distribution(None).quantile(LEVELS)
-            curves = with_fit(KernelQuantileRegressor(LEVELS), constant_curves(quantiles))
-            return replace(describe(curves), kind="distribution")
-        is_tuned = self.estimator is None or isinstance(self.estimator, SVMSearchCV)
-        tuned = ("lam",) if is_tuned else None
-        return replace(describe(self.estimator_), kind="distribution", tuned=tuned)
+            return Description(model=self, columns=columns)
+        return replace(describe_curves(self), columns=columns)
 
     def fit(
         self,

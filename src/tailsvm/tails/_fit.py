@@ -26,6 +26,7 @@ from tailsvm.tails._pareto import hazard
 from tailsvm.tails._result import METHODS, GPDFit
 from tailsvm.tails._robust import TailEstimate, fit_robust
 from tailsvm.tails._survival import censored_rows, product_limit, truncation_points
+from tailsvm.tails._warnings import Doubt
 
 
 def fit_gpd(
@@ -101,7 +102,7 @@ def fit_gpd(
 
 def fit_tail(
     sample: Response, threshold: float, method: str = "likelihood", min_shape: float = LEAST_SHAPE
-) -> tuple[GPDFit, list[str]]:
+) -> tuple[GPDFit, list[Doubt]]:
     """Return the fit to rows of positive weight, and every reason to doubt it."""
     check_exceedances(sample, threshold)
     tail = above(sample, threshold)
@@ -162,7 +163,7 @@ def _choose_threshold(sample: Response, threshold: float | None, n_extremes: int
 
 def _by_likelihood(
     excesses: Excesses, min_shape: float, sandwich: bool
-) -> tuple[TailEstimate, float, list[str]]:
+) -> tuple[TailEstimate, float, list[Doubt]]:
     likelihood = Likelihood(excesses, min_shape)
     peaks = likelihood.peaks()
     best, log_unit = likelihood.best(peaks), math.log(likelihood.largest)
@@ -187,7 +188,7 @@ def _by_likelihood(
 
 def _robustly(
     excesses: Excesses, min_shape: float, sandwich: bool
-) -> tuple[TailEstimate, float, list[str]]:
+) -> tuple[TailEstimate, float, list[Doubt]]:
     fit = fit_robust(excesses, min_shape, sandwich=sandwich)
     total = float(excesses.weights @ log_densities(excesses, fit.shape, fit.scale))
     doubt = (
@@ -199,7 +200,7 @@ def _robustly(
 
 def _exceedance_rate(
     sample: Response, threshold: float, estimate: TailEstimate
-) -> tuple[float, float, list[str]]:
+) -> tuple[float, float, list[Doubt]]:
     """Return P(Y > threshold) with its standard error, and reasons to doubt them."""
     entries = truncation_points(sample)
     if (start := entries.min() - threshold) > 0:

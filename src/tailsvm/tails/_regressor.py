@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from tailsvm._errors import InputError
-from tailsvm._estimators.protocol import Description, describe
+from tailsvm._estimators.protocol import Description
 from tailsvm._estimators.quantile import KernelQuantileRegressor
 from tailsvm._preparation.response import WeightKind
 from tailsvm._robustness.influence import Influence
@@ -36,7 +36,7 @@ from tailsvm.tails._checks import (
     read_response,
 )
 from tailsvm.tails._conditional import Conditional
-from tailsvm.tails._curves import at_levels
+from tailsvm.tails._curves import at_levels, describe_curves
 from tailsvm.tails._measures import shortfalls
 from tailsvm.tails._result import GPDFit, TailWarning, warn_of_no_mean
 from tailsvm.tails._standardised import fit_standard_tail, scale_floor, with_curve_errors
@@ -104,11 +104,8 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         return tags
 
     def __tailsvm_describe__(self) -> Description:
-        """A search's choices are not kept, but by default it chooses λ."""
         check_is_fitted(self)
-        is_tuned = self.estimator is None or isinstance(self.estimator, SVMSearchCV)
-        curves, tuned = describe(self.estimator_), ("lam",) if is_tuned else None
-        return replace(curves, kind="tail", tuned=tuned, weight_kind=self.weight_kind)
+        return replace(describe_curves(self), weight_kind=self.weight_kind)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the curves, and then the tail to the rows above them.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tailsvm._errors import InputError
+from tailsvm._errors import InputError, Message
 from tailsvm._preparation.response import WeightKind
 from tailsvm._preparation.series import read_array
 from tailsvm._runtime.arrays import Array
@@ -22,7 +22,7 @@ from tailsvm.tails._robust import TailEstimate
 METHODS = ["likelihood", "robust"]
 
 
-class TailWarning(UserWarning):
+class TailWarning(Message, UserWarning):
     """A tail's estimate is infinite, or is not to be trusted as it stands."""
 
 

@@ -13,15 +13,14 @@ from tailsvm.tails._mixture import representatives
 from tailsvm.tails._residuals import fit_residuals
 from tailsvm.tails._splice import (
     Splice,
-    covariates_of,
     excesses_over,
     standardised,
     tail_frame,
 )
 from tailsvm.tails._survival import censored_rows
 from tailsvm.tails._suspects import find_suspects
-from tailsvm.tails._tail import Tail, TailSettings, fit_shared_tail, is_too_low, without_trend
-from tailsvm.tails._trend import find_trend
+from tailsvm.tails._tail import Tail, TailSettings, fit_shared_tail
+from tailsvm.tails._warnings import Doubt
 
 # With fewer, the shape's standard error is above a quarter.
 _FEW_EXCEEDANCES = 20
@@ -46,14 +45,11 @@ def fit_splice(
     target: TargetScaling,
     level: float | None,
     settings: TailSettings,
-) -> tuple[Splice, TailRows, list[str]]:
+) -> tuple[Splice, TailRows, list[Doubt]]:
     """Return the splice, the rows of its tail, and every reason to doubt it."""
     standard = standardised(sample, parameters, target)
     residuals, estimated = fit_residuals(standard, level)
     excesses, rows = excesses_over(sample, parameters, residuals, target)
-    while level is None and is_too_low(excesses):
-        residuals, _ = fit_residuals(standard, 1 - residuals.rate / 2)
-        excesses, rows = excesses_over(sample, parameters, residuals, target)
     # An end must not rule out the largest y for any row whose threshold is above that y's median.
     top, (threshold, unit) = sample.y.argmax(), tail_frame(parameters, residuals, target)
     is_alike = threshold >= min(target.inverse(parameters.centre[top]), threshold[top])
@@ -63,15 +59,6 @@ def fit_splice(
 
     tail, doubts = fit_shared_tail(excesses, settings)
     suspects, chances = find_suspects(excesses)
-    trusted, covariates = (
-        np.setdiff1d(np.arange(len(rows)), suspects),
-        covariates_of(parameters.take(rows)),
-    )
-    plain = fit_shared_tail(excesses.take(trusted), settings)[0] if len(suspects) else tail
-    if (trend := find_trend(plain.gpd, covariates[:, trusted])) is not None:
-        excesses = without_trend(excesses, replace(plain, trend=trend), covariates)
-        tail, doubts = fit_shared_tail(excesses, settings)
-        tail, (suspects, chances) = replace(tail, trend=trend), find_suspects(excesses)
 
     exact = excesses.take(~censored_rows(excesses))
     if exact.count < _FEW_EXCEEDANCES:
@@ -94,8 +81,7 @@ def without_rows(
 
     def refit(left_out: Array) -> Tail:
         kept = np.setdiff1d(np.arange(len(found.rows)), left_out)
-        tail, _ = fit_shared_tail(found.excesses.take(kept), found.settings)
-        return replace(tail, trend=splice.tail.trend)
+        return fit_shared_tail(found.excesses.take(kept), found.settings)[0]
 
     def mean(tail: Tail) -> float:
         return float(shares @ replace(splice, tail=tail).at(parameters.take(rows)).means()[:, 0])

@@ -19,7 +19,7 @@ from tailsvm._runtime.arrays import Array
 from tailsvm.tails._exceedances import FEWEST_EXCEEDANCES, above, counts
 from tailsvm.tails._fit import fit_tail
 from tailsvm.tails._result import GPDFit
-from tailsvm.tails._warnings import of_limits, ruled_out
+from tailsvm.tails._warnings import Doubt, of_limits, ruled_out
 
 # In scales. A default solve leaves rows on the curve well within this.
 _ON_CURVE = 2e-3
@@ -39,7 +39,7 @@ def scale_floor(distances: Array, sample: Response) -> float:
 
 def fit_standard_tail(
     sample: Response, threshold: Array, scale: Array, level: float, min_shape: float
-) -> tuple[GPDFit, list[str]]:
+) -> tuple[GPDFit, list[Doubt]]:
     """Return the tail of (y − threshold) / scale above 0, and every reason to doubt it."""
     with np.errstate(over="ignore"):
         residuals = np.clip((sample.y - threshold) / scale, -1e308, 1e308)
@@ -83,7 +83,7 @@ def with_curve_errors(
     return np.maximum(found[0], np.minimum(bands[1][0][:, None], threshold)), found[1]
 
 
-def _of_endpoints(fit: GPDFit, threshold: Array, scale: Array, y: Array) -> list[str]:
+def _of_endpoints(fit: GPDFit, threshold: Array, scale: Array, y: Array) -> list[Doubt]:
     """Doubt an end that rules out the largest y for rows much like its own.
 
     Those are the rows whose threshold is above that row's median.

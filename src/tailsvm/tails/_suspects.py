@@ -11,12 +11,15 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 from scipy.special import log_expit
 
+from tailsvm._errors import AtRows, Parameter
 from tailsvm._preparation import statistics
 from tailsvm._preparation.response import Response
 from tailsvm._runtime.arrays import Array
 from tailsvm.tails._fit import excesses_above
 from tailsvm.tails._likelihood import log_densities
 from tailsvm.tails._pareto import hazard
+from tailsvm.tails._result import TailWarning
+from tailsvm.tails._warnings import Doubt
 
 # Wild excesses are log-logistic (shape 1) around this many median excesses. That is where claims
 # land that were multiplied by 100, and the spread covers factors from 10 up.
@@ -41,16 +44,21 @@ class Suspects:
     effect: Array
 
 
-def of_suspects(suspects: Suspects, method: str) -> list[str]:
+def of_suspects(suspects: Suspects, method: str) -> list[Doubt]:
     """Return a doubt if there are suspects, and the tail follows them."""
     if len(suspects.row) == 0 or method == "robust":
         return []
-    return [
+    doubt = TailWarning(
         f"The tail of the other rows cannot explain {len(suspects.row)} of the large values, such "
-        f"as {suspects.value[0]:,.10g} in row {suspects.row[0]}, which alone raises the mean by "
-        f"{suspects.effect[0]:.3g}. Check suspects(); without_suspects() gives the figures without "
-        "them, and tail_method='robust' resists them."
-    ]
+        f"as {suspects.value[0]:,.10g} in ",
+        AtRows(suspects.row[0]),
+        f", which alone raises the mean by {suspects.effect[0]:.3g}. Check the suspects; ",
+        Parameter("without_suspects", text="without_suspects()"),
+        " gives the figures without them, and ",
+        Parameter("tail_method", "robust"),
+        " resists them.",
+    )
+    return [doubt]
 
 
 def find_suspects(sample: Response) -> tuple[Array, Array]:

@@ -33,6 +33,7 @@ from tailsvm.tails._splice_fit import fit_splice, without_rows
 from tailsvm.tails._survival import censored_rows, truncation_points
 from tailsvm.tails._suspects import Suspects
 from tailsvm.tails._tail import Tail, TailSettings
+from tailsvm.tails._warnings import Doubt
 
 # The tail takes a quarter of the rows at most.
 _FEWEST_ROWS = 4 * FEWEST_EXCEEDANCES
@@ -67,7 +68,7 @@ def train(
     settings: TailSettings,
     resources: Resources,
     verbose: bool,
-) -> tuple[DistributionFit, list[str]]:
+) -> tuple[DistributionFit, list[Doubt]]:
     """Fit with the tail from `level` or from one that suits the rows. Returns any doubts too."""
     merged, first, places = data.response.grouped(data.X.T)
     origin, sample = _from_origin(merged)

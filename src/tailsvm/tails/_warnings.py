@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from scipy.ndimage import median_filter
 
+from tailsvm._errors import Parameter
 from tailsvm._preparation.response import Response
 from tailsvm._runtime.arrays import Array
 from tailsvm.tails._exceedances import FEWEST_EXCEEDANCES
@@ -16,17 +17,22 @@ _PILE_ROWS = 5
 _PILE_FACTOR = 3
 # A pile is compared with the median of so many distinct values around it.
 _NEIGHBOURS = 7
+_FLAG_THEM = TailWarning(
+    "the fit understates the tail of the uncapped values: flag them with ", Parameter("censored")
+)
+
+Doubt = str | TailWarning
 
 
-def warn_of(doubts: list[str]) -> None:
+def warn_of(doubts: list[Doubt]) -> None:
     """Warn from the line that called this function's caller."""
     for doubt in doubts:
-        warnings.warn(doubt, TailWarning, stacklevel=3)
+        warnings.warn(TailWarning(doubt), stacklevel=3)
 
 
-def of_estimates(fit: GPDFit) -> list[str]:
+def of_estimates(fit: GPDFit) -> list[Doubt]:
     """Return what the shape and the weights give reason to doubt."""
-    doubts = []
+    doubts: list[Doubt] = []
     if fit.at_boundary:
         doubts.append(
             f"Boundary fit, not an estimate: the {fit.n_exceedances:g} excesses are most likely "
@@ -49,40 +55,39 @@ def of_estimates(fit: GPDFit) -> list[str]:
     return doubts
 
 
-def ruled_out(shape: float, where: str, largest: float) -> str:
+def ruled_out(shape: float, where: str, largest: float) -> Doubt:
     """Say that a tail ends below a value that was seen."""
-    return (
+    return TailWarning(
         f"With shape {shape:.2g} the tail ends {where}, and larger values count as impossible, "
-        f"though {largest:g} was seen. Set min_shape=0 for a tail without an end."
+        f"though {largest:g} was seen. For a tail without an end, set ",
+        Parameter("min_shape", 0),
+        ".",
     )
 
 
-def of_limits(tail: Response) -> list[str]:
+def of_limits(tail: Response) -> list[Doubt]:
     """Return a doubt if the exceedances pile up as at policy limits, and none is flagged."""
     if tail.censored is not None:
         return []
     values, rows = np.unique(tail.y, return_counts=True)
-    doubts = []
+    doubts: list[Doubt] = []
     if rows[-1] >= max(_PILE_ROWS, _PILE_FACTOR * rows[-2:-1].sum()):
-        doubts.append(
-            f"{rows[-1]} values are tied at the largest, {values[-1]:g}. If that is a policy "
-            "limit, the fit understates the tail of the uncapped values: flag them as censored."
-        )
+        found = f"{rows[-1]} values are tied at the largest, {values[-1]:g}."
+        doubts.append(TailWarning(found, " If that is a policy limit, ", _FLAG_THEM, "."))
     usual = median_filter(rows, _NEIGHBOURS, mode="mirror")
     is_round = _is_round(values)
     piles = np.flatnonzero(is_round & (rows >= np.maximum(_PILE_ROWS, _PILE_FACTOR * usual)))
     # Where most values are round, as small counts are, roundness says nothing.
     if len(piles) > 1 and is_round.mean() < 0.5:
         listed = ", ".join(f"{rows[i]} at {values[i]:,.10g}" for i in piles[::-1][:3])
+        found = f"{rows[piles].sum()} large values are tied at {len(piles)} round amounts"
         doubts.append(
-            f"{rows[piles].sum()} large values are tied at {len(piles)} round amounts ({listed}). "
-            "If those are policy limits, the fit understates the tail of the uncapped values: "
-            "flag them as censored, or pass censored=False if none is."
+            TailWarning(found, f" ({listed}). If those are policy limits, ", _FLAG_THEM, ".")
         )
     return doubts
 
 
-def of_truncation(estimated: ProductLimit) -> list[str]:
+def of_truncation(estimated: ProductLimit) -> list[Doubt]:
     """Return a doubt if no row links the small values with the large."""
     doubt = (
         "The few rows with the least truncated_at all end before the next rows start, so the data "

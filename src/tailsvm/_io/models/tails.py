@@ -22,7 +22,7 @@ from tailsvm.tails._result import METHODS
 
 
 def _is_curves(model: object) -> bool:
-    return is_fitted_machine(model) and describe(model).kind == "quantiles"
+    return is_fitted_machine(model) and len(describe(model).levels) > 0
 
 
 RECORDS = (
