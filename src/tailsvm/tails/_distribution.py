@@ -1,5 +1,6 @@
 """The distributions of some rows, and every figure that a user asks of them."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -188,6 +189,48 @@ class Distribution:
             return self
         used = np.flatnonzero(shares)
         return Distribution(self._rows.take(used, shares[used] / shares.sum()))
+
+    def take(self, rows: ArrayLike) -> "Distribution":
+        """Select some rows.
+
+        Parameters
+        ----------
+        rows : array of int or bool
+
+        Returns
+        -------
+        Distribution
+        """
+        return Distribution(self._rows.take(np.asarray(rows)))
+
+    def atoms(self) -> Array:
+        """List the amounts that have a positive probability in some row.
+
+        Returns
+        -------
+        ndarray
+        """
+        return np.full(int(self._rows.model.atom is not None), self._origin)
+
+    def draws(self, n: int, random_state: Any = None) -> list["Distribution"]:
+        """Draw distributions like this one, which differ by the error of the fit.
+
+        Parameters
+        ----------
+        n : int
+        random_state : int, Generator or None
+
+        Returns
+        -------
+        list of Distribution
+        """
+        rows = self._rows
+        drawn = list(rows.model.redrawn(rows.X, rows.parameters, rows.resources))
+        order = np.resize(np.random.default_rng(random_state).permutation(len(drawn)), n)
+        return [
+            Distribution(replace(rows, model=replace(rows.model, splice=splice), parameters=moved))
+            for splice, moved in (drawn[k] for k in order)
+        ]
 
     def quantile_interval(self, levels: ArrayLike, confidence: float = 0.95) -> Interval:
         """Compute the confidence interval of `quantile`.

@@ -65,6 +65,11 @@ class DistributionModel:
 
     def draws(self, X: Array, at: RowParameters, resources: Resources) -> Iterator[Conditional]:
         """Yield the rows' distributions under each draw of the errors, which never change."""
+        return (splice.at(moved) for splice, moved in self.redrawn(X, at, resources))
+
+    def redrawn(
+        self, X: Array, at: RowParameters, resources: Resources
+    ) -> Iterator[tuple[Splice, RowParameters]]:
         by_centre = by_scale = by_odds = np.zeros((N_DRAWS, 1))
         if self.body is not None:
             errors = self.body.models[0].errors(X, N_DRAWS, resources)
@@ -79,7 +84,7 @@ class DistributionModel:
             moved = RowParameters(
                 at.centre + by_centre[k], at.lower * factor, at.upper * factor, log_odds
             )
-            yield self.splice.redrawn(deviates[k], rng).at(moved)
+            yield self.splice.redrawn(deviates[k], rng), moved
 
 
 def plain_parameters(n_rows: int) -> RowParameters:
