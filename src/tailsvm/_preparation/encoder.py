@@ -175,7 +175,9 @@ class Column:
             f"{self._words(kind)} in {counts[kind]:,} of {len(x):,} rows, such as {examples[kind]}"
             for kind in firsts
         )
-        warning = ColumnWarning("Column ", ColumnName(self.name), f" holds {', and '.join(clauses)}.")
+        warning = ColumnWarning(
+            "Column ", ColumnName(self.name), f" holds {', and '.join(clauses)}."
+        )
         warning.counts, warning.examples = counts, examples
         return warning
 

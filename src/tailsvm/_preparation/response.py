@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from tailsvm._errors import InputError
+from tailsvm._errors import AtRows, InputError
 from tailsvm._preparation.series import read_numbers
 from tailsvm._runtime.arrays import Array
 
@@ -24,6 +24,7 @@ class Response:
     `offset` is added to the fitted function. `censored` is true where the value is at least y.
     `truncated_at` is the amount under which the row would not have been recorded.
     `exposure` is the time or volume over which y has added up.
+    `groups` identifies each row's risk or policyholder, and is NaN for a row that stands alone.
     """
 
     y: Array
@@ -33,6 +34,7 @@ class Response:
     censored: Array | None = None
     truncated_at: Array | None = None
     exposure: Array | None = None
+    groups: Array | None = None
 
     @classmethod
     def read(
@@ -156,7 +158,9 @@ def checked_weights(sample_weight: Any, n_rows: int, allow_all_zero: bool = Fals
     weights = per_row(sample_weight, "sample_weight", n_rows)
     if weights.min(initial=0) < 0:
         row = int(np.argmin(weights))
-        raise InputError(f"sample_weight must not be negative; row {row} has {weights[row]:g}.")
+        raise InputError(
+            "sample_weight must not be negative; ", AtRows(row), f" has {weights[row]:g}."
+        )
     if not weights.any():
         if not allow_all_zero:
             raise InputError("Every sample_weight is zero; at least one must be positive.")
