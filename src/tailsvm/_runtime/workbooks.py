@@ -32,7 +32,8 @@ _LIKE_AN_ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")
 _WIDTHS = (12, 60)  # The least and the most of a column, in characters.
 _STYLES: dict[str, dict[str, Any]] = {
     "plain": {},
-    "heading": {"bold": True, "bg_color": "#E8ECF1"},
+    "heading": {"bold": True, "align": "left", "bg_color": "#E8ECF1"},
+    "label": {"align": "left"},
     "input": {"bg_color": "#FFF6D5", "border": 1, "border_color": "#BFBFBF"},
     "result": {"bold": True, "border": 1},
     "prose": {"text_wrap": True, "valign": "top"},
@@ -52,14 +53,14 @@ class Cell:
 
     value: Any
     shown_as: str | None = None
-    style: Literal["plain", "heading", "input", "result", "prose"] = "plain"
+    style: Literal["plain", "heading", "label", "input", "result", "prose"] = "plain"
     formula: str | None = None
     choices: str | None = None
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """Rows of values or `Cell`s. Scrolling starts at `frozen`, and `shaded` is a range of ratios."""
+    """Rows of values or `Cell`s. Scrolling starts at `frozen`; `shaded` is a range of ratios."""
 
     name: str
     rows: Sequence[Sequence[Any]]
