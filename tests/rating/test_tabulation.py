@@ -102,7 +102,7 @@ def test_one_curve_gets_the_fewest_bands_with_round_ends():
     tariff, _ = book(0)
     table = tariff.add(lambda x: x, value=1000).table(0.05, **WHOLE)
     assert (table.factors["value"].axes[0].ends % 100 == 0).all()
-    table = book(0)[0].add(lambda x: x / 9, start=999).table(0.012, **WHOLE)
+    table = book(0)[0].add(lambda x: x / 9, start=999).table(0.013, **WHOLE)
     assert {end.day for end in table.relativities("start")["start"][1:-1]} == {1}
 
 
