@@ -1,0 +1,176 @@
+"""A total of several sums with annual terms of their own, which no one transform gives.
+
+A year's largest claims are drawn one by one. The rest, if there are many, enter each sum as
+correlated normal amounts given their number (Asmussen and Rosiński). In some years one claim is
+drawn from far in the tail, and importance weights make up for it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tailsvm._annual.book import Book
+from tailsvm._annual.cover import Cover, share_of
+from tailsvm._annual.survival import NEGLIGIBLE
+from tailsvm._runtime.arrays import Array
+
+_LARGE_CLAIMS = 32  # A year, on average. Sums of the others are close to normal, and vary little.
+# Claims drawn in all, where a year costs as much as 8. It makes 200,000 to a million years.
+_WORK, _YEAR_WORK = 2**23, 8
+_FAR_SHARE = 0.25  # Of the years. No weight then exceeds 4/3.
+_BLOCKS = 64  # Without draws, whose scatter gives the error.
+
+
+@dataclass(frozen=True)
+class Part:
+    """The amount year(Σ claim(Y))."""
+
+    claim: Cover
+    year: Cover
+
+
+@dataclass(frozen=True, eq=False)
+class _Years:
+    """Large claim i has `amounts[i]` and falls in `owners[i]`. Sums have a row for each part.
+
+    `small_means` is what each piece of the sizes' polygon adds to a small claim's mean.
+    """
+
+    weights: Array
+    owners: Array
+    amounts: Array
+    sums: Array
+    small_sums: Array
+    small_means: Array
+
+
+class Simulation:
+    """The sum of some parts, with the methods of `Compound`. `by_draw` gives blocks of years."""
+
+    def __init__(self, book: Book, parts: Sequence[Part], mean: float) -> None:
+        self._book, self._parts, self._mean = book, parts, mean
+        least = min(part.claim.spans[0][0] for part in parts)
+        self._shares = np.broadcast_to(book.sizes.at(np.array([least]))[:, 0], len(book.counts))
+        large = min(np.mean(book.counts.mean * self._shares), _LARGE_CLAIMS)
+        self._n_blocks = len(book.counts) if len(book.counts) > 1 else _BLOCKS
+        self._block_years = int(_WORK / (large + _YEAR_WORK) / self._n_blocks) + 1
+
+    def quantiles(self, levels: Array, slack: float = 1.0) -> tuple[Array, Array]:
+        """There is no grid, so its error is 0. The simulation's shows in the blocks."""
+        totals, cumulative = self._ordered
+        return totals[np.searchsorted(cumulative[1:-1], levels)], np.zeros(len(levels))
+
+    def survival(self, amounts: Array, by_draw: bool = False) -> Array:
+        amounts = amounts * (1 + 1e-10)  # Sums that differ by rounding are one atom.
+        if by_draw:
+            return np.transpose([self._by_block(self._sample[0] > each) for each in amounts])
+        totals, cumulative = self._ordered
+        return 1 - cumulative[np.searchsorted(totals, amounts, side="right")][None]
+
+    def layers(self, starts: Array, ends: Array, by_draw: bool = False) -> Array:
+        book, found = self._book, np.zeros((self._n_blocks, len(starts)))
+        is_unlimited = any(p.claim.is_unlimited and p.year.is_unlimited for p in self._parts)
+        beyond = book.counts.mean * book.sizes.beyond if is_unlimited else 0.0
+        for at, (start, end) in enumerate(zip(starts, ends, strict=True)):
+            found[:, at] = self._by_block(np.clip(self._sample[0] - start, 0, end - start))
+            found[:, at] += beyond if end == np.inf else 0
+        if by_draw:
+            return found
+        found = found.mean(axis=0, keepdims=True)
+        for at in np.flatnonzero(starts == 0):  # The exact mean, less what lies above.
+            if ends[at] == np.inf:
+                found[0, at] = self._mean
+            elif self._mean < np.inf:
+                above = self.layers(ends[at : at + 1], np.array([np.inf]))[0, 0]
+                found[0, at] = np.clip(self._mean - above, 0, ends[at])
+        return found
+
+    def shortfall_by_cell(self, outer: Cover, level: float) -> Array:
+        """Share outer(total) in the worst years among the claims, by the cell of their size.
+
+        What annual terms take or leave is shared in proportion to the claims' amounts.
+        """
+        totals, weights = self._sample
+        paid, threshold = outer(totals), outer(self.quantiles(np.array([level]))[0])
+        is_tied = np.isclose(paid, threshold, rtol=1e-10, atol=0)
+        is_above = (paid > threshold) & ~is_tied
+        tied = (1 - level - self._by_block(is_above).mean()) / self._by_block(is_tied).mean()
+        tail = weights * (is_above + np.clip(tied, 0, 1) * is_tied) * share_of(paid, totals)
+        sizes = self._book.sizes
+        found = np.zeros(len(sizes.edges) - 1)
+        for block, years in enumerate(self._blocks()):
+            # An atom at a cell's end belongs to that cell.
+            cells = np.searchsorted(sizes.edges[1:-1], years.amounts)
+            for at, part in enumerate(self._parts):
+                counted = tail[block] * share_of(part.year(years.sums[at]), years.sums[at])
+                large = counted[years.owners] * part.claim(years.amounts)
+                small = sizes.by_cell(share_of(years.small_means[at], years.small_means[at].sum()))
+                found += np.bincount(cells, large, len(found))
+                found += (counted @ years.small_sums[at]) * small
+        return found
+
+    @cached_property
+    def _sample(self) -> tuple[Array, Array]:
+        """The totals and their weights, which average 1, with a row for each block."""
+        totals, weights = [], []
+        for years in self._blocks():
+            totals.append(sum(p.year(z) for p, z in zip(self._parts, years.sums, strict=True)))
+            weights.append(years.weights / years.weights.mean())
+        return np.array(totals), np.array(weights)
+
+    @cached_property
+    def _ordered(self) -> tuple[Array, Array]:
+        totals, weights = (each.ravel() for each in self._sample)
+        order = np.argsort(totals)
+        cumulative = np.append(0, np.cumsum(weights[order]))
+        return totals[order], cumulative / cumulative[-1]
+
+    def _by_block(self, values: Array) -> Array:
+        return (values * self._sample[1]).mean(axis=1)
+
+    def _blocks(self) -> Iterator[_Years]:
+        """Yield the same years at each call."""
+        rng = np.random.default_rng(0)
+        for block in range(self._n_blocks):
+            yield self._years(block % len(self._book.counts), rng)
+
+    def _years(self, draw: int, rng: np.random.Generator) -> _Years:
+        n, share, counts = self._block_years, self._shares[draw], self._book.counts
+        amounts, chances = self._book.sizes.polygon(draw)
+        felt, weights = counts.sample(draw, share, n, rng)
+        large_share = _LARGE_CLAIMS / max(counts.mean[draw] * share, _LARGE_CLAIMS)
+        n_large, cut = rng.binomial(felt, large_share), large_share * share
+
+        owners = np.repeat(np.arange(n), n_large)
+        ranks, far_weights = _ranks(owners, n_large, cut, rng)
+        large = np.interp(-cut * ranks, -chances, amounts)
+
+        masses = -np.diff(np.clip(chances, cut, share))
+        masses, n_small = share_of(masses, masses.sum()), felt - n_large
+        paid = np.array([part.claim((amounts[1:] + amounts[:-1]) / 2) for part in self._parts])
+        means = paid @ masses
+        offsets = np.where(masses > 0, paid - means[:, None], 0)
+        variances, axes = np.linalg.eigh((offsets * masses) @ offsets.T)
+        noise = (axes * np.sqrt(variances.clip(0))) @ rng.standard_normal((len(means), n))
+        small = np.maximum(n_small * means[:, None] + np.sqrt(n_small) * noise, 0)
+
+        sums = small + [np.bincount(owners, part.claim(large), n) for part in self._parts]
+        return _Years(weights * far_weights, owners, large, sums, small, paid * masses)
+
+
+def _ranks(
+    owners: Array, counts: Array, cut: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return each claim's place from the top, between 0 and 1, and the years' weights.
+
+    In a share of the years, the first claim's place is uniform on a log scale.
+    """
+    depth = max(np.log(max(cut, NEGLIGIBLE) / NEGLIGIBLE), 1)
+    ranks = 1 - rng.random(len(owners))
+    firsts = (np.cumsum(counts) - counts)[(counts > 0) & (rng.random(len(counts)) < _FAR_SHARE)]
+    ranks[firsts] = np.exp(-depth * rng.random(len(firsts)))
+    densities = np.bincount(owners, (ranks > np.exp(-depth)) / (depth * ranks), len(counts))
+    mixed = 1 - _FAR_SHARE + _FAR_SHARE * densities / np.maximum(counts, 1)
+    return ranks, np.where(counts > 0, 1 / mixed, 1)
