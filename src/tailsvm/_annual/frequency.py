@@ -91,6 +91,23 @@ class Frequency:
     def _draws(self, n: int, rng: np.random.Generator) -> Iterator["Frequency"]:
         return iter([self] * n)
 
+    def spread(self, weights: ArrayLike) -> "Frequency":
+        """Share the whole book's count among policies.
+
+        Parameters
+        ----------
+        weights : array of shape (n_rows,)
+            In proportion to each one's expected count, such as its exposure.
+
+        Returns
+        -------
+        Frequency
+        """
+        shares = read_counts(weights, "weights")
+        if not shares.any():
+            raise InputError("weights are all 0; some policy must have the claims.")
+        return _SpreadFrequency(self, shares / shares.sum())
+
     @staticmethod
     def from_counts(
         counts: ArrayLike,
@@ -184,6 +201,16 @@ class Frequency:
                 "other expected counts, pass the array itself as claims."
             )
         return _TariffFrequency(model, X, {"exposure": exposure, "offset": offset})
+
+
+class _SpreadFrequency(Frequency):
+    def __init__(self, whole: Frequency, shares: Array) -> None:
+        super().__init__(whole.mean * shares, whole.variance)
+        self.has_error, self.trend = whole.has_error, whole.trend
+        self._whole, self._shares = whole, shares
+
+    def _draws(self, n: int, rng: np.random.Generator) -> Iterator[Frequency]:
+        return (_SpreadFrequency(each, self._shares) for each in self._whole.draws(n, rng))
 
 
 class _PastFrequency(Frequency):

@@ -70,22 +70,8 @@ class Simulation:
         return 1 - cumulative[np.searchsorted(totals, amounts, side="right")][None]
 
     def layers(self, starts: Array, ends: Array, by_draw: bool = False) -> Array:
-        book, found = self._book, np.zeros((self._n_blocks, len(starts)))
-        is_unlimited = any(p.claim.is_unlimited and p.year.is_unlimited for p in self._parts)
-        beyond = book.counts.mean * book.sizes.beyond if is_unlimited else 0.0
-        for at, (start, end) in enumerate(zip(starts, ends, strict=True)):
-            found[:, at] = self._by_block(np.clip(self._sample[0] - start, 0, end - start))
-            found[:, at] += beyond if end == np.inf else 0
-        if by_draw:
-            return found
-        found = found.mean(axis=0, keepdims=True)
-        for at in np.flatnonzero(starts == 0):  # The exact mean, less what lies above.
-            if ends[at] == np.inf:
-                found[0, at] = self._mean
-            elif self._mean < np.inf:
-                above = self.layers(ends[at : at + 1], np.array([np.inf]))[0, 0]
-                found[0, at] = np.clip(self._mean - above, 0, ends[at])
-        return found
+        layer = self._layer_by_block if by_draw else self._layer
+        return np.column_stack([layer(*span) for span in zip(starts, ends, strict=True)])
 
     def shortfall_by_cell(self, outer: Cover, level: float) -> Array:
         """Share outer(total) in the worst years among the claims, by the cell of their size.
@@ -127,6 +113,20 @@ class Simulation:
         cumulative = np.append(0, np.cumsum(weights[order]))
         return totals[order], cumulative / cumulative[-1]
 
+    def _layer(self, start: float, end: float) -> float:
+        """From 0, it is the exact mean less what lies above, so that the two add up."""
+        if start == 0 and end == np.inf:
+            return self._mean
+        if start == 0 and self._mean < np.inf:
+            return min(max(self._mean - self._layer(end, np.inf), 0), end)
+        return self._layer_by_block(start, end).mean()
+
+    def _layer_by_block(self, start: float, end: float) -> Array:
+        found = self._by_block(np.clip(self._sample[0] - start, 0, end - start))
+        if end == np.inf and any(p.claim.is_unlimited and p.year.is_unlimited for p in self._parts):
+            found += self._book.counts.mean * self._book.sizes.beyond
+        return found
+
     def _by_block(self, values: Array) -> Array:
         return (values * self._sample[1]).mean(axis=1)
 
@@ -144,7 +144,10 @@ class Simulation:
         n_large, cut = rng.binomial(felt, large_share), large_share * share
 
         owners = np.repeat(np.arange(n), n_large)
-        ranks, far_weights = _ranks(owners, n_large, cut, rng)
+        # The far claims must reach past the table's end, unless nothing is left there.
+        rarest = chances[-2] / 100 if chances[-2] > NEGLIGIBLE**2 else NEGLIGIBLE
+        depth = np.log(max(cut / rarest, np.e))
+        ranks, far_weights = _ranks(owners, n_large, depth, rng)
         large = np.interp(-cut * ranks, -chances, amounts)
 
         masses = -np.diff(np.clip(chances, cut, share))
@@ -161,13 +164,12 @@ class Simulation:
 
 
 def _ranks(
-    owners: Array, counts: Array, cut: float, rng: np.random.Generator
+    owners: Array, counts: Array, depth: float, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Return each claim's place from the top, between 0 and 1, and the years' weights.
 
-    In a share of the years, the first claim's place is uniform on a log scale.
+    In a share of the years, the first claim's place has a logarithm that is uniform down to −depth.
     """
-    depth = max(np.log(max(cut, NEGLIGIBLE) / NEGLIGIBLE), 1)
     ranks = 1 - rng.random(len(owners))
     firsts = (np.cumsum(counts) - counts)[(counts > 0) & (rng.random(len(counts)) < _FAR_SHARE)]
     ranks[firsts] = np.exp(-depth * rng.random(len(firsts)))

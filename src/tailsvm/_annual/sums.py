@@ -79,13 +79,13 @@ class Sum:
         """Return the quantiles' errors. That of a chance moves the level."""
         inner = self._inner
         quantiles, errors = inner.quantiles(levels)
-        errors = errors + self.book.misfit * quantiles
+        scatter = self.book.misfit * (1 - levels)
         if len(self.book.counts) > 1 or len(self.parts) > 1:
             chances = inner.survival(quantiles, by_draw=True)
-            scatter = chances.std(axis=0, ddof=1) / np.sqrt(len(chances))
-            scatter = np.minimum(scatter, 0.9 * np.minimum(levels, 1 - levels))
-            low, high = (inner.quantiles(levels + sign * scatter)[0] for sign in (-1, 1))
-            errors += (high - low) / 2
+            scatter += chances.std(axis=0, ddof=1) / np.sqrt(len(chances))
+        scatter = np.minimum(scatter, 0.9 * np.minimum(levels, 1 - levels))
+        low, high = (inner.quantiles(levels + sign * scatter)[0] for sign in (-1, 1))
+        errors += np.abs(high - low) / 2 + self.book.misfit * quantiles
         return (self.outer(quantiles + errors) - self.outer(quantiles - errors)) / 2
 
     def row_shares(self, level: float) -> Array:

@@ -15,6 +15,8 @@ from tailsvm._preparation.series import read_array, read_numbers
 from tailsvm._runtime.arrays import Array
 from tailsvm.tails._history import claim_history, read_dates
 
+_DEAREST = 10.0  # A reinstatement's price, in premiums. More is a percentage, given as a share.
+
 
 @dataclass(frozen=True)
 class Treaty:
@@ -160,9 +162,10 @@ def _width(value: Any, name: str) -> float:
 
 def _prices(reinstatements: Any, limit: float) -> tuple[float, ...]:
     prices = read_array(reinstatements, "reinstatements")
-    if prices.ndim != 1 or not np.all((prices >= 0) & (prices < math.inf)):
+    if prices.ndim != 1 or not np.all((prices >= 0) & (prices <= _DEAREST)):
         raise InputError(
-            "reinstatements must be a list of prices from 0 up, such as [0, 1.0] for one free and "
+            "reinstatements must be a list of shares of the premium, such as [0, 1.0] for one free "
+            "and "
             f"one at 100%; got {reinstatements!r}."
         )
     if limit == math.inf and len(prices):
