@@ -154,3 +154,29 @@ def test_dask_frames_are_priced_lazily():
     prices = table.predict(frame, exposure=frame["age"] / 10)
     assert_allclose(prices.compute(), [440, 330] * 5)
     assert table.rebased(frame, 165).perils[0].base == pytest.approx(10)
+
+
+def test_zones_find_three_plateaus_and_keep_each_one_s_premium():
+    rng = np.random.default_rng(0)
+    ends = np.arange(1, 20) / 20
+    middles = np.append(ends, [1, 0.5]) - 0.025
+    distance = np.hypot(*np.meshgrid(middles - 0.5, middles - 0.5))
+    plateaus = np.exp(np.digitize(distance, [0.2, 0.4]) / 2)
+    slope = np.exp(middles)
+    north = Factor((Bands("north", ends),), slope)
+    surface = plateaus / slope[:, None] * rng.lognormal(0, 0.02, plateaus.shape)
+    both = Factor((Bands("north", ends), Bands("east", ends)), surface)
+    age = Factor((Bands("age", ends),), slope)
+    table = RatingTable(
+        (Peril(1.0, (north, age, both)),), tuple(map(Column, ["north", "east", "age"]))
+    )
+    X, years = {name: rng.random(2000) for name in ("north", "east", "age")}, rng.random(2000)
+    zoned = table.zoned(X, ["east", "north"], 3, years)
+    assert list(zoned.factors) == ["age", "north × east"]
+    ratios, zones = np.unique(zoned.explain(X)["north × east"], return_inverse=True)
+    assert_allclose(ratios, np.exp([0, 0.5, 1]), rtol=0.01)
+    assert_allclose(zoned.predict(X), table.predict(X), rtol=0.1)
+    assert_allclose(*(np.bincount(zones, each.predict(X, years)) for each in (zoned, table)))
+    assert zoned.n_cells < table.n_cells - len(slope)
+    with pytest.raises(InputError, match="no factor on"):
+        table.zoned(X, ["east"], 3)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tailsvm._errors import InputError
 from tailsvm._preparation.encoder import Column
-from tailsvm._rating.factors import Factor, Levels, Peril
+from tailsvm._rating.factors import Factor, Levels, Peril, joined
 
 if TYPE_CHECKING:
     from tailsvm._rating.table import RatingTable
@@ -68,13 +68,11 @@ def with_shared_levels(
     """
     kinds = {column.name: column.kind for column in columns}
     axes = [axis for peril in perils for factor in peril.factors for axis in factor.axes]
-    shared: dict[str | int, Levels] = {}
     for axis in axes:
         kind = kinds.get(axis.column)
         if kind is None or isinstance(axis, Levels) != (kind == "category"):
             raise InputError(f"A factor does not fit column {axis.column!r}, whose kind is {kind}.")
-        if isinstance(axis, Levels):
-            shared[axis.column] = shared.get(axis.column, axis).joined(axis)
+    shared: dict[Any, Any] = joined(axis for axis in axes if isinstance(axis, Levels))
 
     def widened(factor: Factor) -> Factor:
         own = sorted(factor.axes, key=lambda axis: list(kinds).index(axis.column))

@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -36,11 +36,11 @@ class Bands:
     def cells(self, x: Array) -> Array:
         return np.searchsorted(self.ends, x, side="right") + np.isnan(x)  # NaN sorts last.
 
-    def joined(self, other: Self) -> Self:
+    def joined(self, other: Any) -> Self:
         return replace(self, ends=np.union1d(self.ends, other.ends))
 
-    def cells_of(self, finer: Self) -> Array:
-        """The cell that holds each of the cells of a finer axis."""
+    def cells_of(self, finer: Any) -> Array:
+        """The cell in which each of the cells of other bands starts."""
         return self.cells(np.concatenate([[-np.inf], finer.ends, [np.nan]]))
 
 
@@ -63,10 +63,10 @@ class Levels:
         """In a table, a category's codes are its cells."""
         return codes
 
-    def joined(self, other: Self) -> Self:
+    def joined(self, other: Any) -> Self:
         return replace(self, labels=tuple(dict.fromkeys(self.labels + other.labels)))
 
-    def cells_of(self, finer: Self) -> Array:
+    def cells_of(self, finer: Any) -> Array:
         """The cell that holds each of the cells of an axis with more labels."""
         cells, missing = {label: at for at, label in enumerate(self.labels)}, len(self.labels)
         listed = [cells.get(label, missing + 1) for label in finer.labels]
@@ -74,6 +74,14 @@ class Levels:
 
 
 Axis = Bands | Levels
+
+
+def joined(axes: Iterable[Axis]) -> dict[str, Axis]:
+    """For each column, the axis with all the ends or labels of its axes."""
+    found: dict[str, Axis] = {}
+    for axis in axes:
+        found[axis.column] = found.get(axis.column, axis).joined(axis)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,15 +117,14 @@ class Factor:
     def on(self, axes: Sequence[Axis]) -> "Factor":
         """The same factor on finer axes of its columns, which may come in another order."""
         order = [self.columns.index(axis.column) for axis in axes]
-        cells = [self.axes[at].cells_of(axis) for at, axis in zip(order, axes, strict=True)]  # type: ignore[arg-type]
+        cells = [self.axes[at].cells_of(axis) for at, axis in zip(order, axes, strict=True)]
         return Factor(tuple(axes), self.relativities.transpose(order)[np.ix_(*cells)])
 
     def merged(self, other: "Factor") -> "Factor | None":
         """The product as one factor, if both have the same columns and that takes no more cells."""
-        theirs = dict(zip(other.columns, other.axes, strict=True))
-        if theirs.keys() != set(self.columns):
+        if set(self.columns) != set(other.columns):
             return None
-        axes = tuple(axis.joined(theirs[axis.column]) for axis in self.axes)  # type: ignore[arg-type]
+        axes = tuple(joined(self.axes + other.axes).values())
         if math.prod(map(len, axes)) > self.relativities.size + other.relativities.size:
             return None
         return Factor(axes, self.on(axes).relativities * other.on(axes).relativities)

@@ -3,11 +3,10 @@
 import math
 import os
 import warnings
-from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,7 +19,8 @@ from tailsvm._preparation.encoder import Column
 from tailsvm._preparation.response import per_row
 from tailsvm._preparation.series import refuse_rows
 from tailsvm._rating import combining
-from tailsvm._rating.factors import Bands, Factor, Peril, distinct
+from tailsvm._rating.factors import Factor, Peril, distinct
+from tailsvm._rating.lookup import Lookup
 from tailsvm._rating.rows import RowReader, Rows, read_rows
 from tailsvm._rating.rules import shown_cells
 from tailsvm._runtime.arrays import Array
@@ -141,9 +141,8 @@ class RatingTable:
             It is a lazy Dask array if X is on Dask.
         """
         self._check_offset(offset)
-        rates: list[Any]
         if (row := self._row_reader(X)) is not None:
-            count, rates = 1, [_rate(peril, row) for peril in self._listed]
+            count, rates = 1, self._lookup.rates(row)
         elif is_distributed(X, exposure, offset):
             from tailsvm._cluster.partitions import checked, map_rows
 
@@ -151,18 +150,14 @@ class RatingTable:
             return map_rows(RatingTable.predict, self, checked(X), np.empty(0), **others)
         else:
             rows = self._read(X)
-            count, rates = rows.count, [math.prod(_parts(peril, rows)) for peril in self.perils]
+            count, rates = rows.count, list(map(math.prod, self._lookup.parts(rows)))
         if offset is not None:
             known = np.exp(per_row(offset, "offset", count))
             rates = [r * known if self._takes_offset(at) else r for at, r in enumerate(rates)]
         prices = np.array(sum(rates), float, ndmin=1)
         if self.link == "logit":
             prices /= 1 + prices
-        if exposure is not None:
-            units = per_row(exposure, "exposure", count)
-            refuse_rows("exposure", units < 0, "a negative number", "Correct them, or drop them")
-            prices *= units
-        return prices
+        return prices if exposure is None else prices * _exposure(exposure, count)
 
     def explain(self, X: Any, offset: ArrayLike | None = None) -> dict[str, Array]:
         """Split each row's rate, or its odds, into the factors whose product it is.
@@ -182,8 +177,10 @@ class RatingTable:
         refuse_distributed("explain", X)
         rows = self._read(X)
         found: dict[str, Array] = {}
-        for at, (names, peril) in enumerate(zip(self._names, self.perils, strict=True)):
-            found |= dict(zip(names, _parts(peril, rows), strict=True))
+        for at, (names, parts) in enumerate(
+            zip(self._names, self._lookup.parts(rows), strict=True)
+        ):
+            found |= dict(zip(names, parts, strict=True))
             if offset is not None and self._takes_offset(at):
                 name = distinct([*found, names[0].removesuffix("base") + "offset"])[-1]
                 found[name] = np.exp(per_row(offset, "offset", rows.count))
@@ -248,6 +245,38 @@ class RatingTable:
                 )
             shift = brentq(lambda t: total_at(t) - total, -_WIDEST_SHIFT, _WIDEST_SHIFT, xtol=1e-14)
         return self._scaled(math.exp(shift))
+
+    def zoned(
+        self, X: Any, columns: Sequence[str], n_zones: int, exposure: ArrayLike | None = None
+    ) -> "RatingTable":
+        """Group a map's cells, or a category's levels, into zones that each have one relativity.
+
+        Parameters
+        ----------
+        X, exposure
+            The book, as for `predict`, in memory. Each zone's total rate on it stays the same.
+        columns : list of str
+            Those of one factor, such as latitude and longitude. Their own factors join it.
+        n_zones : int
+
+        Returns
+        -------
+        RatingTable
+        """
+        from tailsvm._rating.zones import zoned
+
+        refuse_distributed("zoned", X, exposure)
+        columns = [columns] if isinstance(columns, str) else list(columns)
+        if not any(sorted(each.columns) == sorted(columns) for each in self.factors.values()):
+            raise InputError(f"The table has no factor on {columns}. It has {list(self.factors)}.")
+        if not (isinstance(n_zones, Integral) and n_zones > 0):
+            raise InputError(f"n_zones must be a positive whole number; got {n_zones!r}.")
+        rows = self._read(X)
+        if not (units := _exposure(1 if exposure is None else exposure, rows.count)).any():
+            raise InputError("These rows have no exposure, so they cannot be put in zones.")
+        prices = (units * math.prod(parts) for parts in self._lookup.parts(rows))
+        pairs = zip(self.perils, prices, strict=True)
+        return replace(self, perils=tuple(zoned(p, columns, n_zones, rows, x) for p, x in pairs))
 
     def named(self, name: str) -> "RatingTable":
         """Name the table's peril, for a sum.
@@ -381,30 +410,11 @@ class RatingTable:
         return RowReader(self.columns)
 
     @cached_property
-    def _listed(self) -> list[tuple[float, list[Any]]]:
-        """The perils with their ends as lists, in which one value is found far sooner."""
-
-        def axes(factor: Factor) -> list[tuple[str, Any]]:
-            return [
-                (a.column, a.ends.tolist() if isinstance(a, Bands) else None) for a in factor.axes
-            ]
-
-        return [(p.base, [(f.relativities, axes(f)) for f in p.factors]) for p in self.perils]
+    def _lookup(self) -> Lookup:
+        return Lookup(self.perils)
 
 
-def _parts(peril: Peril, rows: Rows) -> Any:
-    """Yield the base, and then each factor's relativities."""
-    yield np.full(rows.count, peril.base)
-    for factor in peril.factors:
-        yield factor.relativities[tuple(a.cells(rows.values[a.column]) for a in factor.axes)]
-
-
-def _rate(peril: tuple[float, Sequence[Any]], row: dict[str, Any]) -> float:
-    rate, factors = peril
-    for relativities, axes in factors:
-        cell = []
-        for column, ends in axes:
-            x = row[column]
-            cell.append(x if ends is None else bisect_right(ends, x) + (x != x))
-        rate *= relativities.item(*cell)
-    return rate
+def _exposure(exposure: Any, n_rows: int) -> Array:
+    units = per_row(exposure, "exposure", n_rows)
+    refuse_rows("exposure", units < 0, "a negative number", "Correct them, or drop them")
+    return units

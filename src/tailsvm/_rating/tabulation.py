@@ -100,6 +100,8 @@ def _drafts(grids: list[Grid], known: Mapping[str, tuple[Column, Treatment]]) ->
                 for c, t in own
             ]
         drafts.append(_Draft.of(grid, own))
+    if not any(draft.surface.slices for draft in drafts):  # Bands and levels alone stay exact.
+        drafts = [replace(draft, may_go=False) for draft in drafts]
     return sorted(drafts, key=lambda draft: draft.values.size)
 
 
@@ -131,7 +133,7 @@ class _Draft:
         if values.ndim == 1 and slices and len(held := np.flatnonzero(exposure[:-1])):
             nearest = np.append(np.clip(np.arange(len(values) - 1), held[0], held[-1]), -1)
             slack = _BEYOND * np.abs(values - values[nearest])
-        may_go = values.ndim > 1 and bool(slices) and not any(own.is_exact for _, own in known)
+        may_go = values.ndim > 1 and not any(own.is_exact for _, own in known)
         surface = Surface(values - slack, values + slack, slices)
         return cls(grid.axes, values, exposure, surface, directions, may_go)
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from tailsvm._preparation.encoder import Column
-from tailsvm._rating.factors import Axis, Bands, Levels
+from tailsvm._rating.factors import Axis, Bands, Levels, joined
 from tailsvm._rating.rows import name_of
 from tailsvm._runtime.arrays import Array
 
@@ -74,11 +74,11 @@ class Grid:
         return tuple(axis.column for axis in self.axes)
 
     def on(self, axes: Sequence[Axis]) -> "Grid":
-        cells = np.ix_(*(own.cells_of(axis) for own, axis in zip(self.axes, axes, strict=True)))  # type: ignore[arg-type]
+        cells = np.ix_(*(own.cells_of(axis) for own, axis in zip(self.axes, axes, strict=True)))
         return Grid(tuple(axes), self.values[cells], self.exposure[cells])
 
     def plus(self, other: Self) -> "Grid":
-        axes = [own.joined(axis) for own, axis in zip(self.axes, other.axes, strict=True)]  # type: ignore[arg-type]
+        axes = [*joined(self.axes + other.axes).values()]
         a, b = self.on(axes), other.on(axes)
         return Grid(a.axes, a.values + b.values, np.minimum(a.exposure, b.exposure))
 
