@@ -20,6 +20,7 @@ from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.spec import Spec
 from tailsvm._preparation.encoder import Column
 from tailsvm._preparation.response import WeightKind
+from tailsvm._rating.table import RatingTable
 from tailsvm._runtime.arrays import Array
 
 Method = Callable[..., Any]
@@ -86,12 +87,20 @@ class Description:
 
     @property
     def classes(self) -> Array | None:
+        if isinstance(self.model, RatingTable) and self.model.link == "logit":
+            return np.array(self.model.classes or (0, 1))
         return getattr(self.model, "classes_", None)
 
     @property
     def probabilities(self) -> Method | None:
         """`(X)`: a column for each of the `classes`."""
+        if isinstance(self.model, RatingTable) and self.model.link == "logit":
+            return self._no_and_yes
         return self._method("predict_proba")
+
+    def _no_and_yes(self, X: Any, **options: Any) -> Array:
+        chances = self.model.predict(X, **options)
+        return np.column_stack([1 - chances, chances])
 
     @property
     def relativities(self) -> Method | None:
@@ -172,6 +181,9 @@ AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)
 
 def describe(model: Any) -> Description:
     """scikit-learn's own searches are known by their `best_estimator_`."""
+    if isinstance(model, RatingTable):  # Its package lies below this one.
+        found = Description(model=model, columns=model.columns)
+        return replace(found, kind=found.task)
     if isinstance(model, BaseEstimator) and not isinstance(model, Model):
         check_is_fitted(model)
         if "best_estimator_" in vars(model):
