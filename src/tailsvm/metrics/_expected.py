@@ -15,6 +15,35 @@ from tailsvm._runtime.dask_data import refuse_distributed
 
 # With so many claims a group's own scatter is good to about a half, and gets half of the say.
 _POOLED = 10
+_ROUNDING = 4 * np.finfo(np.float32).eps  # Of a rate that was multiplied by an exposure, and divided.
+
+
+def tied_ranks(rates: Array) -> Array:
+    """Dense ranks, in which rates that differ by rounding in single precision alone are tied."""
+    distinct, inverse = np.unique(rates, return_inverse=True)
+    steps, sizes = np.diff(distinct, prepend=-np.inf), np.abs(distinct)
+    is_new = steps > _ROUNDING * sizes
+    firsts = np.flatnonzero(is_new | (np.arange(len(distinct)) == 0))
+    # Rates that lie densely make a long run of small steps, which is no tie.
+    spans = np.maximum.reduceat(distinct, firsts) - distinct[firsts]
+    is_long = np.repeat(spans > _ROUNDING * sizes[firsts], np.diff(firsts, append=len(distinct)))
+    is_new |= is_long & (steps > 1e-12 * sizes)
+    return np.cumsum(is_new)[inverse] - is_new[0]
+
+
+def equal_bands(ranks: Array, exposure: Array, count: int) -> Array:
+    """Each row's band, of about equal exposure. Equal ranks stay together."""
+    if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
+        raise InputError(f"n_groups must be a whole number from 1 up; got {count!r}.")
+    shares = np.bincount(ranks, exposure)
+    middles = (np.cumsum(shares) - shares / 2) / shares.sum()
+    return np.minimum(count * middles, count - 1).astype(int)[ranks]
+
+
+def lorenz_gini(exposures: Array, amounts: Array) -> float:
+    """The Gini index of groups in the order of their predicted rates."""
+    heights = (np.cumsum(amounts) - amounts / 2) / _total(amounts)
+    return float(1 - 2 * np.average(heights, weights=exposures))
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,32 +56,40 @@ class Book:
     weights: Array
 
     @classmethod
-    def read(cls, y: Any, expected: Any, exposure: Any, sample_weight: Any) -> "Book":
+    def read(cls, y: Any, expected: Any, exposure: Any, sample_weight: Any, names: tuple[str, str] = ("y_true", "y_pred")) -> "Book":
         refuse_distributed("A check of expected amounts", y, expected, exposure, sample_weight)
-        y = read_numbers(y, "y_true")
-        expected = per_row(expected, "y_pred", len(y))
+        y = read_numbers(y, names[0])
+        expected = per_row(expected, names[1], len(y))
         exposure = per_row(1.0 if exposure is None else exposure, "exposure", len(y))
-        for name, values in (("y_true", y), ("y_pred", expected), ("exposure", exposure)):
+        for name, values in zip((*names, "exposure"), (y, expected, exposure), strict=True):
             refuse_rows(name, values < 0, "a negative value", "Correct or drop them")
-        refuse_rows("y_true", (y > 0) & (exposure == 0), "a claim on no exposure", "Correct them")
+        refuse_rows(names[0], (y > 0) & (exposure == 0), "a claim on no exposure", "Correct them")
         if not exposure.any():
             raise InputError("No row has any exposure; at least one must.")
         return cls(y, expected, exposure, checked_weights(sample_weight, len(y)) * (exposure > 0))
 
     @property
     def ranks(self) -> Array:
-        """Of the predicted rates. Those that differ by the division's rounding alone are tied."""
-        rates = self.expected / np.where(self.exposure > 0, self.exposure, 1)
-        distinct, inverse = np.unique(rates, return_inverse=True)
-        return np.cumsum(np.diff(distinct, prepend=distinct[0]) > 1e-12 * distinct)[inverse]
+        """Of the predicted rates."""
+        return tied_ranks(self.expected / np.where(self.exposure > 0, self.exposure, 1))
 
     def bands(self, ranks: Array, count: int) -> Array:
-        """Each row's band, of about equal exposure. Equal ranks stay together."""
-        if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
-            raise InputError(f"n_groups must be a whole number from 1 up; got {count!r}.")
-        shares = np.bincount(ranks, self.weights * self.exposure)
-        middles = (np.cumsum(shares) - shares / 2) / shares.sum()
-        return np.minimum(count * middles, count - 1).astype(int)[ranks]
+        return equal_bands(ranks, self.weights * self.exposure, count)
+
+    def groups(self, by: Any, n_groups: int) -> tuple[Array, Array]:
+        """Each row's group by a caller's column, and the groups' labels."""
+        series = read_series(by, "by")
+        if len(series.values) != len(self.y):
+            raise InputError(f"by has {len(series.values)} rows, but the amounts have {len(self.y)}.")
+        keys = np.array([*series.labels, ""])[series.values] if series.labels else series.values
+        distinct, groups = np.unique(np.where(series.is_missing, keys[0], keys), return_inverse=True)
+        if not series.labels and len(distinct) > n_groups:
+            groups = self.bands(groups, n_groups)
+        groups = np.where(series.is_missing, groups.max() + 1, groups)
+        order = np.argsort(keys, kind="stable")
+        present, firsts = np.unique(groups[order], return_index=True)
+        labels = np.asarray(by).ravel()[order[firsts]]
+        return np.searchsorted(present, groups), labels
 
     def table(self, groups: Array, labels: Array | None = None) -> dict[str, Array]:
         """Groups without exposure are left out. Without `labels`, the others count from 1."""
@@ -111,18 +148,7 @@ def actual_vs_expected(
     book = Book.read(y_true, y_pred, exposure, sample_weight)
     if by is None:
         return book.table(book.bands(book.ranks, n_groups))
-    series = read_series(by, "by")
-    if len(series.values) != len(book.y):
-        raise InputError(f"by has {len(series.values)} rows, but y_true has {len(book.y)}.")
-    keys = np.array([*series.labels, ""])[series.values] if series.labels else series.values
-    distinct, groups = np.unique(np.where(series.is_missing, keys[0], keys), return_inverse=True)
-    if not series.labels and len(distinct) > n_groups:
-        groups = book.bands(groups, n_groups)
-    groups = np.where(series.is_missing, groups.max() + 1, groups)
-    order = np.argsort(keys, kind="stable")
-    present, firsts = np.unique(groups[order], return_index=True)
-    labels = np.asarray(by).ravel()[order[firsts]]
-    return book.table(np.searchsorted(present, groups), labels)
+    return book.table(*book.groups(by, n_groups))
 
 
 def lift(
@@ -187,9 +213,7 @@ def gini(
     """
     book = Book.read(y_true, y_pred, exposure, sample_weight)
     ranks = book.ranks
-    exposures, amounts = (np.bincount(ranks, book.weights * v) for v in (book.exposure, book.y))
-    heights = (np.cumsum(amounts) - amounts / 2) / _total(amounts)
-    return float(1 - 2 * np.average(heights, weights=exposures))
+    return lorenz_gini(*(np.bincount(ranks, book.weights * v) for v in (book.exposure, book.y)))
 
 
 def _total(amounts: Array) -> float:
