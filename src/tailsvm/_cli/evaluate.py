@@ -1,23 +1,26 @@
 """`tailsvm evaluate`: a saved model's check on a table that has the target."""
 
+import os
 from dataclasses import asdict
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from tailsvm._cli.outputs import print_json, table_name, write_page
+from tailsvm._cli.outputs import check_files, print_json, table_name, write_page
 from tailsvm._cli.requests import Reading
-from tailsvm._cli.saved import Novelties, Saved
+from tailsvm._cli.saved import Novelties, Saved, open_model
+from tailsvm._cli.scheduler import connected
 from tailsvm._cli.terminal import ignoring_column_warnings, say, show
+from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import describe
-from tailsvm._evaluation import Evaluation, assess, forecast
+from tailsvm._evaluation import Check, Evaluation
+from tailsvm._evaluation.comparison import PriceColumn, Rival
 from tailsvm._io.tables import Options, reread_training
-from tailsvm._io.text import visible
-from tailsvm._report import check, words
-from tailsvm._report.blocks import Cell, Remarked, Tabulation, html
+from tailsvm._report import words
+from tailsvm._report.blocks import Tabulation, as_text, html
+from tailsvm._report.check import sections
 from tailsvm._report.findings import findings
-
-_LABEL_WIDTH = 40  # Leaves the figures room on a terminal of 120 columns.
 
 
 def run(
@@ -27,24 +30,54 @@ def run(
     by: tuple[str, ...],
     output: Path | None,
     as_json: bool,
+    against: str | None = None,
+    period: str | None = None,
+    scheduler: str | None = None,
 ) -> None:
     """Print the check, and write it as a page if `output` is given."""
     saved.require_target()
-    origin, novelties, about = saved.origin, Novelties(saved.model), describe(saved.model)
-    table = reread_training(data, origin.rules, Options(**asdict(reading)), by)
-    novelties.add(table.X)
-    say(*table.remarks, *novelties.lines())
-    with ignoring_column_warnings():
-        found = forecast(about, table, origin.tail_levels + origin.levels)
-    result = assess(found, table, origin.weight_kind, origin.profile)
+    about, options = describe(saved.model), Options(**asdict(reading))
+    check = Check(about, saved.origin, by, _rival(against, output), period)
+    if scheduler is not None and not Path(data).is_dir():
+        raise InputError("--scheduler needs a folder of Parquet files.")
+    with connected(scheduler), ignoring_column_warnings():
+        source: Any = data
+        each_part = None
+        if scheduler is not None:
+            from tailsvm._io.tables.distributed import Folder
+
+            folder = Folder(Path(data), options)
+            source = folder.sample()
+            each_part = partial(folder.each_table, saved.origin.rules, check.columns)
+            say(f"All {folder.n_rows:,} rows are checked. These notes are on a sample of them:")
+        table, novelties = (
+            reread_training(source, saved.origin.rules, options, check.columns),
+            Novelties(saved.model),
+        )
+        novelties.add(table.X)
+        say(*table.remarks, *novelties.lines())
+        result = check.run(table, each_part)
     if output is not None:
         title = f"Check of {words.shortened(result.target, 60)}"
-        subtitle = f"The model on {result.rows:,} rows of {table_name(data)}."
-        write_page(html(title, subtitle, check.sections(result)), output)
+        subtitle = f"{saved.path.name} on {result.rows:,} rows of {table_name(data)}"
+        subtitle += f", against {check.rival.name}." if check.rival else "."
+        write_page(html(title, subtitle, sections(result)), output)
     if as_json:
         print_json({"task": about.task} | _facts(result))
     else:
         show(_text(result))
+
+
+def _rival(against: str | None, output: Path | None) -> Rival | None:
+    """A file if there is one of that name, or if the name has a model's or a table's ending."""
+    if against is None:
+        return None
+    path = Path(against)
+    if not (path.suffix.lower() in (".tsvm", ".xlsx", ".json") or os.path.isfile(path)):
+        return Rival(against, describe(PriceColumn(against)))
+    check_files([path], {"--output": output})
+    saved = open_model(path, "model")
+    return Rival(path.name, describe(saved.model), saved.origin.rules)
 
 
 def _facts(result: Evaluation) -> dict[str, Any]:
@@ -66,24 +99,6 @@ def _text(result: Evaluation) -> str:
     lines += [f"{'!' if is_flagged else ' '} {sentence}" for sentence, is_flagged in sentences]
     is_flagged = any(is_flagged for _, is_flagged in sentences)
     verdict = "! marks what needs a look." if is_flagged else "Chance explains every difference."
-    blocks = chain(*(section.blocks for section in check.sections(result, fewest=1).values()))
-    tables = [_table_text(block) for block in blocks if isinstance(block, Tabulation)]
+    blocks = chain(*(section.blocks for section in sections(result, fewest=1).values()))
+    tables = [as_text(block) for block in blocks if isinstance(block, Tabulation)]
     return "\n\n".join(["\n".join(lines), *tables, verdict])
-
-
-def _table_text(table: Tabulation) -> str:
-    labels = [_cell_text(row[0], is_label=True) for row in (table.header, *table.rows)]
-    rows = [list(map(_cell_text, row[1:])) for row in (table.header, *table.rows)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join([label.ljust(max(map(len, labels))), *map(str.rjust, cells, widths)])
-        for label, cells in zip(labels, rows, strict=True)
-    ]
-    return "\n".join(filter(None, [table.title, *lines, table.caption]))
-
-
-def _cell_text(cell: Cell, is_label: bool = False) -> str:
-    cell = cell if isinstance(cell, Remarked) else Remarked(str(cell), "")
-    if is_label:
-        return f"{'!' if cell.is_worrying else ' '} {visible(cell.text)[:_LABEL_WIDTH]}"
-    return cell.text + f" ({cell.remark})" * bool(cell.remark)

@@ -16,13 +16,14 @@ from tailsvm._report.page import Report
 
 def run(saved: Saved, data: str, reading: Reading, output: Path, as_json: bool) -> None:
     """Write the page, and print its summary."""
-    if not describe(saved.model).can_refit:
+    about = describe(saved.model)
+    if about.curves and about.curves.is_distributed:
         raise InputError(f"A report cannot run on distributed rows, and {saved.path} had those.")
     saved.require_target()
     table = reread_training(data, saved.origin.rules, Options(**asdict(reading)))
     say(*table.remarks)
     case = Case(saved.model, table, saved.origin)
-    if not case.is_training_table:
+    if about.can_refit and not case.is_training_table:
         raise InputError(
             f"{table_name(data)} is not the table that {saved.path} was fitted to: its rows, "
             "values or weights differ. A report refits the model, so it needs that table. For "

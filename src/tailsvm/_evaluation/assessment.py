@@ -4,185 +4,209 @@ A group's residuals are summed, and the sum is divided by its standard error. Tw
 honest for heavy-tailed costs. The variance is at least the group's own sum of squares, so a few
 large claims cannot raise a flag. It is also at least what all rows, and the training rows, suggest
 for such a group, so neither can their absence. It is then widened for the error of the fit itself.
+
+The overall level is tested once, and the groups against the level that they share.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from tailsvm._evaluation import profiles
-from tailsvm._evaluation.chance import ALPHA, Weights, binomial_p, critical, normal_p
-from tailsvm._evaluation.forecasts import Forecast, exposure_of
+from tailsvm._evaluation.chance import (
+    ALPHA,
+    Tally,
+    binomial_p,
+    common_level,
+    critical,
+    mean_of,
+    normal_p,
+)
+from tailsvm._evaluation.groupings import Grouping
 from tailsvm._evaluation.results import Coverage, Evaluation, Group, Sizes
+from tailsvm._evaluation.rows import Rows, Totals
 from tailsvm._io.models.profile import Profile
-from tailsvm._io.tables import TrainingTable
 from tailsvm._runtime.arrays import Array
-from tailsvm.metrics import gini, lift
-from tailsvm.metrics._expected import Book
+from tailsvm.metrics._expected import lorenz_gini
 
 _BANDS = 10  # Deciles, as in a lift chart.
-_MOST_VALUES = 25  # A number or date with more is cut into bands.
 _FEWEST_SIZES = 30  # For the mean of their logarithms to be about normal.
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def assess(
-    found: Forecast,
-    table: TrainingTable,
-    weight_kind: str,
-    profile: Profile | None = None,
-    n_training: float | None = None,
-) -> Evaluation:
-    """Sum and test a forecast for a table, also by each column of `table.others`.
-
-    Without a `profile`, drift is not checked. `n_training` is the number of independent rows in the
-    fit: by default the profile's, or else as many as these.
-    """
-    weights = Weights.of(table, weight_kind)
-    exposure = exposure_of(table)
-    n_training = n_training or (weights.count if profile is None else profile.count)
-    book = Book(found.actual, found.expected, exposure, weights.values)
-    # A fit to n rows adds about 1/n to the variance 1/m of a mean over m new rows.
-    sums = _Sums(found, weights, book, profile, widening=1 + weights.count / n_training)
-    (total,) = sums.groups(np.zeros(len(exposure), int), ["all rows"], is_whole=True)
-    codes = _bands(book, book.ranks)
-    deciles = sums.groups(codes, [str(band + 1) for band in range(codes.max() + 1)])
-    excess, variance = weights.mean(found.loss - found.constant_loss)
-    top_lift, gini_index = _ranking(book)
-    return Evaluation(
-        target=table.rules.target.name,
-        rows=len(table.y),
-        loss_name=found.loss_name,
-        loss=weights.mean(found.loss)[0],
-        constant_loss=weights.mean(found.constant_loss)[0],
-        is_worse_than_constant=excess > 0 and normal_p(excess, variance * sums.widening) < ALPHA,
-        measure=found.measure,
-        centre=found.centre,
-        total=total,
-        deciles=deciles,
-        by={each.name: sums.groups(*_values_of(each.alias(""), book)) for each in table.others},
-        lift=top_lift,
-        gini=gini_index,
-        coverage=sums.coverage(),
-        sizes=_sizes(found, weights, profile),
-        drift=None if profile is None else profiles.drift(profile, table),
-        has_training_rows=profile is not None and profiles.has_training_rows(profile, table),
-    )
-
-
-def _ranking(book: Book) -> tuple[float | None, float | None]:
-    """The top decile's lift and the Gini index, where the rows hold amounts to rank."""
-    ranks = book.ranks
-    if book.y.min() < 0 or not book.y.any() or not _bands(book, ranks).any():
-        return None, None
-    # A quantile curve may dip below 0, and only the order counts.
-    columns: Any = {"exposure": book.exposure, "sample_weight": book.weights}
-    order = ranks * book.exposure
-    return float(lift(book.y, order, **columns)["lift"][-1]), gini(book.y, order, **columns)
-
-
-def _bands(book: Book, ranks: Array) -> Array:
-    """Each row's band, numbered from 0 up without gaps."""
-    return np.unique(book.bands(ranks, _BANDS), return_inverse=True)[1]
-
-
-def _values_of(column: pl.Series, book: Book) -> tuple[Array, list[str]]:
-    """Each row's group and the groups' labels: a column's values or bands, and then its gaps."""
-    is_known, known = column.is_not_null().to_numpy(), column.drop_nulls()
-    own = known.rank("dense").to_numpy().astype(int) - 1
-    if column.dtype != pl.String and known.n_unique() > _MOST_VALUES:
-        own = _bands(Book(*(each[is_known] for each in vars(book).values())), own)
-    groups = pl.DataFrame({"code": own, "value": known}).group_by("code")
-    ends = groups.agg(low=pl.min("value"), high=pl.max("value")).sort("code").select("low", "high")
-    labels = [" to ".join(dict.fromkeys(map(_label, pair))) for pair in ends.iter_rows()]
-    codes = np.full(len(column), len(labels))
-    codes[is_known] = own
-    return codes, labels + ["(empty)"] * column.has_nulls()
-
-
-def _label(value: object) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+def assess(rows: Rows, by: list[str], n_training: float) -> Evaluation:
+    """Sum and test some rows, also by these columns of theirs."""
+    plan = Assessment.of(rows, rows.totals, by, None)
+    return plan.result(plan.tally(rows), rows, n_training)
 
 
 @dataclass(frozen=True, eq=False)
-class _Sums:
-    found: Forecast
-    weights: Weights
-    book: Book
+class Assessment:
+    """What is settled before any rows are summed. Without a `profile`, drift is not checked."""
+
+    totals: Totals
+    ranks: Grouping
+    deciles: Grouping
+    by: dict[str, Grouping]
     profile: Profile | None
-    widening: float
 
-    def groups(self, codes: Array, labels: list[str], is_whole: bool = False) -> tuple[Group, ...]:
-        """One family of tests. Row i is in the group with the label `labels[codes[i]]`."""
-        found, profile = self.found, self.profile
-        w, squares = self.weights.values, self.weights.squares
-        residual, factor, is_tested = found.residual, 1.0, found.basis != "nothing"
-        scatter = residual
-        if found.basis == "totals":
-            scatter = profiles.scatter(found, self.weights)
-            own = profiles.dispersion(found, self.weights)
-            factor = max(own, profile.dispersion if profile else 0)
-        elif found.basis == "ranks as in training":  # That share need not hold in every group.
-            is_tested = is_whole and profile is not None
-            residual = scatter = residual - (profile.bias if profile else 0)
+    @classmethod
+    def of(cls, sample: Rows, totals: Totals, by: list[str], profile: Profile | None) -> Self:
+        ranks, deciles = (Grouping.of_rates(sample.rates, sample.sizes, n) for n in (None, _BANDS))
+        groupings = {name: Grouping.of(sample.column(name), sample.sizes) for name in by}
+        return cls(totals, ranks, deciles, groupings, profile)
 
-        def total(values: Array | None) -> Array:
-            return np.bincount(codes, values, len(labels))
+    def tally(self, rows: Rows) -> Tally:
+        found, weights, rates = rows.found, rows.weights, pl.Series(rows.rates)
 
-        excess = np.clip(0, total(w * residual), total(w * (residual + found.slack)))
-        variance = total(squares * found.variance) * factor
-        variance = np.maximum(variance, total(squares * scatter**2)) * self.widening
-        rows, sums = total(None), self.book.table(codes)
-        exposure, actual, expected = sums["exposure"], sums["actual"], sums["expected"]
-        reach = critical(len(labels)) * np.sqrt(variance) / np.maximum(expected, 1e-300)
-        above = None if found.central is None else total(w * found.central) / total(w)
-        has_range = found.basis == "totals"
-        p_values = map(normal_p, excess, variance)
+        def sums(grouping: Grouping, column: pl.Series) -> Tally:
+            return rows.sums(grouping.codes(column), len(grouping), self.totals, self.profile)
+
+        ranks, logs = self.ranks.codes(rates), found.log_size
+        return {
+            "all": rows.sums(np.zeros(len(rates), int), 1, self.totals, self.profile),
+            "deciles": sums(self.deciles, rates),
+            "by": {name: sums(each, rows.column(name)) for name, each in self.by.items()},
+            "ranks": weights.sums(ranks, len(self.ranks), exposure=rows.exposure, y=found.actual),
+            "negative": np.count_nonzero(found.actual < 0),
+            "squares": weights.squares.sum(),
+            "losses": np.array([weights.values @ v for v in (found.loss, found.constant_loss)]),
+            "excess": weights.moments(found.loss - found.constant_loss),
+            "above": weights.values @ found.above if found.levels else 0,
+            "tied": weights.values @ found.tied if found.levels else 0,
+            "independent": weights.squares @ rows.scatter(self.totals, self.profile) ** 2,
+            "n_sizes": 0 if logs is None else np.count_nonzero(~np.isnan(logs)),
+            "sizes": 0 if logs is None else weights.moments(logs),
+            "profile": profiles.tally(self.profile, rows.table) if self.profile else {},
+        }
+
+    def result(self, tally: Tally, sample: Rows, n_training: float | None = None) -> Evaluation:
+        """Without a profile, the fit had `n_training` independent rows, or as many as these."""
+        found, profile = sample.found, self.profile
+        tests = Tests(tally, sample, profile, profile.count if profile else n_training)
+        (total,) = tests.groups(tally["all"], ["all rows"], is_whole=True)
+        deciles = tests.groups(tally["deciles"], [str(n + 1) for n in range(len(self.deciles))])
+        loss, constant_loss = (tally["losses"] / tests.weight).tolist()
+        excess, variance = mean_of(tally["excess"])
+        is_worse = excess > 0 and normal_p(excess, variance * tests.widening) < ALPHA
+        can_rank = len(deciles) > 1 and total.actual > 0 and not tally["negative"]
+        top, ranks = deciles[-1], tally["ranks"]
+        return Evaluation(
+            target=sample.table.rules.target.name,
+            rows=total.rows,
+            loss_name=found.loss_name,
+            loss=loss,
+            constant_loss=constant_loss,
+            is_worse_than_constant=is_worse and constant_loss > 0,
+            measure=found.measure,
+            centre=found.centre,
+            total=total,
+            deciles=deciles,
+            by={n: tests.groups(tally["by"][n], each.labels) for n, each in self.by.items()},
+            lift=top.actual / top.exposure * total.exposure / total.actual if can_rank else None,
+            gini=lorenz_gini(ranks["exposure"], ranks["y"]) if can_rank else None,
+            coverage=tests.coverage(),
+            sizes=_sizes(tally, profile),
+            drift=profiles.drift(profile, tally["profile"], sample.table.rules)
+            if profile
+            else None,
+            has_training_rows=bool(
+                profile and profiles.has_training_rows(profile, tally["profile"])
+            ),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Tests:
+    """The tests of an `Assessment`'s tally. The `sample` says what kind of forecast it sums."""
+
+    tally: Tally
+    sample: Rows
+    profile: Profile | None
+    n_training: float | None
+
+    @property
+    def weight(self) -> float:
+        return float(self.tally["all"]["weight"][0])
+
+    @property
+    def count(self) -> float:
+        """The independent rows that these are worth."""
+        return self.weight**2 / self.tally["squares"]
+
+    @property
+    def widening(self) -> float:
+        """A fit to n rows adds about 1/n to the variance 1/m of a mean over m new rows."""
+        return 1 + self.count / (self.n_training or self.count)
+
+    @cached_property
+    def _dispersion(self) -> float:
+        """The factor by which squared residuals exceed the forecast's variances."""
+        found, whole = self.sample.found, self.tally["all"]
+        own = float(whole["scatter"][0] / max(whole["variance"][0], np.finfo(float).tiny))
+        trained = self.profile.dispersion if self.profile else 0.0
+        return max(own, found.least_dispersion, trained if found.basis == "totals" else 1.0)
+
+    def variances(self, sums: Tally) -> Array:
+        """Of each group's sum of residuals, if the fit is exact."""
+        is_totals = self.sample.found.basis == "totals"
+        return np.maximum(
+            sums["variance"] * (self._dispersion if is_totals else 1), sums["scatter"]
+        )
+
+    def groups(self, sums: Tally, labels: list[str], is_whole: bool = False) -> tuple[Group, ...]:
+        """One family of tests. Groups without rows are left out."""
+        found, present = self.sample.found, np.flatnonzero(sums["rows"])
+        sums = {name: values[present] for name, values in sums.items()}
+        is_totals, is_tested = found.basis == "totals", found.basis != "nothing"
+        if found.basis == "ranks as in training":  # That share need not hold in every group.
+            is_tested = is_whole and self.profile is not None
+        sizes, level = sums["expected" if is_totals else "weight"], 0.0
+        variances = self.variances(sums) * self.widening
+        if not is_whole:
+            level, variances = common_level(sums["low"], sums["high"], sizes, variances)
+        excess = np.clip(0, sums["low"] - level * sizes, sums["high"] - level * sizes)
+        reach = critical(len(present)) * np.sqrt(variances) / np.maximum(sizes, 1e-300)
         return tuple(
             Group(
-                label=label,
-                rows=int(rows[at]),
-                exposure=float(exposure[at]),
-                actual=float(actual[at]),
-                expected=float(expected[at]),
-                lower=float(max(1 - reach[at], 0)) if has_range else None,
-                upper=float(1 + reach[at]) if has_range else None,
-                share_above=None if above is None else float(above[at]),
+                label=labels[present[at]],
+                rows=int(sums["rows"][at]),
+                exposure=float(sums["exposure"][at]),
+                actual=float(sums["actual"][at]),
+                expected=float(sums["expected"][at]),
+                lower=float(max(1 + level - reach[at], 0)) if is_totals else None,
+                upper=float(1 + level + reach[at]) if is_totals else None,
+                share_above=float(sums["central"][at] / sizes[at]) if found.centre else None,
                 p_value=p_value if is_tested else None,
-                is_flagged=is_tested and p_value < ALPHA / len(labels),
+                is_flagged=is_tested and p_value < ALPHA / len(present),
             )
-            for at, (label, p_value) in enumerate(zip(labels, p_values, strict=True))
+            for at, p_value in enumerate(map(normal_p, excess, variances))
         )
 
     def coverage(self) -> tuple[Coverage, ...]:
         """Exact binomial tests, on as many rows as these are worth beside the fit's own error."""
-        found, w, results = self.found, self.weights.values, []
-        if found.above is None or found.tied is None or not found.levels:
-            return ()
-        n, worth = float(w.sum()), self.weights.count / self.widening / w.sum()
-        counts = zip(
-            found.levels, (w @ found.above).tolist(), (w @ found.tied).tolist(), strict=True
-        )
-        for level, above, tied in counts:
+        tally, levels, n, results = self.tally, self.sample.found.levels, self.weight, []
+        # Kish's design effect: three copies of each row count as one.
+        effect = max(tally["all"]["scatter"][0] / (tally["independent"] or np.inf), 1)
+        worth = self.count / self.widening / effect / n
+        for at, level in enumerate(levels):
+            above, tied = float(tally["above"][at]), float(tally["tied"][at])
             p_value = binomial_p(above * worth, (above + tied) * worth, n * worth, 1 - level)
-            is_flagged = p_value < ALPHA / len(found.levels)
+            is_flagged = p_value < ALPHA / len(levels)
             results.append(
                 Coverage(level, above, tied, n * (1 - level), 1 - above / n, p_value, is_flagged)
             )
         return tuple(results)
 
 
-def _sizes(found: Forecast, weights: Weights, profile: Profile | None) -> Sizes | None:
-    if found.log_size is None or profile is None or profile.log_size is None:
+def _sizes(tally: Tally, profile: Profile | None) -> Sizes | None:
+    if profile is None or profile.log_size is None or tally["n_sizes"] < _FEWEST_SIZES:
         return None
-    if np.count_nonzero(~np.isnan(found.log_size)) < _FEWEST_SIZES:
-        return None
-    (now, now_variance), (then, then_variance) = weights.mean(found.log_size), profile.log_size
+    (now, now_variance), (then, then_variance) = mean_of(tally["sizes"]), profile.log_size
     variance = now_variance + then_variance
-    ratios = np.exp(now - then + critical(1) * np.sqrt(variance) * np.array([0, -1, 1])).tolist()
+    reach = critical(1) * np.sqrt(variance)
+    ratio, lower, upper = np.exp(now - then + np.array([0, -reach, reach])).tolist()
     p_value = normal_p(now - then, variance)
-    return Sizes(ratios[0], ratios[1], ratios[2], p_value, is_flagged=p_value < ALPHA)
+    return Sizes(ratio, lower, upper, p_value, is_flagged=p_value < ALPHA)

@@ -16,6 +16,7 @@ from tailsvm.losses import Absolute, EpsilonInsensitive, Pinball, Tweedie
 
 _LEVELS = (0.1, 0.5, 0.9, 0.99)  # At which a distribution is checked, besides those asked for.
 _SCORED = np.arange(0.05, 1, 0.1)  # Twice the mean pinball loss at these is about the CRPS.
+LARGEST_COUNT = 100  # Whole numbers that are typically larger are taken for amounts.
 _TIE = 1e-9  # Of the target's spread: rounding, far below any solver's tolerance.
 
 
@@ -47,8 +48,10 @@ class Forecast:
     above: Array | None = None  # A column for each level; likewise `tied`.
     tied: Array | None = None
     centre: str = ""  # The name of the central prediction.
-    central: Array | None = None  # 1 above it, 1/2 on it.
+    central: Array | float = 0.0  # 1 above it, 1/2 on it.
     log_size: Array | None = None  # Of a positive amount, less what its prediction explains.
+    power: float | None = None  # Of the Tweedie deviance, if that is the loss.
+    least_dispersion: float = 0.0  # Counts and classes scatter at least as their `variance` says.
 
     @classmethod
     def joined(cls, parts: Sequence["Forecast"]) -> "Forecast":
@@ -70,12 +73,37 @@ def exposure_of(table: TrainingTable) -> Array:
     return np.ones(len(table.y)) if table.exposure is None else table.exposure.to_numpy()
 
 
+def offset_of(table: TrainingTable) -> Array:
+    """The known factors."""
+    return np.ones(len(table.y)) if table.offset is None else table.offset.to_numpy()
+
+
+def distribution_of(about: Description, table: TrainingTable) -> Any:
+    assert about.distribution is not None
+    return about.distribution(table.features, **table.predict_options)
+
+
+def power_for(about: Description, table: TrainingTable) -> float | None:
+    """The Tweedie power of a model of the mean. A product of tables gets the usual one."""
+    if not about.mean or about.model.power is not None:
+        return about.mean and about.model.power
+    y = table.y.to_numpy()
+    is_count = not (y % 1).any() and (not y.any() or np.median(y[y != 0]) < LARGEST_COUNT)
+    return 1.0 if is_count else 1.5
+
+
+def deviances(y: Array, rate: Any, exposure: Array, power: float) -> Array:
+    """Each row's Tweedie deviance. A rate of 0 stands for the least positive one."""
+    return 2 * exposure * Tweedie(power).value(y / exposure, np.log(np.maximum(rate, 1e-300)))
+
+
 @np.errstate(over="ignore")
 def forecast(
     about: Description,
     table: TrainingTable,
     levels: Sequence[float] = (),
     reference: TrainingTable | None = None,
+    power: float | None = None,
 ) -> Forecast:
     """Set a model's predictions beside a table's target.
 
@@ -86,9 +114,10 @@ def forecast(
     if about.classes is not None:
         return _of_classes(about, table, reference)
     if about.mean:
-        return _of_mean(about.mean(table.X), about.model.power, table, reference)
+        rate = about.mean(table.X, **table.predict_options | {"exposure": None})
+        return _of_mean(rate, power or power_for(about, table) or 1.0, table, reference)
     if about.distribution:
-        return _of_distribution(about.distribution(table.features), table, levels, reference)
+        return _of_distribution(distribution_of(about, table), table, levels, reference)
     if about.quantiles:
         own = np.unique([0.5, about.levels[-1], *levels]) if about.shortfall else about.levels
         return _of_curves(about, about.quantiles(table.X, own.tolist()), own, table, reference)
@@ -109,12 +138,11 @@ def _of_mean(rate: Array, power: float, table: TrainingTable, reference: Trainin
             f"Column {quote(table.y.name)}, row {table.rows[int(at)]}: {y[at]:g} is impossible for "
             f"this model, which needs amounts {'above' if power >= 2 else 'from'} 0."
         )
-    amount, size = (np.average(v, weights=weights) for v in (reference.y, exposure_of(reference)))
-    constant = max(amount / size, np.finfo(float).tiny)  # The best one is 0 where all of y is.
-    own, flat = (
-        2 * exposure / size * Tweedie(power).value(y / exposure, np.log(each))
-        for each in (rate, constant)
-    )
+    sizes, known = exposure_of(reference), offset_of(reference)
+    constant = weights @ reference.y.to_numpy() / (weights @ (sizes * known)) * offset_of(table)
+    unit, rate = np.average(sizes, weights=weights), np.maximum(rate, 1e-300)
+    own, flat = (deviances(y, each, exposure, power) / unit for each in (rate, constant))
+    flat[(constant == 0) & (y == 0)] = 0
     family = {1.0: "Poisson", 2.0: "gamma"}.get(power, f"Tweedie ({power:g})")
     claim = np.where(y > 0, y / exposure if power >= 2 else y, np.nan)
     return Forecast(
@@ -125,6 +153,8 @@ def _of_mean(rate: Array, power: float, table: TrainingTable, reference: Trainin
         variance=exposure * rate**power,
         # A Tweedie claim's size goes as the rate to the power less one.
         log_size=np.log(claim) - (power - 1) * np.log(rate) if power > 1 else None,
+        power=power,
+        least_dispersion=float(power == 1 and not (y % 1).any()),
     )
 
 
@@ -153,7 +183,8 @@ def _of_curves(
     constant = np.broadcast_to(_quantiles_of(reference, levels), curves.shape)
     return Forecast(
         *(level_name(level), "ranks", "pinball loss"),
-        *(_pinball(y, each, levels) for each in (curves, constant)),
+        loss=_pinball(y, curves, levels),
+        constant_loss=_pinball(y, constant, levels),
         actual=y,
         expected=curves[:, at],
         residual=above[:, at] - (1 - level),
@@ -171,16 +202,27 @@ def _of_curves(
     )
 
 
+def terms_of(each: Any, table: TrainingTable) -> tuple[Any, Any, Any]:
+    """The rows' deductibles and limits, and the chance that a loss is large enough to be seen."""
+    floor: Any = -np.inf
+    limit: Any = np.inf
+    seen: Any = 1.0
+    if table.limit is not None:
+        limit = np.nan_to_num(table.limit.to_numpy(), nan=np.inf, posinf=np.inf)
+    if table.deductible is not None:
+        floor = table.fit_options["truncated_at"]
+        passing = np.maximum(each.exceedance_probability(np.nextafter(floor, 0)), 1e-12)
+        seen = np.where(floor > 0, passing, 1.0)
+    return floor, limit, seen
+
+
 def _of_distribution(
     each: Any, table: TrainingTable, asked: Sequence[float], reference: TrainingTable
 ) -> Forecast:
     """A row is compared with its loss given that it passed the deductible, capped at the limit."""
     y = table.y.to_numpy()
-    limit = np.full(len(y), np.inf) if table.limit is None else table.limit.to_numpy()
-    limit = np.where(np.isnan(limit), np.inf, limit)
-    floor = table.fit_options.get("truncated_at", np.zeros(len(y)))
-    unseen = np.where(floor > 0, each.cdf(np.nextafter(floor, 0)), 0.0)
-    seen, capped = np.maximum(1 - unseen, 1e-12), np.minimum(y, limit)
+    floor, limit, seen = (np.broadcast_to(v, len(y)) for v in terms_of(each, table))
+    floor, unseen, capped = np.maximum(floor, 0), 1 - seen, np.minimum(y, limit)
     # The row's rank in its distribution lies between these. They differ at an atom or a limit.
     low = np.clip((each.cdf(np.nextafter(capped, -np.inf)) - unseen) / seen, 0, 1)
     high = np.where(y >= limit, 1.0, np.clip((each.cdf(y) - unseen) / seen, 0, 1))
@@ -199,7 +241,8 @@ def _of_distribution(
     constant = np.minimum(_quantiles_of(reference, _SCORED), limit[:, None])
     return Forecast(
         *(measure, "ranks", "pinball loss over ten levels"),
-        *(_pinball(capped, predicted, _SCORED) for predicted in (curves, constant)),
+        loss=_pinball(capped, curves, _SCORED),
+        constant_loss=_pinball(capped, constant, _SCORED),
         actual=capped,
         expected=expected,
         residual=(low + high) / 2 - 0.5,
@@ -235,7 +278,7 @@ def _of_classes(about: Description, table: TrainingTable, reference: TrainingTab
         )
     shares = np.broadcast_to(np.average(known, 0, weights_of(reference)), truth.shape)
     if about.probabilities:
-        chances = about.probabilities(table.X)
+        chances = about.probabilities(table.X, **table.predict_options)
         own, flat = (-np.log(np.maximum((truth * p).sum(1), 1e-300)) for p in (chances, shares))
     else:
         chances = 1.0 * (about.model.predict(table.X)[:, None] == classes)
@@ -252,4 +295,5 @@ def _of_classes(about: Description, table: TrainingTable, reference: TrainingTab
         variance=expected * (1 - expected),
         predictions=chances,
         constant=shares,
+        least_dispersion=1.0,
     )

@@ -14,11 +14,13 @@ import polars as pl
 from scipy.stats import hypergeom
 
 from tailsvm._estimators.protocol import describe
-from tailsvm._evaluation.chance import ALPHA, Weights
-from tailsvm._evaluation.forecasts import Forecast, forecast
+from tailsvm._evaluation.chance import ALPHA, Tally, Weights
+from tailsvm._evaluation.forecasts import LARGEST_COUNT, forecast
+from tailsvm._evaluation.groupings import numbers
 from tailsvm._evaluation.results import Drift
+from tailsvm._evaluation.rows import Rows
 from tailsvm._io.models.profile import ColumnProfile, Profile
-from tailsvm._io.tables import ColumnRule, TrainingTable
+from tailsvm._io.tables import ColumnRule, Rules, TrainingTable
 from tailsvm._io.tables.limits import quote
 from tailsvm._runtime.arrays import Array
 
@@ -26,7 +28,6 @@ _CUTS = (0.01, 0.05, *np.arange(1, 10) / 10, 0.95, 0.99)  # Deciles, and both ta
 # Beyond so many, categories are counted in groups by their names' hashes. The commonest would not
 # do: they are commonest partly by luck, so they would seem to decline in any later table.
 _MOST_CATEGORIES = 50
-_FEWEST_ROWS = 10  # In fewer, the common factor would swallow much of the noise too.
 _MARKED = 64  # Training rows whose hashes are kept, to tell within 10% how many recur.
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which mixes bits well.
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -39,48 +40,38 @@ def profile_of(model: Any, table: TrainingTable, weight_kind: str) -> Profile:
         values = table.X.get_column(column.name).alias("")
         edges = () if column.kind == "text" else _edges(numbers(values))
         columns.append(ColumnProfile(edges, tuple(_counts(column, values, edges).tolist())))
-    weights, (hashes, times) = Weights.of(table, weight_kind), _hashes(table)
-    figures: dict[str, Any] = {}
+    weights, (_, hashes) = Weights.of(table, weight_kind), _hashes(table)
+    figures = _marks(table)
     if (about := describe(model)).classes is None:
         with np.errstate(over="ignore", invalid="ignore"):
-            figures = _figures(forecast(about, table), weights)
-    marks = tuple(hashes[times == 1][:_MARKED].tolist())
-    repeated = float(np.mean(times > 1))
-    return Profile(len(table.y), weights.count, tuple(columns), marks, repeated, **figures)
+            figures |= _figures(Rows(table, forecast(about, table), weights))
+    repeated = float(np.mean(np.unique(hashes, return_counts=True)[1] > 1))
+    return Profile(len(table.y), weights.count, tuple(columns), repeated=repeated, **figures)
 
 
-def _figures(found: Forecast, weights: Weights) -> dict[str, Any]:
-    figures: dict[str, Any] = {}
+def _marks(table: TrainingTable) -> dict[str, Any]:
+    """The hashes of rows that occur once, and whose targets are the least likely to come again."""
+    (risks, hashes), y = _hashes(table), _as_numbers(table.y)
+    _, firsts, times = np.unique(hashes, return_index=True, return_counts=True)
+    _, which, counts = np.unique(y, return_inverse=True, return_counts=True)
+    once, ties = firsts[times == 1], counts[which]
+    rows = once[np.argsort(ties[once], kind="stable")[:_MARKED]]
+    is_plain = (ties[rows] > 1) | ((y[rows] % 1 == 0) & (np.abs(y[rows]) < LARGEST_COUNT))
+    marks = {"marks": hashes[rows], "risks": risks[rows] if is_plain.any() else risks[:0]}
+    return {name: tuple(values.tolist()) for name, values in marks.items()}
+
+
+def _figures(rows: Rows) -> dict[str, Any]:
+    found, weights, figures = rows.found, rows.weights, dict[str, Any]()
     if found.basis == "totals":
-        figures["dispersion"] = dispersion(found, weights)
+        whole = rows.sums(np.zeros(len(found.actual), int), 1, rows.totals, None)
+        figures["dispersion"] = float(whole["scatter"][0] / max(whole["variance"][0], 1e-300))
     elif found.basis == "ranks as in training":
         figures["bias"] = weights.mean(found.residual + found.slack / 2)[0]
     are_amounts = found.actual.min() >= 0
     if are_amounts and found.log_size is not None and not np.isnan(found.log_size).all():
         figures["log_size"] = weights.mean(found.log_size)
     return figures
-
-
-def scatter(found: Forecast, weights: Weights) -> Array:
-    """The residuals less their common factor, which among large totals would pass for noise."""
-    expected = weights.values @ found.expected
-    if weights.count < _FEWEST_ROWS or not expected:
-        return found.residual
-    own = found.actual - found.expected * (weights.values @ found.actual / expected)
-    return own * np.sqrt(weights.count / (weights.count - 1))
-
-
-def dispersion(found: Forecast, weights: Weights) -> float:
-    """The factor by which the squared residuals exceed the forecast's variances."""
-    variance = max(weights.values @ found.variance, np.finfo(float).tiny)
-    return float(weights.values @ scatter(found, weights) ** 2 / variance)
-
-
-def numbers(values: pl.Series) -> Array:
-    """Dates in days since 1970, and NaN for a gap."""
-    if values.dtype.is_temporal():
-        return values.cast(pl.Datetime("us")).to_physical().to_numpy() / 864e8
-    return values.cast(pl.Float64).to_numpy()
 
 
 def _edges(values: Array) -> tuple[float, ...]:
@@ -124,12 +115,24 @@ def _set_name(column: ColumnRule, edges: Sequence[float], at: int, n_sets: int) 
     return f"up to {(_EPOCH + dt.timedelta(edges[at])).date()}"
 
 
-def drift(profile: Profile, table: TrainingTable) -> tuple[Drift, ...]:
+def tally(profile: Profile, table: TrainingTable) -> Tally:
+    """The table's rows in each column's sets, and which of the marked rows and risks it holds."""
+    counts = {
+        column.name: _counts(column, table.X.get_column(column.name).alias(""), kept.edges)
+        for column, kept in zip(table.rules.features, profile.columns, strict=True)
+    }
+    risks, marks = (
+        np.isin(np.array(kept, np.uint64), found).astype(int)
+        for kept, found in zip((profile.risks, profile.marks), _hashes(table), strict=True)
+    )
+    return {"rows": len(table.y), "counts": counts, "risks": risks, "marks": marks}
+
+
+def drift(profile: Profile, tally: Tally, rules: Rules) -> tuple[Drift, ...]:
     """Each feature's clearest change since training, the clearest first."""
-    found, n_old, n_new = [], profile.rows, len(table.y)
-    for column, kept in zip(table.rules.features, profile.columns, strict=True):
-        old = np.array(kept.counts)
-        new = _counts(column, table.X.get_column(column.name).alias(""), kept.edges)
+    found, n_old, n_new = [], profile.rows, tally["rows"]
+    for column, kept in zip(rules.features, profile.columns, strict=True):
+        old, new = np.array(kept.counts), tally["counts"][column.name]
         exact = hypergeom(n_old + n_new, old + new, n_new)
         tails = np.minimum(exact.cdf(new), exact.sf(new - 1))
         change = np.abs(new / n_new - old / n_old)
@@ -148,29 +151,37 @@ def drift(profile: Profile, table: TrainingTable) -> tuple[Drift, ...]:
     return tuple(sorted(found, key=lambda each: each.p_value))
 
 
+def _as_numbers(values: pl.Series) -> Array:
+    return numbers(_name_hashes(values.alias("")) if values.dtype == pl.String else values)
+
+
 def _hashes(table: TrainingTable) -> tuple[Array, Array]:
-    """The distinct rows' hashes in rising order, and how often each occurs.
+    """Each row's hash without its target, and with it.
 
     Numbers count in single precision, so that a table saved in another way is still known.
     """
-    hashes = np.zeros(len(table.y), np.uint64)
-    for values in [table.y, *table.X] + ([] if table.exposure is None else [table.exposure]):
-        values = values.alias("")
-        cells = numbers(_name_hashes(values) if values.dtype == pl.String else values)
-        with np.errstate(over="ignore"):
-            bits = np.nan_to_num(cells + 0.0, nan=np.pi).astype(np.float32).view(np.uint32)
-        hashes = (hashes ^ (hashes >> np.uint64(32)) ^ bits) * _ODD
-    return np.unique(hashes, return_counts=True)
+
+    def hashed(*columns: pl.Series) -> Array:
+        hashes = np.zeros(len(table.y), np.uint64)
+        for values in columns:
+            with np.errstate(over="ignore"):
+                cells = np.nan_to_num(_as_numbers(values) + 0.0, nan=np.pi).astype(np.float32)
+            hashes = (hashes ^ (hashes >> np.uint64(32)) ^ cells.view(np.uint32)) * _ODD
+        return hashes
+
+    risk = [*table.X, *([] if table.exposure is None else [table.exposure])]
+    return hashed(*risk), hashed(table.y, *risk)
 
 
-def has_training_rows(profile: Profile, table: TrainingTable) -> bool:
-    """Whether far more of the marked training rows recur than equal rows would by chance."""
+def has_training_rows(profile: Profile, tally: Tally) -> bool:
+    """Whether far more of the marked training rows recur than equal rows would by chance.
+
+    A renewal is the same risk, and may have the same count again. But not every renewal does.
+    """
     if not profile.marks:
         return False
-    marks = np.array(profile.marks, np.uint64)
-    recurring = np.isin(marks, _hashes(table)[0]).mean()
+    recurring, renewed = np.mean(tally["marks"] > 0), np.count_nonzero(tally["risks"])
     # A row that came once in n rows comes again in m with about this chance (Good and Turing).
-    by_chance = 2 * profile.repeated * len(table.y) / profile.rows
-    return bool(
-        recurring > 0.1 + 2 * by_chance or (recurring == 1 and len(table.y) == profile.rows)
-    )
+    by_chance = 2 * profile.repeated * tally["rows"] / profile.rows
+    is_many = recurring > 0.1 + 2 * by_chance or (recurring == 1 and tally["rows"] == profile.rows)
+    return bool(is_many and np.count_nonzero(tally["marks"]) >= 0.9 * renewed)

@@ -64,6 +64,99 @@ class Drift:
 
 
 @dataclass(frozen=True)
+class LayerCheck:
+    """A layer's burning cost, `actual`, against the model's: in all rows, and by each column."""
+
+    limit: float
+    attachment: float
+    total: Group
+    by: dict[str, tuple[Group, ...]]
+
+
+@dataclass(frozen=True)
+class LiftBand:
+    """A tenth of the exposure, by new ÷ current. The prices' totals are scaled as for the loss."""
+
+    ratio: float  # New ÷ current, at equal totals.
+    exposure: float
+    actual: float
+    new: float
+    current: float
+    standard_error: float  # Of `actual`.
+
+
+@dataclass(frozen=True)
+class Move:
+    """The share of the exposure whose price changes by so much."""
+
+    label: str
+    share: float
+    share_at_equal_totals: float
+
+
+@dataclass(frozen=True)
+class Mover:
+    """A group of one column, its share of the exposure, and its change at equal totals."""
+
+    column: str
+    label: str
+    share: float
+    change: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The model's prices, `new`, beside the `current` ones, in the `rows` that have both."""
+
+    against: str
+    is_rate: bool  # Whether a column's prices were taken to be for a unit of exposure.
+    is_scaled: bool  # Whether both were scaled to the actual total before they were scored.
+    rows: int
+    new: float
+    current: float
+    loss: float
+    current_loss: float
+    difference: float  # Negative if the model is the better.
+    standard_error: float
+    p_value: float
+    double_lift: tuple[LiftBand, ...]
+    dislocation: tuple[Move, ...]
+    share_up: float  # Of the exposure, by over 10% at equal totals.
+    share_down: float
+    movers: tuple[Mover, ...]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A group's actual ÷ expected in one period, over that of the whole period."""
+
+    label: str
+    period: str
+    rows: int
+    ratio: float
+    standard_error: float
+
+
+@dataclass(frozen=True)
+class Stability:
+    """The test that a column's groups stand to each other in every period alike."""
+
+    column: str
+    cells: tuple[Cell, ...]
+    p_value: float
+    is_flagged: bool
+
+
+@dataclass(frozen=True)
+class Periods:
+    """Each period's level, and each column's stability, the least stable first."""
+
+    column: str
+    levels: tuple[Group, ...]
+    stability: tuple[Stability, ...]
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """A model on one table."""
 
@@ -84,6 +177,11 @@ class Evaluation:
     sizes: Sizes | None
     drift: tuple[Drift, ...] | None  # None if the model file has no profile of its training rows.
     has_training_rows: bool  # If so, the figures flatter the model.
+    layers: tuple[LayerCheck, ...] = ()
+    # An amount that no claim here should reach, and the expected total's share above it, if most.
+    beyond: tuple[float, float] | None = None
+    comparison: Comparison | None = None
+    periods: Periods | None = None
 
     @property
     def adds_up(self) -> bool:

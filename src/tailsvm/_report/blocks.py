@@ -10,6 +10,8 @@ from tailsvm import __version__
 from tailsvm._io.text import visible
 from tailsvm._report.charts import Chart
 
+_LABEL_WIDTH = 40  # Leaves the figures room on a terminal of 120 columns.
+
 
 @dataclass(frozen=True)
 class Bar:
@@ -138,3 +140,22 @@ def html(title: str, subtitle: str, sections: Mapping[Topic, Section], footer: s
         footer=f"Written by tailsvm {__version__}. {footer}",
     )
     return visible(page)
+
+
+def as_text(table: Tabulation) -> str:
+    """The table for a terminal, where "!" marks a worrying label."""
+    labels = [_cell_text(row[0], is_label=True) for row in (table.header, *table.rows)]
+    rows = [list(map(_cell_text, row[1:])) for row in (table.header, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        "  ".join([label.ljust(max(map(len, labels))), *map(str.rjust, cells, widths)])
+        for label, cells in zip(labels, rows, strict=True)
+    ]
+    return "\n".join(filter(None, [table.title, *lines, table.caption]))
+
+
+def _cell_text(cell: Cell, is_label: bool = False) -> str:
+    cell = cell if isinstance(cell, Remarked) else Remarked(getattr(cell, "text", str(cell)), "")
+    if is_label:
+        return f"{'!' if cell.is_worrying else ' '} {visible(cell.text)[:_LABEL_WIDTH]}"
+    return cell.text + f" ({cell.remark})" * bool(cell.remark)

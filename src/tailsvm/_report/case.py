@@ -14,7 +14,7 @@ from tailsvm._additive.kernel import Additive
 from tailsvm._errors import InputError
 from tailsvm._estimators.fitted import training_problem
 from tailsvm._estimators.protocol import Description, describe, frozen_params, spec_of
-from tailsvm._evaluation.profiles import has_training_rows
+from tailsvm._evaluation import profiles
 from tailsvm._io.models import Origin
 from tailsvm._io.tables import TrainingTable
 from tailsvm._preparation.statistics import response_spread
@@ -93,7 +93,7 @@ class Case:
         return self.table.sample_weight(self.origin.weight_kind)
 
     @property
-    def training(self) -> tuple[Any, ...]:
+    def training(self) -> tuple[Any, Any, Any]:
         """X, y and the weights, as `fit` was given them."""
         return self.X, self.y, self.sample_weight
 
@@ -174,7 +174,10 @@ class Case:
         if about.distribution:
             return bool(np.isin(self.model.suspects()["value"], self.y).all()) and (
                 profile is None
-                or (profile.rows == len(self.y) and has_training_rows(profile, self.table))
+                or (
+                    profile.rows == len(self.y)
+                    and profiles.has_training_rows(profile, profiles.tally(profile, self.table))
+                )
             )
         spec = spec_of(about.estimator)
         try:

@@ -23,10 +23,11 @@ VOLUME = 14  # The height of the tallest bar behind a chart, in per cent of the 
 class Mark:
     """A "band" or "ranges" runs from `y` to `upper`. A "rule" is a line across, at each y.
 
-    "points" are a few estimates, and "dots" many rows. "volume" is bars on a scale of their own.
+    "points" are a few estimates, "observed" the data beside them, and "dots" many rows. "volume" is
+    bars on a scale of their own.
     """
 
-    kind: Literal["line", "band", "ranges", "points", "dots", "volume", "rule"]
+    kind: Literal["line", "band", "ranges", "points", "observed", "dots", "volume", "rule"]
     x: ArrayLike
     y: ArrayLike
     colour: str = GREY
@@ -55,11 +56,17 @@ class Chart:
     y: ChartAxis
     marks: Sequence[Mark]
     note: str = ""
+    lines: int = 1  # Of marks, for each category.
 
     @property
     def is_sideways(self) -> bool:
         """Whether x runs downwards."""
         return self.x.scale == "category"
+
+    @property
+    def n_rows(self) -> float:
+        """The height of a chart of categories, in lines of text."""
+        return len(self.x.labels) * max(1, self.lines / 2)
 
     @property
     def has_long_labels(self) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tailsvm._evaluation import Evaluation, Group
-from tailsvm._report import words
+from tailsvm._evaluation.results import Evaluation, Group, LayerCheck
+from tailsvm._report import comparison, words
 from tailsvm._report.averages import FEWEST_ROWS
 from tailsvm._report.axes import ChartAxis
 from tailsvm._report.blocks import (
@@ -26,11 +26,16 @@ from tailsvm.plots._style import BLUE, GREY, VERMILION, percent
 
 _FLAGS = "Orange marks a difference that chance does not explain."
 _MOST_GROUPS = 30  # In a table, which should fit on a page.
+_MOST_COLUMNS, _MOST_CLASSES = 2, 6  # By which each layer is shown. All are tested.
 _TOPICS = (
     Topic("table", "This table", ""),
+    Topic("against", "Comparison", "Against the current prices"),
+    Topic("dislocation", "Dislocation", "Who moves, and how far"),
     Topic("overall", "Overall", "Actual against expected"),
+    Topic("layers", "Layers", "Each layer beside its burning cost"),
     Topic("coverage", "Coverage", "How often each quantile is exceeded"),
     Topic("groups", "Groups", "By the columns asked for"),
+    Topic("periods", "Periods", "Whether the relativities hold over time"),
     Topic("drift", "Drift", "Columns that differ from training"),
 )
 
@@ -44,8 +49,16 @@ def sections(result: Evaluation, fewest: int = FEWEST_ROWS) -> dict[Topic, Secti
         "overall": by_decile(result),
         "coverage": coverage(result),
         "groups": [*column_charts(result), *by],
+        "layers": burning_costs(result.layers, fewest),
         "drift": _drift(result),
     }
+    if result.comparison:
+        blocks["against"] = comparison.double_lift(result.comparison)
+        blocks["dislocation"] = comparison.dislocation(result.comparison)
+    if (periods := result.periods) and len(periods.levels) > 1:
+        name = periods.column
+        levels = _group_table(f"The level by {name}", name, periods.levels, result, fewest)
+        blocks["periods"] = [levels, *comparison.stability(periods)]
     sentences, found = findings(result), {}
     for topic in _TOPICS:
         flags = dict(sorted(sentences[topic.key], key=lambda each: not each[1]))
@@ -65,6 +78,8 @@ def _headlines(result: Evaluation) -> list[Headline]:
     found = [first, Headline("Loss ÷ a constant's", gain, result.loss_name)]
     if result.lift is not None:
         found.append(Headline("Lift", f"{result.lift:.2f}", "top decile ÷ average"))
+    if result.comparison:
+        return [*comparison.headlines(result.comparison, result.loss_name), *found]
     if result.drift is not None:
         drifted = sum(each.is_flagged for each in result.drift)
         found.append(Headline("Columns that drifted", f"{drifted}", f"of {len(result.drift)}"))
@@ -88,6 +103,37 @@ def coverage(result: Evaluation) -> list[Block]:
         for each in result.coverage
     ]
     return [Tabulation("Coverage", header, rows)] if rows else []
+
+
+def burning_costs(checks: Sequence[LayerCheck], fewest: int = FEWEST_ROWS) -> list[Block]:
+    """Each layer's cost for a row, as it was and by the model; and then the same by class."""
+    if not checks:
+        return []
+
+    def line(name: str, group: Group) -> list[Cell]:
+        costs = (words.number(each / group.exposure, 3) for each in (group.actual, group.expected))
+        return [_label(name, group.is_flagged), *costs, ratio_cell(group)]
+
+    names = [words.layer(each.limit, each.attachment) for each in checks]
+    header = ["Layer", "Burning cost", "Model", "Ratio"]
+    caption = (
+        "A burning cost is what the layer paid for an average row, of the losses as they were "
+        "recorded. Beside the ratio is the range that chance explains."
+    )
+    rows = [line(name, each.total) for name, each in zip(names, checks, strict=True)]
+    blocks: list[Block] = [Tabulation("Burning costs", header, rows, caption)]
+    for name, each in zip(names, checks, strict=True):
+        # The columns that tell most: with a flag, or else where the model's cost differs most.
+        ranked = sorted(each.by, key=lambda column: _interest(each.by[column]), reverse=True)
+        shown = {c: _shown(each.by[c], _MOST_CLASSES, fewest)[0] for c in ranked[:_MOST_COLUMNS]}
+        rows = [line(f"{c}: {g.label}", g) for c, own in shown.items() if len(own) > 1 for g in own]
+        blocks += [Tabulation(f"{name}, by class", ["Class", *header[1:]], rows)] * bool(rows)
+    return blocks
+
+
+def _interest(groups: Sequence[Group]) -> tuple[bool, float]:
+    expected, exposure = np.array([(group.expected, group.exposure) for group in groups]).T
+    return any(group.is_flagged for group in groups), float(np.sum(expected**2 / exposure))
 
 
 def _drift(result: Evaluation) -> list[Block]:
@@ -167,7 +213,7 @@ def column_charts(result: Evaluation) -> list[Block]:
 def _caption(result: Evaluation) -> str:
     if result.centre:
         return f"The share of rows above the prediction should be alike in all groups. {_FLAGS}"
-    text = f"A bar is the range of actual ÷ expected that chance explains. {_FLAGS}"
+    text = f"A bar is what chance explains, about the level that the groups share. {_FLAGS}"
     return text * (result.total.upper is not None)
 
 

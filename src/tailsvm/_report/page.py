@@ -21,6 +21,7 @@ from tailsvm._report.sections import (
     data,
     method,
     prices,
+    rating_table,
     relativities,
     rows,
     tail,
@@ -42,10 +43,18 @@ _TARIFF = (
 )
 _DISTRIBUTION = (
     (Topic("figures", "Figures", "Mean, value at risk and layers"), prices.section),
+    (
+        Topic("burning_cost", "Burning cost", "Each layer beside its burning cost"),
+        prices.burning_costs,
+    ),
     (Topic("held_out", "Calibration", "Calibration on new rows"), calibration.of_distribution),
     (Topic("suspects", "Suspects", "Claims that are too large to fit"), prices.suspects),
     _TAIL,
     (Topic("curves", "Features", "How the features change it"), curves.section),
+)
+_RATING_TABLE = (
+    (Topic("relativities", "Relativities", "Relativities"), rating_table.factors),
+    (Topic("totals", "Accuracy", "Lift, and actual against expected"), rating_table.totals),
 )
 _CURVES = (
     (Topic("curves", "Curves", "What the model says"), curves.section),
@@ -65,6 +74,8 @@ _ENDING = (
 def _opening(about: Description) -> tuple[Part, ...]:
     if about.relativities:
         return _TARIFF
+    if about.explain:
+        return _RATING_TABLE
     if about.distribution:
         return _DISTRIBUTION
     if about.shortfall:

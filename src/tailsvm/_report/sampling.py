@@ -9,7 +9,9 @@ from tailsvm._runtime.arrays import Array, spread_rows
 
 def in_order(table: TrainingTable) -> Array:
     """The rows' positions, sorted by the target and then by all else that they hold."""
-    others = [each for each in (table.weights, table.exposure, table.limit) if each is not None]
+    others = [
+        each for each in (table.weights, table.exposure, table.limit, table.id) if each is not None
+    ]
     columns = {str(i): each for i, each in enumerate([table.y, *table.X, *others])}
     return pl.DataFrame(columns).select(pl.arg_sort_by(list(columns))).to_series().to_numpy()
 

@@ -7,6 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tailsvm._estimators.protocol import describe
+from tailsvm._evaluation.chance import Weights
+from tailsvm._evaluation.forecasts import distribution_of, forecast
+from tailsvm._evaluation.rows import Rows
+from tailsvm._io.tables.training import keywords
 from tailsvm._report import sampling, words
 from tailsvm._report.averages import typical
 from tailsvm._report.case import Case
@@ -46,7 +51,14 @@ class Study:
     @cached_property
     def held_out(self) -> HeldOut:
         """Refits on folds, and their check on the rows left out."""
-        return held_out(self.case, self._order, list(self.reliance))
+        return held_out(self.case, self._order)
+
+    @cached_property
+    def fitted(self) -> Rows:
+        """The model's forecast for its own table."""
+        case = self.case
+        weights = Weights.of(case.table, case.origin.weight_kind)
+        return Rows(case.table, forecast(case.about, case.table), weights)
 
     @property
     def is_large(self) -> bool:
@@ -134,9 +146,20 @@ class Study:
 
     def pool(self, model: Any) -> Distribution:
         """Likewise, of another such model."""
-        return model.predict_distribution(self.case.table.features).pooled(
-            self.case.sample_weight if self.case.X.width else None
-        )
+        each = distribution_of(describe(model), self.case.table)
+        return each.pooled(self.case.sample_weight if len(each) > 1 else None)
+
+    def distribution(self, X: pl.DataFrame) -> Distribution:
+        """Of rows that were made up. A row's maximum is its own if that is a feature."""
+        maximum, options = self.case.table.maximum, {}
+        if maximum is not None:
+            own = (
+                X.get_column(maximum.name)
+                if maximum.name in X
+                else maximum.sort()[[len(maximum) // 2] * len(X)]
+            )
+            options = keywords(maximum=own.cast(pl.Float64))
+        return self.case.model.predict_distribution(X, **options)
 
     @cached_property
     def typical(self) -> pl.DataFrame:
@@ -149,7 +172,7 @@ class Study:
         """By feature, the largest first: a tariff's own shares, or what shuffling it changes."""
         case = self.case
         if case.about.relativities:
-            moves = list(case.model.importances_.values())[: case.X.width]
+            moves = list(case.about.model.importances_.values())[: case.X.width]
         else:
             moves = self._moves_when_shuffled() if case.X.width else []
         return dict(sorted(zip(case.X.columns, moves, strict=True), key=lambda item: -item[1]))
@@ -171,7 +194,7 @@ class Study:
         case = self.case
         if case.about.distribution:  # The mean up to the largest loss, which is finite.
             least = case.y.min()
-            return case.model.predict_distribution(X).layer(case.y.max() - least, least)[:, None]
+            return self.distribution(X).layer(case.y.max() - least, least)[:, None]
         values = case.values(X)
         return values if case.has_classes else values[:, [self._moving.index]]
 

@@ -60,7 +60,13 @@ def span(ends: Any, digits: int = 3) -> str:
 
 def ratio(above: float, below: float) -> str:
     """One figure over another, or a dash."""
-    return f"{above / below:.3f}" if 0 < below < math.inf else "–"
+    if not 0 < below < math.inf:
+        return "–"
+    return f"{above / below:.3f}" if above < 1000 * below else "over 1,000"
+
+
+def layer(limit: float, attachment: float) -> str:
+    return f"{number(limit, 12) if limit < math.inf else 'Unlimited'} xs {number(attachment, 12)}"
 
 
 def share(value: float) -> str:
@@ -132,6 +138,8 @@ def kernel_name(kernel: Any) -> str:
 
 
 def title(case: Case) -> str:
+    if case.about.explain and case.has_classes:
+        return f"Chance of {shortened(case.target, 60)}"
     return {
         "regression": "Robust regression of",
         "quantiles": "Quantiles of",
@@ -152,7 +160,8 @@ def subtitle(case: Case, source: str) -> str:
     features = joined(names) if 0 < len(names) <= 3 else count(len(names), "feature")
     roles = {"weighted by": table.weights, "per unit of": table.exposure}
     extras = "".join(f", {role} {each.name}" for role, each in roles.items() if each is not None)
-    fitted = f"Fitted to {count(len(case.y), 'row')} of {source}{extras}"
+    opening = "Fitted to" if case.about.can_refit else "A rating table, on"
+    fitted = f"{opening} {count(len(case.y), 'row')} of {source}{extras}"
     return f"{fitted}, from {features}." if names else f"{fitted}."
 
 

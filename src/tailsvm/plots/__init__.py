@@ -1,5 +1,6 @@
 """Plots. A single plot draws on the `ax` that it is given, or on a new figure, and returns it."""
 
+from tailsvm.plots._annual import plot_exceedance_curve, plot_tower
 from tailsvm.plots._curves import plot_curves
 from tailsvm.plots._distributions import plot_layer_prices, plot_pit, plot_quantile_fan
 from tailsvm.plots._relativities import plot_relativities
@@ -24,6 +25,7 @@ __all__ = [
     "plot_bias",
     "plot_confidence_band",
     "plot_curves",
+    "plot_exceedance_curve",
     "plot_excess_distribution",
     "plot_gpd_diagnostics",
     "plot_influence_surface",
@@ -39,5 +41,6 @@ __all__ = [
     "plot_tail",
     "plot_tail_qq",
     "plot_tail_residuals",
+    "plot_tower",
     "plot_validation_surface",
 ]

@@ -34,6 +34,8 @@ class Profile:
     dispersion: float = 0.0  # Of a model of the mean.
     log_size: tuple[float, float] | None = None  # The mean over its claims, and that's variance.
     bias: float = 0.0  # Of a regression: the share of rows above its curve, less a half.
+    # Those of the marked rows without their targets, if these are so plain that they may recur.
+    risks: tuple[int, ...] = ()
 
 
 def tuple_of(check: Check) -> Check:
@@ -62,6 +64,8 @@ RECORDS = (
             "dispersion": is_number,
             "log_size": optional(is_pair),
             "bias": is_number,
+            "risks": tuple_of(is_count),
         },
+        added={"risks": ()},
     ),
 )

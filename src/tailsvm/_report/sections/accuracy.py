@@ -51,7 +51,12 @@ def section(study: Study) -> Section:
         blocks=[f"{found.method} {baselines}", *part.blocks],
         finding=f"{verdict} {part.finding}",
         is_worrying=part.is_worrying or is_weak,
-        facts={"rows": len(found.table.y), **part.facts, "standard_errors_above": scores},
+        facts={
+            "rows": len(found.table.y),
+            "what": found.what,
+            **part.facts,
+            "standard_errors_above": scores,
+        },
     )
 
 
@@ -106,7 +111,7 @@ def _errors(found: HeldOut, predictions: Predictions) -> Section:
 
 
 def _quantiles(found: HeldOut, predictions: Predictions) -> Section:
-    y, coverage, facts = found.table.y.to_numpy(), found.evaluation.coverage, {}
+    y, coverage, facts = found.table.y.to_numpy(), found.evaluation().coverage, {}
     for name, t in predictions.items():
         each = [Pinball(own.level).value(y, t[:, j]) for j, own in enumerate(coverage)]
         is_above = found.case.denoised(y[:, None] - t) > 0

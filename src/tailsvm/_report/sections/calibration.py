@@ -8,31 +8,42 @@ from tailsvm._report.blocks import Block, Footnote, Headline, Section
 from tailsvm._report.findings import findings
 from tailsvm._report.study import Study
 
+MOST_COLUMNS = 6  # Whose charts fill a page.
+
 
 def of_mean(study: Study) -> Section:
     """Lift, and actual against expected by decile and by the main columns."""
-    found = study.held_out
-    result = found.evaluation
-    gain = 1 - result.loss / (result.constant_loss or 1)
-    verdict, is_weak = found.verdict({"a flat rate": found.own.constant_loss})
-    finding, headlines = verdict, []
+    found, flat = study.held_out, "a flat rate" if study.case.table.offset is None else "the offset"
+    result = found.evaluation(list(study.reliance)[:MOST_COLUMNS])
+    section = of_totals(
+        result, found.method, *found.verdict({flat: found.own.constant_loss}), "held out"
+    )
+    return replace(section, facts=section.facts | {"what": found.what})
+
+
+def of_totals(result: Evaluation, method: str, finding: str, is_weak: bool, where: str) -> Section:
+    """`method` opens the section, and `finding` its summary. `where` names the rows in short."""
+    headlines, total = [], result.total
     if result.lift is not None:
         finding += f" The tenth rated highest had {result.lift:.2f} times the average."
         headlines = [
-            Headline("Lift", f"{result.lift:.2f}", "top tenth ÷ average, held out"),
-            Headline("Gini index", f"{result.gini:.3f}", "held out"),
+            Headline("Lift", f"{result.lift:.2f}", f"top tenth ÷ average, {where}"),
+            Headline("Gini index", f"{result.gini:.3f}", where),
         ]
-    headlines.append(Headline("Deviance explained", f"{gain:.1%}", "held out"))
-    off = _flagged(result, "groups")
+    gain = 1 - result.loss / (result.constant_loss or result.loss or 1)
+    headlines.append(Headline("Deviance explained", f"{gain:.1%}", where))
+    level = check.ratio_cell(total)
+    overall = f"In all, actual ÷ expected is {level.text}; chance explains {level.remark}."
+    off = " ".join(filter(None, [overall * total.is_flagged, _flagged(result, "groups")]))
     finding += f" {off or 'Chance explains actual ÷ expected in every group.'}"
-    blocks: list[Block] = [found.method, *check.by_decile(result), *check.column_charts(result)]
+    blocks = [f"{method} {overall}", *check.by_decile(result), *check.column_charts(result)]
     return Section(blocks, finding, is_weak or bool(off), _facts(result), headlines)
 
 
 def of_distribution(study: Study) -> Section:
     """How often each quantile is exceeded, overall and by decile of the mean."""
     found = study.held_out
-    result = found.evaluation
+    result = found.evaluation()
     off = _flagged(result, "coverage", "groups")
     finding = f"On held-out rows: {off}"
     if not off:
@@ -46,9 +57,18 @@ def of_distribution(study: Study) -> Section:
         finding += " " + found.verdict({"one distribution for all": found.own.constant_loss})[0]
     blocks: list[Block] = [found.method, *check.coverage(result)]
     if study.case.table.limit is not None or study.case.model.has_atom_:
-        blocks.append(Footnote("A row at its limit, or at 0, counts in part on each side."))
+        blocks.append(
+            Footnote(
+                "A row at its limit, or at an amount that many share, counts in part on each side."
+            )
+        )
     blocks += check.by_decile(result)[:1]
-    return Section(blocks, finding, bool(off) or result.is_worse_than_constant, _facts(result))
+    return Section(
+        blocks,
+        finding,
+        bool(off) or result.is_worse_than_constant,
+        _facts(result) | {"what": found.what},
+    )
 
 
 def _flagged(result: Evaluation, *topics: str) -> str:

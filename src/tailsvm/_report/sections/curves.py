@@ -66,10 +66,11 @@ def _dots(study: Study, grid: pl.Series) -> list[Mark]:
 def _lines(study: Study, X: pl.DataFrame) -> list[Trace]:
     case, far = study.case, sorted(study.case.origin.tail_levels)
     if case.about.distribution:
-        each = case.about.distribution(X)
+        each = study.distribution(X)
         lines = [
             Trace(c.name, each.quantile(c.level), np.array(each.quantile_interval(c.level)))
             for c in study.curves
+            if c.level
         ]
     else:
         values = case.values(X)
@@ -205,7 +206,7 @@ def _finding(study: Study) -> str:
         return f"The model chooses between {labels}.{relies}"
     X, name = case.X[study.probes], curve.name
     if case.about.distribution:
-        values, name = case.model.predict_distribution(X).quantile(0.9), words.level_name(0.9)
+        values, name = study.distribution(X).quantile(0.9), words.level_name(0.9)
     else:
         values = case.values(X)[:, curve.index]
     ends = quantile(values, [0.05, 0.95], case.weights[study.probes])

@@ -58,6 +58,8 @@ def guarantees_section(study: Study) -> Section:
 def settings_section(study: Study) -> Section:
     """The command, and what it chose."""
     case, fitted = study.case, study.case.about.curves
+    if not case.about.can_refit:
+        return Section([])
     blocks: list[Block] = ["This model was fitted in Python, so it has no command."]
     if case.origin.command:
         text = f"With tailsvm {__version__} and the same table, this command gives the same model."

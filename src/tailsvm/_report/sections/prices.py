@@ -1,20 +1,21 @@
 """A distribution's mean, value at risk and layers, with its suspect claims and without them."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tailsvm._report import words
+from tailsvm._evaluation.layers import layer_checks, tower
+from tailsvm._report import check, words
 from tailsvm._report.blocks import Block, Caution, Cell, Headline, Remarked, Section, Tabulation
+from tailsvm._report.findings import of_layers
 from tailsvm._report.sections.rows import MOST_ROWS, named
 from tailsvm._report.study import Study
 from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import percent
 
 _LEVELS = (0.5, 0.9, 0.99, 0.999)  # The usual return periods, besides those asked for.
-_LAYER_LEVELS = (0.9, 0.99, 0.999)  # Where layers start and end, unless some were asked for.
 _MATERIAL = 0.05  # A change in a figure, for which suspects deserve care.
 
 
@@ -91,7 +92,9 @@ def risk_measures(source: Any, levels: list[float]) -> tuple[list[Priced], list[
 
 def risk_table(title: str, levels: list[float], *measures: list[Priced], note: str = "") -> Block:
     """Those figures, with a line for each level."""
-    cells = [[percent(q), *(each[j].cell for each in measures)] for j, q in enumerate(levels)]
+    cells: list[list[Cell]] = [
+        [percent(q), *(each[j].cell for each in measures)] for j, q in enumerate(levels)
+    ]
     caption = (
         "The 99% value at risk is exceeded one time in a hundred, and the expected shortfall is "
         f"the average when that happens. The small figures are 95% confidence intervals. {note}"
@@ -105,19 +108,27 @@ def _levels(study: Study) -> list[float]:
 
 def _layers(study: Study) -> tuple[Array, Array]:
     """The limits and attachments asked for, or else a tower between round amounts."""
-    if asked := study.case.origin.layers:
-        limits, starts = np.transpose(asked)
-        return limits, starts
-    ends = np.unique([float(f"{each:.1g}") for each in study.pooled.quantile(_LAYER_LEVELS)[0]])
-    ends = ends if len(ends) > 1 else np.append(ends, ends + study.case.spread)
-    return np.diff(ends), ends[:-1]
+    limits, starts = np.transpose(study.case.origin.layers or tower(study.pooled))
+    return limits, starts
 
 
 def _layer_names(limits: Array, starts: Array) -> list[str]:
-    return [
-        f"{words.number(limit, 12) if limit < np.inf else 'Unlimited'} xs {words.number(start, 12)}"
-        for limit, start in zip(limits, starts, strict=True)
-    ]
+    return list(map(words.layer, limits, starts))
+
+
+def burning_costs(study: Study) -> Section:
+    """The same layers beside what they paid in the table."""
+    case, layers = study.case, list(zip(*_layers(study), strict=True))
+    checks = layer_checks(case.about, case.table, layers, case.origin.weight_kind)
+    sentences = dict(list(of_layers(checks))[:3])
+    text = (
+        "A model is fitted to all amounts at once, so it can miss a single layer. These are its "
+        "own rows: where a layer has seen many claims, the burning cost is the safer figure."
+    )
+    facts = {"layers": [asdict(replace(each, by={})) for each in checks]}
+    return Section(
+        [text, *check.burning_costs(checks)], " ".join(sentences), any(sentences.values()), facts
+    )
 
 
 def _introduction(study: Study, mean: Priced) -> str:

@@ -5,51 +5,60 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from tailsvm._evaluation.groupings import Grouping
 from tailsvm._report import words
-from tailsvm._report.averages import is_categorical
+from tailsvm._report.averages import FEWEST_ROWS, is_categorical
 from tailsvm._report.axes import ChartAxis
 from tailsvm._report.blocks import Bar, Block, Cell, Charts, Headline, Remarked, Section, Tabulation
 from tailsvm._report.case import Case
-from tailsvm._report.charts import Chart, rule
-from tailsvm._report.panels import MOST_CATEGORIES, Trace, grid_of, panel, volume
+from tailsvm._report.charts import Chart, Mark, rule
+from tailsvm._report.panels import MOST_CATEGORIES, Trace, grid_of, panel, positions, volume
 from tailsvm._report.study import Study
 from tailsvm._runtime.arrays import Array
-from tailsvm.plots._style import BLUE
+from tailsvm.plots._style import BLUE, VERMILION
 
-_MOST_PANELS, _MOST_RANKED = 10, 20  # A page or two of each.
+MOST_PANELS, _MOST_RANKED = 10, 20  # A page or two of each.
 _FLAT = 0.005  # A column whose relativities all lie so near 1 gets no chart.
 _MOST_ROOM = 1.5  # An interval may stretch the axis by this factor, and then runs off it.
-_CAPTION = (
-    "A relativity multiplies the base rate, with all other columns held as they are. Bands are 95% "
-    "intervals, and grey bars show where the exposure lies. Each chart has its own scale, "
-    "and leaves out a few far values."
+_POINTS = 16  # Observed along a number. More would be mostly noise.
+LEGEND = [("Relativity", BLUE), ("Observed", VERMILION)]
+OBSERVED = (
+    "An observed point is the relativity times actual ÷ expected, so it allows for the other "
+    f"columns; it needs {FEWEST_ROWS} rows. Grey bars show where the exposure lies. Each chart has "
+    "its own scale, and a point beyond it lies on its edge."
 )
 
 
 def section(study: Study) -> Section:
     """Charts for the columns that matter most, and a ranking of all."""
-    case, model = study.case, study.case.model
+    case, model = study.case, study.case.about.model
     tables = {name: model.relativities(name) for name in study.reliance}
     ranges = {name: _range(table) for name, table in tables.items()}
     moving = [name for name, ends in ranges.items() if np.abs(ends - 1).max() > _FLAT]
-    charts = [_chart(case, name, tables[name]) for name in moving[:_MOST_PANELS]]
+    charts = [_chart(study, name, tables[name]) for name in moving[:MOST_PANELS]]
     base = float(model.contributions(case.X.head(1))["base"][0])
     joint = model.importances_["interactions"]
     product = "its relativities" + ", and a factor for interactions" * bool(joint)
+    product += ", and its offset" * (case.table.offset is not None)
+    figure, unit = f"expected {case.target} of a row is the base rate", words.per_unit(case)
+    if case.has_classes:
+        event = f"{case.target} is {words.quoted(model.classes_[1])}"
+        figure, unit = f"odds that {event} are the base odds", "to 1"
     blocks: list[Block] = [
-        f"The expected {case.target} of a row is the base rate of {words.number(base)} "
-        f"{words.per_unit(case)}, times {product}.",
-        *[Charts(charts, _CAPTION)] * bool(charts),
+        f"The {figure} of {words.number(base)} {unit}, times {product}.",
+        *[Charts(charts, f"Bands are 95% intervals. {OBSERVED}", LEGEND)] * bool(charts),
         _ranking(study, ranges),
     ]
-    main = [f"{words.shortened(name, 30)} ({_factors(ranges[name])})" for name in moving[:3]]
+    main = [f"{words.shortened(name, 30)} ({factor_range(ranges[name])})" for name in moving[:3]]
     finding = "No column changes the rate, so all rows get the same."
     if main:
         finding = f"The rate depends most on {words.joined(main)}."
     if joint:
         finding += f" Interactions make up {words.share(joint)} of its variation."
-    average = case.weights @ case.y / case.exposure.sum()
+    average = case.weights @ study.fitted.found.actual / case.exposure.sum()
     headline = Headline("Average rate", words.number(average, 3), words.per_unit(case))
+    if case.has_classes:
+        headline = Headline("Average chance", words.share(average), f"that {event}")
     facts = {"base": base, "average": average, "importances": model.importances_, "ranges": ranges}
     return Section(blocks, finding, not main, facts, [headline])
 
@@ -59,11 +68,12 @@ def _range(table: dict[str, Array]) -> Array:
     return np.array([seen.min(), seen.max()])
 
 
-def _factors(ends: Array) -> str:
-    return "{:.2f} to {:.2f}".format(*ends)
+def factor_range(ends: Array) -> str:
+    return f"{ends.min():.2f} to {ends.max():.2f}"
 
 
-def _chart(case: Case, name: str, table: dict[str, Array]) -> Chart:
+def _chart(study: Study, name: str, table: dict[str, Array]) -> Chart:
+    case = study.case
     column, note = case.X.get_column(name), ""
     if is_categorical(column):
         shown, count = _shown(table), len(table["value"])
@@ -75,13 +85,39 @@ def _chart(case: Case, name: str, table: dict[str, Array]) -> Chart:
             note = f"Of {count:,} values: the highest, the lowest and the commonest."
     else:
         grid = grid_of(column, case.exposure)
-        table = case.model.relativities(name, at=grid)
-    values, ends = table["relativity"], np.array([table["lower"], table["upper"]])
-    room = np.clip(ends, values.min() / _MOST_ROOM, values.max() * _MOST_ROOM)
-    axis = ChartAxis.around("relativity", [1, *values, *room.ravel()])
-    behind = [*volume(grid, column, case.exposure), rule(1)]
-    chart = panel(grid, [Trace("", values, ends, BLUE)], axis, behind)
-    return replace(chart, note=chart.note + note)
+        table = case.about.model.relativities(name, at=grid)
+    found = chart(study, grid, table["relativity"], np.array([table["lower"], table["upper"]]))
+    return replace(found, note=found.note + note)
+
+
+def chart(study: Study, grid: pl.Series, values: Array, ends: Array) -> Chart:
+    """A column's relativities at a grid, with their intervals, observed points and exposure."""
+    column = study.case.X.get_column(grid.name)
+    x, observed = _observed(study, grid, values)
+    room = np.clip([*ends.ravel(), *observed], values.min() / _MOST_ROOM, values.max() * _MOST_ROOM)
+    axis = ChartAxis.around(
+        "odds ratio" if study.case.has_classes else "relativity", [1, *values, *room]
+    )
+    behind = [*volume(grid, column, study.case.exposure), rule(1)]
+    found = panel(grid, [Trace("", values, ends, BLUE)], axis, behind)
+    return replace(found, marks=[*found.marks, Mark("observed", x, observed, VERMILION)])
+
+
+def _observed(study: Study, grid: pl.Series, values: Array) -> tuple[Array, Array]:
+    """The places and heights of the points: one for each value, or for each band of a number."""
+    rows, places = study.fitted, positions(grid, grid)
+    x = positions(grid, rows.column(grid.name))
+    on = ~np.isnan(x)
+    if not on.any():
+        return x[on], x[on]
+    x, sizes, weights = x[on], rows.sizes[on], rows.weights.values[on]
+    actual, expected = weights * rows.found.actual[on], weights * rows.found.expected[on]
+    at_one = expected / np.interp(x, places[~np.isnan(places)], values[~np.isnan(places)])
+    codes = Grouping.of(pl.Series(x), sizes, _POINTS, _POINTS).codes(pl.Series(x))
+    sums = np.array([np.bincount(codes, v) for v in (sizes, sizes * x, actual, expected, at_one)])
+    size, moment, actual, expected, at_one = sums[:, np.bincount(codes) >= FEWEST_ROWS]
+    odds = (size - expected) / np.maximum(size - actual, 1e-9) if study.case.has_classes else 1
+    return moment / size, odds * actual / at_one
 
 
 def _shown(table: dict[str, Array]) -> Array:
@@ -94,9 +130,16 @@ def _shown(table: dict[str, Array]) -> Array:
 
 
 def _ranking(study: Study, ranges: dict[str, Array]) -> Tabulation:
-    shares = [(words.shortened(n, 40), _factors(ranges[n]), s) for n, s in study.reliance.items()]
+    shares = [
+        (words.shortened(n, 40), factor_range(ranges[n]), s) for n, s in study.reliance.items()
+    ]
     shares += [(name, "interaction", share) for name, share in _interactions(study.case).items()]
-    shares.sort(key=lambda each: -each[2])
+    return ranking(shares)
+
+
+def ranking(shares: list[tuple[str, str, float]]) -> Tabulation:
+    """Each factor's name, its range in words, and its share in the variation."""
+    shares = sorted(shares, key=lambda each: -each[2])
     largest, rest = shares[0][2] or 1.0, len(shares) - _MOST_RANKED
     rows: list[list[Cell]] = [
         [Remarked(name, remark), Bar(f"{share:.1%}", share / largest)]
@@ -114,8 +157,10 @@ def _ranking(study: Study, ranges: dict[str, Array]) -> Tabulation:
 
 def _interactions(case: Case) -> dict[str, float]:
     """What the named interactions leave over belongs to the near neighbours, if there are any."""
-    shares = {words.interaction(columns): share for columns, share in case.model.interactions_}
-    rest = case.model.importances_["interactions"] - sum(shares.values())
+    shares = {
+        words.interaction(columns): share for columns, share in case.about.model.interactions_
+    }
+    rest = case.about.model.importances_["interactions"] - sum(shares.values())
     if words.NEIGHBOURS in words.interactions(case):
         return shares | {words.NEIGHBOURS: max(rest, 0)}
     return shares or ({"all interactions": rest} if rest > 0 else {})
