@@ -67,12 +67,16 @@ class Check:
             unit, reference = totals["weight"] / totals["rows"], self._reference(sample, totals)
             check = replace(check, weight_unit=unit, reference=reference)
             tally = reduce(added, each_part(partial(check.tally, plans)))
-        result, profile = plans["all"].result(tally["all"], rows), self.origin.profile
+        result = plans["all"].result(tally["all"], rows)
         if "against" in plans:
             result = replace(result, comparison=plans["against"].result(tally["against"]))
         if "period" in plans:
-            tests = Tests(tally["all"], rows, profile, np.inf)  # All periods share the fit's error.
-            result = replace(result, periods=plans["period"].result(tally["period"], tests))
+            tests = Tests(tally["all"], rows, None, np.inf)  # All periods share the fit's error.
+            periods = plans["period"].result(tally["period"], tests)
+            # That time has moved on is no news.
+            drift = result.drift and tuple(d for d in result.drift if d.column != periods.column)
+            is_wanted = self.period or len(periods.levels) > 1
+            result = replace(result, drift=drift, periods=periods if is_wanted else None)
         return (
             self._with_layers(result, rows) if self.about.distribution and not each_part else result
         )

@@ -36,7 +36,9 @@ class Grouping:
     def of_rates(cls, rates: Array, exposure: Array, count: int | None = None) -> Self:
         """So many bands, or a group for each rate. Those that differ by rounding stay together."""
         ranks = tied_ranks(rates)
-        return cls._of_codes(pl.Series(rates), equal_bands(ranks, exposure, count) if count else ranks)
+        return cls._of_codes(
+            pl.Series(rates), equal_bands(ranks, exposure, count) if count else ranks
+        )
 
     @classmethod
     def _of_codes(cls, values: pl.Series, codes: Array) -> Self:
@@ -52,7 +54,9 @@ class Grouping:
         column, count = column.alias(""), len(self.lows)
         if pl.String in (column.dtype, self.lows.dtype):
             labels, known = column.cast(pl.String), self.lows.cast(pl.String)
-            found = labels.replace_strict(known, range(count), default=count + 1, return_dtype=pl.Int64).to_numpy()
+            found = labels.replace_strict(
+                known, range(count), default=count + 1, return_dtype=pl.Int64
+            ).to_numpy()
         else:
             edges = numbers(self.highs)[:-1] / 2 + numbers(self.lows)[1:] / 2
             found = np.searchsorted(edges, numbers(column))
@@ -92,6 +96,6 @@ def period_column(columns: list[pl.Series]) -> pl.Series | None:
     for column in columns:
         if (column.dtype.is_temporal() or column.dtype.is_numeric()) and not column.has_nulls():
             x = numbers(years(column))
-            is_years = _YEARS[0] < x.min() < x.max() < _YEARS[1] and not (x % 1).any()
+            is_years = _YEARS[0] < x.min() <= x.max() < _YEARS[1] and not (x % 1).any()
             found += [(x.mean(), column)] * bool(is_years and np.ptp(x) < _LONGEST_RECORD)
     return max(found, key=lambda each: each[0])[1] if found else None

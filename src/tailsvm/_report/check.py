@@ -206,7 +206,7 @@ def by_decile(result: Evaluation) -> list[Block]:
 def column_charts(result: Evaluation) -> list[Block]:
     """A chart for each column that the rows were grouped by."""
     charts = [_group_chart(name, each, result, FEWEST_ROWS) for name, each in result.by.items()]
-    charts = [chart for chart in charts if chart.x.labels]
+    charts = [chart for chart in charts if len(chart.x.labels) > 1]
     return [Charts(charts, _caption(result))] if charts else []
 
 

@@ -95,14 +95,14 @@ def stability(found: Periods) -> list[Block]:
             Remarked(
                 words.shortened(each.column, 60), "flagged" * each.is_flagged, each.is_flagged
             ),
-            "changes" if each.is_flagged else "holds",
+            "changes" if each.is_flagged else "holds, within chance",
             f"{each.p_value:.3f}" if each.p_value >= 0.001 else "under 0.001",
         ]
         for each in found.stability[:30]
     ]
     header = ["Column", "Its pattern", "Chance of such a change"]
     charts = [chart for chart in charts if chart.x.labels]
-    table = Tabulation(words.shortened(f"Stability by {found.column}", 70), header, rows)
+    table = Tabulation(words.shortened(f"Stability by {found.column}", 70), header, rows, n_text=2)
     return [*[Charts(charts, caption, list(colours.items()))] * bool(charts), *[table] * bool(rows)]
 
 

@@ -174,4 +174,4 @@ def _periods(result: Evaluation) -> Iterator[Finding]:
     if changing := [quote(each.column) for each in found.stability if each.is_flagged]:
         yield f"The relativities of {listing(changing)} change from one {name} to another.", True
     elif found.stability:
-        yield f"Every column's relativities hold from one {name} to another.", False
+        yield f"From one {name} to another, no column's relativities change beyond chance.", False
