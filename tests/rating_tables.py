@@ -20,6 +20,8 @@ EPOCH = dt.datetime(1970, 1, 1)
 
 
 def number(value):
+    if isinstance(value, str):
+        return value[0] in "YT"
     if type(value) is dt.date:
         value = dt.datetime.combine(value, dt.time())
     return (value - EPOCH) / dt.timedelta(1) if type(value) is dt.datetime else float(value)
@@ -33,10 +35,12 @@ AXES = {
     "base": Bands("base", np.array([1.0])),
     "zone": Levels("zone", ("1", "2", "10")),
     "fleet": Levels("fleet", ("False", "True")),
+    "garage": Bands("garage", np.array([1.0])),
     "flat": Bands("flat", np.array([])),
 }
 KINDS = {"built": "date", "seen": "date"} | dict.fromkeys([LABEL, "zone", "fleet"], "category")
-COLUMNS = tuple(Column(name, KINDS.get(name, "number"), has_gaps=True) for name in AXES)
+RANGES = {"base": (0, 1), "garage": (0, 1)}
+COLUMNS = tuple(Column(n, KINDS.get(n, "number"), (), True, *RANGES.get(n, ())) for n in AXES)
 FACTORS = [(name,) for name in AXES]
 FACTORS += [("age", LABEL), ("built", "zone"), (LABEL, "built"), ("age", "seen", "base")]
 FACTORS += [("built", "age", "zone"), ("zone", "fleet", "flat")]
@@ -62,6 +66,7 @@ def awkward_rows(n_rows, seed=0):
         "base": [False, True],
         "zone": [1.0, 2.0, 10.0, 3.0, 1.5],
         "fleet": [False, True],
+        "garage": ["Yes", "no", "TRUE", "f"],
         "flat": [3],
     }
     rng = np.random.default_rng(seed)

@@ -14,7 +14,7 @@ from typing import Any, Self
 from xlsxwriter.utility import xl_range_abs
 
 from tailsvm._rating.factors import Axis, Bands, Factor, Levels
-from tailsvm._rating.rules import MISSING, days_of, markers, shown_cells
+from tailsvm._rating.rules import MISSING, NO, YES, days_of, markers, shown_cells
 from tailsvm._runtime.workbooks import FIRST_DATE, Cell, Sheet, headings
 
 RELATIVITY, RATIO = "relativity", "0.0000"
@@ -73,9 +73,7 @@ class Layout:
         values = self.factor.relativities.reshape(self._height, -1)
         labels = itertools.product(*map(self._shown, down))
         for own, ratios in zip(labels, values.tolist(), strict=True):
-            rows.append(
-                [*(Cell(each, style="label") for each in own), *(Cell(r, RATIO) for r in ratios)]
-            )
+            rows.append([*own, *(Cell(ratio, RATIO) for ratio in ratios)])
         block = xl_range_abs(top, len(down), len(rows) - 1, len(rows[-1]) - 1)
         return Sheet(self.sheet, rows, block.partition(":")[0], block if across else None)
 
@@ -120,15 +118,12 @@ class Layout:
         """The first place among the labels of the value in a cell."""
         if isinstance(axis, Levels):
             return _level(axis, cell, labels)
-        x = (
-            f"IFERROR({cell}+0,{_serial(cell)})"
-            if self.kinds[axis.column] == "date"
-            else f"{cell}+0"
-        )
+        x = _number(cell, self.kinds[axis.column])
         below = f"1+SUMPRODUCT(--({_serial(early)}<={x}))" if early else "1"
         # Among repeats MATCH finds the last. It passes over text, and so does MIN.
         within = f"MATCH({x},{labels},1)" + f"-{repeats - 1}" * (repeats > 1)
-        band = f"IF(OR(COUNT({labels})=0,{x}<MIN({labels})),{below},{within})"
+        has_numbers = len(axis.ends) > self._n_early(axis)
+        band = f"IF({x}<MIN({labels}),{below},{within})" if has_numbers else below
         missing = _exactly(f'"{MISSING}"', labels)
         return f'IF({cell}="",{missing},{band})'
 
@@ -136,6 +131,14 @@ class Layout:
 def _exactly(text: str, labels: str) -> str:
     """A plain MATCH would ignore case, and take * and ? for wildcards."""
     return f"MATCH(TRUE,INDEX(EXACT({labels},{text}),0),0)"
+
+
+def _number(cell: str, kind: str) -> str:
+    """Text that stands for no number gives an error."""
+    if kind == "truth":
+        words = ",".join(f'"{word}"' for word in NO + YES)
+        return f"IFERROR({cell}+0,--(MATCH({cell},{{{words}}},0)>{len(NO)}))"
+    return f"IFERROR({cell}+0,{_serial(cell)})" if kind == "date" else f"{cell}+0"
 
 
 def _level(axis: Levels, cell: str, labels: str) -> str:

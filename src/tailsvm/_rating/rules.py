@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 FORMAT, VERSION = "tailsvm rating table", 1
 LOWEST, MISSING, OTHER, EMPTY = "(lowest)", "(missing)", "(other)", "(empty)"
+NO, YES = ("no", "n", "false", "f"), ("yes", "y", "true", "t")
 SECONDS = 86_400  # In a day.
 
 
@@ -31,7 +32,16 @@ def rules_of(table: "RatingTable") -> dict[str, str]:
         "unless it is a level.",
         "levels": "A label must match exactly, in case, spaces and leading zeros. Any other gets "
         f"the relativity of {OTHER}.",
-        "truth and time": "True is 1 and false is 0. Durations are in days, and times are in UTC.",
+        "truth": "True or yes is 1, and false or no is 0.",
+        "time": "Durations are in days, and times are in UTC.",
+    }
+
+
+def kinds_of(table: "RatingTable") -> dict[str, str]:
+    """Each column's kind. A number that ran from 0 to 1 may be a "truth", and so given in words."""
+    return {
+        str(c.name): "truth" if (c.kind, c.low, c.high) == ("number", 0, 1) else c.kind
+        for c in table.columns
     }
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from tailsvm._errors import InputError
 from tailsvm._rating.factors import Axis, Bands, Levels, Peril
-from tailsvm._rating.rules import date_of, rules_of
+from tailsvm._rating.rules import NO, YES, date_of, kinds_of, rules_of
 from tailsvm._runtime.arrays import Array
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 KNOWN_FACTOR = "known_factor"
 _BREAK = "\ud800"  # No text holds a lone surrogate. It keeps a user's line break from indentation.
+_MISSING = ("", "nan", "-nan", "na", "n/a", "null")
 _WHOLE = re.compile("0|-?[1-9][0-9]*")
 _TRUTHS = {"True": ["true", "1"], "False": ["false", "0"]}  # As DuckDB and SQLite spell them.
 
@@ -25,7 +26,7 @@ _TRUTHS = {"True": ["true", "1"], "False": ["false", "0"]}  # As DuckDB and SQLi
 def select(
     table: "RatingTable", source: str, exposure: str | None, offset: str | None, name: str
 ) -> str:
-    kinds, known = {str(c.name): c.kind for c in table.columns}, None
+    kinds, known = kinds_of(table), None
     if table.has_offset or offset:
         known = _float(offset or table.offset_column or KNOWN_FACTOR)
     price = "\n+ ".join(
@@ -58,20 +59,23 @@ def _case(axes: Sequence[Axis], relativities: Array, kinds: Mapping[str, str]) -
     if isinstance(axis, Levels):
         branches, otherwise = _by_level(axis, results), results[-1]
     else:
-        branches, otherwise = _by_band(axis, results, kinds[axis.column] == "date"), results[-2]
+        branches, otherwise = _by_band(axis, results, kinds[axis.column]), results[-2]
     lines = [*(f"WHEN {test} THEN {result}" for test, result in branches), f"ELSE {otherwise}"]
     return "\n".join(["CASE", *map(_indented, lines), "END"])
 
 
-def _by_band(axis: Bands, results: list[str], is_date: bool) -> list[tuple[str, str]]:
-    """SQLite imports an empty cell as empty text, and DuckDB puts NaN above every number."""
+def _by_band(axis: Bands, results: list[str], kind: str) -> list[tuple[str, str]]:
+    """SQLite would cast a word for a missing value to 0, and DuckDB put NaN above any number."""
     x, ends, text = _float(axis.column), axis.ends.tolist(), _text(axis.column)
-    if is_date:  # ISO text sorts as time does.
+    if kind == "truth":
+        words = (_among(f"LOWER({text})", each) for each in (YES, NO))
+        x = "CASE WHEN {} THEN 1 WHEN {} THEN 0 ELSE {} END".format(*words, x)
+    if kind == "date":  # ISO text sorts as time does.
         x = f"REPLACE({text}, 'T', ' ')" if any(end % 1 for end in ends) else text
-    shown = [_string(str(date_of(end))) if is_date else _end(end) for end in ends]
+    shown = [_string(str(date_of(end))) if kind == "date" else _end(end) for end in ends]
     steps = zip(shown, results, results[1:], strict=False)
     return [
-        (f"COALESCE({text}, '') IN ('', 'nan', '-nan')", results[-1]),
+        (_among(f"LOWER(COALESCE({text}, ''))", _MISSING), results[-1]),
         *((f"{x} < {end}", below) for end, below, above in steps if below != above),
     ]
 
@@ -96,7 +100,7 @@ def _by_level(axis: Levels, results: list[str]) -> list[tuple[str, str]]:
     ]
 
 
-def _among(text: str, labels: list[str]) -> str:
+def _among(text: str, labels: Sequence[str]) -> str:
     listed = ", ".join(map(_string, labels))
     return f"{text} = {listed}" if len(labels) == 1 else f"{text} IN ({listed})"
 

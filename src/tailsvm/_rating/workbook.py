@@ -10,7 +10,7 @@ from tailsvm._preparation.encoder import Column
 from tailsvm._rating.document import column_entry
 from tailsvm._rating.factors import Bands, distinct
 from tailsvm._rating.layout import RATIO, Layout, on_sheet
-from tailsvm._rating.rules import FORMAT, VERSION, date_of, rules_of
+from tailsvm._rating.rules import FORMAT, VERSION, date_of, kinds_of, rules_of
 from tailsvm._rating.sql import KNOWN_FACTOR
 from tailsvm._runtime.workbooks import Cell, Sheet, headings, sheet_names, write_workbook
 
@@ -33,7 +33,7 @@ _ADVICE = {
 
 
 def write(table: "RatingTable", path: Path) -> None:
-    kinds = {str(column.name): column.kind for column in table.columns}
+    kinds = kinds_of(table)
     names = iter(sheet_names([*FIXED, *_wanted_names(table)])[len(FIXED) :])
     layouts = [[Layout.of(next(names), f, kinds) for f in peril.factors] for peril in table.perils]
     pairs = list(zip(table.peril_names, table.perils, strict=True))

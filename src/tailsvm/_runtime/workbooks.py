@@ -32,13 +32,17 @@ _LIKE_AN_ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")
 _WIDTHS = (12, 60)  # The least and the most of a column, in characters.
 _STYLES: dict[str, dict[str, Any]] = {
     "plain": {},
-    "heading": {"bold": True, "align": "left", "bg_color": "#E8ECF1"},
-    "label": {"align": "left"},
+    "heading": {"bold": True, "bg_color": "#E8ECF1"},
     "input": {"bg_color": "#FFF6D5", "border": 1, "border_color": "#BFBFBF"},
     "result": {"bold": True, "border": 1},
     "prose": {"text_wrap": True, "valign": "top"},
 }
-_SHADES = {"min_color": "#9CC3E6", "mid_color": "#FFFFFF", "max_color": "#F4B183"}
+_SHADES = {  # The same on every sheet, so that a faint interaction looks faint.
+    "type": "3_color_scale",
+    **{"min_type": "num", "min_value": 0.5, "min_color": "#5B9BD5"},
+    **{"mid_type": "num", "mid_value": 1, "mid_color": "#FFFFFF"},
+    **{"max_type": "num", "max_value": 2, "max_color": "#ED7D31"},
+}
 _FILLED_CELL = re.compile(rb"""\sr=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]{0,200}>""")
 _DAMAGED = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
 _DAMAGED_CELL = (OverflowError, UnicodeError)
@@ -53,7 +57,7 @@ class Cell:
 
     value: Any
     shown_as: str | None = None
-    style: Literal["plain", "heading", "label", "input", "result", "prose"] = "plain"
+    style: Literal["plain", "heading", "input", "result", "prose"] = "plain"
     formula: str | None = None
     choices: str | None = None
 
@@ -79,7 +83,7 @@ def write_workbook(path: Path, sheets: Sequence[Sheet]) -> None:
 
     @cache
     def look(shown_as: str | None, style: str) -> Any:
-        return book.add_format(_STYLES[style] | ({"num_format": shown_as} if shown_as else {}))
+        return book.add_format(_STYLES[style] | {"align": "left", "num_format": shown_as or 0})
 
     for name, sheet in zip(sheet_names(each.name for each in sheets), sheets, strict=True):
         _fill(book.add_worksheet(name), sheet, look)
@@ -106,10 +110,14 @@ def _fill(out: Any, sheet: Sheet, look: Callable[[str | None, str], Any]) -> Non
                 out.data_validation(row, column, row, column, offer)
     for column, width in enumerate(widths):
         out.set_column(column, column, min(width, _WIDTHS[1]))
-    out.freeze_panes(*xl_cell_to_rowcol(sheet.frozen))
+    out.set_landscape()
+    out.fit_to_pages(1, 0)  # One page wide.
+    out.set_header("&C&A")  # The sheet's name.
+    top, left = xl_cell_to_rowcol(sheet.frozen)
+    out.freeze_panes(top, left)
+    out.repeat_rows(0, top - 1)
     if sheet.shaded:
-        scale = {"type": "3_color_scale", "mid_type": "num", "mid_value": 1}
-        out.conditional_format(sheet.shaded, scale | _SHADES)
+        out.conditional_format(sheet.shaded, dict(_SHADES))
 
 
 class _AllDigits(float):
