@@ -68,8 +68,7 @@ class KernelMachine(BaseEstimator, ABC):
     def __tailsvm_spec__(self) -> Spec: ...
 
     def __tailsvm_describe__(self) -> Description:
-        fitted = self._model
-        return Description(fitted.kind, self, fitted)
+        return Description.of_fit(self, self._model)
 
     def __tailsvm_adopt__(self, fitted: FittedModel) -> None:
         self._fitted, names = fitted, fitted.units.encoder.names

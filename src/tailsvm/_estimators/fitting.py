@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from tailsvm._additive.kernel import Additive
-from tailsvm._errors import InputError
+from tailsvm._errors import InputError, Message, Parameter
 from tailsvm._estimators.additive import engine_of, solves_side_by_side
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.problem import Problem, memory_held, range_in_words
@@ -31,6 +31,10 @@ _SMALL, _POLISH = 500, 1e-10
 _WIDEST_TUBE = 0.49  # In median absolute residuals: just under half, whatever the rounding.
 _NARROWER_TUBES = (0.2, 0.0)  # Likewise. The residuals shrink with the tube; 0 always passes.
 _WIDE_RANGE = 1e15  # In spreads of y. Beyond it, a float cannot hold both ends' digits.
+
+
+class ShortOfTarget(Message, ConvergenceWarning):
+    """A fit stopped before its duality gap met `tol`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,21 +221,21 @@ def _warn_if_short(problem: Problem, outcomes: list[_Outcome]) -> None:
     solution, target, limit = outcome.solution, outcome.target, outcome.stopped_by
     if solution.gap <= target:
         return
-    cause = f"reached {limit}" if limit else "was stopped by rounding"
-    remedy = f"Raise {limit} or tol" if limit else "Raise tol"
-    message = (
-        f"The fit {cause} with a duality gap of {solution.gap:.3g}, short of {target:.3g}"
-        f"{_with_jitter(solution)}. {remedy}, use a larger lam (λ is {objective.lam:.3g}), or "
-        "check the scaling of X."
-    )
+    cause = ["reached ", Parameter(limit)] if limit else ["was stopped by rounding"]
+    remedy = [Parameter(limit), " or tol"] if limit else ["tol"]
+    message = [
+        *("The fit ", *cause, f" with a duality gap of {solution.gap:.3g}, short of {target:.3g}"),
+        *(f"{_with_jitter(solution)}. Raise ", *remedy),
+        f", use a larger lam (λ is {objective.lam:.3g}), or check the scaling of X.",
+    ]
     if np.abs(problem.rows.y).max() > _WIDE_RANGE * objective.spread:
         span = range_in_words(problem.y_range)
-        message += f" Also, {span}: check its largest values, or fit its logarithm."
+        message.append(f" Also, {span}: check its largest values, or fit its logarithm.")
     if solution.engine == TRUNCATED and not limit:
-        message = (
+        message = [
             "The kernel's rank is too high for a factor of these distributed rows, so the fit is "
             f"the best on {len(solution.function.coef):,} centres. The duality gap that can be "
             f"proven is {solution.gap:.3g}, short of {target:.3g}. Judge the model on held-out "
             "rows, set n_centers, raise max_memory for more centres, or use a larger width."
-        )
-    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        ]
+    warnings.warn(ShortOfTarget(*message), stacklevel=4)

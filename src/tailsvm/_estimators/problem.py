@@ -7,7 +7,7 @@ import numpy as np
 
 from tailsvm._additive.kernel import Additive
 from tailsvm._additive.proposal import Proposal
-from tailsvm._errors import InputError
+from tailsvm._errors import InputError, Parameter
 from tailsvm._estimators import additive
 from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import WITH_EPSILON, Spec
@@ -216,8 +216,9 @@ def _losses(spec: Spec, rows: Rows, classes: Array | None) -> list[Loss]:
     # Rows are distinct and sorted, so neighbours with the same x differ in their class.
     if spec.is_hard_margin and not starts_a_site(np.fmin(rows.X, np.inf)).all():
         raise InputError(
-            "The classes cannot be separated: identical rows of X have different labels. "
-            'Use loss="hinge", which allows overlap.'
+            "The classes cannot be separated: identical rows of X have different labels. Use ",
+            Parameter("loss", "hinge"),
+            ", which allows overlap.",
         )
     return [spec.fixed_loss or Absolute()] * (len(positives_of(classes)) or 1)
 

@@ -39,7 +39,7 @@ def read_table(X: Any) -> Table:
     refuse_distributed("Anything but an estimator's fit, predict and score", X)
     if nw.dependencies.is_polars_lazyframe(X):
         raise InputError("X is a lazy frame; pass X.collect().")
-    table = _from_frame(X) if is_frame(X) else _from_array(X)
+    table = X if isinstance(X, Table) else _from_frame(X) if is_frame(X) else _from_array(X)
     with np.errstate(over="ignore", invalid="ignore"):
         is_suspect = table.matrix is None or not np.isfinite(table.matrix.sum())
     for each in table.columns if is_suspect else ():

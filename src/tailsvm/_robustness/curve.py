@@ -26,7 +26,7 @@ _SECOND_TOL = 1e-7  # Of a solve for lost multipliers: tight enough to tell the 
 
 
 def check_covered(model: Description) -> None:
-    if model.kind == "distribution":
+    if model.distribution:
         raise InputError(
             "Influence does not cover a model of the distribution, which has intervals of its "
             "own. Give it one of the other estimators, or a tail model."
@@ -45,7 +45,7 @@ def function_index(model: Description, quantile: float | None, label: Any) -> in
                 f"{name}={value!r} does not apply to {type(model.estimator).__name__}."
             )
     wanted, count = quantile if label is None else label, len(model.fitted.functions)
-    if wanted is None and (count == 1 or model.kind == "tail"):
+    if wanted is None and (count == 1 or model.shortfall):
         return count - 1
     choices = (model.levels if model.classes is None else model.classes).tolist()
     if wanted is None:

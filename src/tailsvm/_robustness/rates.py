@@ -94,7 +94,7 @@ class RateCurve(FittedCurve):
 
 def curve_of(model: Description, data: PolicyData, index: int) -> FittedCurve:
     """One function of any model, with its training data."""
-    if model.kind == "mean":
+    if model.mean:
         return RateCurve(model, *data)
     refuse_exposure(model.estimator, data.exposure, data.offset)
     return FittedCurve(model, data.X, data.y, data.sample_weight, index)

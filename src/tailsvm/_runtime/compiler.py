@@ -15,7 +15,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numba
 from numba.core import caching, config, serialize
@@ -50,11 +50,12 @@ class CachedLoop(CPUDispatcher):
 
     @global_compiler_lock
     def compile(self, signature: Any) -> Any:
-        machine = numba.__version__, self.targetctx.codegen().magic_tuple()
+        function, context = cast(Any, self.py_func), cast(Any, self.targetctx)
+        machine = numba.__version__, context.codegen().magic_tuple()
         settings = [getattr(config, name) for name in _SETTINGS]
         variant = _hash((list(map(_described, signature)), machine, settings))[:16]
-        self.py_func.folder = _cache_folder() / f"{self.py_func.__qualname__}_{variant}"
-        self._cache = _Cache(self.py_func)
+        function.folder = _cache_folder() / f"{function.__qualname__}_{variant}"
+        self._cache = _Cache(function)
         # The vector operations have no form in Python, so NUMBA_DISABLE_JIT cannot apply.
         is_disabled, config.DISABLE_JIT = config.DISABLE_JIT, False  # type: ignore[attr-defined]
         try:

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tailsvm._errors import InputError
+from tailsvm._errors import InputError, Parameter
 from tailsvm._runtime.arrays import Array
 from tailsvm._solvers.problem import Budget, Expansion, Objective, Solution
 from tailsvm.losses import Hinge
@@ -62,8 +62,9 @@ def solve_hard_margin(
     elif upper >= LEAST_MARGIN:
         cause += " in floating point"
     raise InputError(
-        f"The classes {cause}: with this kernel no margin exceeds {upper:.1e}. "
-        'Use loss="hinge", which allows overlap.'
+        f"The classes {cause}: with this kernel no margin exceeds {upper:.1e}. Use ",
+        Parameter("loss", "hinge"),
+        ", which allows overlap.",
     )
 
 
