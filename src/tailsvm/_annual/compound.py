@@ -60,7 +60,9 @@ class Compound:
 
             def measure(lattice: Lattice, at: Array = amounts[here]) -> tuple[Array, Array]:
                 chances = lattice.survival(at)
-                return chances, 3 * self._tolerance * chances.mean(axis=0) + _NOISE
+                allowed = 3 * self._tolerance * chances.mean(axis=0) + _NOISE
+                # Two grids can agree on half of an atom, so that never counts as settled.
+                return chances, np.where(lattice.blurred(at) > 30 * allowed, -1, allowed)
 
             found[:, here] = self._refined(band, measure, by_draw)[0].clip(0, positive[:, None])
         return found
@@ -188,8 +190,9 @@ class Compound:
             is_open |= together and is_open.any()
         if np.any(is_open & (changes > 10 * allowed)):
             warnings.warn(
-                f"A figure of the total still moved by {changes[is_open].max():.2g} on the finest "
-                f"grid, of {window.size:,} points. Claims may have atoms that share no step.",
+                f"A figure of the total has not settled on the finest grid, of {window.size:,} "
+                "points. At an atom that shares no step with the others, a probability may count "
+                "only a part of it.",
                 DataWarning,
                 stacklevel=4,
             )

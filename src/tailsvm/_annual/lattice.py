@@ -60,6 +60,17 @@ class Lattice:
         before, atom, spread = self._around(points)
         return before - t * spread - atom * (t >= 0.5 + (snap if inclusive else -snap))
 
+    def blurred(self, amounts: Array) -> Array:
+        """Return the chance of an atom that lies between the points, within a step of an amount."""
+        atoms = 0 if self.atoms is None else np.cumsum(self.atoms.mean(axis=0))
+        spread = self.passing.mean(axis=0) + atoms
+        points = np.round(amounts / self.window.step - self.window.first).astype(int)
+        near, wide = (
+            spread.take(points - k - 1, mode="clip") - spread.take(points + k, mode="clip")
+            for k in (2, 16)
+        )
+        return np.where(near > wide / 2, near, 0)
+
     def quantiles(self, levels: Array) -> Array:
         """Return those of the first row, and infinity past the points used."""
         # The slack keeps rounding from carrying a level that an atom just reaches to the next.

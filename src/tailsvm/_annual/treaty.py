@@ -13,7 +13,7 @@ from tailsvm._annual.cover import ROUNDING, Cover
 from tailsvm._errors import InputError
 from tailsvm._preparation.series import read_array, read_numbers
 from tailsvm._runtime.arrays import Array
-from tailsvm.tails._history import claim_history, read_dates
+from tailsvm.tails._history import ClaimHistory, claim_history, read_dates
 
 _DEAREST = 10.0  # A reinstatement's price, in premiums. More is a percentage, given as a share.
 
@@ -111,7 +111,7 @@ class Treaty:
             "year": past.years,
             "claims": past.totals(),
             "gross": past.totals(past.amount),
-            "ceded": year_cover(self)(past.totals(claim_cover(self)(past.amount))),
+            "ceded": past_payments(self, past),
         }
 
 
@@ -126,6 +126,10 @@ def claim_cover(treaty: Treaty) -> Cover:
 
 def year_cover(treaty: Treaty) -> Cover:
     return Cover.layer(treaty.capacity, treaty.aggregate_deductible)
+
+
+def past_payments(treaty: Treaty, past: ClaimHistory) -> Array:
+    return year_cover(treaty)(past.totals(claim_cover(treaty)(past.amount)))
 
 
 def read_tower(treaties: Treaty | Iterable[Treaty]) -> list[Treaty]:
