@@ -28,7 +28,7 @@ def workbook(table, path):
 
 FORMS = {
     "WINDOWS-1252 text, separated by semicolons; the header is row 3": european,
-    "UTF-16LE text, separated by tabs": lambda table, path: path.write_bytes(
+    "UTF-16 text, separated by tabs": lambda table, path: path.write_bytes(
         ("\ufeff" + table.write_csv(separator="\t", date_format="%m/%d/%Y")).encode("utf-16-le")
     ),
     "UTF-8 text, separated by commas": lambda table, path: (

@@ -57,7 +57,7 @@ def test_free_text_changes_no_prediction(table):
     tailsvm(FIT)
     expected = tailsvm("predict m.tsvm t.csv").frame["prediction"]
     table.with_columns(remark=pl.format("hit a wall at {}", pl.row_index() % 42)).write_csv("t.csv")
-    assert "'remark': it is free text" in tailsvm(FIT).err
+    assert "Left out column 'remark'" in tailsvm(FIT).err
     assert tailsvm("predict m.tsvm t.csv").frame["prediction"].equals(expected)
 
 

@@ -108,7 +108,8 @@ def test_the_exposure_may_be_renamed_or_one_but_is_never_assumed():
     assert "They are CSV" in tailsvm("predict m.tsvm t.csv -o out.xlsx").err
     rates = tailsvm("predict m.tsvm new.csv --exposure 1").frame["prediction"]
     np.testing.assert_allclose(rates * table["years"], expected)
-    table.with_columns(table["years"].scatter([0, 1], [None, 0.0])).write_csv("t.csv")
+    years, claims = table["years"].scatter([0, 1], [None, 0.0]), table["claims"].scatter(1, 0)
+    table.with_columns(years, claims).write_csv("t.csv")
     assert tailsvm("predict m.tsvm t.csv").frame["prediction"][:2].to_list() == [None, 0]
     assert "1 row with an exposure of zero: row 3" in tailsvm(COUNTS).err
 
@@ -131,7 +132,7 @@ def test_a_forgotten_flag_and_a_column_that_repeats_the_target_are_pointed_out()
     message = tailsvm("fit t.csv -t cost --family gamma").err
     assert "'postcode' is taken as a number" in message
     assert "'expo' is a feature" in message
-    assert "Left out column 'mean': it equals the target" in message
+    assert "Left out column 'mean': it follows the target" in message
     flags = "--exposure expo --categorical postcode"
     assert "name it in" not in tailsvm(f"fit t.csv -t cost --family gamma {flags}").err
 

@@ -6,11 +6,12 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from tailsvm import InputError
 from tailsvm._preparation.response import Response
-from tailsvm._preparation.series import read_numbers
+from tailsvm._preparation.series import read_numbers, read_series
 
 HOURS = np.array([24, "NaT", 36], "m8[h]")
 DATES = np.array(["1970-01-02", "NaT", "1970-01-02T12"], "M8[h]")
@@ -77,3 +78,33 @@ def test_a_response_merges_only_rows_that_agree_in_every_column():
     assert merged.count == 10
     sampled = Response.read([5, 5], [1, 3], weight_kind="sampling").merged()
     assert sampled.count == pytest.approx(16 / 10)
+
+
+@pytest.mark.parametrize("value", [Decimal(1), dt.date(1970, 1, 2), True])
+def test_objects_have_their_type_however_many_gaps_come_first(value):
+    found = read_numbers(pd.Series([None] * 150 + [value], dtype=object), "v", allow_missing=True)
+    np.testing.assert_array_equal(found, [np.nan] * 150 + [1])
+
+
+def test_integers_above_two_to_the_53_are_numbers():
+    cells = [2**53 + 1, None, 2**62]
+    arrow = pd.Series(cells, dtype="int64[pyarrow]")
+    for column in (pa.chunked_array([cells]), arrow, arrow.astype("Int64"), pl.Series(cells)):
+        found = read_numbers(column, "v", allow_missing=True)
+        np.testing.assert_array_equal(found, [2.0**53, np.nan, 2.0**62])
+
+
+@pytest.mark.parametrize("times", [1, 100])
+def test_text_is_the_same_in_every_container(times):
+    cells = ["b", None, "a", "b"] * times
+    arrow = pa.chunked_array([cells[:2], cells[2:]])
+    columns = [pd.Series(cells, dtype=kind) for kind in (object, "string", "category")]
+    columns += [
+        arrow,
+        arrow.dictionary_encode(),
+        pl.Series(cells),
+        pl.Series(cells, dtype=pl.Categorical),
+    ]
+    for column in columns:
+        found = read_series(column, "v")
+        assert [(*found.labels, None)[code] for code in found.values] == cells

@@ -9,10 +9,10 @@ import random
 import polars as pl
 import pytest
 
+from tailsvm import InputError
 from tailsvm._io.tables import (
     ColumnRule,
     Rules,
-    TableError,
     dates,
     numbers,
     read_pieces,
@@ -106,8 +106,9 @@ def test_dates_agree_with_strptime(pattern):
 def test_impossible_dates_are_refused():
     rng = random.Random(4)
     fields = [[rng.randint(0, top) for top in (2100, 14, 33, 25, 62)] for _ in range(3_000)]
-    cells = pl.Series([f"{d}/{m}/{y:04} {h}:{minute:02}" for y, m, d, h, minute in fields])
-    for parts, value in zip(fields, dates.parse_dates(cells, "numeric", "dmy"), strict=True):
+    cells = [f"{d}/{m}/{y:04} {h}:{minute:02}" for y, m, d, h, minute in fields]
+    for parts, cell in zip(fields, cells, strict=True):
+        value = dates.moment(cell, "numeric", "dmy")
         try:
             expected = dt.datetime(*parts)
         except ValueError:
@@ -125,7 +126,7 @@ def test_random_lines_split_as_the_csv_module_splits_them_or_are_refused():
         text = "x,a,b\n" + "".join(f"1,{tail},z\n" for tail in tails)
         try:
             (piece,) = read_pieces(io.BytesIO(text.encode()), rules)
-        except TableError:
+        except InputError:
             continue
         records = list(csv.reader(io.StringIO(text), skipinitialspace=True, strict=True))[1:]
         expected = [[c.strip() for c in [*r, "", ""][:3]] for r in records if "".join(r).strip()]

@@ -1,19 +1,23 @@
 """One claims table, saved in many ways, gives one result."""
 
+import bz2
 import csv
 import datetime as dt
+import gzip
 import io
+import lzma
 import sys
 import unicodedata
+import zipfile
 
 import openpyxl
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from tailsvm import InputError
 from tailsvm._io.tables import (
     Options,
-    TableError,
     delimited,
     read_pieces,
     read_training,
@@ -67,6 +71,12 @@ def parquet(frame):
     return out.getvalue()
 
 
+def zipped(text):
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as archive:
+        archive.writestr("export/claims.csv", text)
+    return out.getvalue()
+
+
 CLEAN = saved()
 HEADER, BODY = CLEAN.split("\n", 1)
 ROWS = [CLAIMS.columns, *CLAIMS.rows()]
@@ -110,6 +120,10 @@ FORMS = {
     "midnight": saved(date="%Y-%m-%d 00:00:00"),
     "yes and no": saved(truth=("No", "YES")),
     "german booleans": saved(truth=("FALSCH", "WAHR")),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode("cp1252")),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zip": zipped(CLEAN),
     "excel": workbook(ROWS),
     "excel, offset, second sheet": workbook(
         [["Notes"]], [["Title"], [], *([None, *r] for r in ROWS)]
@@ -159,7 +173,7 @@ def test_names_match_whatever_their_case_and_padding(rules):
 
 @pytest.mark.parametrize("form", ["clean", "title, semicolons", "tabs", "excel", "parquet"])
 def test_a_misspelt_name_gets_the_nearest_match(form):
-    with pytest.raises(TableError, match=r"no column 'los'\. Did you mean 'loss'\?"):
+    with pytest.raises(InputError, match=r"no column 'los'\. Did you mean 'loss'\?"):
         read_training(stream(FORMS[form]), "los")
 
 
@@ -168,7 +182,7 @@ def test_a_misspelt_name_gets_the_nearest_match(form):
     [
         ("clean", "UTF-8 text, separated by commas", [2, 3]),
         ("windows-1252", "WINDOWS-1252", [2, 3]),
-        ("utf-16", "UTF-16LE text, separated by tabs", [2, 3]),
+        ("utf-16", "UTF-16 text, separated by tabs", [2, 3]),
         ("title", "the header is row 4", [5, 6]),
         ("empty rows", "UTF-8", [6, 11]),
         ("excel, offset, second sheet", "sheet 'Year 2'", [4, 5]),
@@ -188,11 +202,46 @@ def test_an_accent_far_down_decides_the_encoding(monkeypatch):
     assert read_training(stream(text.encode("cp1252")), "loss").X[-1, "town"] == "Genève"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("block", [50, 10_000])
+def test_a_stray_byte_in_utf_8_is_refused(encoding, block, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", block)
+    data = ("town,loss\n" + "München,1\n" * 30).encode(encoding) + b"Gen\xe8ve,2\n"
+    with pytest.raises(InputError, match=r"UTF-8.*--encoding"):
+        read_training(stream(data), "loss")
+
+
+def test_a_packed_file_that_is_cut_or_too_large_is_refused(monkeypatch):
+    for form in ("gzip", "bzip2", "xz"):
+        with pytest.raises(InputError, match="Cannot read"):
+            read_training(stream(FORMS[form][:-20]), "loss")
+    monkeypatch.setattr("tailsvm._io.tables.sources.MAX_UNPACKED_BYTES", 100)
+    with pytest.raises(InputError, match="Unpack it first"):
+        read_training(stream(FORMS["gzip"]), "loss")
+
+
+@pytest.mark.parametrize(
+    ("log", "name"),
+    [
+        ("_delta_log/0.json", "Delta"),
+        (".hoodie/a", "Hudi"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+    ],
+)
+def test_a_folder_that_keeps_superseded_files_is_refused(log, name, tmp_path):
+    for path in (tmp_path / "t" / log, tmp_path / "t" / "year=1" / "part.parquet"):
+        path.parent.mkdir(parents=True)
+        path.write_bytes(FORMS["parquet"])
+    for folder in ("t", "t/year=1", ""):
+        with pytest.raises(InputError, match=f"{name}.*later changed or deleted"):
+            read_training(tmp_path / folder, "loss")
+
+
 def test_options_override_what_is_found():
     data = "town:loss\nŁódź:1\nŁódź:2\n".encode("cp1250")
     table = read_training(stream(data), "loss", options=Options("cp1250", separator=":"))
     assert table.X["town"].to_list() == ["Łódź", "Łódź"]
-    with pytest.raises(TableError, match="--encoding"):
+    with pytest.raises(InputError, match="--encoding"):
         read_training(stream(data), "loss", options=Options("utf-8"))
 
 
@@ -208,7 +257,7 @@ def test_a_stored_number_needs_no_decimal_mark_and_proves_none():
     assert read_training(stream(workbook(rows)), "loss").y.to_list() == [1.234, 31.125]
     mixed = read_training(stream(workbook([*rows, [3, "1.000,5"]])), "loss")
     assert mixed.y.to_list() == [1.234, 31.125, 1000.5]
-    with pytest.raises(TableError, match=r"row 4: '1,234'.*--decimal"):
+    with pytest.raises(InputError, match=r"row 4: '1,234'.*--decimal"):
         read_training(stream(workbook([*rows, [0.5, "1,234"]])), "loss")
 
 

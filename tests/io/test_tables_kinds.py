@@ -14,7 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tailsvm._io.tables import Options, TableError, conform, read_pieces, read_training
+from tailsvm import InputError
+from tailsvm._io.tables import Options, conform, read_pieces, read_training
+from tailsvm._preparation.encoder import Encoder
+from tailsvm._preparation.table import read_table
 
 N = 40
 RNG = np.random.default_rng(0)
@@ -99,19 +102,11 @@ def test_free_text_is_left_out_but_a_column_of_many_codes_stays():
     prose = [f"rear ended at junction {i}" for i in RNG.integers(0, 50_000, 40_000)]
     table = read_training(as_csv(code=codes, remark=prose, loss=np.ones(40_000)), "loss")
     assert table.X.to_dict(as_series=False) == {"code": codes}
-    assert any("'remark': it is free text" in note for note in table.notes)
+    assert any("Left out column 'remark'" in note for note in table.notes)
 
 
 def test_a_tick_box_that_is_filled_or_empty_is_a_feature():
     assert read({"lawyer": ["x", None] * (N // 2)}).X["lawyer"].null_count() == N // 2
-
-
-def test_a_column_that_gives_the_claims_away_is_pointed_out_or_left_out():
-    counts = np.arange(100) % 3
-    columns = {"age": np.arange(100) % 7, "paid": counts * 17.5, "loss": counts}
-    assert "Take care with column 'paid'" in read(columns).notes[-2]
-    assert read(columns, is_pricing=True).X.columns == ["age"]
-    assert read(columns, is_pricing=True, features=["paid"]).X.columns == ["paid"]
 
 
 def test_a_code_is_known_without_its_leading_zeros_and_a_new_na_is_a_gap():
@@ -207,14 +202,14 @@ def test_an_unreadable_column_is_named_and_harms_no_other(name):
     (piece,) = read_pieces(with_column(UNREADABLE[name]), table.rules)
     assert piece.X.rows() == [(1,), (3,)]
     assert "'odd'" in piece.notes[-1]
-    with pytest.raises(TableError, match="Column 'odd' has a type that cannot be read"):
+    with pytest.raises(InputError, match="Column 'odd' has a type that cannot be read"):
         read_training(with_column(UNREADABLE[name]), "loss", ["odd"])
 
 
 def test_a_date_beyond_any_calendar_is_refused_by_row_if_it_is_used():
     far = pa.array([1, 10**9], pa.int32()).cast(pa.date32())
     assert read_training(with_column(far), "loss", ["x"]).X.columns == ["x"]
-    with pytest.raises(TableError, match="Column 'odd', row "):
+    with pytest.raises(InputError, match="Column 'odd', row "):
         read_training(with_column(far), "loss")
 
 
@@ -232,7 +227,7 @@ def test_a_damaged_workbook_is_read_or_refused_but_never_crashes():
                 archive.writestr(name, data.replace(old, new, 3) if name == sheet else data)
         try:
             read_training(io.BytesIO(out.getvalue()), "loss")
-        except TableError:
+        except InputError:
             refused += 1
     assert refused > 10
 
@@ -245,4 +240,32 @@ def test_a_frame_from_pandas_is_read_as_its_file_is():
         "start": [f"{13 + i % 9}/01/2020" for i in range(N)],
     }
     table = read(columns, categorical=["zip"])
-    assert conform(pd.read_csv(as_csv(**columns)), table.rules).equals(table.X)
+    encoder = Encoder.of(read_table(table.X), np.ones(N, bool))
+    found = encoder.encode(conform(pd.read_csv(as_csv(**columns)), table.rules))
+    np.testing.assert_array_equal(found, encoder.encode(read_table(table.X)))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1.234", "€ 2.500,5", "NA"], [1234, 2500.5, np.nan]),
+        (["1.234", "2.5"], [1.234, 2.5]),
+        (["1.234"], [1234]),
+        ([7, "36"], [7, 36]),
+        (["36:00"], [1.5]),
+    ],
+)
+def test_text_in_a_frame_follows_its_own_decimal_mark_or_that_of_training(cells, expected):
+    rules = read_training(io.BytesIO(b"x;loss\n1,5;1\n"), "loss").rules
+    (found,) = conform(pd.DataFrame({"X ": cells}), rules).columns
+    np.testing.assert_array_equal(found.values, expected)
+
+
+def test_text_in_a_frame_that_is_doubtful_or_wrong_is_refused_by_row():
+    rules = read({"start": [dt.date(2020, 1, 1 + i % 9) for i in range(N)]}).rules
+    for age, start, message in [
+        ("old", "2020-01-01", "'age', row 0: 'old' is not a number"),
+        (30, "03/04/2020", "'start', row 0: '03/04/2020' can be read in two ways"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            conform(pd.DataFrame({"age": [age], "start": [start]}), rules)

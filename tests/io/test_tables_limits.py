@@ -16,12 +16,13 @@ CAPPED = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (1_000_000_000, 1_000_000_000))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-from tailsvm._io.tables import TableError, read_training
+from tailsvm import InputError
+from tailsvm._io.tables import read_training
 for path in sys.argv[1:]:
     try:
         read_training(path, "loss")
         print("accepted")
-    except TableError as error:
+    except InputError as error:
         print(error)
 """
 

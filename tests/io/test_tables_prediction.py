@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tailsvm import InputError
 from tailsvm._io.tables import (
     Options,
-    TableError,
     delimited,
     read_pieces,
     read_training,
@@ -40,9 +40,9 @@ def test_one_row_that_proves_nothing_follows_a_training_file_saved_alike():
 
 def test_one_row_saved_differently_needs_the_options():
     text = "value;region;day\n31.100;North;03/04/1985\n"
-    with pytest.raises(TableError, match="--date-order"):
+    with pytest.raises(InputError, match="--date-order"):
         pieces(PLAIN, text)
-    with pytest.raises(TableError, match="--decimal"):
+    with pytest.raises(InputError, match="--decimal"):
         pieces(PLAIN, text, options=Options(date_order="mdy"))
     (piece,) = pieces(PLAIN, text, options=Options(date_order="mdy", decimal="comma"))
     assert piece.X.row(0) == (dt.date(1985, 3, 4), "North", 31100)
@@ -72,7 +72,7 @@ def test_a_single_column_keeps_its_decimal_commas():
     ],
 )
 def test_what_cannot_be_predicted_is_named(text, message):
-    with pytest.raises(TableError, match=message):
+    with pytest.raises(InputError, match=message):
         pieces(PLAIN, text, ["region", "value"], "error")
 
 

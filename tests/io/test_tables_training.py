@@ -5,9 +5,9 @@ import io
 
 import pytest
 
+from tailsvm import InputError
 from tailsvm._io.tables import (
     Options,
-    TableError,
     delimited,
     numbers,
     read_training,
@@ -29,28 +29,28 @@ def claims(*more):
 )
 def test_an_ambiguous_number_follows_the_rest_of_the_file_or_stops(cell, with_point, with_comma):
     text = f"age;unused;loss\n30;7;{cell}\n40;8;5\n"
-    with pytest.raises(TableError, match=rf"'loss', row 2: '{cell}'.*--decimal"):
+    with pytest.raises(InputError, match=rf"'loss', row 2: '{cell}'.*--decimal"):
         read(text)
     for mark, value in ((".", with_point), (",", with_comma)):
         assert read(text, options=Options(decimal=mark)).y[0] == value
         assert read(text + f"50;9;2{mark}5\n").y[0] == value
         assert read(text + f"50;9{mark}5;2\n", features=["age"]).y[0] == value
-    with pytest.raises(TableError, match="--decimal"):
+    with pytest.raises(InputError, match="--decimal"):
         read(text + "50.5;9,5;2\n")
 
 
 def test_a_column_has_one_date_order():
     text = "born,loss\n03/04/1985,1\n05/06/1990,2\n"
-    with pytest.raises(TableError, match=r"'born', row 2: '03/04/1985'.*--date-order"):
+    with pytest.raises(InputError, match=r"'born', row 2: '03/04/1985'.*--date-order"):
         read(text)
     april, march = dt.date(1985, 4, 3), dt.date(1985, 3, 4)
     assert read(text, options=Options(date_order="mdy")).X[0, 0] == march
     assert read(text + "25/12/1970,3\n").X[0, 0] == april
     assert read(text + "12/25/1970,3\n").X[0, 0] == march
     assert read("born,loss\n01/01/1985,1\n").X[0, 0] == dt.date(1985, 1, 1)
-    with pytest.raises(TableError, match=r"row 6: '12/25/1970' is not a date"):
+    with pytest.raises(InputError, match=r"row 6: '12/25/1970' is not a date"):
         read(text + "25/12/1970,3\n26/12/1970,3\n12/25/1970,4\n")
-    with pytest.raises(TableError, match=r"row 4: '12/25/1970' is not a date"):
+    with pytest.raises(InputError, match=r"row 4: '12/25/1970' is not a date"):
         read("born,loss\n03/04/1985,1\n25/12/1970,3\n12/25/1970,4\n")
 
 
@@ -77,20 +77,20 @@ def test_a_column_has_one_date_order():
 )
 def test_a_faulty_row_stops_with_column_row_and_value(lines, message, block, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK", block)
-    with pytest.raises(TableError, match=message):
+    with pytest.raises(InputError, match=message):
         read(claims(*lines))
 
 
 def test_an_unquoted_comma_is_caught_when_the_last_cell_is_empty():
-    with pytest.raises(TableError, match=r"'loss', row 3: .*'4,133.81'"):
+    with pytest.raises(InputError, match=r"'loss', row 3: .*'4,133.81'"):
         read("age,loss,remark\n30,5.5,\n40,4,133.81,\n")
 
 
 def test_numbers_do_not_become_categories_unless_asked():
-    with pytest.raises(TableError, match="'unknown' is not a number"):
+    with pytest.raises(InputError, match="'unknown' is not a number"):
         read("x,loss\n" + "unknown,1\n" * 20 + "1,1\n2,1\n3,1\n")
     text = "children,loss\n" + "0,1\n1,2\n" * 3_000 + "3+,4\n1.0,4\n"
-    with pytest.raises(TableError, match=r"row 6002: '3\+'.*--categorical"):
+    with pytest.raises(InputError, match=r"row 6002: '3\+'.*--categorical"):
         read(text)
     assert read(text, categorical=["Children"]).rules.features[0].categories == ("0", "1", "3+")
 
@@ -125,7 +125,7 @@ def test_by_default_only_a_row_without_a_target_is_left_out():
     assert table.X[-2:].rows() == [(31, None), (None, "North")]
     assert "Left out 1 row with an empty or NA cell (1 in 'loss'): row 10." in table.notes[-2]
     assert "missing: 1 in 'age', 1 in 'region'." in table.notes[-1]
-    with pytest.raises(TableError, match="'loss', row 10: the cell is empty"):
+    with pytest.raises(InputError, match="'loss', row 10: the cell is empty"):
         read(text, missing="error")
 
 
@@ -136,7 +136,7 @@ def test_ids_and_empty_columns_are_left_out_or_refused_by_name():
     assert table.X.columns == ["paid"]
     for name in ("1", "'claim'", "'PolicyID'", "'remark'", "'status'"):
         assert any(note.startswith(f"Left out column {name}") for note in table.notes)
-    with pytest.raises(TableError, match=r"'claim'.*ID"):
+    with pytest.raises(InputError, match=r"'claim'.*ID"):
         read(text, features=["claim"])
     assert read(text, features=["policyid"]).X.columns == ["PolicyID"]
 
@@ -161,19 +161,19 @@ def test_ids_and_empty_columns_are_left_out_or_refused_by_name():
     ],
 )
 def test_unusable_tables_say_why(text, arguments, message):
-    with pytest.raises(TableError, match=message):
+    with pytest.raises(InputError, match=message):
         read(text, **arguments)
 
 
 def test_a_missing_file_or_a_folder_is_named(tmp_path):
     for path in (tmp_path / "claims.csv", tmp_path):
-        with pytest.raises(TableError, match=path.name):
+        with pytest.raises(InputError, match=path.name):
             read_training(path, "loss")
 
 
 @pytest.mark.parametrize("option", ["encoding", "separator", "decimal", "date_order"])
 def test_a_bad_option_is_named(option):
-    with pytest.raises(TableError, match=f"--{option.replace('_', '-')}.*'bogus'"):
+    with pytest.raises(InputError, match=f"--{option.replace('_', '-')}.*'bogus'"):
         Options(**{option: "bogus"})
 
 
@@ -194,7 +194,7 @@ def test_a_surprise_far_down_is_read_as_it_is_in_the_first_block(usual, cell, mo
         monkeypatch.setattr(delimited, "BLOCK", block)
         try:
             table = read(text, categorical=["code"])
-        except TableError as error:
+        except InputError as error:
             return str(error)
         return table.X.rows(), table.rows.to_list(), table.notes
 

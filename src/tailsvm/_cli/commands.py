@@ -1,15 +1,25 @@
 """The commands and their flags. The work is imported on use, so that --help answers at once."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
 import tailsvm
-from tailsvm._cli import flags, requests
+from tailsvm._cli import flags
+from tailsvm._cli.flags import grouped
 from tailsvm._cli.outputs import check_files
-from tailsvm._cli.requests import Figures, FitRequest, Reading, levels, names
+from tailsvm._cli.requests import (
+    Columns,
+    Figures,
+    FitRequest,
+    Outputs,
+    Reading,
+    check_order,
+    flag,
+    names,
+)
 from tailsvm._cli.terminal import fail
 
 app = typer.Typer(
@@ -46,47 +56,12 @@ def overview(
 
 
 @app.command()
+@grouped
 def fit(
-    data: flags.Data,
-    target: flags.Target,
-    features: flags.Features = None,
-    no_features: flags.NoFeatures = False,
-    categorical: flags.Categorical = None,
-    missing: flags.Missing = None,
-    weights: flags.Weights = None,
-    weight_kind: flags.WeightKind = "sampling",
-    family: flags.Family = None,
-    power: flags.Power = None,
-    exposure: flags.Exposure = None,
-    cap: flags.Cap = None,
-    no_interactions: flags.NoInteractions = False,
-    distribution: flags.Distribution = False,
-    limit: flags.Limit = None,
-    deductible: flags.Deductible = None,
-    layer: flags.Layers = None,
-    quantiles: flags.Quantiles = None,
-    tail: flags.Tail = None,
-    threshold_quantile: flags.ThresholdQuantile = None,
-    min_shape: flags.MinShape = None,
-    tail_method: flags.TailMethod = None,
-    loss: flags.Loss = None,
-    output: flags.SavedModel = None,
-    report: flags.Report = None,
-    relativities: flags.Relativities = None,
+    request: FitRequest,
+    outputs: Outputs,
     as_json: flags.AsJson = False,
-    tune: flags.Tune = True,
-    kernel: flags.Kernel = None,
-    width: flags.Width = None,
-    lam: flags.Lam = None,
-    max_time: flags.MaxTime = None,
-    jobs: flags.Jobs = None,
     scheduler: flags.Scheduler = None,
-    encoding: flags.Encoding = None,
-    separator: flags.Separator = None,
-    decimal: flags.Decimal = None,
-    date_order: flags.DateOrder = None,
-    sheet: flags.Sheet = None,
-    last_year: flags.LastYear = None,
 ) -> None:
     """Fit a model to a table, and save it or report on it.
 
@@ -102,66 +77,26 @@ def fit(
       tailsvm fit claims.xlsx -t loss --features age,region --tail 0.99,0.999
       tailsvm fit claims.csv -t fraud --loss logistic --output fraud.tsvm
     """
-    request = FitRequest(
-        data=data,
-        target=target,
-        features=names(features),
-        no_features=no_features,
-        categorical=names(categorical),
-        missing=missing or "model",
-        weights=weights,
-        weight_kind=weight_kind,
-        quantiles=levels("--quantiles", quantiles),
-        loss=loss,
-        tail=levels("--tail", tail),
-        threshold_quantile=threshold_quantile,
-        min_shape=min_shape,
-        tail_method=tail_method,
-        family=family,
-        power=power,
-        exposure=exposure,
-        cap=requests.cap(cap),
-        no_interactions=no_interactions,
-        distribution=distribution,
-        limit=limit,
-        deductible=deductible,
-        layer=requests.layers(layer),
-        kernel=kernel,
-        width=width,
-        lam=lam,
-        max_time=max_time,
-        no_tune=not tune,
-        jobs=jobs,
-        reading=Reading(encoding, separator, decimal, date_order, sheet, last_year),
-    )
-    requests.check_relativities(request, relativities)
-    check_files([data], {"--output": output, "--report": report, "--relativities": relativities})
+    outputs.check(request)
+    check_files([request.data], {flag(name): path for name, path in vars(outputs).items()})
     from tailsvm._cli.fit import run
 
-    run(request, output, report, relativities, as_json, scheduler)
+    run(request, outputs, as_json, scheduler)
 
 
 @app.command()
+@grouped
 def predict(
     model: flags.Model,
     data: flags.OptionalData = None,
     output: flags.Predictions = None,
-    quantiles: flags.Quantiles = None,
-    mean: flags.Mean = False,
-    layer: flags.Layers = None,
-    tail: flags.Tail = None,
-    confidence: flags.Confidence = None,
-    pooled: flags.Pooled = False,
+    *,
+    figures: Figures,
     exposure: flags.Exposure = None,
     missing: flags.Missing = None,
     scheduler: flags.Scheduler = None,
     as_json: flags.AsJson = False,
-    encoding: flags.Encoding = None,
-    separator: flags.Separator = None,
-    decimal: flags.Decimal = None,
-    date_order: flags.DateOrder = None,
-    sheet: flags.Sheet = None,
-    last_year: flags.LastYear = None,
+    reading: Reading,
 ) -> None:
     """Add a model's predictions to a table, as CSV.
 
@@ -174,43 +109,25 @@ def predict(
       tailsvm predict sizes.tsvm new.csv --quantiles 0.5,0.99 --mean --layer 500000xs250000
       tailsvm predict tail.tsvm new.csv --tail 0.995
     """
-    reading = Reading(encoding, separator, decimal, date_order, sheet, last_year)
-    figures = Figures(
-        levels("--tail", tail),
-        levels("--quantiles", quantiles),
-        mean,
-        requests.layers(layer),
-        None if confidence is None else requests.level("--confidence", confidence),
-        pooled,
-    )
-    requests.check_order(model, data)
-    check_files([model] if data is None else [model, data], {"--output": output})
+    saved = _opened(model, data, output, missing, exposure=exposure)
     from tailsvm._cli.predict import run
-    from tailsvm._cli.saved import open_model
 
-    saved = open_model(model, missing, exposure=exposure)
     run(saved, data, reading, figures, output, as_json, scheduler)
 
 
 @app.command()
+@grouped
 def evaluate(
     model: flags.Model,
     data: flags.Data,
     by: flags.By = None,
     output: flags.OptionalPage = None,
     as_json: flags.AsJson = False,
-    target: flags.OtherTarget = None,
-    weights: flags.Weights = None,
-    exposure: flags.Exposure = None,
-    limit: flags.Limit = None,
-    deductible: flags.Deductible = None,
+    *,
+    columns: Columns,
     missing: flags.Missing = None,
-    encoding: flags.Encoding = None,
-    separator: flags.Separator = None,
-    decimal: flags.Decimal = None,
-    date_order: flags.DateOrder = None,
-    sheet: flags.Sheet = None,
-    last_year: flags.LastYear = None,
+    empty_target: flags.EmptyTarget = None,
+    reading: Reading,
 ) -> None:
     """Check a saved model on other rows, and flag what chance does not explain.
 
@@ -221,40 +138,23 @@ def evaluate(
     Example:
       tailsvm evaluate counts.tsvm next_year.csv --by region --output check.html
     """
-    reading = Reading(encoding, separator, decimal, date_order, sheet, last_year)
-    requests.check_order(model, data)
-    check_files([model, data], {"--output": output})
+    saved = _opened(model, data, output, missing, empty_target=empty_target, **vars(columns))
     from tailsvm._cli.evaluate import run
-    from tailsvm._cli.saved import open_model
 
-    roles = {"weights": weights, "exposure": exposure, "limit": limit, "deductible": deductible}
-    run(
-        open_model(model, missing, target=target, **roles),
-        data,
-        reading,
-        names(by),
-        output,
-        as_json,
-    )
+    run(saved, data, reading, names(by), output, as_json)
 
 
 @app.command()
+@grouped
 def report(
     model: flags.Model,
     data: flags.Data,
     output: flags.Page,
-    target: flags.OtherTarget = None,
-    weights: flags.Weights = None,
-    exposure: flags.Exposure = None,
-    limit: flags.Limit = None,
-    deductible: flags.Deductible = None,
+    *,
+    columns: Columns,
+    empty_target: flags.EmptyTarget = None,
     as_json: flags.AsJson = False,
-    encoding: flags.Encoding = None,
-    separator: flags.Separator = None,
-    decimal: flags.Decimal = None,
-    date_order: flags.DateOrder = None,
-    sheet: flags.Sheet = None,
-    last_year: flags.LastYear = None,
+    reading: Reading,
 ) -> None:
     """Describe a saved model in one HTML page, and print its summary.
 
@@ -264,14 +164,19 @@ def report(
     Example:
       tailsvm report claims.tsvm claims.csv --output claims.html
     """
-    reading = Reading(encoding, separator, decimal, date_order, sheet, last_year)
-    requests.check_order(model, data)
-    check_files([model, data], {"--output": output})
+    saved = _opened(model, data, output, "as fitted", empty_target=empty_target, **vars(columns))
     from tailsvm._cli.report import run
+
+    run(saved, data, reading, output, as_json)
+
+
+def _opened(model: Path, data: str | None, output: Path | None, *more: Any, **given: Any) -> Any:
+    """`open_model`, after the checks that need no slow import."""
+    check_order(model, data)
+    check_files([model] if data is None else [model, data], {"--output": output})
     from tailsvm._cli.saved import open_model
 
-    roles = {"weights": weights, "exposure": exposure, "limit": limit, "deductible": deductible}
-    run(open_model(model, "as fitted", target=target, **roles), data, reading, output, as_json)
+    return open_model(model, *more, **given)
 
 
 @app.command()

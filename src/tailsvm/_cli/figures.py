@@ -1,11 +1,10 @@
-"""The columns that `predict` adds for each kind of model."""
+"""The columns that `predict` adds for what a model can do."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from tailsvm._cli.requests import Figures, Layer
 from tailsvm._cli.saved import Saved
@@ -14,23 +13,24 @@ from tailsvm._estimators.protocol import describe
 from tailsvm._report import words
 
 Predictions = dict[str, Any]
+# By flag, the abilities of which a model needs one.
 _NEEDS = {
-    "tail": ("tail", "distribution"),
-    "quantiles": ("distribution", "quantiles", "tail"),
+    "tail": ("shortfall",),
+    "quantiles": ("quantiles",),
     "mean": ("distribution", "mean"),
     "layer": ("distribution",),
-    "confidence": ("distribution", "mean"),
+    "confidence": ("distribution", "mean_interval"),
     "pooled": ("distribution",),
 }
 
 
 def settled(saved: Saved, asked: Figures) -> Figures:
     """The figures to give: those asked for, if the model has them, or else those of its fit."""
-    for name, kinds in _NEEDS.items():
+    for name, abilities in _NEEDS.items():
         if vars(asked)[name]:
-            saved.require(name, *kinds)
-    if saved.kind == "quantiles":
-        own = tuple(describe(saved.model).levels.tolist())
+            saved.require(name, *abilities)
+    if saved.about.quantiles and not saved.about.shortfall:
+        own = tuple(saved.about.levels.tolist())
         for level in sorted(set(asked.quantiles) - set(own)):
             raise InputError(
                 f"{saved.path} has no curve at {level}. Give --quantiles "
@@ -44,53 +44,36 @@ def settled(saved: Saved, asked: Figures) -> Figures:
     return replace(asked, tail=origin.tail_levels, quantiles=origin.levels, layer=layers)
 
 
-def predictions(model: Any, asked: Figures, X: pl.DataFrame | None, exposure: Any) -> Predictions:
-    """The output's columns by name. Without features, each has one value for all rows."""
-    about = describe(model)
-    if about.kind == "distribution":
-        each = model.predict_distribution(X)
+def predictions(model: Any, asked: Figures, X: Any, **options: Any) -> Predictions:
+    """The output's columns by name. Without features, each may have one value for all rows."""
+    about, found = describe(model), {}
+    if about.distribution:
+        each = about.distribution(X, **options)
         return distribution_columns(
-            each.pooled() if asked.pooled and X is not None else each, asked
+            each.pooled() if asked.pooled and len(each) > 1 else each, asked
         )
-    if about.kind == "quantiles":
-        curves = _named("quantile", about.levels.tolist(), model.predict(X))
-        return {name: curves[name] for name in (f"quantile_{level}" for level in asked.quantiles)}
-    if about.kind == "tail":
-        return _tail_columns(model, asked, X)
-    if about.kind == "mean":
-        return _mean_columns(model, asked, X, exposure)
-    found = {"prediction": model.predict(X)}
-    if about.has_probabilities:
-        labels = list(map(words.label, model.classes_.tolist()))
-        found |= _named("probability", labels, model.predict_proba(X))
+    if about.quantiles and asked.quantiles:
+        found = _named("quantile", asked.quantiles, about.quantiles(X, list(asked.quantiles)))
+    if about.quantiles and about.shortfall and asked.tail:
+        curves = about.quantiles(X, [0.5, *asked.tail])
+        found |= {"median": curves[:, 0]} | _named("value_at_risk", asked.tail, curves[:, 1:])
+        found |= _named("expected_shortfall", asked.tail, about.shortfall(X, list(asked.tail)))
+    if about.quantiles:
+        return found
+    name = "mean" if asked.mean else "prediction"
+    found[name] = model.predict(X, **options)
+    if about.mean_interval and asked.confidence:
+        ends = about.mean_interval(X, asked.confidence, **options)
+        found[f"{name}_lower"], found[f"{name}_upper"] = ends
+    if about.probabilities:
+        labels = list(map(words.label, np.asarray(about.classes).tolist()))
+        found |= _named("probability", labels, about.probabilities(X, **options))
     return found
 
 
 def _named(stem: str, endings: Sequence[Any], values: Any) -> Predictions:
     columns = values.reshape(-1, len(endings)).T
     return {f"{stem}_{ending}": column for ending, column in zip(endings, columns, strict=True)}
-
-
-def _mean_columns(model: Any, asked: Figures, X: Any, exposure: Any) -> Predictions:
-    name = "mean" if asked.mean else "prediction"
-    found = {name: model.predict(X, exposure=exposure)}
-    if asked.confidence:
-        lower, upper = model.predict_interval(X, asked.confidence, exposure=exposure)
-        found |= {f"{name}_lower": lower, f"{name}_upper": upper}
-    return found
-
-
-def _tail_columns(model: Any, asked: Figures, X: Any) -> Predictions:
-    found, levels = {}, list(asked.tail)
-    if asked.quantiles:
-        found = _named(
-            "quantile", asked.quantiles, model.predict_quantiles(X, list(asked.quantiles))
-        )
-    if levels:
-        curves = model.predict_quantiles(X, [0.5, *levels])
-        found |= {"median": curves[:, 0]} | _named("value_at_risk", levels, curves[:, 1:])
-        found |= _named("expected_shortfall", levels, model.expected_shortfall(X, levels))
-    return found
 
 
 def distribution_columns(each: Any, asked: Figures) -> Predictions:

@@ -7,7 +7,7 @@ from tailsvm._cli import summary
 from tailsvm._cli.advice import rewording
 from tailsvm._cli.models import read_table, set_everywhere, unfitted_model
 from tailsvm._cli.outputs import print_json
-from tailsvm._cli.requests import FitRequest
+from tailsvm._cli.requests import FitRequest, Outputs
 from tailsvm._cli.scheduler import connected
 from tailsvm._cli.terminal import ignoring_column_warnings, say, show
 from tailsvm._errors import InputError
@@ -15,7 +15,7 @@ from tailsvm._estimators.protocol import describe
 from tailsvm._evaluation import profile_of
 from tailsvm._io.models import ModelFile, Origin, write_model
 from tailsvm._io.tables import TrainingTable
-from tailsvm._report.case import Case, sample_weight
+from tailsvm._report.case import Case
 
 
 def _fitted(
@@ -34,24 +34,18 @@ def _fitted(
         table = read_table(request, request.data)
         if scheduler is not None:
             say("A single file is fitted on this machine; only its tuning uses the cluster.")
-        model, weights = unfitted_model(request, table), sample_weight(table, request.weight_kind)
+        model, weights = unfitted_model(request, table), table.sample_weight(request.weight_kind)
         with rewording(table.rows.to_list()):
             model.fit(table.features, table.y.to_numpy(), weights, **table.fit_options)
     return model, table, len(table.y)
 
 
-def run(
-    request: FitRequest,
-    output: Path | None,
-    report: Path | None,
-    relativities: Path | None,
-    as_json: bool,
-    scheduler: str | None,
-) -> None:
-    """Fit, write the files that are not None, and print a summary."""
+def run(request: FitRequest, outputs: Outputs, as_json: bool, scheduler: str | None) -> None:
+    """Fit, write the files that were asked for, and print a summary."""
+    output, report = outputs.output, outputs.report
     model, table, n_rows = _fitted(request, report is not None, scheduler)
     # Threads and progress bars are no part of a model, which may be used on another machine.
-    for part in (model, describe(model).estimator):
+    for part in (model, describe(model).estimator or model):
         set_everywhere(part, n_jobs=None, verbose=False)
     with ignoring_column_warnings():
         origin = Origin(
@@ -65,15 +59,15 @@ def run(
             say(f"Saved the model to {output}.")
         case = Case(model, table, origin)
         described = summary.of(case)
-    if relativities is not None:
+    if outputs.relativities is not None:
         from tailsvm._cli.relativities import write_relativities
 
-        write_relativities(case, relativities)
+        write_relativities(case, outputs.relativities)
     reported = None
     if report is not None:
         from tailsvm._cli.report import write_report
 
-        set_everywhere(describe(model).estimator, n_jobs=request.jobs)
+        set_everywhere(describe(model).estimator or model, n_jobs=request.jobs)
         reported = write_report(case, request.data, report).facts()
     say(*described.notes)
     if output is None and report is None:

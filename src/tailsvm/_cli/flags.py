@@ -1,9 +1,53 @@
 """The commands' arguments and flags, with their help."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import MISSING, field, fields, is_dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
+
+
+def parsed(flag: Any, parse: Callable[[Any], Any]) -> Any:
+    """A dataclass's field that holds `parse` of what was typed for a flag."""
+    return field(default=parse(None), metadata={"flag": flag, "parse": parse})
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take dataclasses, whose fields are its flags."""
+    own = signature(command).parameters.values()
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        command(**{each.name: _gathered(each.name, each.annotation, given) for each in own})
+
+    flags = [flag for each in own for flag in _spread(each.name, each.annotation, each.default)]
+    run.__dict__["__signature__"] = Signature(flags)
+    run.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    return run
+
+
+def _spread(name: str, kind: Any, default: Any) -> Iterator[Parameter]:
+    if not is_dataclass(kind):
+        default = Parameter.empty if default is MISSING else default
+        yield Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+        return
+    for f in fields(kind):
+        yield from _spread(
+            f.name, f.metadata.get("flag", f.type), None if f.metadata else f.default
+        )
+
+
+def _gathered(name: str, kind: Any, given: dict[str, Any]) -> Any:
+    if not (isinstance(kind, type) and is_dataclass(kind)):
+        return given[name]
+    values = [
+        f.metadata["parse"](given[f.name]) if f.metadata else _gathered(f.name, f.type, given)
+        for f in fields(kind)
+    ]
+    return kind(*values)
 
 
 def _option(metavar: str, text: str, *flags: str) -> Any:
@@ -39,6 +83,10 @@ Missing = Annotated[
         "A row with an empty feature. model (default): use it. drop: leave it out. error: stop, "
         "as at a new category.",
     ),
+]
+EmptyTarget = Annotated[
+    Literal["zero", "drop"] | None,
+    _option("MODE", "A row with an empty target. zero: it had no claim. drop: leave it out."),
 ]
 
 # Columns.

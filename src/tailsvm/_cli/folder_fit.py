@@ -12,11 +12,11 @@ from sklearn.base import clone
 from tailsvm._cli.models import read_table, unfitted_model
 from tailsvm._cli.requests import FitRequest
 from tailsvm._cli.terminal import say
+from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import describe
-from tailsvm._io.tables import Options, Rules, TableError, TrainingTable
+from tailsvm._io.tables import Options, Rules, TrainingTable
 from tailsvm._io.tables.distributed import Folder
 from tailsvm._io.tables.limits import count
-from tailsvm._report.case import sample_weight
 from tailsvm._selection.automatic import grown
 
 
@@ -28,15 +28,15 @@ def fit_folder(request: FitRequest) -> tuple[Any, TrainingTable, int]:
     say("Its columns, and the figures on the fit, are described from a sample:")
     try:
         table = read_table(request, drawn)
-    except TableError as error:
-        raise TableError(f"In the sample: {error}") from None
+    except InputError as error:
+        raise InputError(f"In the sample: {error}") from None
     rows = folder.rows(table.rules)
     rules = rows.rules
     say(f"The fit uses {count(rows.count, 'row')}: all that can be used.")
     model = machine = unfitted_model(request, table)
-    if not request.no_tune:
+    if request.tune:
         say("A search cannot run on distributed rows, so the settings are tuned on the sample.")
-        model.fit(table.X, table.y.to_numpy(), sample_weight(table, request.weight_kind))
+        model.fit(table.X, table.y.to_numpy(), table.sample_weight(request.weight_kind))
         if request.lam is None:
             model.best_params_ = grown(model.best_params_, rows.count / len(table.y))
             say("More rows need less smoothing, so the penalty is lowered from the sample's.")

@@ -33,6 +33,7 @@ def read_table(request: FitRequest, source: Any) -> TrainingTable:
         request.categorical + labels,
         Options(**asdict(request.reading)),
         missing=request.missing,
+        empty_target=request.empty_target or _empty_target(request),
         is_pricing=is_pricing,
         exposure=request.exposure,
         limit=request.limit,
@@ -40,6 +41,13 @@ def read_table(request: FitRequest, source: Any) -> TrainingTable:
     )
     say(*table.notes, *_hints(request, table, is_pricing))
     return table
+
+
+def _empty_target(request: FitRequest) -> str | None:
+    """A row without a claim has no size, but it does have a count and a cost."""
+    if request.distribution or request.family == "gamma":
+        return "drop"
+    return "ask" if request.family else None
 
 
 def _hints(request: FitRequest, table: TrainingTable, is_pricing: bool) -> Iterator[str]:
@@ -128,14 +136,14 @@ def _distribution(request: FitRequest) -> Any:
     if not request.distribution:
         say("There is no column to predict from, so one distribution is fitted to all rows.")
     model = _set(tailsvm.DistributionRegressor(), request, "a distribution", *_TAIL_SETTINGS)
-    if request.given(*_SETTINGS, "no_tune", "max_time"):
+    if request.given(*_SETTINGS, "tune", "max_time"):
         model.set_params(estimator=_tuned(tailsvm.KernelQuantileRegressor(), request))
     return model
 
 
 def _tuned(estimator: Any, request: FitRequest) -> Any:
     estimator = _set(estimator, request, "this model", *_SETTINGS)
-    model = estimator if request.no_tune else tailsvm.SVMSearchCV(estimator)
+    model = tailsvm.SVMSearchCV(estimator) if request.tune else estimator
     return model.set_params(max_time=request.max_time)
 
 

@@ -50,7 +50,7 @@ def run(
     with connected(scheduler), whole_or_nothing(output) as out, ignoring_column_warnings():
         if data is None or asked.pooled:
             X = _all_rows(saved, data, options) if data and rules.features else None
-            _write_row(out, pl.DataFrame(predictions(saved.model, asked, X, None)), as_json)
+            _write_row(out, pl.DataFrame(predictions(saved.model, asked, X)), as_json)
         elif scheduler is None:
             results = ((piece, work(piece)) for piece in read_pieces(data, rules, options))
             _write_table(out, _watched(saved, results), as_json)
@@ -92,11 +92,11 @@ def _write_table(out: BinaryIO, results: Results, as_json: bool) -> None:
 def _predictions_for(model: Any, rules: Rules, asked: Figures, piece: Piece) -> Predictions:
     n_rows = int(piece.complete.sum())
     if not rules.features:
-        found = predictions(model, asked, None, None)
+        found = predictions(model, asked, None)
         return {name: np.repeat(values, n_rows) for name, values in found.items()}
     if not n_rows:  # A row of which nothing is known gives the names of the columns.
-        return {name: [] for name in predictions(model, asked, piece.X.clear(1), None)}
-    return predictions(model, asked, piece.X, piece.options.get("exposure"))
+        return {name: [] for name in predictions(model, asked, piece.X.clear(1))}
+    return predictions(model, asked, piece.X, **piece.options)
 
 
 def _watched(saved: Saved, results: Results) -> Iterator[tuple[Piece, Predictions]]:

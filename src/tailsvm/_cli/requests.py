@@ -5,10 +5,14 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from typer import BadParameter
+
+from tailsvm._cli import flags
+from tailsvm._cli.flags import parsed
 
 _POWERS = {"poisson": 1.0, "gamma": 2.0, "tweedie": 1.5}
 _FAMILIES = "--family poisson (counts), gamma (sizes) or tweedie (costs with zeros)"
@@ -22,138 +26,6 @@ class Layer(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.limit:.15g}xs{self.attachment:.15g}"
-
-
-@dataclass(frozen=True)
-class Reading:
-    """The flags that say how a table was saved."""
-
-    encoding: str | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    date_order: str | None = None
-    sheet: str | None = None
-    last_year: int | None = None
-
-
-@dataclass(frozen=True)
-class Figures:
-    """The flags of `predict` that ask for more than a model's usual columns."""
-
-    tail: tuple[float, ...] = ()
-    quantiles: tuple[float, ...] = ()
-    mean: bool = False
-    layer: tuple[Layer, ...] = ()
-    confidence: float | None = None
-    pooled: bool = False
-
-
-@dataclass(frozen=True)
-class FitRequest:
-    """The flags of `fit` that decide the model. A field has its flag's name and default."""
-
-    data: str
-    target: str
-    features: tuple[str, ...] = ()
-    no_features: bool = False
-    categorical: tuple[str, ...] = ()
-    missing: str = "model"
-    weights: str | None = None
-    weight_kind: Literal["repeats", "sampling"] = "sampling"
-    quantiles: tuple[float, ...] = ()
-    loss: str | None = None
-    tail: tuple[float, ...] = ()
-    threshold_quantile: float | None = None
-    min_shape: float | None = None
-    tail_method: str | None = None
-    family: str | None = None
-    power: float | None = None
-    exposure: str | None = None
-    cap: float | str | None = None
-    no_interactions: bool = False
-    distribution: bool = False
-    limit: str | None = None
-    deductible: str | None = None
-    layer: tuple[Layer, ...] = ()
-    kernel: str | None = None
-    width: float | None = None
-    lam: float | None = None
-    max_time: float | None = None
-    no_tune: bool = False
-    jobs: int | None = None
-    reading: Reading = field(default_factory=Reading)
-
-    def __post_init__(self) -> None:
-        levels = () if self.distribution else ("quantiles", "tail")
-        if len(given := self.given("family", "distribution", *levels, "loss")) > 1:
-            raise BadParameter(f"{' and '.join(given)} ask for different models; give one of them.")
-        if len(given := self.given("features", "no_features")) > 1:
-            raise BadParameter(f"Give {' or '.join(given)}, not both.")
-        needs = [
-            (["power"], self.family == "tweedie", "--family tweedie"),
-            (["exposure", "cap", "no_interactions"], self.family, _FAMILIES),
-            (
-                ["limit", "deductible", "layer", "no_features", "tail_method"],
-                self.distribution,
-                "--distribution",
-            ),
-            (
-                ["threshold_quantile", "min_shape"],
-                self.tail or self.distribution,
-                "--tail or --distribution",
-            ),
-        ]
-        for names, is_met, needed in needs:
-            for name in () if is_met else self.given(*names):
-                raise BadParameter(f"{name} needs {needed}.")
-        if self.threshold_quantile is not None and not 0.5 < self.threshold_quantile < 1:
-            raise BadParameter("--threshold-quantile must lie between 0.5 and 1, like 0.9.")
-        if self.power is not None and not 1 <= self.power <= 2:
-            raise BadParameter(f"--power must lie between 1 and 2, like 1.5, not {self.power:g}.")
-        if self.family and self.width and self.kernel in (None, "additive"):
-            raise BadParameter("--width needs a kernel that has one, such as --kernel rbf.")
-        if self.no_interactions and self.kernel not in (None, "additive", "linear"):
-            raise BadParameter("--no-interactions needs --kernel additive or linear.")
-        for name in ("width", "lam", "max_time", "jobs"):
-            value = vars(self)[name]
-            if value is not None and not 0 < value < math.inf:
-                raise BadParameter(f"{flag(name)} must be a positive number, not {value:g}.")
-
-    def given(self, *names: str) -> list[str]:
-        """The flags of those of these fields that are not at their defaults."""
-        defaults = {each.name: each.default for each in fields(self)}
-        return [flag(name) for name in names if vars(self)[name] != defaults[name]]
-
-    @property
-    def tweedie_power(self) -> float:
-        """The power that `--family` stands for."""
-        return self.power or _POWERS[self.family or "tweedie"]
-
-    def command(self) -> tuple[str, ...]:
-        """The words that give the same model again. Folders are left out: a report travels."""
-        names = [name for name in vars(self) if name not in ("data", "jobs", "reading")]
-        values = {name: vars(self)[name] for name in names if self.given(name)}
-        words = ["fit", Path(self.data).name]
-        for name, value in (values | vars(self.reading)).items():
-            if value is True:
-                words.append(flag(name))
-            elif value is not None:
-                words += [flag(name), _listed(value) if isinstance(value, tuple) else str(value)]
-        return tuple(words)
-
-
-def check_relativities(request: FitRequest, path: Path | None) -> None:
-    """Refuse `--relativities` for a model that has none, or in a format that is not written."""
-    if path is not None and not request.family:
-        raise BadParameter(f"--relativities needs {_FAMILIES}.")
-    if path is not None and path.suffix.lower() not in (".csv", ".xlsx"):
-        raise BadParameter(f"--relativities needs a name that ends in .xlsx or .csv, not {path}.")
-
-
-def check_order(model: Path, data: str | None) -> None:
-    """Refuse a model and a table that have changed places."""
-    if data is not None and data.endswith(".tsvm") and model.suffix != ".tsvm":
-        raise BadParameter(f"The model comes first, and then the table: {data} {model}")
 
 
 def flag(name: str) -> str:
@@ -217,3 +89,157 @@ def cap(text: str | None) -> float | str | None:
     if not 0 < (amount := _number(text)) < math.inf:
         raise BadParameter(f"--cap takes a positive amount or auto, like 50000; got {text!r}.")
     return amount
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The flags that say how a table was saved."""
+
+    encoding: flags.Encoding = None
+    separator: flags.Separator = None
+    decimal: flags.Decimal = None
+    date_order: flags.DateOrder = None
+    sheet: flags.Sheet = None
+    last_year: flags.LastYear = None
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The flags that name a saved model's columns anew."""
+
+    target: flags.OtherTarget = None
+    weights: flags.Weights = None
+    exposure: flags.Exposure = None
+    limit: flags.Limit = None
+    deductible: flags.Deductible = None
+
+
+@dataclass(frozen=True)
+class Figures:
+    """The flags of `predict` that ask for more than a model's usual columns."""
+
+    tail: tuple[float, ...] = parsed(flags.Tail, partial(levels, "--tail"))
+    quantiles: tuple[float, ...] = parsed(flags.Quantiles, partial(levels, "--quantiles"))
+    mean: flags.Mean = False
+    layer: tuple[Layer, ...] = parsed(flags.Layers, layers)
+    confidence: float | None = parsed(flags.Confidence, lambda x: x and level("--confidence", x))
+    pooled: flags.Pooled = False
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The files that `fit` is to write."""
+
+    output: flags.SavedModel = None
+    report: flags.Report = None
+    relativities: flags.Relativities = None
+
+    def check(self, request: "FitRequest") -> None:
+        """Refuse a file that the model cannot give, or in a format that is not written."""
+        if (path := self.relativities) and not request.family:
+            raise BadParameter(f"--relativities needs {_FAMILIES}.")
+        if path and path.suffix.lower() not in (".csv", ".xlsx"):
+            raise BadParameter(
+                f"--relativities needs a name that ends in .xlsx or .csv, not {path}."
+            )
+
+
+@dataclass(frozen=True)
+class FitRequest:
+    """The flags of `fit` that decide the model."""
+
+    data: flags.Data
+    target: flags.Target
+    features: tuple[str, ...] = parsed(flags.Features, names)
+    no_features: flags.NoFeatures = False
+    categorical: tuple[str, ...] = parsed(flags.Categorical, names)
+    missing: str = parsed(flags.Missing, lambda mode: mode or "model")
+    empty_target: flags.EmptyTarget = None
+    weights: flags.Weights = None
+    weight_kind: flags.WeightKind = "sampling"
+    family: flags.Family = None
+    power: flags.Power = None
+    exposure: flags.Exposure = None
+    cap: float | str | None = parsed(flags.Cap, cap)
+    no_interactions: flags.NoInteractions = False
+    distribution: flags.Distribution = False
+    limit: flags.Limit = None
+    deductible: flags.Deductible = None
+    layer: tuple[Layer, ...] = parsed(flags.Layers, layers)
+    quantiles: tuple[float, ...] = parsed(flags.Quantiles, partial(levels, "--quantiles"))
+    tail: tuple[float, ...] = parsed(flags.Tail, partial(levels, "--tail"))
+    threshold_quantile: flags.ThresholdQuantile = None
+    min_shape: flags.MinShape = None
+    tail_method: flags.TailMethod = None
+    loss: flags.Loss = None
+    tune: flags.Tune = True
+    kernel: flags.Kernel = None
+    width: flags.Width = None
+    lam: flags.Lam = None
+    max_time: flags.MaxTime = None
+    jobs: flags.Jobs = None
+    reading: Reading = field(default_factory=Reading)
+
+    def __post_init__(self) -> None:
+        levels = () if self.distribution else ("quantiles", "tail")
+        if len(given := self.given("family", "distribution", *levels, "loss")) > 1:
+            raise BadParameter(f"{' and '.join(given)} ask for different models; give one of them.")
+        if len(given := self.given("features", "no_features")) > 1:
+            raise BadParameter(f"Give {' or '.join(given)}, not both.")
+        needs = [
+            (["power"], self.family == "tweedie", "--family tweedie"),
+            (["exposure", "cap", "no_interactions"], self.family, _FAMILIES),
+            (
+                ["limit", "deductible", "layer", "no_features", "tail_method"],
+                self.distribution,
+                "--distribution",
+            ),
+            (
+                ["threshold_quantile", "min_shape"],
+                self.tail or self.distribution,
+                "--tail or --distribution",
+            ),
+        ]
+        for names, is_met, needed in needs:
+            for name in () if is_met else self.given(*names):
+                raise BadParameter(f"{name} needs {needed}.")
+        if self.threshold_quantile is not None and not 0.5 < self.threshold_quantile < 1:
+            raise BadParameter("--threshold-quantile must lie between 0.5 and 1, like 0.9.")
+        if self.power is not None and not 1 <= self.power <= 2:
+            raise BadParameter(f"--power must lie between 1 and 2, like 1.5, not {self.power:g}.")
+        if self.family and self.width and self.kernel in (None, "additive"):
+            raise BadParameter("--width needs a kernel that has one, such as --kernel rbf.")
+        if self.no_interactions and self.kernel not in (None, "additive", "linear"):
+            raise BadParameter("--no-interactions needs --kernel additive or linear.")
+        for name in ("width", "lam", "max_time", "jobs"):
+            value = vars(self)[name]
+            if value is not None and not 0 < value < math.inf:
+                raise BadParameter(f"{flag(name)} must be a positive number, not {value:g}.")
+
+    def given(self, *names: str) -> list[str]:
+        """The flags of those of these fields that are not at their defaults."""
+        defaults = {each.name: each.default for each in fields(self)}
+        return [flag(name) for name in names if vars(self)[name] != defaults[name]]
+
+    @property
+    def tweedie_power(self) -> float:
+        """The power that `--family` stands for."""
+        return self.power or _POWERS[self.family or "tweedie"]
+
+    def command(self) -> tuple[str, ...]:
+        """The words that give the same model again. Folders are left out: a report travels."""
+        names = [name for name in vars(self) if name not in ("data", "jobs", "reading")]
+        values = {name: vars(self)[name] for name in names if self.given(name)}
+        words = ["fit", Path(self.data).name]
+        for name, value in (values | vars(self.reading)).items():
+            if isinstance(value, bool):
+                words.append(flag(name if value else f"no_{name}"))
+            elif value is not None:
+                words += [flag(name), _listed(value) if isinstance(value, tuple) else str(value)]
+        return tuple(words)
+
+
+def check_order(model: Path, data: str | None) -> None:
+    """Refuse a model and a table that have changed places."""
+    if data is not None and data.endswith(".tsvm") and model.suffix != ".tsvm":
+        raise BadParameter(f"The model comes first, and then the table: {data} {model}")

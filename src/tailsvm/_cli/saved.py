@@ -2,12 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from tailsvm._additive.kernel import Additive
 from tailsvm._cli.requests import flag
 from tailsvm._cli.terminal import say
 from tailsvm._errors import InputError
@@ -16,24 +18,20 @@ from tailsvm._io.models import Origin, read_model
 from tailsvm._io.tables import ColumnRule, Rules
 from tailsvm._io.tables.limits import count, quote
 from tailsvm._io.tables.names import label_key
+from tailsvm._io.tables.rules import SHARED_ROLES, role_rule
+from tailsvm._preparation.series import read_column
 
 _KINDS = {"number": "number", "date": "datetime", "category": "text"}
 _TAIL_LEVELS = (0.99, 0.999)  # Usual ones, for a tail model from Python, which names none.
-_ROLE_KINDS = {"exposure": "mean", "limit": "distribution", "deductible": "distribution"}
+# By the ability of a `Description`: the flags of `fit` that give a model which has it.
 _FITTED_WITH = {
     "mean": "--family poisson, gamma or tweedie",
+    "mean_interval": "--family poisson, gamma or tweedie",
     "distribution": "--distribution",
-    "tail": "--tail",
-    "quantiles": "--quantiles",
+    "shortfall": "--tail or --distribution",
+    "quantiles": "--quantiles, --tail or --distribution",
 }
-_NOUNS = {
-    "regression": "a robust regression",
-    "quantiles": "a model of some quantiles",
-    "tail": "a tail model",
-    "classification": "a classifier",
-    "mean": "a model of the mean",
-    "distribution": "a distribution",
-}
+_ROLE_NEEDS = {"exposure": ["mean"], "limit": ["distribution"], "deductible": ["distribution"]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,17 +42,17 @@ class Saved:
     model: Any
     origin: Origin
 
-    @property
-    def kind(self) -> str:
-        """The kind of model."""
-        return describe(self.model).kind
+    @cached_property
+    def about(self) -> Description:
+        """What the model can do."""
+        return describe(self.model)
 
-    def require(self, name: str, *kinds: str) -> None:
-        """Refuse a flag, by its field's name, unless the model is of one of these kinds."""
-        if self.kind not in kinds:
+    def require(self, name: str, *abilities: str) -> None:
+        """Refuse a flag, by its field's name, unless the model has one of these abilities."""
+        if abilities and not any(getattr(self.about, each) for each in abilities):
             raise InputError(
-                f"{flag(name)} does not fit {self.path}, which holds {_NOUNS[self.kind]}. Leave it "
-                f"out, or fit the model with {', or with '.join(_FITTED_WITH[k] for k in kinds)}."
+                f"{flag(name)} does not fit {self.path}. Leave it out, or fit the model with "
+                f"{', or with '.join(_FITTED_WITH[each] for each in abilities)}."
             )
 
     def require_target(self) -> None:
@@ -64,21 +62,16 @@ class Saved:
 
 
 def open_model(
-    path: Path, missing: str | None, target: str | None = None, **roles: str | None
+    path: Path,
+    missing: str | None,
+    target: str | None = None,
+    empty_target: str | None = None,
+    **roles: str | None,
 ) -> Saved:
     """Read a model file, and apply a command's flags to its rules.
 
-    Parameters
-    ----------
-    path : Path
-    missing : {"model", "drop", "error", "as fitted"} or None
-        None is "model", unless the fit had "error".
-    target, **roles : str or None
-        Other names for columns. "1" and "none" mean that a role has no column.
-
-    Returns
-    -------
-    Saved
+    `missing` may be "as fitted"; None is "model", unless the fit had "error". `target` and `roles`
+    are other names for columns, where "1" and "none" mean that a role has no column.
     """
     content = read_model(path)
     if not isinstance(content.model, Model):
@@ -86,18 +79,19 @@ def open_model(
     saved = Saved(path, content.model, content.origin or _origin_of(describe(content.model), path))
     rules = saved.origin.rules
     changes: dict[str, Any] = {"target": replace(rules.target, name=target or rules.target.name)}
+    changes["empty_target"] = empty_target or rules.empty_target
     if missing != "as fitted":
         changes["missing"] = missing or ("error" if rules.missing == "error" else "model")
     for role, name in roles.items():
         if name is not None:
-            saved.require(role, _ROLE_KINDS.get(role, saved.kind))
-            changes[role] = None if name in ("1", "none") else ColumnRule(name, "number")
-    if content.origin is None and saved.kind == "mean" and roles.get("exposure") is None:
+            saved.require(role, *_ROLE_NEEDS.get(role, ()))
+            changes[role] = None if name in ("1", "none") else role_rule(role, name)
+    if content.origin is None and saved.about.mean and roles.get("exposure") is None:
         say("Each row counts as one unit of exposure. If the fit had exposures, give --exposure.")
     rules = replace(rules, **changes)
-    names = [column.name for column in rules.columns]
+    names = [c.name for c in (*rules.features, rules.target, *rules.roles.values())]
     for role, name in {"target": target, **roles}.items():
-        if name is not None and names.count(name) > 1:
+        if name is not None and role not in SHARED_ROLES and names.count(name) > 1:
             raise InputError(f"{flag(role)} needs a column of its own; the model uses {name!r}.")
     return replace(saved, origin=replace(saved.origin, rules=rules))
 
@@ -116,29 +110,35 @@ def _origin_of(about: Description, path: Path) -> Origin:
                 "or padding, which a table does not tell apart. Use it from Python."
             )
     features = tuple(ColumnRule(str(c.name), _KINDS[c.kind], c.categories) for c in about.columns)
-    is_classifier = about.kind == "classification"
-    classes: list[Any] = np.asarray(about.classes).tolist() if is_classifier else [0.0]
+    classes: list[Any] = [0.0] if about.classes is None else np.asarray(about.classes).tolist()
     if isinstance(classes[0], str):
         target = ColumnRule("", "text", tuple(classes))
     else:
         target = ColumnRule("", "boolean" if isinstance(classes[0], bool) else "number")
-    return Origin(Rules(features, target), "repeats", _TAIL_LEVELS * (about.kind == "tail"))
+    rules = Rules(features, target, empty_target="ask" if about.mean else None)
+    return Origin(
+        rules, "repeats", _TAIL_LEVELS if about.shortfall and not about.distribution else ()
+    )
 
 
 class Novelties:
     """The amounts and dates far outside their training range, summed over a file's pieces."""
 
     def __init__(self, model: Any) -> None:
-        self._about = describe(model)
+        about = describe(model)
+        self._columns = [column for column in about.columns if column.kind != "category"]
+        self._is_held = about.curves is None or isinstance(about.curves.kernel, Additive)
         self._counts: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
 
     def add(self, X: pl.DataFrame) -> None:
         """Count some more rows."""
-        for warning in self._about.fitted.encode(X)[1] if len(X) else ():
-            if "range" in warning.counts:
-                self._counts[str(warning.column)] += warning.counts["range"]
-                self._examples.setdefault(str(warning.column), warning.examples["range"])
+        for column in self._columns if len(X) else ():
+            series = read_column(X.get_column(str(column.name)), column.name)
+            warning = column.remark(series, column.encode(series), self._is_held)
+            if warning and "range" in warning.counts:
+                self._counts[str(column.name)] += warning.counts["range"]
+                self._examples.setdefault(str(column.name), warning.examples["range"])
 
     def lines(self) -> list[str]:
         """A line for each such column."""

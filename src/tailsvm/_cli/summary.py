@@ -7,7 +7,6 @@ import numpy as np
 
 from tailsvm._cli.figures import distribution_columns
 from tailsvm._cli.requests import Figures, Layer
-from tailsvm._estimators.protocol import describe
 from tailsvm._io.tables.limits import listing
 from tailsvm._report import words
 from tailsvm._report.averages import quantile
@@ -41,10 +40,17 @@ class Summary:
 
 def of(case: Case) -> Summary:
     """Describe a model that has just been fitted."""
-    kind, rules = describe(case.model).kind, case.table.rules
-    own = _BY_KIND[kind](case)
+    about, rules = case.about, case.table.rules
+    by_ability = (
+        (about.classes is not None, _classification),
+        (about.mean, _mean),
+        (about.distribution, _distribution),
+        (about.shortfall, _tail),
+        (about.quantiles, _quantiles),
+    )
+    own = next((summary for ability, summary in by_ability if ability), _regression)(case)
     facts = {
-        "task": kind,
+        "task": about.task,
         "target": case.target,
         "features": [{"name": column.name, "kind": column.kind} for column in rules.features],
         "weights": rules.weights and rules.weights.name,
@@ -60,7 +66,7 @@ def of(case: Case) -> Summary:
 
 
 def _of_curves(case: Case, lines: list[tuple[str, str]], **facts: Any) -> Summary:
-    about = describe(case.model)
+    about = case.about
     machine, settings = about.estimator, about.estimator.get_params()
     common = {
         "tuned": about.is_tuned,
@@ -82,7 +88,7 @@ def _regression(case: Case) -> Summary:
     with np.errstate(over="ignore"):
         error = quantile(np.abs(case.y - predicted), 0.5, case.weights)
     lines = [("Training error", f"{words.number(error)} at the median row"), _CAUTION]
-    epsilon = describe(case.model).fitted.epsilon
+    epsilon = case.about.fitted.epsilon
     found = _of_curves(case, lines, epsilon=epsilon, median_absolute_error=error)
     return replace(found, notes=_not_a_mean(case, predicted))
 
@@ -113,7 +119,7 @@ def _classification(case: Case) -> Summary:
 
 
 def _quantiles(case: Case) -> Summary:
-    levels, curves = describe(case.model).levels, case.model.predict(case.X)
+    levels, curves = case.about.levels, case.model.predict(case.X)
     shares = np.average(case.y[:, None] <= curves, axis=0, weights=case.weights)
     lines = [
         (f"{percent(level)} curve", f"{words.share(below)} of the training rows are at or below it")
@@ -153,7 +159,7 @@ def _tail(case: Case) -> Summary:
 
 
 def _mean(case: Case) -> Summary:
-    model, fitted, options = case.model, describe(case.model).fitted, case.table.fit_options
+    model, fitted, options = case.model, case.about.fitted, case.table.fit_options
     exposure = case.weights @ options.get("exposure", np.ones(len(case.y)))
     actual = float(case.weights @ case.y)
     expected = float(case.weights @ model.predict(case.X, **options))
@@ -233,13 +239,3 @@ def _pooled(model: Any, case: Case) -> dict[str, float]:
 def _shape(gpd: Any) -> tuple[str, str]:
     shape = f"{gpd.shape:.3f} (standard error {words.number(gpd.shape_se, 2)})"
     return "Tail shape", f"{shape}, from {words.number(gpd.n_exceedances, 9)} exceedances"
-
-
-_BY_KIND = {
-    "regression": _regression,
-    "classification": _classification,
-    "quantiles": _quantiles,
-    "tail": _tail,
-    "mean": _mean,
-    "distribution": _distribution,
-}

@@ -1,7 +1,9 @@
 """Messages for a person: notes, warnings and errors on standard error, with no traceback."""
 
 import io
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -47,7 +49,7 @@ def plain_messages() -> Iterator[None]:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A terminal may lack a label's letters.
             stream.reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _unwinding_on_signals():
         warnings.showwarning = _show_warning
         try:
             yield
@@ -57,6 +59,26 @@ def plain_messages() -> Iterator[None]:
             fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
         except MemoryError:
             fail("There is not enough memory. Use fewer rows, features or categories.")
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """SIGTERM and SIGHUP end a command as Ctrl-C does, so that no draft or temporary file stays."""
+
+    def stop(number: int, frame: Any) -> NoReturn:
+        say(f"Stopped by {signal.Signals(number).name}.")
+        raise SystemExit(128 + number)
+
+    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    wanted = [each for each in signal.Signals if each.name in names]
+    numbers = [each for each in wanted if signal.getsignal(each) == signal.SIG_DFL]  # Not nohup's.
+    for number in numbers:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def ignoring_column_warnings() -> warnings.catch_warnings:

@@ -21,6 +21,7 @@ from tailsvm._runtime.arrays import Array
 
 MAX_CATEGORIES = 100_000  # Enough for a country's postcodes. More is an identifier.
 _LARGEST = float(np.finfo(float).max)
+HELD_AFTER = 2.0  # The ranges beyond its own for which an additive curve follows its trend.
 # Plots and scenarios go a little beyond a number's range on purpose.
 _RANGES = {"date": 1.0, "number": 2.0}
 _LONGEST_TAIL = 10.0  # In ranges. Even under a Cauchy tail, only 1 sample in 11 tops that.
@@ -121,6 +122,12 @@ class Column:
         down, up = (width * min(max(each, least), _LONGEST_TAIL) for each in (1 / ratio, ratio))
         return self.low - down, self.high + up
 
+    @property
+    def followed(self) -> tuple[float, float]:
+        """As `usual`, for an additive curve: the limits beyond which it is held."""
+        reach = HELD_AFTER * (self.high - self.low)
+        return (self.low - reach, self.high + reach) if 0 < reach < math.inf else self.usual
+
     @cached_property
     def _codes(self) -> dict[str, int]:
         return {label: code for code, label in enumerate(self.categories)}
@@ -155,9 +162,9 @@ class Column:
         is_binary = {self.low, self.high} <= {0, 1, -math.inf, math.inf} and self.kind == "number"
         return [_TRUTHS[word] for word in words] if is_binary and {*words} <= {*_TRUTHS} else None
 
-    def remark(self, series: Series, x: Array) -> ColumnWarning | None:
+    def remark(self, series: Series, x: Array, is_held: bool = False) -> ColumnWarning | None:
         """What is unlike training in a series, whose encoded values are x."""
-        (low, high), is_missing = self.usual, series.is_missing
+        (low, high), is_missing = self.followed if is_held else self.usual, series.is_missing
         outside = "unseen" if self.kind == "category" else "range"
         faults = {
             outside: ((x < low) | (x > high)) & ~is_missing,
@@ -226,8 +233,11 @@ class Encoder:
         return tuple(at for at, c in enumerate(self.columns) if c.has_gaps and not c.n_levels)
 
     @cached_property
-    def _usual(self) -> Array:
-        return np.array([column.usual for column in self.columns]).T
+    def _limits(self) -> Array:
+        """By `is_held`: each column's lower limit, and its upper one."""
+        return np.array([(column.usual, column.followed) for column in self.columns]).transpose(
+            1, 2, 0
+        )
 
     def encode(self, table: Table) -> Array:
         is_plain = all(column.kind == "number" and not column.is_empty for column in self.columns)
@@ -238,21 +248,27 @@ class Encoder:
             X[:, at] = column.encode(series)
         return X
 
-    def encode_new(self, table: Table, missing: str) -> tuple[Array, list[ColumnWarning]]:
-        """`encode`, and a warning for each column that is unlike training."""
+    def encode_new(
+        self, table: Table, missing: str, is_held: bool = False
+    ) -> tuple[Array, list[ColumnWarning]]:
+        """`encode`, and a warning for each column that is unlike training.
+
+        `is_held` is for additive curves, which follow their trend as far as `Column.followed`.
+        """
         if missing == "error":
             table.refuse_gaps(_STRICT)
-        X, (low, high), remarks = self.encode(table), self._usual, []
+        X, (low, high), remarks = self.encode(table), self._limits[int(is_held)], []
         by_column = np.asfortranarray(X) if X.shape[1] < 16 else X  # Short rows reduce slowly.
         is_usual = (by_column.min(axis=0) >= low) & (by_column.max(axis=0) <= high)
         for at in np.flatnonzero(~is_usual):
-            remark = self.columns[at].remark(table.columns[at], X[:, at])
+            remark = self.columns[at].remark(table.columns[at], X[:, at], is_held)
             if remark is None:
                 continue
             if missing == "error" and "unseen" in remark.counts:
                 raise InputError(remark, " Leave those rows out, or use ", _LENIENT, ".")
             unknown = "Nothing is taken as known of that column there."
-            meaning = "Check the units." if "range" in remark.counts else unknown
+            far = "Its curve is held there. " * is_held + "Check the units."
+            meaning = far if "range" in remark.counts else unknown
             remark.args += (f" {meaning}",)
             remarks.append(remark)
         return X, remarks

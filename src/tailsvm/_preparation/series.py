@@ -20,7 +20,8 @@ Kind = Literal["number", "date", "category"]
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _DAY = datetime.timedelta(days=1)
-_MICROSECONDS = 864e8  # In a day.
+_NAT = np.datetime64("NaT", "us")
+_SHORT = 50  # Rows that Python goes through in less time than a library needs to start.
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +88,49 @@ def read_series(values: Any, name: str | int) -> Series:
     if isinstance(found, nw.DataFrame) and found.shape[1] == 1:
         found = next(found.iter_columns())
     if isinstance(found, nw.Series):
-        return _from_series(name, found)
+        return read_column(found.to_native(), name)
     return _from_array(name, _one_column(np.asanyarray(values), name))
+
+
+def columns_of(frame: Any) -> list[tuple[Any, Any]]:
+    """A frame's names, each with its column as the frame's own library has it."""
+    if nw.dependencies.is_pandas_dataframe(frame):  # For one row, Narwhals is most of the cost.
+        return list(frame.items())
+    columns = nw.from_native(frame, eager_only=True).iter_columns()
+    return [(each.name, each.to_native()) for each in columns]
+
+
+def read_column(column: Any, name: str | int) -> Series:
+    """A column of a frame."""
+    if isinstance(dtype := getattr(column, "dtype", None), np.dtype):
+        if dtype.kind in "biuf":
+            return Series(name, "number", np.asarray(column.to_numpy(), float))
+        if dtype.kind == "O":  # Its type is that of all its cells, wherever its gaps are.
+            return _from_objects(name, *_factorized(column))
+    series = nw.from_native(column, series_only=True)
+    dtype, is_pandas = series.dtype, series.implementation.is_pandas_like()
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        return read_text(column, name)
+    if dtype == nw.Datetime:
+        times = column.to_numpy("M8[us]", na_value=_NAT) if is_pandas else series.to_numpy()
+        return _from_array(name, times.astype("M8[us]"))
+    if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean:
+        if is_pandas:
+            return Series(name, "number", column.to_numpy(float, na_value=np.nan))
+        # Arrow refuses to round an integer above 2⁵³, and NumPy has none of 128 bits.
+        series = series.cast(nw.Float64) if series.implementation.is_polars() else series
+        return Series(name, "number", np.asarray(series.to_numpy(), float))
+    if dtype == nw.Decimal and not is_pandas:  # By way of text, which is rounded correctly.
+        return read_column(series.cast(nw.String).cast(nw.Float64).to_native(), name)
+    if dtype == nw.Duration or (dtype == nw.Date and not is_pandas):
+        return _from_array(name, series.to_numpy())
+    return _from_objects(name, *_factorized(column))
+
+
+def read_text(column: Any, name: str | int) -> Series:
+    """A column of a frame as categories, whatever its cells are."""
+    codes, cells = _factorized(column)
+    return Series(name, "category", codes, tuple(map(label_of, cells)))
 
 
 def label_of(value: Any) -> str:
@@ -102,43 +144,38 @@ def _one_column(array: Array, name: str | int) -> Array:
     return array[:, 0] if array.ndim == 2 else array
 
 
-def _from_series(name: str | int, series: Any) -> Series:
-    dtype = series.dtype
-    is_category = dtype in (nw.String, nw.Categorical, nw.Enum)
-    if dtype == nw.Datetime:
-        ticks = series.dt.timestamp("us").cast(nw.Float64)
-        return Series(name, "date", np.asarray(ticks.to_numpy(), float) / _MICROSECONDS)
-    if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean:
-        return Series(name, "number", np.asarray(series.cast(nw.Float64).to_numpy(), float))
-    if series.implementation.is_pandas_like():
-        if dtype == nw.Duration:
-            return _from_array(name, series.to_numpy())
-        codes, distinct = series.to_native().factorize()
-        if is_category:
-            return Series(name, "category", codes, tuple(map(label_of, distinct.tolist())))
-        return _from_objects(name, codes, distinct.tolist())
-    if is_category:
-        import polars as pl
+def _factorized(column: Any) -> tuple[Array, list[Any]]:
+    """Each row's position among some cells, which is −1 if it is missing; and those cells."""
+    if nw.dependencies.is_pandas_like_series(column):
+        if len(column) <= _SHORT:
+            return _numbered(np.asarray(column.array, object).tolist())
+        codes, distinct = column.factorize()
+        return codes, distinct.tolist()
+    series = nw.from_native(column, series_only=True)
+    if len(series) <= _SHORT or series.dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return _numbered(series.to_list())
+    if series.implementation.is_pyarrow():
+        encoded = series.cast(nw.String).to_native().combine_chunks().dictionary_encode()
+        return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+    import polars as pl
 
-        text = series.to_polars().cast(pl.String)
-        labels = text.drop_nulls().unique()
-        codes = text.cast(pl.Enum(labels)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return Series(name, "category", codes, tuple(labels.to_list()))
-    if dtype == nw.Decimal:  # By way of text, which is rounded correctly.
-        return _from_series(name, series.cast(nw.String).cast(nw.Float64))
-    if dtype in (nw.Date, nw.Duration):
-        return _from_array(name, series.to_numpy())
-    return _from_array(name, np.fromiter(series.to_list(), object, len(series)))
+    labels = (text := column.cast(pl.String)).drop_nulls().unique()
+    codes = text.cast(pl.Enum(labels)).to_physical().cast(pl.Float64).to_numpy()
+    return np.nan_to_num(codes, nan=-1).astype(int), labels.to_list()
+
+
+def _numbered(cells: list[Any]) -> tuple[Array, list[Any]]:
+    """As `_factorized`, with a position for every cell that is not missing."""
+    present = [at for at, cell in enumerate(cells) if not _is_missing(cell)]
+    codes = np.full(len(cells), -1)
+    codes[present] = np.arange(len(present))
+    return codes, [cells[at] for at in present]
 
 
 def _from_array(name: str | int, array: Array) -> Series:
     is_masked, cells = np.ma.getmaskarray(array), np.ma.getdata(array)
     if cells.dtype.kind not in "biufmM":
-        known = cells[~is_masked].tolist()
-        present = [at for at, cell in enumerate(known) if not _is_missing(cell)]
-        codes = np.full(len(cells), -1)
-        codes[np.flatnonzero(~is_masked)[present]] = np.arange(len(present))
-        return _from_objects(name, codes, [known[at] for at in present])
+        return _from_objects(name, *_numbered(array.tolist()))
     values = _days(cells) if cells.dtype.kind in "mM" else np.asarray(cells, float)
     values = np.where(is_masked, np.nan, values) if is_masked.any() else values
     return Series(name, "date" if cells.dtype.kind == "M" else "number", values)

@@ -14,7 +14,7 @@ from tailsvm._io.models.values import (
     list_of,
     optional,
 )
-from tailsvm._io.tables.rules import MISSING_MODES, ROLES, ColumnRule, Rules
+from tailsvm._io.tables.rules import EMPTY_TARGETS, MISSING_MODES, ROLES, ColumnRule, Rules
 from tailsvm._preparation.response import WeightKind
 
 
@@ -61,10 +61,11 @@ RECORDS = (
             **dict.fromkeys(ROLES, optional(is_a(ColumnRule))),
             "separator": optional(is_text),
             "missing": MISSING_MODES.__contains__,
+            "empty_target": EMPTY_TARGETS.__contains__,
         },
         split=lambda rules: {"features": list(rules.features)},
         join=_rules,
-        added=dict.fromkeys(ROLES) | {"missing": "drop"},
+        added=dict.fromkeys(ROLES) | {"missing": "drop", "empty_target": "drop"},
     ),
     *profile.RECORDS,
     Record(

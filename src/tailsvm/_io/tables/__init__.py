@@ -1,17 +1,17 @@
 """Tables as people save them (CSV, TSV, Excel, Parquet), read into typed polars frames.
 
 Every cell is read as text and every column is typed by rule, so nothing is guessed silently.
-Whatever is wrong with a file or an option raises `TableError`, whose message is ready to print and
+Whatever is wrong with a file or an option raises `InputError`, whose message is ready to print and
 names the command line's flags. The kinds of column are Float64, String, Boolean, Date and Datetime
-in the frames, and a gap is null.
+in the frames, and a missing value is null.
 
 `read_training` finds a table's `Rules`, which a model file keeps. Under them, `reread_training`
 reads a whole table with its target, `read_pieces` a table to predict for, and `conform` a frame
 from Python.
 """
 
-from tailsvm._io.tables.limits import TableError
-from tailsvm._io.tables.prediction import Piece, conform, read_pieces
+from tailsvm._io.tables.frames import conform
+from tailsvm._io.tables.prediction import Piece, read_pieces
 from tailsvm._io.tables.rules import ColumnRule, Options, Rules
 from tailsvm._io.tables.training import TrainingTable, read_training, reread_training
 from tailsvm._io.tables.writing import write_csv, write_json, write_predictions
@@ -21,7 +21,6 @@ __all__ = [
     "Options",
     "Piece",
     "Rules",
-    "TableError",
     "TrainingTable",
     "conform",
     "read_pieces",

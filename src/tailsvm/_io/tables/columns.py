@@ -2,16 +2,16 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 import polars as pl
 
+from tailsvm._errors import InputError
 from tailsvm._io.tables import dates, numbers
-from tailsvm._io.tables.durations import parse_durations
 from tailsvm._io.tables.grid import RawRows
-from tailsvm._io.tables.labels import MISSING, Vocabulary
-from tailsvm._io.tables.limits import TableError, listing, quote
+from tailsvm._io.tables.labels import MISSING
+from tailsvm._io.tables.limits import listing, quote
 from tailsvm._io.tables.names import label_key
 from tailsvm._io.tables.rules import ColumnRule, Options
 
@@ -19,7 +19,7 @@ from tailsvm._io.tables.rules import ColumnRule, Options
 TRUTH = dict.fromkeys(["true", "wahr", "vrai", "waar", "verdadero", "vero", "sand"], True)
 TRUTH |= dict.fromkeys(["false", "falsch", "faux", "onwaar", "falso", "falsk"], False)
 ANSWERS = {"yes": True, "no": False}
-_BOOLEANS = TRUTH | ANSWERS | {"y": True, "n": False, "t": True, "f": False, "1": True, "0": False}
+BOOLEANS = TRUTH | ANSWERS | {"y": True, "n": False, "t": True, "f": False, "1": True, "0": False}
 MARK_NAMES = {".": "a decimal point", ",": "a decimal comma"}
 ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _NEVER_ZERO = {
@@ -78,7 +78,6 @@ class ColumnReader:
         self.layouts: dict[int, str] = {}
         self.orders: dict[int, str] = {}  # also where any order would do, as for 01/01/2024
         self.last_years: dict[int, int] = {}
-        self.vocabularies: dict[int, Vocabulary] = {}
         self.notes: list[str] = []
 
     def read(self, grid: RawRows, index: int, column: ColumnRule) -> pl.Series:
@@ -87,9 +86,7 @@ class ColumnReader:
         The series does not get the column's name: polars takes a name such as "*" for a pattern.
         """
         if column.kind == "text":
-            if index not in self.vocabularies:
-                self.vocabularies[index] = Vocabulary(column.categories)
-            return self.vocabularies[index].labels(grid, index)
+            return column.vocabulary.labels(grid, index)
         if column.kind == "number":
             values = self._numbers(grid, index, column)
             if values.null_count() == len(values):  # True and false may stand for 1 and 0.
@@ -105,7 +102,7 @@ class ColumnReader:
         return values.cast(pl.Date) if column.kind == "date" else values
 
     def _durations(self, grid: RawRows, index: int, column: ColumnRule) -> pl.Series:
-        values = parse_durations(numbers.plain(grid.column(index)))
+        values = numbers.parse_each(grid.column(index), dates.duration, pl.Float64)
         if values.null_count() < len(values) and index not in self.layouts:
             self.layouts[index] = "duration"
             self.notes.append(f"Column {quote(column.name)} was read in days: 36:00 is 1.5.")
@@ -191,8 +188,7 @@ class ColumnReader:
         layout = self.layouts.get(index) or self._layout(cells, index, column)
         if layout == "numeric" and index not in self.orders:
             self.orders[index] = self._order(grid, index, column)
-        distinct = grid.distinct(index)
-        cleaned, order = numbers.plain(distinct), self.orders.get(index, "dmy")
+        cleaned, order = numbers.plain(grid.distinct(index)), self.orders.get(index, "dmy")
         if index not in self.last_years and (years := dates.short_years(cleaned, layout, order)):
             last = self.options.last_year or column.last_year or dates.fitting_last_year(years)
             self.last_years[index] = last
@@ -201,8 +197,8 @@ class ColumnReader:
                 f"to {last}; --last-year changes that."
             )
         last = self.last_years.get(index, dates.LAST_YEAR)
-        values = dates.parse_dates(cleaned, layout, order, last)
-        return cells.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
+        parse = partial(dates.moment, layout=layout, order=order, last_year=last)
+        return numbers.parse_each(cells, parse, pl.Datetime("us"))
 
     def last_year_around(self, moments: pl.Series) -> int | None:
         """For later files: the end of the hundred years that are centred on a training column."""
@@ -214,24 +210,28 @@ class ColumnReader:
         return int(years.min() + years.max()) // 2 + 50 if len(years) else None
 
     def _layout(self, cells: pl.Series, index: int, column: ColumnRule) -> str:
-        layout, matching = dates.find_layout(sample(cells))
-        if matching.any():
+        if layout := dates.find_layout(sample(cells).to_list()):
             self.layouts[index] = layout
         if layout == "serial":
             self.notes.append(f"Column {quote(column.name)} was read as a spreadsheet's days.")
-        return layout
+        return layout or "year first"
 
     def _order(self, grid: RawRows, index: int, column: ColumnRule) -> str:
         if order := self.options.date_order:
             self.spellings[index] = order
             return order
+        days = _days(grid.distinct(index)).unique().to_list()
+        found = dates.readings(days)
         # A piece in which only one order fits every date spares a pass over the file.
-        everywhere = _days(grid.distinct(index))
-        for piece in () if dates.prove_order(everywhere) else self.whole_file():
-            everywhere = pl.concat([everywhere, _days(piece.distinct(index))]).unique()
-        orders = dates.fitting_orders(everywhere)
-        first, *others = (dates.parse_dates(everywhere, "numeric", order) for order in orders)
-        doubtful = [day for other in others for day in everywhere.filter(first.ne_missing(other))]
+        if len(found) > 1 or any(None in moments for moments in found.values()):
+            days = list(
+                {day for piece in self.whole_file() for day in _days(piece.distinct(index))}
+            )
+            found = dates.readings(days)
+        orders = list(found)
+        doubtful = [
+            day for day, *ways in zip(days, *found.values(), strict=True) if len({*ways}) > 1
+        ]
         if not doubtful:
             order = orders[0]
         elif self.saved_alike and column.spelling in orders:
@@ -256,13 +256,15 @@ class ColumnReader:
         return column.spelling
 
 
-def cell_error(grid: RawRows, index: int, at: int, column: ColumnRule, problem: str) -> TableError:
+def cell_error(grid: RawRows, index: int, at: int, column: ColumnRule, problem: str) -> InputError:
     value = quote(grid.column(index)[at].strip())
-    return TableError(f"Column {quote(column.name)}, row {grid.rows[at]}: {value} {problem}")
+    return InputError(f"Column {quote(column.name)}, row {grid.rows[at]}: {value} {problem}")
 
 
 def check_role(grid: RawRows, index: int, column: ColumnRule, role: str, values: pl.Series) -> None:
     """Stop at an amount that cannot be a weight, an exposure, an offset, a limit or the like."""
+    for at in values.is_null().arg_true() if role == "date" else ():
+        raise InputError(f"Column {quote(column.name)}, row {grid.rows[at]}: --date needs a date.")
     if role in ("id", "date"):
         return
     for at in (values < 0).arg_true():
@@ -286,7 +288,7 @@ def is_new(column: ColumnRule, values: pl.Series) -> pl.Series:
 def refuse_unknown(grid: RawRows, index: int, column: ColumnRule, values: pl.Series) -> None:
     """Stop at the first gap or new category, for `--missing error`."""
     for at in values.is_null().arg_true():
-        raise TableError(
+        raise InputError(
             f"Column {quote(column.name)}, row {grid.rows[at]}: the cell is empty or NA "
             f"({values.null_count():,} such). Fill it, or give --missing model or --missing drop."
         )
@@ -298,7 +300,7 @@ def refuse_unknown(grid: RawRows, index: int, column: ColumnRule, values: pl.Ser
 
 def _booleans(grid: RawRows, index: int) -> pl.Series:
     cells, distinct = grid.column(index), grid.distinct(index)
-    meanings = {text: _BOOLEANS.get(label_key(text)) for text in distinct}
+    meanings = {text: BOOLEANS.get(label_key(text)) for text in distinct}
     values = cells.is_in([text for text, meaning in meanings.items() if meaning])
     others = [text for text, meaning in meanings.items() if meaning is None]
     return values.set(cells.is_in(others).fill_null(False), None) if others else values

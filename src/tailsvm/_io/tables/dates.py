@@ -1,16 +1,19 @@
 """Dates as people write them, perhaps with a time of day: 2024-01-31, 31/01/24, Jan 31, 2024.
 
 A column has one layout. Only "numeric" dates, such as 03/04/1985, leave the order open.
+Durations and times of day are counted in days: 26:30, 1 days 02:30:00 or P1DT2H30M.
 """
 
-from datetime import datetime
+import re
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
 from itertools import pairwise
 
 import polars as pl
 
 _MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {"sept": "9"} | {
-    spelling: str(number)
+_MONTH_NUMBERS = {"sept": 9} | {
+    spelling: number
     for number, name in enumerate(_MONTHS.split(), 1)
     for spelling in (name, name[:3])
 }
@@ -35,11 +38,26 @@ _PATTERNS["serial"], _FIRST_DAY = r"^[1-7][0-9]{4}(?:[.,][0-9]+)?$", datetime(18
 _ISO = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}
 LAST_YEAR = 2049  # Two-digit years run from 1950, unless a column shows otherwise.
 
+_SECONDS = r"(?:[.,][0-9]+)?"
+_DURATIONS = (
+    # As spreadsheets, Python and pandas write them. The last two give the sign to the days alone.
+    r"(?:(?P<days>-?[0-9]+) days?(?:,? \+?|$)|(?P<minus>-))?"
+    rf"(?:(?P<hours>[0-9]+):(?P<minutes>[0-5][0-9])(?::(?P<seconds>[0-5][0-9]{_SECONDS}))?)?",
+    r"(?P<minus>-)?P(?:(?P<days>[0-9]+)D)?"
+    rf"(?:T(?:(?P<hours>[0-9]+)H)?(?:(?P<minutes>[0-9]+)M)?(?:(?P<seconds>[0-9]+{_SECONDS})S)?)?",
+)
+_IN_SECONDS = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
 
-def find_layout(cells: pl.Series) -> tuple[str, pl.Series]:
-    """The layout of most plain cells, and which cells have it."""
-    matches = {name: cells.str.contains(pattern) for name, pattern in _PATTERNS.items()}
-    return max(matches.items(), key=lambda item: item[1].sum())
+
+def is_date(cells: pl.Series) -> pl.Series:
+    """Whether each plain cell has some layout."""
+    return cells.str.contains("|".join(re.sub(r"\?P<\w+>", "?:", p) for p in _PATTERNS.values()))
+
+
+def find_layout(cells: Collection[str]) -> str | None:
+    """The layout of most plain cells, if any has one."""
+    counts = {name: sum(1 for c in cells if re.match(p, c)) for name, p in _PATTERNS.items()}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 
 def are_compact(cells: pl.Series) -> bool:
@@ -47,19 +65,14 @@ def are_compact(cells: pl.Series) -> bool:
     return cells.str.contains(_PATTERNS["compact"]).all()
 
 
-def fitting_orders(cells: pl.Series) -> list[str]:
-    """The order under which most of these numeric dates exist, and any that fits the same ones."""
+def readings(cells: Sequence[str], last_year: int = LAST_YEAR) -> dict[str, list[datetime | None]]:
+    """Numeric dates under the order for which most exist, and under any that fits the same ones."""
     # Only with dashes is 21-05-18 commonly written year first.
-    orders = ["dmy", "mdy"] + ["ymd"] * cells.str.contains(r"^\d\d-\d\d-\d\d\b").any()
-    exists = {order: parse_dates(cells, "numeric", order).is_not_null() for order in orders}
-    best = max(exists.values(), key=pl.Series.sum)
-    return [order for order in orders if exists[order].equals(best)]
-
-
-def prove_order(cells: pl.Series) -> bool:
-    """Whether all these numeric dates exist under one order, and under no other."""
-    order, *others = fitting_orders(cells)
-    return not others and not parse_dates(cells, "numeric", order).has_nulls()
+    orders = ["dmy", "mdy"] + ["ymd"] * any(re.match(r"\d\d-\d\d-\d\d\b", c) for c in cells)
+    found = {order: [moment(c, "numeric", order, last_year) for c in cells] for order in orders}
+    exists = {order: [each is not None for each in found[order]] for order in orders}
+    best = max(exists.values(), key=sum)
+    return {order: found[order] for order in orders if exists[order] == best}
 
 
 def parse_iso(cells: pl.Series, as_days: bool = False) -> pl.Series | None:
@@ -81,23 +94,41 @@ def parse_iso(cells: pl.Series, as_days: bool = False) -> pl.Series | None:
     return values.cast(pl.Date if as_days else pl.Datetime("us"))
 
 
-def parse_dates(
-    cells: pl.Series, layout: str, order: str = "dmy", last_year: int = LAST_YEAR
-) -> pl.Series:
-    """The moment of each plain cell, in UTC if it has an offset; null where there is none."""
+def moment(text: str, layout: str, order: str, last_year: int = LAST_YEAR) -> datetime | None:
+    """The moment in a plain cell, in UTC if it has an offset."""
+    if not (parts := re.match(_PATTERNS[layout], text)):
+        return None
     if layout == "serial":
-        days = pl.col("cell").str.extract(_PATTERNS[layout], 0).str.replace(",", ".")
-        seconds = (days.cast(pl.Float64) * 86_400).round().cast(pl.Int64)
-        return cells.to_frame("cell").select(_FIRST_DAY + pl.duration(seconds=seconds)).to_series()
-    fields = dict(zip(order if layout == "numeric" else "dmy", map(pl.col, "abc"), strict=True))
-    short = fields["y"].cast(pl.Int32)
-    full = last_year - (last_year - short) % 100
-    year = pl.when(fields["y"].str.len_bytes() == 4).then(short).otherwise(full)
-    month = fields["m"].str.to_lowercase().replace(_MONTH_NUMBERS)
-    day = pl.format("{}-{}-{}", year, month, fields["d"]).str.to_date("%Y-%m-%d", strict=False)
-    parts = cells.str.extract_groups(_PATTERNS[layout]).struct.unnest()
-    moment = day.cast(pl.Datetime("us")) + _time_of_day()
-    return parts.select(pl.when(moment.dt.year().is_between(1, 9999)).then(moment)).to_series()
+        return _FIRST_DAY + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
+    order = order if layout == "numeric" else "dmy"
+    day, month, year = (parts["abc"[order.index(field)]] for field in "dmy")
+    try:
+        full_year = int(year) if len(year) == 4 else last_year - (last_year - int(year)) % 100
+        start = datetime(full_year, _MONTH_NUMBERS.get(month.lower()) or int(month), int(day))
+        return start + _time_of_day(parts) if parts["hour"] else start
+    except (ValueError, OverflowError):
+        return None
+
+
+def _time_of_day(parts: re.Match[str]) -> timedelta:
+    hour, minute, second, east, east_minute = (
+        float((parts[name] or "0").replace(",", "."))
+        for name in ("hour", "minute", "second", "east", "east_minute")
+    )
+    if hour >= (13 if parts["half"] else 24) or minute >= 60 or second >= 60:
+        raise ValueError("no time of day")
+    hour = hour % 12 + 12 * (parts["half"].lower() == "pm") if parts["half"] else hour
+    offset = (60 * east + east_minute) * (-1 if parts["sign"] == "-" else 1)
+    return timedelta(hours=hour, minutes=minute - offset, seconds=second)
+
+
+def duration(text: str) -> float | None:
+    """The days in a plain cell, if it is a duration."""
+    for parts in filter(None, (re.fullmatch(pattern, text) for pattern in _DURATIONS)):
+        terms = [float(parts[u].replace(",", ".")) * n for u, n in _IN_SECONDS.items() if parts[u]]
+        if terms:
+            return (-1 if parts["minus"] else 1) * sum(terms) / 86_400
+    return None
 
 
 def short_years(cells: pl.Series, layout: str, order: str) -> list[int]:
@@ -118,16 +149,3 @@ def fitting_last_year(years: list[int]) -> int:
     stretches = {a: b - a for a, b in pairwise([*placed, placed[0] + 100])}
     last = max(stretches, key=lambda year: (stretches[year], year))
     return LAST_YEAR if last == placed[-1] else last + stretches[last] // 2
-
-
-def _time_of_day() -> pl.Expr:
-    hour, minute, second, east, east_minute = (
-        pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0)
-        for name in ("hour", "minute", "second", "east", "east_minute")
-    )
-    half = pl.col("half").str.to_lowercase()
-    valid = (hour < pl.when(half.is_null()).then(24).otherwise(13)) & (minute < 60) & (second < 60)
-    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
-    offset = (60 * east + east_minute) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    seconds = 60 * (60 * hour + minute - offset) + second
-    return pl.when(valid).then((seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us")))

@@ -7,6 +7,7 @@ module, which copes with more and knows in which row the trouble lies.
 import codecs
 import csv
 import io
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,13 +17,15 @@ from typing import IO, AnyStr, BinaryIO
 
 import polars as pl
 
+from tailsvm._errors import InputError
 from tailsvm._io.tables import limits
 from tailsvm._io.tables.grid import RawRows, Source, Types
-from tailsvm._io.tables.limits import TableError, quote
+from tailsvm._io.tables.limits import quote
 from tailsvm._io.tables.names import HEAD_ROWS, find_header, tidy
 from tailsvm._io.tables.rules import Options
 
 BLOCK = 4_000_000  # bytes
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")  # Others need the flag.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 
 
@@ -38,9 +41,9 @@ def open_delimited(
                 copy.write(sample)
                 shutil.copyfileobj(text, copy)
     if not tidy(sample):
-        raise TableError("The file is empty.")
+        raise InputError("The file is empty.")
     if sample.count("\0", 0, 100) > 2 and "\0" in sample[:20]:
-        raise TableError(
+        raise InputError(
             "The file is not a CSV, Excel or Parquet table. If it is text, give its --encoding, "
             "such as utf-16-le."
         )
@@ -68,14 +71,24 @@ def open_delimited(
 
 
 def _encoding(path: Path) -> str:
-    from bs4 import UnicodeDammit
-
+    """By the first block that is not ASCII."""
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(BLOCK // 4) + file.readline(BLOCK), b"")
-        sample = next((block for block in blocks if not block.isascii()), b"ascii")
-    sample += bytes(-len(sample) % 4)  # a block may end inside the line feed of UTF-16
-    guess = UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"])
-    return guess.original_encoding or "utf-8"
+        sample = next((block for block in blocks if not block.isascii()), None)
+    if sample is None:
+        return "utf-8"
+    import chardet
+
+    guess = chardet.detect(sample, max_bytes=len(sample), include_encodings=_ENCODINGS)
+    encoding = (guess["encoding"] or "utf-8").lower().removesuffix("-sig")
+    as_utf_8 = sample.decode("utf-8", "replace")
+    if encoding == "windows-1252" and re.search("[^\0-\x7f\ufffd]", as_utf_8):
+        line = next((line for line in as_utf_8.splitlines() if "\ufffd" in line), "")
+        raise InputError(
+            f"The file mixes UTF-8 with another encoding, as in {quote(line)}. Correct such "
+            "lines, or give the --encoding."
+        )
+    return encoding
 
 
 @contextmanager
@@ -83,7 +96,7 @@ def _decoding(encoding: str) -> Iterator[None]:
     try:
         yield
     except UnicodeError:
-        raise TableError(
+        raise InputError(
             f"The file is not all {encoding.upper()} text. Give its --encoding."
         ) from None
 
@@ -91,7 +104,7 @@ def _decoding(encoding: str) -> Iterator[None]:
 def _line(stream: IO[AnyStr]) -> AnyStr:
     line = stream.readline(limits.MAX_LINE_LENGTH)
     if len(line) == limits.MAX_LINE_LENGTH:
-        raise TableError(f"A line is longer than the limit of {len(line):,} bytes.")
+        raise InputError(f"A line is longer than the limit of {len(line):,} bytes.")
     return line
 
 
@@ -113,19 +126,13 @@ def _head(sample: str, separator: str) -> list[tuple[int, list[str]]]:
 
 
 def _separator(sample: str, wanted: Sequence[str]) -> str:
-    """The separator that shows the wanted names; where none does, the one that CleverCSV finds."""
+    """The separator under which the header shows most of the wanted names, and then most cells."""
     ranks = {}
     for separator in (mark for mark in _SEPARATORS if mark in sample or mark == "\t"):
         head = [cells for _, cells in _head(sample, separator)]
         at, matches = find_header(head, wanted)
         ranks[separator] = (matches, len(head[at]))
-    best = max(ranks, key=ranks.__getitem__)  # tabs for one column, so "1,5" stays whole
-    if ranks[best][0]:
-        return best
-    import clevercsv
-
-    dialect = clevercsv.Detector().detect(sample[:5_000], delimiters=list(_SEPARATORS))
-    return dialect.delimiter if dialect and dialect.delimiter else best
+    return max(ranks, key=ranks.__getitem__)  # tabs for one column, so "1,5" stays whole
 
 
 def _grids(
@@ -153,7 +160,7 @@ def _has_short_lines(block: bytes) -> bool:
 def _split_quickly(block: bytes, separator: str, width: int, types: Types) -> pl.DataFrame | None:
     if separator == " ":
         return None
-    if len(block) * width > limits.MAX_SHEET_CELLS < block.count(b"\n") * width:
+    if len(block) * width > limits.MAX_CELLS < block.count(b"\n") * width:
         return None  # nearly empty lines, which polars would fill to the full width
     data = separator.join(map(str, range(width))).encode() + b"\n" + block
     try:
@@ -185,13 +192,13 @@ def _split_carefully(
                 raise _too_many_cells(cells, separator, names, row)
             rows.append(row)
             records.append(cells + [""] * (len(names) - len(cells)))
-            if len(rows) * len(names) > limits.MAX_SHEET_CELLS:
-                raise TableError(f"Row {row} and those above have far fewer cells than the header.")
+            if len(rows) * len(names) > limits.MAX_CELLS:
+                raise InputError(f"Row {row} and those above have far fewer cells than the header.")
         row += 1
     return RawRows.from_rows(rows, records, len(names)), row
 
 
-def _bad_quote(line: str, separator: str, names: list[str], row: int) -> TableError:
+def _bad_quote(line: str, separator: str, names: list[str], row: int) -> InputError:
     cells: list[str] = []
     for part in line.rstrip("\n").split(separator, 10 * len(names)):
         if cells and cells[-1].startswith('"') and cells[-1].count('"') % 2:
@@ -200,17 +207,17 @@ def _bad_quote(line: str, separator: str, names: list[str], row: int) -> TableEr
             cells.append(part.lstrip())
     for name, cell in zip(names, cells, strict=False):
         if cell.startswith('"') and (cell.count('"') % 2 or not cell.endswith('"')):
-            return TableError(
+            return InputError(
                 f"Column {quote(name)}, row {row}: the quote that opens {quote(cell)} is not "
                 "closed at the end of the cell. Close it, or remove it."
             )
-    return TableError(
+    return InputError(
         f"Row {row}: a quote is not closed, or a cell is longer than the limit of "
         f"{limits.MAX_CELL_LENGTH:,} characters: {quote(line)}."
     )
 
 
-def _too_many_cells(cells: list[str], separator: str, names: list[str], row: int) -> TableError:
+def _too_many_cells(cells: list[str], separator: str, names: list[str], row: int) -> InputError:
     """Name the likeliest culprit: a number that the separator has cut in two."""
     counts = f"{len(cells):,} cells where the header has {len(names):,}"
     cuts = [
@@ -220,11 +227,11 @@ def _too_many_cells(cells: list[str], separator: str, names: list[str], row: int
     ]
     if separator == "," and cuts:
         index = max(cuts)[-1]
-        return TableError(
+        return InputError(
             f"Column {quote(names[index])}, row {row}: {counts}. If "
             f"{quote(','.join(cells[index : index + 2]))} is one number, put it in quotes."
         )
-    return TableError(
+    return InputError(
         f"Row {row} has {counts}: {quote(separator.join(cells))}. Put quotes around a cell that "
         f"holds {separator!r}, or give the right --separator."
     )

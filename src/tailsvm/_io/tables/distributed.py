@@ -16,9 +16,10 @@ import polars as pl
 
 from tailsvm._cluster import sample
 from tailsvm._cluster.connection import Connection
+from tailsvm._errors import InputError
 from tailsvm._io.tables.features import too_many_categories
 from tailsvm._io.tables.labels import common_spellings
-from tailsvm._io.tables.limits import MAX_CATEGORIES, TableError, quote
+from tailsvm._io.tables.limits import MAX_CATEGORIES, quote
 from tailsvm._io.tables.names import label_key
 from tailsvm._io.tables.parquet import Part, joined, parquet_errors, parts_of
 from tailsvm._io.tables.prediction import Piece, read_pieces
@@ -87,7 +88,7 @@ class Folder:
             for results in self._each(visit, *map(list, zip(*tasks[at : at + batch], strict=True))):
                 for piece, result in results:
                     if header and piece.names != header:
-                        raise TableError("The folder's files do not all have the same columns.")
+                        raise InputError("The folder's files do not all have the same columns.")
                     notes, header = piece.notes if is_first else (), piece.names
                     yield replace(piece, first=is_first, notes=notes), result
                     is_first = False
@@ -98,8 +99,8 @@ def _errors_of(part: Part) -> Iterator[None]:
     try:
         with parquet_errors():
             yield
-    except TableError as error:
-        raise TableError(f"In {part.name}: {error}") from None
+    except InputError as error:
+        raise InputError(f"In {part.name}: {error}") from None
 
 
 def _length(part: Part) -> int:
@@ -139,7 +140,7 @@ def _usable_rows(rules: Rules, options: Options, part: Part, most: int | None = 
         rows = pl.concat([piece.X for piece in pieces])
         rows = rows.filter(rows[rules.target.name].is_not_null())
         if weights and (rows[weights] < 0).any():
-            raise TableError(f"Column {quote(weights)} holds a negative weight.")
+            raise InputError(f"Column {quote(weights)} holds a negative weight.")
     return (rows.filter(rows[weights] > 0) if weights else rows).to_pandas()
 
 
@@ -154,7 +155,7 @@ def _visit(
     try:
         with parquet_errors():
             pieces = list(read_pieces(part.scan().slice(start, _TASK_ROWS), rules, options))
-    except TableError as error:
+    except InputError as error:
         where = f", after its first {start:,} rows" if start else ""
-        raise TableError(f"In {part.name}{where}: {error}") from None
+        raise InputError(f"In {part.name}{where}: {error}") from None
     return [(replace(piece, rows=piece.rows + first + start), work(piece)) for piece in pieces]

@@ -1,16 +1,15 @@
 """What a training file's columns hold, and which of them are no features."""
 
 import re
-from collections.abc import Mapping
 
 import polars as pl
 
+from tailsvm._errors import InputError
 from tailsvm._io.tables import columns, dates, labels, numbers
-from tailsvm._io.tables.durations import parse_durations
 from tailsvm._io.tables.grid import RawRows, Source
-from tailsvm._io.tables.limits import MAX_CATEGORIES, TableError, quote
+from tailsvm._io.tables.limits import MAX_CATEGORIES, quote
 from tailsvm._io.tables.names import find_name, label_key, name_key
-from tailsvm._io.tables.rules import ColumnRule, Rules
+from tailsvm._io.tables.rules import ColumnRule
 
 _ID_NAME = re.compile(
     r"(?i:(?:^|[ _.-])(?:id|no|nr|ref|key)\.?$|(?:(?<!an)num|number|#)$"
@@ -23,8 +22,12 @@ _MEASURE_NAME = re.compile(
 )
 _FEW = 5  # So few values do not show what a column is for.
 _FEW_TO_RISE = 20  # Shorter tables are typed by hand, often in the order of a feature.
-_ID_SHARE, _PROSE_SHARE = 0.9, 0.5  # Of distinct values; above half, most occur only once.
-_PROSE_WORDS = 3  # Names of towns and brands have fewer, on average.
+_PERSON_NAME = re.compile(
+    r"(?i)^(?:name|policy|member|account)$|holder$|insured$|customer$|client$|claimant$|e-?mail"
+    r"|phone|address|iban|(?:first|last|full|sur|holder|insured|customer|client|claimant)[ _]?name"
+)
+_ID_SHARE, _KEY_SHARE = 0.9, 0.5  # Of distinct values; above half, most occur only once.
+_KEY_ROWS = 10  # A policyholder has a row a year, where a region or a make has many.
 _EMPTY = "it is empty"
 
 
@@ -67,18 +70,31 @@ def _why_left_out(grid: RawRows, index: int, name: str, is_text: bool) -> str | 
     if is_text or len(some) <= _FEW:
         return None
     holds_text = _kind(some, is_target=False) == "text"
-    could_be_id = holds_text or (_ID_NAME.search(name) and _whole_numbers(some) is not None)
-    if could_be_id and _distinct_above(_ID_SHARE, grid, index, some):
-        return f"nearly every value is distinct, as in an ID ({quote(some[0])})"
+    is_named = _ID_NAME.search(name) or (holds_text and _PERSON_NAME.search(name))
+    if holds_text or (is_named and _whole_numbers(some) is not None):
+        is_wordy = holds_text and columns.mostly(lambda cells: cells.str.contains("[ @]"), some)
+        if _distinct_above(_ID_SHARE, grid, index, some) or _is_key(
+            grid, index, bool(is_named or is_wordy)
+        ):
+            return (
+                "its values have few rows each, as IDs, names and free text do. If it tells "
+                "policyholders apart, name it in --id; --features can keep it"
+            )
     if not holds_text:
         return None
-    is_wordy = some.str.count_matches(r"\S+").sum() >= _PROSE_WORDS * len(some)
-    if is_wordy and _distinct_above(_PROSE_SHARE, grid, index, some):
-        return f"it is free text ({quote(some[0])})"
     if some.n_unique() == 1 and len(labels.common_spellings(grid, index)) == 1:
         has_gaps = labels.filled_labels(grid, index).has_nulls()
-        return None if has_gaps else f"its only value is {quote(some[0])}"
+        return None if has_gaps else "it has one value only"
     return None
+
+
+def _is_key(grid: RawRows, index: int, looks_like_one: bool) -> bool:
+    """Whether most values occur once; or, if it looks like a key, whether hardly any is common."""
+    if len(grid.distinct(index)) <= _FEW_TO_RISE:
+        return False
+    counts = labels.filled_labels(grid, index).drop_nulls().unique_counts()
+    is_rare = counts.filter(counts <= _KEY_ROWS).sum() > _ID_SHARE * counts.sum()
+    return len(counts) > _KEY_SHARE * counts.sum() or (looks_like_one and is_rare)
 
 
 def _distinct_above(share: float, grid: RawRows, index: int, some: pl.Series) -> bool:
@@ -114,9 +130,9 @@ def _kind(some: pl.Series, is_target: bool) -> str:
     """Half of the cells decide, so that a stray word is an error and not a category."""
     if columns.mostly(numbers.is_number, some):
         return "number"
-    if columns.mostly(lambda cells: dates.find_layout(cells)[1], some):
+    if columns.mostly(dates.is_date, some):
         return "datetime"
-    if not parse_durations(some.unique()).has_nulls():  # All, since "30 days" may be a label.
+    if all(dates.duration(text) is not None for text in some):  # "30 days" may be a label.
         return "number"
     # A target keeps its yes and no, to be predicted in the same words.
     words = columns.TRUTH if is_target else columns.TRUTH | columns.ANSWERS
@@ -134,17 +150,17 @@ def rule_for(
         return ColumnRule(name, "number")
     some = columns.sample(cells)
     if not len(some):
-        raise TableError(f"Column {quote(name)} is empty.")
+        raise InputError(f"Column {quote(name)} is empty.")
     kind = "text" if is_text else _kind(some, is_target)
     if kind == "datetime" and is_target:
-        raise TableError(f"The target {quote(name)} holds dates; it must hold numbers or classes.")
+        raise InputError(f"The target {quote(name)} holds dates; it must hold numbers or classes.")
     if kind == "boolean":  # the sample may have missed a third answer
         known = [*columns.TRUTH, *columns.ANSWERS, *labels.MISSING]
         kind = kind if all(label_key(t) in known for t in grid.distinct(index)) else "text"
     if kind == "text" and not is_text and _distinct_above(_ID_SHARE, grid, index, some):
-        raise TableError(
-            f"Column {quote(name)} holds text such as {quote(some[0])}, with nearly every value "
-            "distinct, as in an ID. A model needs numbers, dates or categories."
+        raise InputError(
+            f"Column {quote(name)} holds text with nearly every value distinct, as in an ID. A "
+            "model needs numbers, dates or categories; --id takes a policyholder's."
         )
     # Refused before any work on the labels: case and padding cannot account for so many.
     if kind == "text" and len(grid.distinct(index)) > 2 * MAX_CATEGORIES:
@@ -161,43 +177,9 @@ def _holds_compact_dates(grid: RawRows, index: int) -> bool:
     return len(distinct) > _FEW and dates.are_compact(distinct)
 
 
-def too_many_categories(name: str) -> TableError:
+def too_many_categories(name: str) -> InputError:
     """The refusal of a column that is past the limit."""
-    return TableError(
+    return InputError(
         f"Column {quote(name)} has more categories than the limit of {MAX_CATEGORIES:,}. "
         "Group them, or leave the column out of --features."
     )
-
-
-def leaks(rules: Rules, values: Mapping[str, pl.Series]) -> dict[str, str]:
-    """By name, the features that are known only once the target is, each with the sign of it."""
-    y, found = values[rules.target.name], {}
-    if y.dtype != pl.Float64:
-        return {}
-    events = {"the target is zero": y != 0}
-    if rules.limit:
-        events["the loss is under its limit"] = (y >= values[rules.limit.name]).fill_null(False)
-    for column in rules.features:
-        own = values[column.name]
-        if own.dtype == pl.Float64 and _mostly_equal(own, y):
-            found[column.name] = "it equals the target in most rows"
-        for what, event in events.items():
-            if _is_set_just_with(own, event):
-                found[column.name] = f"it is zero or empty just where {what}"
-    return found
-
-
-def _mostly_equal(values: pl.Series, y: pl.Series) -> bool:
-    """As a policy's total does its average claim. Counts and scores often agree by chance."""
-    equal = y.filter((values == y) & (y != 0))
-    return equal.n_unique() > _FEW_TO_RISE and 2 * len(equal) > (y != 0).sum()
-
-
-def _is_set_just_with(values: pl.Series, event: pl.Series) -> bool:
-    """Whether a column is zero or empty in just the rows without the event, such as a claim."""
-    is_set = values.is_not_null()
-    if values.dtype in (pl.Float64, pl.Boolean):
-        is_set &= values.cast(pl.Float64) != 0
-    rarer = min(event.sum(), (~event).sum())
-    # One row in a hundred may differ, as a claim that was closed without payment does.
-    return rarer >= _FEW_TO_RISE and (is_set != event).sum() <= rarer / 100

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from tailsvm._io.tables.limits import MAX_CELL_LENGTH, TableError, quote
+from tailsvm._errors import InputError
+from tailsvm._io.tables.limits import MAX_CELL_LENGTH, quote
 from tailsvm._io.tables.names import find_name
 
 Types = dict[str, type[pl.DataType]]
@@ -75,7 +76,7 @@ class RawRows:
             if (size[0] or 0) > MAX_CELL_LENGTH:
                 index = int(size.name)
                 for at in (self.column(index).str.len_chars() > MAX_CELL_LENGTH).arg_true():
-                    raise TableError(
+                    raise InputError(
                         f"Column {names[index][:60]!r}, row {self.rows[at]}: the cell is longer "
                         f"than the limit of {MAX_CELL_LENGTH:,} characters."
                     )
@@ -103,7 +104,7 @@ class Source:
         """The position of a column that is needed. `advice` ends the message if there is none."""
         index = find_name(name, self.names, advice=advice)
         if index in self.unreadable:
-            raise TableError(
+            raise InputError(
                 f"Column {quote(name)} has a type that cannot be read, such as lists, binary data "
                 "or decimals of over 38 digits. Save it as numbers, dates or text."
             )

@@ -44,6 +44,9 @@ class Vocabulary:
     """Gives each cell the spelling that a model knows."""
 
     def __init__(self, categories: tuple[str, ...]) -> None:
+        self.categories = frozenset(categories)
+        # pandas reads a label such as NA as a missing value.
+        self.missing_label = next((text for text in categories if label_key(text) in MISSING), None)
         self._by_key: dict[str, str | None] = dict.fromkeys(MISSING)
         self._by_key |= {label_key(text): text for text in categories}
         # A spreadsheet saves postcode 0150 as 150.
@@ -54,12 +57,15 @@ class Vocabulary:
     def labels(self, grid: RawRows, index: int) -> pl.Series:
         """The column in the model's spellings. A new label stays, but a new NA is a gap."""
         cells, distinct = grid.column(index), grid.distinct(index)
-        labels = pl.Series([self._label(text) for text in distinct], dtype=pl.String)
+        labels = pl.Series([self.label(text) for text in distinct], dtype=pl.String)
         if labels.equals(distinct):
             return cells
         return cells.replace_strict(distinct, labels, default=None, return_dtype=pl.String)
 
-    def _label(self, text: str) -> str | None:
+    def label(self, text: str) -> str | None:
+        """One cell in the model's spelling."""
+        if text in self.categories:
+            return text
         key = label_key(text)
         if key in self._by_key:
             return self._by_key[key]

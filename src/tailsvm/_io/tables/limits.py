@@ -1,4 +1,4 @@
-"""The limits on a table, and the error that refuses one."""
+"""The limits on a table, and the wording of messages about one."""
 
 from tailsvm._errors import InputError
 
@@ -6,17 +6,13 @@ MAX_COLUMNS = 2_000  # far more than a model can use; a wider file is usually tr
 MAX_CATEGORIES = 100_000  # in one column
 MAX_CELL_LENGTH = 100_000  # characters; below the csv module's own limit, and thrice Excel's
 MAX_LINE_LENGTH = 10_000_000  # bytes
-MAX_WORKBOOK_BYTES = 1_000_000_000  # unpacked
-MAX_SHEET_CELLS = 50_000_000  # from A1 to the last filled row and column
-
-
-class TableError(InputError):
-    """A table cannot be read as asked. The message says where, why and what to do."""
+MAX_UNPACKED_BYTES = 2_000_000_000  # of a compressed table, which goes to a temporary file
+MAX_CELLS = 50_000_000  # in one piece of a file
 
 
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
-        raise TableError(f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+        raise InputError(f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
 
 
 def quote(text: str) -> str:

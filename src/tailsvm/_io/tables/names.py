@@ -5,7 +5,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from tailsvm._io.tables.limits import MAX_COLUMNS, TableError, listing, quote
+from tailsvm._errors import InputError
+from tailsvm._io.tables.limits import MAX_COLUMNS, listing, quote
 
 HEAD_ROWS = 100  # the header is among this many filled rows
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u200e\u200f\ufeff]")
@@ -38,7 +39,7 @@ def find_name(wanted: str, names: Sequence[str], noun: str = "column", advice: s
     if len(found) == 1:
         return found[0]
     if found:
-        raise TableError(
+        raise InputError(
             f"{noun.capitalize()}s {found[0] + 1} and {found[1] + 1} are both named "
             f"{quote(wanted)}. Rename one of them."
         )
@@ -48,7 +49,7 @@ def find_name(wanted: str, names: Sequence[str], noun: str = "column", advice: s
     if noun == "column" and known and all(re.fullmatch("[-+0-9.,e ]+", key) for key in known):
         hint = " The table seems to have no header: add a first row that names its columns."
     choices = listing([quote(name) for name in known.values()], most=20)
-    raise TableError(
+    raise InputError(
         f"There is no {noun} {quote(wanted)}.{hint} The {noun}s are {choices}.{advice}"
     )
 

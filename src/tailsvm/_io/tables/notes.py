@@ -6,8 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from tailsvm._errors import InputError
 from tailsvm._io.tables import columns
-from tailsvm._io.tables.limits import TableError, count, listing, quote
+from tailsvm._io.tables.limits import count, listing, quote
 from tailsvm._io.tables.rules import ColumnRule
 
 
@@ -44,7 +45,7 @@ def usable_rows(
     used = columns.all_filled(needed.values())
     where = _by_column(Counter({name: values.null_count() for name, values in needed.items()}))
     if not used.any():
-        raise TableError(
+        raise InputError(
             f"Every row has an empty cell ({where}). Choose other --features, or --missing model."
         )
     lost = {f"an empty or NA cell ({where})": ~used}
@@ -52,7 +53,7 @@ def usable_rows(
         reason = f"{'a weight' if role == 'weights' else 'an exposure'} of zero"
         lost[reason] = used & (values == 0)
         if not (used := used & ~lost[reason]).any():
-            raise TableError(f"Every complete row has {reason}.")
+            raise InputError(f"Every complete row has {reason}.")
     note = f"Used {count(int(used.sum()), 'row')}{'; none was left out' * used.all()}."
     for reason, is_lost in lost.items():
         if numbers := rows.filter(is_lost).cast(pl.String).to_list():

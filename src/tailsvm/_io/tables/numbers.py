@@ -4,10 +4,15 @@ A cell that is a number under one decimal mark only proves that mark. One such a
 31.100 is a number under both, and proves nothing.
 """
 
+import re
+from collections.abc import Callable
+from typing import Any
+
 import polars as pl
 
 _CODES = "AUD|BRL|CAD|CHF|CNY|CZK|DKK|EUR|GBP|HKD|HUF|INR|JPY|MXN|NOK|NZD|PLN|SEK|SGD|USD|ZAR"
-CURRENCY = rf"(?:(?:US|AU|CA|NZ|HK|[ACRS])?\p{{Sc}}|{_CODES}|[Kk]r\.?|Fr\.|zł|Kč)"
+_SYMBOLS = "[$¢-¥֏৳฿៛\u20a0-\u20c0\ufdfc￠￡￥￦]"
+CURRENCY = rf"(?:(?:US|AU|CA|NZ|HK|[ACRS])?{_SYMBOLS}|{_CODES}|[Kk]r\.?|Fr\.|zł|Kč)"
 MARKS = "[.,．，]"
 _SIGN = "[-+−–]"
 
@@ -31,17 +36,45 @@ def _pattern(decimal: str) -> str:
 
 
 _PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
+_NOT_DIGITS = {decimal: re.compile(rf"[KkF]r\.|[^0-9{decimal}]") for decimal in ".,"}
+_EXPONENT, _NEGATIVE = re.compile("[eE][-+0-9]"), re.compile("[-−–(]")
+_AS_PYTHON = str.maketrans(",−–", ".--")
+_PADDING = " \t\r\n\0\u3000"
+# Wide characters, fixed spaces and unseen marks. Not NFKC, which would turn 10² into 102.
+_ORDINARY = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}
+_ORDINARY |= dict.fromkeys("\xa0\u2007\u2009\u202f", " ")
+_ORDINARY |= dict.fromkeys("\u200b\u200e\u200f\ufeff", "")
+_TO_ORDINARY = str.maketrans(_ORDINARY)
 
 
 def plain(cells: pl.Series) -> pl.Series:
     """Cells without padding, and with ordinary spaces and digits in place of unusual ones."""
     if (cells.str.len_bytes() != cells.str.len_chars()).any():
-        # Not NFKC, which would turn 10² into 102.
-        wide = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}
-        spaces = dict.fromkeys("\xa0\u2007\u2009\u202f", " ")
-        unseen = dict.fromkeys("\u200b\u200e\u200f\ufeff", "")
-        cells = cells.str.replace_many(wide | spaces | unseen)
-    return cells.str.strip_chars(" \t\r\n\0\u3000")
+        cells = cells.str.replace_many(_ORDINARY)
+    return cells.str.strip_chars(_PADDING)
+
+
+def plain_text(text: str) -> str:
+    """`plain` for one cell."""
+    return text.translate(_TO_ORDINARY).strip(_PADDING)
+
+
+def number(text: str, decimal: str) -> float | None:
+    """The value of a plain cell under this decimal mark, if it is a number."""
+    if not re.match(_PATTERNS[decimal], text):
+        return None
+    if _EXPONENT.search(text):
+        return float(text.translate(_AS_PYTHON))
+    # An exponent, not a division, so that 7.1% is exactly the number 0.071.
+    size = float(_NOT_DIGITS[decimal].sub("", text).replace(",", ".") + "e-2" * ("%" in text))
+    return -size if _NEGATIVE.search(text) else size
+
+
+def parse_each(cells: pl.Series, parse: Callable[[str], Any], dtype: Any) -> pl.Series:
+    """`parse` of each cell, made plain. It sees each distinct one once."""
+    distinct = cells.unique().drop_nulls()
+    values = pl.Series(list(map(parse, plain(distinct).to_list())), dtype=dtype)
+    return cells.replace_strict(distinct, values, default=None, return_dtype=dtype)
 
 
 def is_number(cells: pl.Series) -> pl.Series:
@@ -88,29 +121,11 @@ def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     values = parse_bare(cells, decimal)
     if values.null_count() > cells.null_count():
         rest = (values.is_null() & cells.is_not_null()).arg_true()
-        values = values.scatter(rest, _parse_adorned(plain(cells.gather(rest)), decimal))
+        adorned = parse_each(cells.gather(rest), lambda text: number(text, decimal), pl.Float64)
+        values = values.scatter(rest, adorned)
     return only_finite(values)
 
 
 def only_finite(values: pl.Series) -> pl.Series:
     finite = values.is_finite()
     return values if finite.all() else values.set(~finite.fill_null(True), None)
-
-
-def _parse_adorned(cells: pl.Series, decimal: str) -> pl.Series:
-    cell = pl.col("cell")
-    digits = cell.str.replace_all(f"{CURRENCY}|[^0-9{decimal}]", "").str.replace(",", ".")
-    # An exponent, not a division, so that 7.1% is exactly the number 0.071.
-    digits += pl.when(cell.str.contains("%")).then(pl.lit("e-2")).otherwise(pl.lit(""))
-    size = digits.cast(pl.Float64, strict=False)
-    scientific = cell.str.replace_many({",": ".", "−": "-", "–": "-"})
-    value = (
-        pl.when(~cell.str.contains(_PATTERNS[decimal]))
-        .then(None)
-        .when(cell.str.contains("[eE][-+0-9]"))
-        .then(scientific.cast(pl.Float64, strict=False))
-        .when(cell.str.contains("[-−–(]"))
-        .then(-size)
-        .otherwise(size)
-    )
-    return cells.to_frame("cell").select(value).to_series()

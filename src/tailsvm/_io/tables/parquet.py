@@ -7,17 +7,24 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
 import polars as pl
 
+from tailsvm._errors import InputError
 from tailsvm._io.tables.grid import RawRows, Source, Types
-from tailsvm._io.tables.limits import TableError, check_width
+from tailsvm._io.tables.limits import check_width
 from tailsvm._io.tables.names import name_key, tidy
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _INDEX = re.compile(r"__null_dask_index__|__index_level_[0-9]+__")  # Row labels, saved as columns.
+_LOGS = {
+    "_delta_log": "a Delta Lake",
+    ".hoodie": "a Hudi",
+    "metadata/*.metadata.json": "an Iceberg",
+}
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _PIECE_CELLS = 2_000_000  # About 50 MB of text.
 _MOST_DIGITS = 38  # Of a decimal in polars.
@@ -79,6 +86,7 @@ class Part:
 
 def parts_of(folder: Path) -> list[Part]:
     """The files in order, part.2 before part.10. Names that start with . or _ are not data."""
+    _refuse_versioned(folder.resolve())
     names = [
         path.relative_to(folder)
         for path in folder.rglob("*")
@@ -86,9 +94,23 @@ def parts_of(folder: Path) -> list[Part]:
     ]
     names = [name for name in names if not any(each[0] in "._" for each in name.parts)]
     if not names:
-        raise TableError(f"The folder {folder} holds no Parquet files.")
+        raise InputError(f"The folder {folder} holds no Parquet files.")
     names.sort(key=lambda name: re.sub("[0-9]+", lambda run: run[0].zfill(20), name.as_posix()))
     return [Part(folder.resolve(), name) for name in names]
+
+
+def _refuse_versioned(folder: Path) -> None:
+    """The folder may be such a table, hold one, or be a part of one."""
+    above = takewhile(
+        lambda each: "=" in each.name or each.name == "data", [folder, *folder.parents]
+    )
+    parents = [each.parent for each in above]
+    for log, name in _LOGS.items():
+        if any(folder.rglob(log)) or any(any(each.glob(log)) for each in parents):
+            raise InputError(
+                f"The folder holds {name} table, whose files include rows that were later changed "
+                "or deleted. Export its current version as plain Parquet."
+            )
 
 
 def joined(tables: list[pl.LazyFrame]) -> pl.LazyFrame:
@@ -98,12 +120,12 @@ def joined(tables: list[pl.LazyFrame]) -> pl.LazyFrame:
 
 @contextmanager
 def parquet_errors() -> Iterator[None]:
-    """Within this, polars' complaints about a file become a `TableError`."""
+    """Within this, polars' complaints about a file become a `InputError`."""
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
-        raise TableError(f"The file cannot be read as Parquet: {reason}.") from None
+        raise InputError(f"The file cannot be read as Parquet: {reason}.") from None
 
 
 def open_parquet(table: pl.LazyFrame, only: Collection[str] | None = None) -> Source:

@@ -4,17 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import polars as pl
 
 from tailsvm._io.tables.columns import ColumnReader, all_filled, check_role, refuse_unknown
 from tailsvm._io.tables.grid import RawRows
-from tailsvm._io.tables.labels import MISSING, identifiers
+from tailsvm._io.tables.labels import identifiers
 from tailsvm._io.tables.limits import listing, quote
-from tailsvm._io.tables.names import find_name, label_key, tidy
 from tailsvm._io.tables.rules import ColumnRule, Options, Rules
 from tailsvm._io.tables.sources import Readable, open_source
-from tailsvm._io.tables.totals import check_total_label
+from tailsvm._io.tables.totals import check_total_labels
 from tailsvm._io.tables.training import keywords
 
 _ROLES = ("exposure", "offset", "maximum", "id")  # Those that a prediction may use.
@@ -37,25 +35,11 @@ class Piece:
 def read_pieces(
     source: Readable, rules: Rules, options: Options | None = None, max_rows: int = 100_000
 ) -> Iterator[Piece]:
-    """Every filled row of a table, in order. Columns that the model does not use are not typed.
-
-    Parameters
-    ----------
-    source : path, "-" for standard input, binary stream or lazy frame
-    rules : Rules
-    options : Options, optional
-    max_rows : int
-        The most in one piece.
-
-    Yields
-    ------
-    Piece
-        At least one, perhaps of no rows. A bad cell raises when its piece is reached.
-    """
+    """Every filled row in order, in at least one piece. A bad cell raises when it is reached."""
     options = options or Options()
     roles = {role: column for role, column in rules.roles.items() if role in _ROLES}
     wanted = [*rules.features, *roles.values()]
-    with open_source(source, [column.name for column in wanted], options) as file:
+    with open_source(source, [c.name for c in wanted or [rules.target]], options) as file:
         used = {file.find(c.name, rules.advice[c.name]): c for c in wanted}
         reader = ColumnReader(options, file.grids, file.separator == rules.separator)
         # One row may hold a category "Total"; a row of totals has its label in the first column.
@@ -64,7 +48,7 @@ def read_pieces(
         if blank := [quote(file.names[index]) for index in sorted(file.unreadable)]:
             notes.append(f"Left empty, since their type cannot be read: {listing(blank)}.")
         for whole in file.grids():
-            check_total_label(whole, file.names, label_column)
+            check_total_labels(whole, file.names, label_column)
             for start in range(0, max(len(whole), 1), max_rows):
                 grid = whole[start : start + max_rows]
                 values, complete = _complete_rows(grid, used, roles, rules, reader)
@@ -104,36 +88,3 @@ def _complete_rows(
     if not complete.all():
         values = {name: own.filter(complete) for name, own in values.items()}
     return values, complete
-
-
-def conform(frame: Any, rules: Rules) -> pl.DataFrame:
-    """A caller's frame, read as `tailsvm predict` would read the file that it came from.
-
-    Parameters
-    ----------
-    frame : data frame
-        With the model's features under their names, in any order and among any others.
-    rules : Rules
-
-    Returns
-    -------
-    polars.DataFrame
-        The features in the model's order, types and spellings.
-    """
-    given = list(nw.from_native(frame, eager_only=True).iter_columns())
-    names = [tidy(str(series.name)) for series in given]
-    cells = {c.name: _cells(given[find_name(c.name, names)], c) for c in rules.features}
-    # The counter keeps a row whose features are all empty.
-    table = pl.DataFrame(cells).with_row_index("\0").lazy()
-    missing = "error" if rules.missing == "error" else "model"
-    rules = Rules(rules.features, rules.target, missing=missing)
-    return pl.concat(piece.X for piece in read_pieces(table, rules))
-
-
-def _cells(series: Any, column: ColumnRule) -> pl.Series:
-    is_null = pl.Series(series.is_null().to_numpy())
-    if series.dtype.is_numeric() and column.kind == "number":
-        return pl.Series(series.to_numpy().astype(float))
-    # pandas reads the label NA as a gap.
-    gap = next((text for text in column.categories if label_key(text) in MISSING), None)
-    return pl.Series(list(map(str, series.to_list())), dtype=pl.String).set(is_null, gap)

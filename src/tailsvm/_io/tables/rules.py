@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from tailsvm._errors import InputError
-from tailsvm._io.tables.limits import TableError
+from tailsvm._io.tables.labels import Vocabulary
 
 KINDS = ("number", "text", "boolean", "date", "datetime")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 MISSING_MODES = ("model", "drop", "error")
+EMPTY_TARGETS = ("zero", "drop", "ask", None)
 ROLES = ("weights", "exposure", "offset", "id", "limit", "deductible", "maximum", "date")
 SHARED_ROLES = ("maximum", "date")  # Their columns may be features too.
 _SPELT_OUT = {
@@ -38,18 +40,18 @@ class Options:
             if value := getattr(self, name):
                 object.__setattr__(self, name, _SPELT_OUT.get(value.lower(), value.lower()))
         if self.decimal not in (None, ".", ","):
-            raise TableError(f"--decimal must be point or comma, not {self.decimal!r}.")
+            raise InputError(f"--decimal must be point or comma, not {self.decimal!r}.")
         if self.date_order not in (None, *DATE_ORDERS):
-            raise TableError(f"--date-order must be dmy, mdy or ymd, not {self.date_order!r}.")
+            raise InputError(f"--date-order must be dmy, mdy or ymd, not {self.date_order!r}.")
         if self.last_year is not None and not 1000 <= self.last_year <= 9999:
-            raise TableError(f"--last-year must have four digits, like 2025, not {self.last_year}.")
+            raise InputError(f"--last-year must have four digits, like 2025, not {self.last_year}.")
         mark = self.separator
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
-            raise TableError(f"--separator must be one character, such as ; or tab, not {mark!r}.")
+            raise InputError(f"--separator must be one character, such as ; or tab, not {mark!r}.")
         try:
             "".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):
-            raise TableError(
+            raise InputError(
                 f"--encoding {self.encoding!r} is unknown. Try utf-8, utf-16 or windows-1252."
             ) from None
 
@@ -72,6 +74,10 @@ class ColumnRule:
         if not texts or self.kind not in KINDS or self.spelling not in spellings:
             raise InputError(f"column {self.name!r} has no valid rule")
 
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.categories)
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -89,6 +95,8 @@ class Rules:
     maximum: ColumnRule | None = None
     date: ColumnRule | None = None
     missing: str = "model"  # one of MISSING_MODES: what becomes of a row with an empty feature
+    # "ask" stops if the target has empty cells and no 0; None does so for counts, mostly empty.
+    empty_target: str | None = None  # one of EMPTY_TARGETS
 
     @property
     def roles(self) -> dict[str, ColumnRule]:

@@ -1,24 +1,32 @@
 """Opening a table, in the format that its first bytes show."""
 
+import bz2
+import gzip
+import lzma
 import os
 import shutil
 import sys
 import tempfile
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 
+from tailsvm._errors import InputError
 from tailsvm._io.tables.delimited import open_delimited
 from tailsvm._io.tables.grid import Source
-from tailsvm._io.tables.limits import TableError
+from tailsvm._io.tables.limits import MAX_UNPACKED_BYTES
 from tailsvm._io.tables.parquet import joined, open_parquet, parts_of, scan_file
 from tailsvm._io.tables.rules import Options
 from tailsvm._io.tables.workbooks import open_workbook
 
 Readable = str | os.PathLike[str] | BinaryIO | pl.LazyFrame
+_ZIP = b"PK\x03\x04"
+_OPENERS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
 
 
 @contextmanager
@@ -35,17 +43,52 @@ def open_source(
         return
     with ExitStack() as stack:
         try:
-            path = _as_file(source, stack)
-            with path.open("rb") as file:
-                start = file.read(4)
-        except OSError as error:
-            raise TableError(f"Cannot read {source}: {error.strerror}.") from None
+            path = _unpacked(_as_file(source, stack), stack)
+        except (
+            OSError,
+            EOFError,
+            zlib.error,
+            lzma.LZMAError,
+            zipfile.BadZipFile,
+            RuntimeError,
+        ) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise InputError(f"Cannot read {source}: {reason}.") from None
+        start = _first_bytes(path)
         if start == b"PAR1":
             yield open_parquet(scan_file(path), only)
-        elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        elif start in (_ZIP, b"\xd0\xcf\x11\xe0"):
             yield open_workbook(path, wanted, options)
         else:
             yield open_delimited(path, wanted, options, lambda: _scratch(stack))
+
+
+def _first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(4)
+
+
+def _unpacked(path: Path, stack: ExitStack) -> Path:
+    """A temporary copy of what gzip, bzip2, xz or a zip of one file holds; else the file itself."""
+    start = _first_bytes(path)
+    if start[:3] in _OPENERS:
+        packed = stack.enter_context(_OPENERS[start[:3]](path))
+    elif start == _ZIP and zipfile.is_zipfile(path):
+        archive = stack.enter_context(zipfile.ZipFile(path))
+        names = [n for n in archive.namelist() if not (n.endswith("/") or "__MACOSX" in n)]
+        if len(names) != 1:
+            return path
+        packed = stack.enter_context(archive.open(names[0]))
+    else:
+        return path
+    with (path := _scratch(stack)).open("wb") as copy:
+        while block := packed.read(1 << 20):
+            if copy.write(block) and copy.tell() > MAX_UNPACKED_BYTES:
+                raise InputError(
+                    f"The file unpacks to over {MAX_UNPACKED_BYTES / 1e6:,.0f} MB, which is the "
+                    "limit. Unpack it first."
+                )
+    return path
 
 
 def _scratch(stack: ExitStack) -> Path:

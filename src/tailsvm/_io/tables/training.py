@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tailsvm._errors import InputError
 from tailsvm._io.tables import columns, features, labels, notes, numbers
 from tailsvm._io.tables.columns import ColumnReader
 from tailsvm._io.tables.grid import RawRows, Source, Types
-from tailsvm._io.tables.limits import MAX_CATEGORIES, TableError, listing, quote
+from tailsvm._io.tables.leaks import leaks
+from tailsvm._io.tables.limits import MAX_CATEGORIES, listing, quote
 from tailsvm._io.tables.rules import SHARED_ROLES, ColumnRule, Options, Rules, role_rule
 from tailsvm._io.tables.sources import Readable, open_source
-from tailsvm._io.tables.totals import check_total_label, check_total_value
+from tailsvm._io.tables.totals import check_total_labels, check_total_values
 
 _ADVICE = "; for a column of categories, give --categorical"
 _SIZES = ("weights", "exposure")  # A row counts for nothing if one of these is zero.
-_NEEDED = (*_SIZES, "offset", "date")  # A row is left out if one of these is empty.
+_NEEDED = (*_SIZES, "offset")  # A row is left out if one of these is empty.
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class TrainingTable:
 
 
 def keywords(**roles: pl.Series | None) -> dict[str, Any]:
-    """The columns of an exposure, an offset, a maximum or an ID, as a model's keywords."""
+    """The columns of roles such as the exposure, the offset and the ID, as a model's keywords."""
     found = {role: values.to_numpy() for role, values in roles.items() if values is not None}
     if "offset" in found:
         found["offset"] = np.log(found["offset"])
@@ -97,30 +99,15 @@ def read_training(
     options: Options | None = None,
     *,
     missing: str = "model",
+    empty_target: str | None = None,
     is_pricing: bool = False,
     **roles: str | None,
 ) -> TrainingTable:
-    """Read a table to fit.
+    """Read a table to fit. `target`, `weights` and the other `roles` are names of columns.
 
-    Parameters
-    ----------
-    source : path, "-" for standard input, binary stream or lazy frame
-    target, weights : str
-        Names of columns. So are the `roles`, which are the others of `ROLES`.
-    features : sequence of str, optional
-        By default the other columns, without IDs, counters, free text and constants. They are then
-        sorted by name, so that the model does not depend on the file's order of columns.
-    categorical : sequence of str
-        Columns that are text whatever they look like.
-    options : Options, optional
-    missing : {"model", "drop", "error"}
-        What becomes of a row with an empty feature.
-    is_pricing : bool
-        Whether default features that give the claims away are left out, and not only pointed out.
-
-    Returns
-    -------
-    Table
+    By default the `features` are the other columns, but for keys and those that give the target
+    away, for which `is_pricing` lowers the bar. They are sorted by name, so that the model does not
+    depend on the file's order. `categorical` columns are text whatever they look like.
     """
     named = {role: name for role, name in {"weights": weights, **roles}.items() if name is not None}
     options = options or Options()
@@ -132,29 +119,17 @@ def read_training(
     texts = [*categorical, *filter(None, [named.get("id")])]
     file, grid = _load(source, wanted, texts, options, features is None, advice)
     reading = _Reading(file, grid, ColumnReader(options, lambda: [grid], advice=_ADVICE))
-    rules = replace(reading.first_rules(target, named, features, categorical), missing=missing)
+    rules = reading.first_rules(target, named, features, categorical)
+    rules = replace(rules, missing=missing, empty_target=empty_target)
     values = reading.values(rules)
-    rules = reading.without_leaks(rules, values, is_pricing and features is None)
+    rules = reading.without_leaks(rules, values, is_pricing, features is not None)
     return reading.table(rules, values, learn=True)
 
 
 def reread_training(
     source: Readable, rules: Rules, options: Options | None = None, others: Sequence[str] = ()
 ) -> TrainingTable:
-    """Read a table under a model's rules: its training table again, or rows to test it on.
-
-    Parameters
-    ----------
-    source : path, "-" for standard input, binary stream or lazy frame
-    rules : Rules
-    options : Options, optional
-    others : sequence of str
-        Columns to return in `Table.others`, whether the model uses them or not.
-
-    Returns
-    -------
-    Table
-    """
+    """Read a table under a model's rules. `others` are columns to return, used or not."""
     options, names = options or Options(), [column.name for column in rules.columns]
     texts = [column.name for column in rules.columns if column.kind != "number"]
     file, grid = _load(source, [*names, *others], texts, options, False, rules.advice)
@@ -185,8 +160,8 @@ def _load(
 
         grid = file.whole(find_types)
     if not len(grid):
-        raise TableError("The table has no rows below its header.")
-    check_total_label(grid, file.names, range(len(file.names)))
+        raise InputError("The table has no rows below its header.")
+    check_total_labels(grid, file.names, range(len(file.names)))
     return file, grid
 
 
@@ -214,12 +189,13 @@ class _Reading:
         )
         taken = [file.find(target), *(at for r, at in places.items() if r not in SHARED_ROLES)]
         if given is None:
-            chosen = features.default_features(grid, file, taken, texts, self.notes)
+            used = taken + [at for role, at in places.items() if role == "date"]
+            chosen = features.default_features(grid, file, used, texts, self.notes)
         else:
             chosen = list(map(file.find, given))
         for index in taken + chosen:
             if (taken + chosen).count(index) > 1:
-                raise TableError(
+                raise InputError(
                     f"Column {quote(file.names[index])} is given twice. The target, each feature "
                     "and each flag such as --exposure or --id need a column of their own."
                 )
@@ -233,7 +209,7 @@ class _Reading:
             for role, at in places.items()
         }
         if "date" in own and own["date"].kind not in ("datetime", "number"):
-            raise TableError(f"--date needs dates or years, but {quote(roles['date'])} is text.")
+            raise InputError(f"--date needs dates or years, but {quote(roles['date'])} is text.")
         return Rules(tuple(map(rule, chosen)), rule(taken[0]), separator=file.separator, **own)
 
     def values(self, rules: Rules) -> dict[str, pl.Series]:
@@ -251,36 +227,60 @@ class _Reading:
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
             read = pool.map(first_reading, rules.columns)
             values = {c.name: series for c, series in zip(rules.columns, read, strict=True)}
-        check_total_value(self.grid, values[rules.target.name], rules.target.name)
+        check_total_values(self.grid, values[rules.target.name], rules.target.name)
+        values[rules.target.name] = y = self._target(rules, values[rules.target.name])
+        if rules.exposure and y.dtype == pl.Float64:
+            problem = "is on an exposure of zero. Correct the exposure, or delete the row."
+            self._refuse((y != 0) & (values[rules.exposure.name] == 0), rules.target, problem)
         for role, column in rules.roles.items():
             columns.check_role(
                 self.grid, self.file.find(column.name), column, role, values[column.name]
             )
-        if rules.maximum and rules.target.kind == "number":
+        if rules.maximum and y.dtype == pl.Float64:
             problem = f"exceeds its maximum in {quote(rules.maximum.name)}. Correct either."
-            self._refuse(
-                values[rules.target.name] > values[rules.maximum.name], rules.target, problem
-            )
-        if rules.deductible and rules.target.kind == "number":
+            self._refuse(y > values[rules.maximum.name], rules.target, problem)
+        if rules.deductible and y.dtype == pl.Float64:
             problem = "is below its deductible. Give each loss in full, with the deductible in it."
-            is_below = values[rules.target.name] < values[rules.deductible.name]
-            self._refuse(is_below, rules.target, problem)
+            self._refuse(y < values[rules.deductible.name], rules.target, problem)
         return values
 
+    def _target(self, rules: Rules, y: pl.Series) -> pl.Series:
+        """A join of policies to claims leaves the target empty where there was none."""
+        if y.dtype != pl.Float64 or not 0 < y.null_count() < len(y):
+            return y
+        if rules.empty_target == "zero":
+            return y.fill_null(0)
+        known = y.drop_nulls()
+        are_counts = known.min() == 1 and (known % 1 == 0).all() and 2 * len(known) < len(y)
+        if (rules.empty_target == "ask" or (not rules.empty_target and are_counts)) and (
+            known > 0
+        ).all():
+            raise InputError(
+                f"Column {quote(rules.target.name)} is never 0, but is empty in {y.null_count():,} "
+                f"of {len(y):,} rows, such as row {self.grid.rows.filter(y.is_null())[0]}. Give "
+                "--empty-target zero if they had no claim, or --empty-target drop if it is unknown."
+            )
+        return y
+
     def _refuse(self, is_wrong: pl.Series, column: ColumnRule, problem: str) -> None:
+        rows = self.grid.rows.filter(is_wrong).cast(pl.String).to_list()[1:]
+        problem += f" Likewise row {listing(rows)}." * bool(rows)
         for at in is_wrong.arg_true():
             raise columns.cell_error(self.grid, self.file.find(column.name), at, column, problem)
 
-    def without_leaks(self, rules: Rules, values: dict[str, pl.Series], drops: bool) -> Rules:
-        """Point out, or drop, the features that are known only once the target is."""
-        leaks = features.leaks(rules, values)
-        opening = "Left out column" if drops else "Take care with column"
-        self.notes += [
-            f"{opening} {quote(name)}: {sign}, so it gives the answer away."
-            for name, sign in leaks.items()
-        ]
-        kept = tuple(column for column in rules.features if not (drops and column.name in leaks))
-        return replace(rules, features=kept)
+    def without_leaks(
+        self, rules: Rules, values: dict[str, pl.Series], are_claims: bool, are_named: bool
+    ) -> Rules:
+        """Leave out the features that give the target away; point out those that were named."""
+        found = leaks(rules, values, are_claims)
+        kept = tuple(column for column in rules.features if column.name not in found)
+        is_kept = are_named or not (kept or are_claims)
+        for name, sign in found.items():
+            note = f"column {quote(name)}: {sign}, so it gives the answer away."
+            self.notes.append(
+                f"Take care with {note}" if is_kept else f"Left out {note} --features can name it."
+            )
+        return rules if is_kept else replace(rules, features=kept)
 
     def table(
         self, rules: Rules, values: dict[str, pl.Series], learn: bool, others: Sequence[str] = ()

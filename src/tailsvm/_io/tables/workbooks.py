@@ -1,50 +1,28 @@
 """Excel workbooks, as grids of text."""
 
-import re
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from tailsvm._errors import InputError
 from tailsvm._io.tables import limits
 from tailsvm._io.tables.grid import RawRows, Source, Types
-from tailsvm._io.tables.limits import TableError, quote
+from tailsvm._io.tables.limits import quote
 from tailsvm._io.tables.names import HEAD_ROWS, find_header, find_name, tidy
 from tailsvm._io.tables.rules import Options
+from tailsvm._runtime.workbooks import opened_workbook, refusing_damage
 
 _PIECE_CELLS = 500_000  # a few megabytes of text, like a piece of a CSV file
-_FILLED_CELL = re.compile(rb"""\sr=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]{0,200}>""")
-_DAMAGED = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
-_DAMAGED_CELL = (OverflowError, UnicodeError)
-
-
-@contextmanager
-def _damage() -> Iterator[None]:
-    try:
-        yield
-    except BaseException as error:
-        # A panic in calamine's Rust is no `Exception`, and its class cannot be imported.
-        if isinstance(error, _DAMAGED + _DAMAGED_CELL) or type(error).__name__ == "PanicException":
-            raise TableError(
-                f"The file cannot be opened as an Excel workbook: {str(error).rstrip('.')}. "
-                "Open it in a spreadsheet program, and save it anew."
-            ) from None
-        raise
 
 
 def open_workbook(path: Path, wanted: Sequence[str], options: Options) -> Source:
-    with _damage():
-        if zipfile.is_zipfile(path):
-            _check_size(path)
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheet, header_row, header = _choose_sheet(book, wanted, options.sheet)
-            others = len(book.sheet_names) - 1
+    with opened_workbook(path) as book:
+        sheet, header_row, header = _choose_sheet(book, wanted, options.sheet)
+        others = len(book.sheet_names) - 1
 
     def read(_: Types) -> Iterator[RawRows]:
         rows = (row for row in _filled_rows(sheet) if row[0] > header_row)
@@ -59,37 +37,6 @@ def open_workbook(path: Path, wanted: Sequence[str], options: Options) -> Source
     if others and not options.sheet:
         description += f" (of {others + 1}; --sheet picks another)"
     return Source([tidy(name) for name in header], read, description, header_row)
-
-
-def _check_size(path: Path) -> None:
-    """Refuse before calamine unpacks a sheet, which it holds as a full rectangle of cells."""
-    with zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-        if size > limits.MAX_WORKBOOK_BYTES:
-            raise TableError(
-                f"The workbook unpacks to {size / 1e6:,.0f} MB; the limit is "
-                f"{limits.MAX_WORKBOOK_BYTES / 1e6:,.0f} MB. Save the table as CSV or Parquet."
-            )
-        for member in archive.infolist():
-            height = width = 0
-            # Reading to the end also proves that the member is no larger than it claims.
-            with archive.open(member) as file:
-                block = b""
-                while more := file.read(1 << 20):
-                    block = block[-300:] + more
-                    if "worksheets/" in member.filename and (cells := _FILLED_CELL.findall(block)):
-                        letters, rows = map(set, zip(*cells, strict=True))
-                        height = max(height, *map(int, rows))
-                        width = max(width, *map(_column_number, letters))
-            if height * width > limits.MAX_SHEET_CELLS:
-                raise TableError(
-                    f"A sheet spans {height:,} rows and {width:,} columns; the limit is "
-                    f"{limits.MAX_SHEET_CELLS:,} cells. Delete any stray cell far from the table."
-                )
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _choose_sheet(
@@ -115,13 +62,13 @@ def _choose_sheet(
             if matches == len(wanted) and len(cells[at]) > 1 and len(head) > at + 1:
                 break
     if best is None:
-        raise TableError(f"The {'sheet' if choice else 'workbook'} is empty.")
+        raise InputError(f"The {'sheet' if choice else 'workbook'} is empty.")
     limits.check_width(len(best[2]))
     return best
 
 
 def _filled_rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
-    with _damage():
+    with refusing_damage():
         for number, values in enumerate(sheet.iter_rows() if sheet.height else [], 1):
             if values.count("") < len(values):
                 yield number, values
