@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import tailsvm
 from tailsvm._cli import flags
+from tailsvm._cli.combine import combine
 from tailsvm._cli.flags import grouped
 from tailsvm._cli.outputs import check_files
 from tailsvm._cli.requests import (
@@ -17,7 +18,6 @@ from tailsvm._cli.requests import (
     Outputs,
     Reading,
     check_order,
-    flag,
     names,
 )
 from tailsvm._cli.terminal import fail
@@ -70,7 +70,9 @@ def fit(
 
     \b
     Examples:
-      tailsvm fit policies.csv -t claims --family poisson --exposure years --relativities t.xlsx
+      tailsvm fit policies.csv -t claims --family poisson --exposure years --id policy -o n.tsvm
+      tailsvm fit policies.csv -t claims --family poisson --spec tariff.toml --table counts.xlsx
+      tailsvm fit loans.csv -t defaulted --family binomial --table scorecard.xlsx
       tailsvm fit policies.csv -t cost --family tweedie --exposure years --cap auto -o costs.tsvm
       tailsvm fit claims.csv -t loss --distribution --limit limit --layer 500000xs250000
       tailsvm fit claims.csv -t loss --quantiles 0.5,0.9,0.99 --report claims.html
@@ -78,7 +80,7 @@ def fit(
       tailsvm fit claims.csv -t fraud --loss logistic --output fraud.tsvm
     """
     outputs.check(request)
-    check_files([request.data], {flag(name): path for name, path in vars(outputs).items()})
+    check_files([request.data, *filter(None, [request.spec])], outputs.paths)
     from tailsvm._cli.fit import run
 
     run(request, outputs, as_json, scheduler)
@@ -93,6 +95,9 @@ def predict(
     *,
     figures: Figures,
     exposure: flags.Exposure = None,
+    offset: flags.Offset = None,
+    id: flags.KnownId = None,
+    maximum: flags.Maximum = None,
     missing: flags.Missing = None,
     scheduler: flags.Scheduler = None,
     as_json: flags.AsJson = False,
@@ -105,11 +110,13 @@ def predict(
     \b
     Examples:
       tailsvm predict counts.tsvm new.xlsx --confidence 0.9 --output predicted.csv
-      tailsvm predict counts.tsvm quotes.csv --exposure 1
+      tailsvm predict premium.xlsx quotes.csv --exposure 1 --explain
       tailsvm predict sizes.tsvm new.csv --quantiles 0.5,0.99 --mean --layer 500000xs250000
       tailsvm predict tail.tsvm new.csv --tail 0.995
     """
-    saved = _opened(model, data, output, missing, exposure=exposure)
+    saved = _opened(
+        model, data, output, missing, exposure=exposure, offset=offset, id=id, maximum=maximum
+    )
     from tailsvm._cli.predict import run
 
     run(saved, data, reading, figures, output, as_json, scheduler)
@@ -168,6 +175,9 @@ def report(
     from tailsvm._cli.report import run
 
     run(saved, data, reading, output, as_json)
+
+
+app.command()(combine)
 
 
 def _opened(model: Path, data: str | None, output: Path | None, *more: Any, **given: Any) -> Any:

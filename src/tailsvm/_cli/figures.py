@@ -9,7 +9,7 @@ import numpy as np
 from tailsvm._cli.requests import Figures, Layer
 from tailsvm._cli.saved import Saved
 from tailsvm._errors import InputError
-from tailsvm._estimators.protocol import describe
+from tailsvm._estimators.protocol import Description, describe
 from tailsvm._report import words
 
 Predictions = dict[str, Any]
@@ -21,6 +21,7 @@ _NEEDS = {
     "layer": ("distribution",),
     "confidence": ("distribution", "mean_interval"),
     "pooled": ("distribution",),
+    "explain": ("explain",),
 }
 
 
@@ -61,13 +62,25 @@ def predictions(model: Any, asked: Figures, X: Any, **options: Any) -> Predictio
     if about.quantiles:
         return found
     name = "mean" if asked.mean else "prediction"
-    found[name] = model.predict(X, **options)
+    found[name] = about.model.predict(X, **options)
     if about.mean_interval and asked.confidence:
         ends = about.mean_interval(X, asked.confidence, **options)
         found[f"{name}_lower"], found[f"{name}_upper"] = ends
     if about.probabilities:
         labels = list(map(words.label, np.asarray(about.classes).tolist()))
         found |= _named("probability", labels, about.probabilities(X, **options))
+    if about.explain and asked.explain:
+        found |= {f"factor_{name}": each for name, each in about.explain(X).items()}
+        found |= _own_factors(about, X, **options)
+    return found
+
+
+def _own_factors(about: Description, X: Any, exposure: Any = None, **options: Any) -> Predictions:
+    """What a row's offset and its policyholder's record add to the tariff's factors."""
+    found = {"factor_offset": np.exp(options["offset"])} if "offset" in options else {}
+    if about.mean and "groups" in options:
+        as_new = {name: each for name, each in options.items() if name != "groups"}
+        found["factor_policyholder"] = about.mean(X, **options) / about.mean(X, **as_new)
     return found
 
 

@@ -59,7 +59,9 @@ Data = Annotated[str, Argument(metavar="TABLE", help=_TABLE)]
 OptionalData = Annotated[
     str | None, Argument(metavar="TABLE", help=f"{_TABLE} A model without features needs none.")
 ]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A file that `tailsvm fit --output` wrote.")]
+Model = Annotated[
+    Path, Argument(metavar="MODEL", help="A model or a rating table that `tailsvm fit` wrote.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Scheduler = Annotated[
     str | None, _option("ADDRESS", "A Dask scheduler. A folder's rows are read by its workers.")
@@ -112,6 +114,21 @@ WeightKind = Annotated[
 Exposure = Annotated[
     str | None, _option("COLUMN", "For --family: each row's years at risk, or another measure.")
 ]
+Offset = Annotated[
+    str | None, _option("COLUMN", "For --family: known factors, such as 0.9 for a deductible.")
+]
+Id = Annotated[
+    str | None, _option("COLUMN", "The policyholder, whose rows are not independent of each other.")
+]
+KnownId = Annotated[
+    str | None, _option("COLUMN", "Multiply by each known policyholder's credibility factor.")
+]
+Maximum = Annotated[
+    str | None, _option("COLUMN", "For --distribution: the sum insured, which no loss can exceed.")
+]
+Date = Annotated[
+    str | None, _option("COLUMN", "For --distribution: each claim's date or year, for `annual`.")
+]
 Limit = Annotated[
     str | None, _option("COLUMN", "For --distribution: a loss that reaches this is censored.")
 ]
@@ -121,15 +138,41 @@ Deductible = Annotated[
 By = Annotated[
     list[str] | None, _option("A,B,...", "Compare actual with expected by these columns too.")
 ]
+Against = Annotated[
+    str | None,
+    _option("WHAT", "A column of current prices, or a model or rating table, to compare with."),
+]
+Period = Annotated[
+    str | None,
+    _option("COLUMN", "Years or dates: show whether each relativity holds from one to the next."),
+]
 
 # Models.
 Family = Annotated[
-    Literal["poisson", "gamma", "tweedie"] | None,
-    _option("NAME", "Fit the mean: poisson (counts), gamma (sizes) or tweedie (costs with zeros)."),
+    Literal["poisson", "gamma", "tweedie", "binomial"] | None,
+    _option(
+        "NAME",
+        "Fit a tariff: poisson (counts), gamma (sizes), tweedie (costs with zeros) or binomial "
+        "(yes or no).",
+    ),
 ]
 Power = Annotated[float | None, _option("NUMBER", "The Tweedie power, 1 to 2. Default: 1.5.")]
 Cap = Annotated[
     str | None, _option("AMOUNT", "For --family: spread what exceeds this, or auto, over all rows.")
+]
+LargeClaims = Annotated[
+    str | None,
+    _option(
+        "MODE",
+        "auto (default): large claims shape the tariff as far as they show a pattern. off: in "
+        "full. Or their weight, from 0 to 1.",
+    ),
+]
+Spec = Annotated[
+    Path | None, _option("FILE", "For --family: bands, constraints and interactions, as TOML.")
+]
+MinRows = Annotated[
+    int | None, _option("NUMBER", "Keep the amounts of levels with so many rows. Default: 5.")
 ]
 NoInteractions = Annotated[
     bool, Option("--no-interactions", help="For --family: a plain multiplicative tariff.")
@@ -191,12 +234,22 @@ Confidence = Annotated[str | None, _option("LEVEL", "Add an interval to each fig
 Pooled = Annotated[
     bool, Option("--pooled", help="One row of figures, for a claim drawn from the table's rows.")
 ]
+Explain = Annotated[bool, Option("--explain", help="Add a tariff's base and each of its factors.")]
 
 # Files to write.
 SavedModel = Annotated[Path | None, _option("FILE", "Save the model.", "--output", "-o")]
 Report = Annotated[Path | None, _option("FILE", "Write a report, as one HTML page.")]
 Relativities = Annotated[
     Path | None, _option("FILE", "For --family: write the tariff, as .xlsx or .csv.")
+]
+Table = Annotated[
+    Path | None, _option("FILE", "For --family: write the rating table, as .xlsx, .json or .sql.")
+]
+Tolerance = Annotated[
+    str | None, _option("SHARE", "How far --table may be from the model's prices. Default: 0.5%.")
+]
+At = Annotated[
+    list[str] | None, _option("COLUMN=VALUE", "Fold a column into the base of --table: year=2027.")
 ]
 Predictions = Annotated[
     Path | None, _option("FILE", "Write here, not to standard output.", "--output", "-o")

@@ -9,6 +9,8 @@ from typing import Any
 
 from sklearn.base import clone
 
+from tailsvm import SVMSearchCV
+from tailsvm._cli.advice import rewording
 from tailsvm._cli.models import read_table, unfitted_model
 from tailsvm._cli.requests import FitRequest
 from tailsvm._cli.terminal import say
@@ -30,11 +32,10 @@ def fit_folder(request: FitRequest) -> tuple[Any, TrainingTable, int]:
         table = read_table(request, drawn)
     except InputError as error:
         raise InputError(f"In the sample: {error}") from None
-    rows = folder.rows(table.rules)
-    rules = rows.rules
+    rows = folder.rows(table.rules, request.weight_kind)
     say(f"The fit uses {count(rows.count, 'row')}: all that can be used.")
-    model = machine = unfitted_model(request, table)
-    if request.tune:
+    model = machine = unfitted_model(request, replace(table, rules=rows.rules))
+    if isinstance(model, SVMSearchCV):
         say("A search cannot run on distributed rows, so the settings are tuned on the sample.")
         model.fit(table.X, table.y.to_numpy(), table.sample_weight(request.weight_kind))
         if request.lam is None:
@@ -42,12 +43,9 @@ def fit_folder(request: FitRequest) -> tuple[Any, TrainingTable, int]:
             say("More rows need less smoothing, so the penalty is lowered from the sample's.")
         machine = model.best_estimator_ = clone(model.estimator).set_params(**model.best_params_)
         machine.set_params(verbose=model.verbose)
-    X, weights = rows.frame[[column.name for column in rules.features]], None
-    if rules.weights:
-        mean = rows.weight / rows.count if request.weight_kind == "sampling" else 1.0
-        weights = rows.frame[rules.weights.name] / mean
-    machine.fit(X, rows.frame[rules.target.name], weights)
-    return model, replace(table, rules=_with_categories_of(model, rules)), rows.count
+    with rewording():
+        machine.fit(rows.X, rows.y, rows.weights, **rows.options)
+    return model, replace(table, rules=_with_categories_of(model, rows.rules)), rows.count
 
 
 def _with_categories_of(model: Any, rules: Rules) -> Rules:

@@ -12,6 +12,7 @@ from tailsvm._cli.terminal import say
 from tailsvm._errors import InputError
 from tailsvm._io.tables import Options, TrainingTable, read_training
 from tailsvm._io.tables.limits import quote
+from tailsvm._io.tables.rules import ROLES
 
 _CLASS_LOSSES = ("hinge", "squared_hinge", "hard_margin")
 _CODE_NAME = re.compile(r"(?i)code$|^(?:zip|plz|region|zone|territory|district|departe?ment)")
@@ -35,9 +36,7 @@ def read_table(request: FitRequest, source: Any) -> TrainingTable:
         missing=request.missing,
         empty_target=request.empty_target or _empty_target(request),
         is_pricing=is_pricing,
-        exposure=request.exposure,
-        limit=request.limit,
-        deductible=request.deductible,
+        **{role: vars(request)[role] for role in ROLES if role != "weights"},
     )
     say(*table.notes, *_hints(request, table, is_pricing))
     return table
@@ -71,7 +70,7 @@ def unfitted_model(request: FitRequest, table: TrainingTable) -> Any:
     """The model that the flags and the target ask for."""
     _check_target(request, table)
     if request.family:
-        model = _tweedie(request)
+        model = _tariff(request, table)
     elif request.distribution or not table.rules.features:
         model = _distribution(request)
     else:
@@ -98,6 +97,13 @@ def _check_target(request: FitRequest, table: TrainingTable) -> None:
             "No column is left to predict from. Name some in --features; a target of numbers "
             "alone can be fitted with --distribution."
         )
+    if request.family == "binomial":
+        if (n_values := table.y.alias("").n_unique()) != 2:
+            raise InputError(
+                f"--family binomial needs a target of two values, such as yes and no, but column "
+                f"{name} has {n_values:,}."
+            )
+        return
     given = request.given("quantiles", "tail", "family", "distribution")
     if request.loss not in (None, "logistic", *_CLASS_LOSSES):
         given.append(f"--loss {request.loss}")
@@ -125,11 +131,23 @@ def _set(model: Any, request: FitRequest, asked_by: str, *names: str) -> Any:
     return model
 
 
-def _tweedie(request: FitRequest) -> Any:
-    model = tailsvm.KernelTweedieRegressor(power=request.tweedie_power, cap=request.cap)
+def _tariff(request: FitRequest, table: TrainingTable) -> Any:
+    model: Any
+    if request.family == "binomial":
+        model = tailsvm.KernelLogisticRegression()
+    else:
+        model = tailsvm.KernelTweedieRegressor(power=request.tweedie_power, cap=request.cap)
+    if request.large_claims is not None:
+        model.set_params(excess_weight=request.large_claims)
+    if request.spec:
+        from tailsvm._cli.spec import read_spec
+
+        model.set_params(**read_spec(request.spec, table.rules.features))
     if request.no_interactions:
+        if model.interactions not in ("auto", False, []):
+            raise InputError(f"{request.spec} asks for interactions. Leave out --no-interactions.")
         model.set_params(interactions=False)
-    return _set(model, request, "--family", *_SETTINGS, "max_time")
+    return _set(model, request, f"--family {request.family}", *_SETTINGS, "max_time", "min_rows")
 
 
 def _distribution(request: FitRequest) -> Any:

@@ -42,15 +42,19 @@ def run(
 ) -> None:
     """Write the predictions for a table; or one row, if there is no table or it is pooled."""
     asked, rules, options = settled(saved, asked), saved.origin.rules, Options(**asdict(reading))
-    if data is None and rules.features:
-        raise InputError(f"The model has features, so give a table: predict {saved.path} TABLE.")
+    needs_rows = bool(rules.features or rules.maximum)
+    if data is None and needs_rows:
+        raise InputError(f"The model needs rows, so give a table: predict {saved.path} TABLE.")
+    if rules.id:
+        saved.require("id", "mean")
     if scheduler is not None and (asked.pooled or not Path(data or "-").is_dir()):
         raise InputError("--scheduler needs a folder of Parquet files, and no --pooled.")
     work = partial(_predictions_for, saved.model, rules, asked)
     with connected(scheduler), whole_or_nothing(output) as out, ignoring_column_warnings():
         if data is None or asked.pooled:
-            X = _all_rows(saved, data, options) if data and rules.features else None
-            _write_row(out, pl.DataFrame(predictions(saved.model, asked, X)), as_json)
+            X, given = _all_rows(saved, data, options) if data and needs_rows else (None, {})
+            given |= {"maximum": np.inf} if "maximum" in rules.waived and not given else {}
+            _write_row(out, pl.DataFrame(predictions(saved.model, asked, X, **given)), as_json)
         elif scheduler is None:
             results = ((piece, work(piece)) for piece in read_pieces(data, rules, options))
             _write_table(out, _watched(saved, results), as_json)
@@ -66,12 +70,15 @@ def run(
             say("Warning: They are CSV, whatever the file is called. Give it the ending .csv.")
 
 
-def _all_rows(saved: Saved, data: str, options: Options) -> pl.DataFrame:
-    pieces: Results = ((piece, {}) for piece in read_pieces(data, saved.origin.rules, options))
-    X = pl.concat(piece.X for piece, _ in _watched(saved, pieces))
-    if X.is_empty():
+def _all_rows(saved: Saved, data: str, options: Options) -> tuple[Any, dict[str, Any]]:
+    """X, and the keywords that go with it."""
+    read: Results = ((piece, {}) for piece in read_pieces(data, saved.origin.rules, options))
+    pieces = [(piece.X, piece.options, piece.complete.sum()) for piece, _ in _watched(saved, read)]
+    frames, given, counts = zip(*pieces, strict=True)
+    if not sum(counts):
         raise InputError("The table has no rows to pool.")
-    return X
+    joined = {name: np.concatenate([each[name] for each in given]) for name in given[0]}
+    return pl.concat(frames) if saved.origin.rules.features else None, joined
 
 
 def _write_row(out: BinaryIO, row: pl.DataFrame, as_json: bool) -> None:
@@ -91,12 +98,12 @@ def _write_table(out: BinaryIO, results: Results, as_json: bool) -> None:
 
 def _predictions_for(model: Any, rules: Rules, asked: Figures, piece: Piece) -> Predictions:
     n_rows = int(piece.complete.sum())
-    if not rules.features:
-        found = predictions(model, asked, None)
-        return {name: np.repeat(values, n_rows) for name, values in found.items()}
+    X, options = piece.X if rules.features else None, piece.options
     if not n_rows:  # A row of which nothing is known gives the names of the columns.
-        return {name: [] for name in predictions(model, asked, piece.X.clear(1))}
-    return predictions(model, asked, piece.X, **piece.options)
+        X, options = None if X is None else X.clear(1), {name: np.ones(1) for name in options}
+        return {name: [] for name in predictions(model, asked, X, **options)}
+    found = predictions(model, asked, X, **options)
+    return {name: np.broadcast_to(values, n_rows) for name, values in found.items()}
 
 
 def _watched(saved: Saved, results: Results) -> Iterator[tuple[Piece, Predictions]]:

@@ -16,6 +16,7 @@ from tailsvm._cli.flags import parsed
 
 _POWERS = {"poisson": 1.0, "gamma": 2.0, "tweedie": 1.5}
 _FAMILIES = "--family poisson (counts), gamma (sizes) or tweedie (costs with zeros)"
+_SUFFIXES = {"relativities": (".xlsx", ".csv"), "table": (".xlsx", ".json", ".sql")}
 
 
 class Layer(NamedTuple):
@@ -91,6 +92,21 @@ def cap(text: str | None) -> float | str | None:
     return amount
 
 
+def large_claims(text: str | None) -> float | str | None:
+    """The estimator's `excess_weight`."""
+    if text is None or text == "auto":
+        return text
+    if not 0 <= (weight := 1.0 if text == "off" else _number(text)) <= 1:
+        raise BadParameter(f"--large-claims takes auto, off or a weight from 0 to 1; got {text!r}.")
+    return weight
+
+
+def _pairs(texts: Sequence[str] | None) -> tuple[tuple[str, str], ...]:
+    for text in (each for each in texts or () if "=" not in each):
+        raise BadParameter(f"--at takes a column and its value, like year=2027; got {text!r}.")
+    return tuple((text.partition("=")[0], text.partition("=")[2]) for text in texts or ())
+
+
 @dataclass(frozen=True)
 class Reading:
     """The flags that say how a table was saved."""
@@ -110,8 +126,11 @@ class Columns:
     target: flags.OtherTarget = None
     weights: flags.Weights = None
     exposure: flags.Exposure = None
+    offset: flags.Offset = None
+    id: flags.Id = None
     limit: flags.Limit = None
     deductible: flags.Deductible = None
+    maximum: flags.Maximum = None
 
 
 @dataclass(frozen=True)
@@ -124,6 +143,7 @@ class Figures:
     layer: tuple[Layer, ...] = parsed(flags.Layers, layers)
     confidence: float | None = parsed(flags.Confidence, lambda x: x and level("--confidence", x))
     pooled: flags.Pooled = False
+    explain: flags.Explain = False
 
 
 @dataclass(frozen=True)
@@ -133,15 +153,25 @@ class Outputs:
     output: flags.SavedModel = None
     report: flags.Report = None
     relativities: flags.Relativities = None
+    table: flags.Table = None
+    tolerance: float | None = parsed(flags.Tolerance, lambda x: x and level("--tolerance", x))
+    at: tuple[tuple[str, str], ...] = parsed(flags.At, _pairs)
+
+    @property
+    def paths(self) -> dict[str, Path]:
+        """By flag."""
+        return {flag(name): path for name, path in vars(self).items() if isinstance(path, Path)}
 
     def check(self, request: "FitRequest") -> None:
         """Refuse a file that the model cannot give, or in a format that is not written."""
-        if (path := self.relativities) and not request.family:
-            raise BadParameter(f"--relativities needs {_FAMILIES}.")
-        if path and path.suffix.lower() not in (".csv", ".xlsx"):
-            raise BadParameter(
-                f"--relativities needs a name that ends in .xlsx or .csv, not {path}."
-            )
+        for name, (*others, last) in _SUFFIXES.items():
+            if (path := vars(self)[name]) and not request.family:
+                raise BadParameter(f"{flag(name)} needs {_FAMILIES}.")
+            if path and path.suffix.lower() not in (*others, last):
+                endings = f"{', '.join(others)} or {last}"
+                raise BadParameter(f"{flag(name)} needs a name that ends in {endings}, not {path}.")
+        if (self.tolerance or self.at) and not self.table:
+            raise BadParameter("--tolerance and --at need --table.")
 
 
 @dataclass(frozen=True)
@@ -160,11 +190,18 @@ class FitRequest:
     family: flags.Family = None
     power: flags.Power = None
     exposure: flags.Exposure = None
+    offset: flags.Offset = None
+    id: flags.Id = None
     cap: float | str | None = parsed(flags.Cap, cap)
+    large_claims: float | str | None = parsed(flags.LargeClaims, large_claims)
+    spec: flags.Spec = None
+    min_rows: flags.MinRows = None
     no_interactions: flags.NoInteractions = False
     distribution: flags.Distribution = False
     limit: flags.Limit = None
     deductible: flags.Deductible = None
+    maximum: flags.Maximum = None
+    date: flags.Date = None
     layer: tuple[Layer, ...] = parsed(flags.Layers, layers)
     quantiles: tuple[float, ...] = parsed(flags.Quantiles, partial(levels, "--quantiles"))
     tail: tuple[float, ...] = parsed(flags.Tail, partial(levels, "--tail"))
@@ -188,9 +225,12 @@ class FitRequest:
             raise BadParameter(f"Give {' or '.join(given)}, not both.")
         needs = [
             (["power"], self.family == "tweedie", "--family tweedie"),
-            (["exposure", "cap", "no_interactions"], self.family, _FAMILIES),
+            (["exposure", "offset", "cap"], self.family in _POWERS, _FAMILIES),
+            (["large_claims"], self.family in ("gamma", "tweedie"), "--family gamma or tweedie"),
+            (["no_interactions", "spec", "min_rows"], self.family, _FAMILIES),
+            (["id"], self.family or self.distribution, "--family or --distribution"),
             (
-                ["limit", "deductible", "layer", "no_features", "tail_method"],
+                ["limit", "deductible", "maximum", "date", "layer", "no_features", "tail_method"],
                 self.distribution,
                 "--distribution",
             ),
@@ -209,9 +249,11 @@ class FitRequest:
             raise BadParameter(f"--power must lie between 1 and 2, like 1.5, not {self.power:g}.")
         if self.family and self.width and self.kernel in (None, "additive"):
             raise BadParameter("--width needs a kernel that has one, such as --kernel rbf.")
+        if len(given := self.given("cap", "large_claims")) > 1:
+            raise BadParameter(f"Give {' or '.join(given)}, not both.")
         if self.no_interactions and self.kernel not in (None, "additive", "linear"):
             raise BadParameter("--no-interactions needs --kernel additive or linear.")
-        for name in ("width", "lam", "max_time", "jobs"):
+        for name in ("width", "lam", "max_time", "jobs", "min_rows"):
             value = vars(self)[name]
             if value is not None and not 0 < value < math.inf:
                 raise BadParameter(f"{flag(name)} must be a positive number, not {value:g}.")
@@ -234,6 +276,8 @@ class FitRequest:
         for name, value in (values | vars(self.reading)).items():
             if isinstance(value, bool):
                 words.append(flag(name if value else f"no_{name}"))
+            elif isinstance(value, Path):
+                words += [flag(name), value.name]
             elif value is not None:
                 words += [flag(name), _listed(value) if isinstance(value, tuple) else str(value)]
         return tuple(words)

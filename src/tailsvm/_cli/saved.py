@@ -14,12 +14,13 @@ from tailsvm._cli.requests import flag
 from tailsvm._cli.terminal import say
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import Description, Model, describe
-from tailsvm._io.models import Origin, read_model
+from tailsvm._io.models import ModelFile, Origin, read_model
 from tailsvm._io.tables import ColumnRule, Rules
 from tailsvm._io.tables.limits import count, quote
 from tailsvm._io.tables.names import label_key
 from tailsvm._io.tables.rules import SHARED_ROLES, role_rule
 from tailsvm._preparation.series import read_column
+from tailsvm._rating.table import SUFFIXES, RatingTable
 
 _KINDS = {"number": "number", "date": "datetime", "category": "text"}
 _TAIL_LEVELS = (0.99, 0.999)  # Usual ones, for a tail model from Python, which names none.
@@ -27,11 +28,20 @@ _TAIL_LEVELS = (0.99, 0.999)  # Usual ones, for a tail model from Python, which 
 _FITTED_WITH = {
     "mean": "--family poisson, gamma or tweedie",
     "mean_interval": "--family poisson, gamma or tweedie",
+    "explain": "--family",
+    "relativities": "--family",
     "distribution": "--distribution",
     "shortfall": "--tail or --distribution",
     "quantiles": "--quantiles, --tail or --distribution",
 }
-_ROLE_NEEDS = {"exposure": ["mean"], "limit": ["distribution"], "deductible": ["distribution"]}
+_ROLE_NEEDS = {
+    "exposure": ["mean"],
+    "offset": ["mean", "explain"],
+    "id": ["relativities", "distribution"],
+    "limit": ["distribution"],
+    "deductible": ["distribution"],
+    "maximum": ["distribution"],
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +68,7 @@ class Saved:
     def require_target(self) -> None:
         """Refuse a model from Python unless `--target` was given."""
         if not self.origin.rules.target.name:
-            raise InputError("This model was saved from Python, so --target must name its target.")
+            raise InputError(f"{self.path} does not know its target's name. Give --target.")
 
 
 def open_model(
@@ -73,22 +83,31 @@ def open_model(
     `missing` may be "as fitted"; None is "model", unless the fit had "error". `target` and `roles`
     are other names for columns, where "1" and "none" mean that a role has no column.
     """
-    content = read_model(path)
-    if not isinstance(content.model, Model):
-        raise InputError(f"{path} holds a Pareto tail, which only Python uses. Try `tailsvm fit`.")
-    saved = Saved(path, content.model, content.origin or _origin_of(describe(content.model), path))
+    content = _read(path)
+    saved = Saved(path, content.model, content.origin or _origin_of(content.model, path))
     rules = saved.origin.rules
     changes: dict[str, Any] = {"target": replace(rules.target, name=target or rules.target.name)}
     changes["empty_target"] = empty_target or rules.empty_target
-    if missing != "as fitted":
+    if missing != "as fitted":  # The rows are new risks, unless --id says otherwise.
         changes["missing"] = missing or ("error" if rules.missing == "error" else "model")
+        changes |= {"id": None, "date": None}
+    changes["waived"] = tuple(role for role, name in roles.items() if name in ("1", "none"))
     for role, name in roles.items():
         if name is not None:
             saved.require(role, *_ROLE_NEEDS.get(role, ()))
-            changes[role] = None if name in ("1", "none") else role_rule(role, name)
+            changes[role] = None if role in changes["waived"] else role_rule(role, name)
     if content.origin is None and saved.about.mean and roles.get("exposure") is None:
-        say("Each row counts as one unit of exposure. If the fit had exposures, give --exposure.")
+        say("Each row counts as one unit of exposure, unless --exposure names a column.")
     rules = replace(rules, **changes)
+    for role, none in (("offset", "1"), ("maximum", "none")):
+        is_needed = getattr(saved.model, f"has_{role}_", None) or getattr(
+            saved.model, f"has_{role}", None
+        )
+        if is_needed and role not in (*rules.roles, *rules.waived):
+            raise InputError(
+                f"{path} was fitted with its rows' {role}. Give --{role} COLUMN, or "
+                f"--{role} {none} if these rows have none."
+            )
     names = [c.name for c in (*rules.features, rules.target, *rules.roles.values())]
     for role, name in {"target": target, **roles}.items():
         if name is not None and role not in SHARED_ROLES and names.count(name) > 1:
@@ -96,8 +115,18 @@ def open_model(
     return replace(saved, origin=replace(saved.origin, rules=rules))
 
 
-def _origin_of(about: Description, path: Path) -> Origin:
-    """A model from Python knows its features; its target's name is left empty."""
+def _read(path: Path) -> ModelFile:
+    if path.suffix.lower() in SUFFIXES:
+        return ModelFile(RatingTable.read(path))
+    content = read_model(path)
+    if not isinstance(content.model, Model):
+        raise InputError(f"{path} holds a Pareto tail, which only Python uses. Try `tailsvm fit`.")
+    return content
+
+
+def _origin_of(model: Any, path: Path) -> Origin:
+    """A rating table, or a model from Python, knows its features but not its target's name."""
+    about, controls = describe(model), getattr(model, "controls_", ())
     for column in about.columns:
         if not isinstance(column.name, str):
             raise InputError(
@@ -109,13 +138,19 @@ def _origin_of(about: Description, path: Path) -> Origin:
                 f"The model in {path} has categories of {column.name!r} that differ only in case "
                 "or padding, which a table does not tell apart. Use it from Python."
             )
-    features = tuple(ColumnRule(str(c.name), _KINDS[c.kind], c.categories) for c in about.columns)
+    features = tuple(
+        ColumnRule(str(c.name), _KINDS[c.kind], c.categories, is_optional=c.name in controls)
+        for c in about.columns
+    )
     classes: list[Any] = [0.0] if about.classes is None else np.asarray(about.classes).tolist()
     if isinstance(classes[0], str):
         target = ColumnRule("", "text", tuple(classes))
     else:
         target = ColumnRule("", "boolean" if isinstance(classes[0], bool) else "number")
-    rules = Rules(features, target, empty_target="ask" if about.mean else None)
+    offset = (name := getattr(model, "offset_column", None)) and role_rule("offset", name)
+    rules = Rules(
+        features, target, offset=offset or None, empty_target="ask" if about.mean else None
+    )
     return Origin(
         rules, "repeats", _TAIL_LEVELS if about.shortfall and not about.distribution else ()
     )
@@ -133,7 +168,7 @@ class Novelties:
 
     def add(self, X: pl.DataFrame) -> None:
         """Count some more rows."""
-        for column in self._columns if len(X) else ():
+        for column in (each for each in self._columns if len(X) and each.name in X.columns):
             series = read_column(X.get_column(str(column.name)), column.name)
             warning = column.remark(series, column.encode(series), self._is_held)
             if warning and "range" in warning.counts:

@@ -49,8 +49,9 @@ RECORDS = (
             "categories": tuple_of(is_text),
             "spelling": optional(is_text),
             "last_year": optional(is_count),
+            "is_optional": is_a(bool),
         },
-        added={"last_year": 2049},
+        added={"last_year": 2049, "is_optional": False},
     ),
     Record(
         "table",

@@ -3,7 +3,7 @@
 The columns and their kinds come from a seeded sample, and the categories from all rows.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,24 +19,29 @@ from tailsvm._cluster.connection import Connection
 from tailsvm._errors import InputError
 from tailsvm._io.tables.features import too_many_categories
 from tailsvm._io.tables.labels import common_spellings
-from tailsvm._io.tables.limits import MAX_CATEGORIES, quote
+from tailsvm._io.tables.limits import MAX_CATEGORIES
 from tailsvm._io.tables.names import label_key
+from tailsvm._io.tables.notes import NoRows
 from tailsvm._io.tables.parquet import Part, joined, parquet_errors, parts_of
 from tailsvm._io.tables.prediction import Piece, read_pieces
 from tailsvm._io.tables.rules import ColumnRule, Options, Rules
 from tailsvm._io.tables.sources import open_source
+from tailsvm._io.tables.training import TrainingTable, reread_training
 
+_OWN = "\0"  # Starts the name of a column that is no feature; no table's names have it.
 _TASK_ROWS = 200_000  # Of a table to predict for.
 
 
 @dataclass(frozen=True, eq=False)
 class FolderRows:
-    """A Dask frame of the usable rows, their number, their weight, and the rules for all."""
+    """The usable rows as Dask collections. `options` are the keywords of a model's `fit`."""
 
-    frame: Any
+    X: Any
+    y: Any
+    weights: Any
+    options: dict[str, Any]
     count: int
-    weight: float
-    rules: Rules
+    rules: Rules  # With the categories of all rows.
 
 
 class Folder:
@@ -60,20 +65,31 @@ class Folder:
         rows = [each - start for each, start in zip(by_part, ends - self._lengths, strict=True)]
         return joined([frame.lazy() for frame in self._each(_rows_at, self.parts, rows)])
 
-    def rows(self, rules: Rules) -> FolderRows:
+    def rows(self, rules: Rules, weight_kind: str) -> FolderRows:
         """Read all files onto the workers, under a sample's rules."""
-        texts = [column for column in rules.columns if column.kind == "text"]
+        texts = [column for column in rules.columns if column.kind == "text" and column != rules.id]
         found = self._each(partial(_categories, texts, self._options), self.parts) if texts else []
         widened = {c.name: _with_all(c, [each[c.name] for each in found]) for c in texts}
         rules = rules.map(lambda column: widened.get(column.name, column))
-        weights = rules.weights.name if rules.weights else None
-        read = partial(_usable_rows, rules, self._options)
-        meta = self._each(partial(read, most=0), self.parts[:1])[0]
-        frame = dd.from_map(read, self.parts, meta=meta, enforce_metadata=False).persist()
-        sizes = self._each(partial(_size, weights), self._connection.client.futures_of(frame))
-        return FolderRows(
-            frame, sum(size[0] for size in sizes), sum(size[1] for size in sizes), rules
-        )
+        read = partial(_of_table, rules, self._options, (), _as_frame)
+        frames = self._connection.client.map(read, self.parts, pure=False)
+        outlines = self._each(_outline, frames)
+        kept = [frame for frame, outline in zip(frames, outlines, strict=True) if outline]
+        metas, lengths, sums = zip(*filter(None, outlines), strict=True)
+        frame = dd.from_delayed(kept, meta=metas[0], verify_meta=False)
+        own = {name[1:]: frame[name] for name in frame.columns if name.startswith(_OWN)}
+        weights = own.pop("weights", None)
+        if weights is not None and weight_kind == "sampling":
+            weights = weights / (sum(sums) / sum(lengths))
+        X = frame[[column.name for column in rules.features]]
+        return FolderRows(X, own.pop("y"), weights, own, sum(lengths), rules)
+
+    def each_table(
+        self, rules: Rules, others: Sequence[str], work: Callable[[TrainingTable], Any]
+    ) -> list[Any]:
+        """`work` of each file that has usable rows, done where it was read. It is not None."""
+        found = self._each(partial(_of_table, rules, self._options, others, work), self.parts)
+        return [each for each in found if each is not None]
 
     def visit(self, rules: Rules, work: Callable[[Piece], Any]) -> Iterator[tuple[Piece, Any]]:
         """Each piece of the table in order, with `work` of it done where it was read."""
@@ -132,20 +148,26 @@ def _with_all(column: ColumnRule, found: list[set[str]]) -> ColumnRule:
     return replace(column, categories=tuple(spellings[key] for key in sorted(spellings)))
 
 
-def _usable_rows(rules: Rules, options: Options, part: Part, most: int | None = None) -> Any:
-    weights = rules.weights.name if rules.weights else None
-    as_features = Rules(rules.columns, rules.target, missing=rules.missing)
+def _of_table(rules: Rules, options: Options, others: Sequence[str], work: Any, part: Part) -> Any:
     with _errors_of(part):
-        pieces = read_pieces(part.scan().slice(0, most), as_features, options)
-        rows = pl.concat([piece.X for piece in pieces])
-        rows = rows.filter(rows[rules.target.name].is_not_null())
-        if weights and (rows[weights] < 0).any():
-            raise InputError(f"Column {quote(weights)} holds a negative weight.")
-    return (rows.filter(rows[weights] > 0) if weights else rows).to_pandas()
+        try:
+            table = reread_training(part.scan(), rules, options, others)
+        except NoRows:
+            return None
+        return work(table)
 
 
-def _size(weights: str | None, rows: Any) -> tuple[int, float]:
-    return len(rows), float(rows[weights].sum() if weights else len(rows))
+def _as_frame(table: TrainingTable) -> Any:
+    own = {"y": table.y.to_numpy(), "weights": table.sample_weight("repeats")} | table.fit_options
+    named = {_OWN + name: values for name, values in own.items() if values is not None}
+    return table.X.to_pandas().assign(**named)
+
+
+def _outline(frame: Any) -> tuple[Any, int, float] | None:
+    """No row of a frame, its length, and its weight."""
+    if frame is None:
+        return None
+    return frame[:0].copy(), len(frame), float(np.sum(frame.get(f"{_OWN}weights", 0)))
 
 
 def _visit(

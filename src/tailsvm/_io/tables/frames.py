@@ -28,7 +28,11 @@ def conform(frame: Any, rules: Rules) -> Table:
     """The model's features, found by name among any others, in its order, kinds and spellings."""
     given = columns_of(frame)
     names, columns = [tidy(str(name)) for name, _ in given], []
+    present = rules.within(names) if any(c.is_optional for c in rules.features) else rules
     for rule in rules.features:
+        if present is not rules and rule not in present.features:
+            columns.append(Series(rule.name, "number", np.full(len(frame), np.nan)))
+            continue
         columns.append(_read(given[find_name(rule.name, names)][1], rule))
         if rules.missing == "error":
             _refuse_unknown(columns[-1], rule)

@@ -12,6 +12,10 @@ from tailsvm._io.tables.limits import count, listing, quote
 from tailsvm._io.tables.rules import ColumnRule
 
 
+class NoRows(InputError):
+    """A table has no row that can be used. In a folder, the other files may have some."""
+
+
 def describe_column(column: ColumnRule, values: pl.Series) -> str:
     """A line on how a column was read, from which a misreading can be seen."""
     if values.null_count() == len(values):
@@ -45,7 +49,7 @@ def usable_rows(
     used = columns.all_filled(needed.values())
     where = _by_column(Counter({name: values.null_count() for name, values in needed.items()}))
     if not used.any():
-        raise InputError(
+        raise NoRows(
             f"Every row has an empty cell ({where}). Choose other --features, or --missing model."
         )
     lost = {f"an empty or NA cell ({where})": ~used}
@@ -53,7 +57,7 @@ def usable_rows(
         reason = f"{'a weight' if role == 'weights' else 'an exposure'} of zero"
         lost[reason] = used & (values == 0)
         if not (used := used & ~lost[reason]).any():
-            raise InputError(f"Every complete row has {reason}.")
+            raise NoRows(f"Every complete row has {reason}.")
     note = f"Used {count(int(used.sum()), 'row')}{'; none was left out' * used.all()}."
     for reason, is_lost in lost.items():
         if numbers := rows.filter(is_lost).cast(pl.String).to_list():
@@ -75,7 +79,7 @@ class Tally:
 
     def add(self, features: Sequence[ColumnRule], values: Mapping[str, pl.Series]) -> None:
         """Count some more rows, whose `values` are by the features' names."""
-        for column in features:
+        for column in (each for each in features if each.name in values):
             own = values[column.name].alias("")  # polars takes a name like "*" for a pattern.
             self._gaps[column.name] += own.null_count()
             if len(new := own.filter(columns.is_new(column, own))):

@@ -40,6 +40,8 @@ def read_pieces(
     roles = {role: column for role, column in rules.roles.items() if role in _ROLES}
     wanted = [*rules.features, *roles.values()]
     with open_source(source, [c.name for c in wanted or [rules.target]], options) as file:
+        rules = rules.within(file.names)
+        wanted = [*rules.features, *roles.values()]
         used = {file.find(c.name, rules.advice[c.name]): c for c in wanted}
         reader = ColumnReader(options, file.grids, file.separator == rules.separator)
         # One row may hold a category "Total"; a row of totals has its label in the first column.
@@ -52,9 +54,10 @@ def read_pieces(
             for start in range(0, max(len(whole), 1), max_rows):
                 grid = whole[start : start + max_rows]
                 values, complete = _complete_rows(grid, used, roles, rules, reader)
+                given = {role: values[c.name] for role, c in roles.items()}
                 yield Piece(
                     X=pl.DataFrame({c.name: values[c.name] for c in rules.features}),
-                    options=keywords(**{role: values[c.name] for role, c in roles.items()}),
+                    options=keywords(given, rules.waived, int(complete.sum())),
                     complete=complete,
                     rows=grid.rows,
                     names=tuple(file.names),

@@ -1,11 +1,12 @@
 """What the user says about a file (`Options`), and what a model remembers of one (`Rules`)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from tailsvm._errors import InputError
 from tailsvm._io.tables.labels import Vocabulary
+from tailsvm._io.tables.names import name_key
 
 KINDS = ("number", "text", "boolean", "date", "datetime")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -67,6 +68,7 @@ class ColumnRule:
     spelling: str | None = field(default=None, compare=False)
     # For dates: the last of the hundred years that two digits stand for.
     last_year: int | None = field(default=None, compare=False)
+    is_optional: bool = field(default=False, compare=False)  # a control, which no price depends on
 
     def __post_init__(self) -> None:
         spellings = (None, ".", ",") if self.kind == "number" else (None, *DATE_ORDERS)
@@ -97,6 +99,7 @@ class Rules:
     missing: str = "model"  # one of MISSING_MODES: what becomes of a row with an empty feature
     # "ask" stops if the target has empty cells and no 0; None does so for counts, mostly empty.
     empty_target: str | None = None  # one of EMPTY_TARGETS
+    waived: tuple[str, ...] = ()  # the roles of which a flag says that this table has none
 
     @property
     def roles(self) -> dict[str, ColumnRule]:
@@ -120,6 +123,12 @@ class Rules:
             lack = "1 for all rows" if role in ("exposure", "offset") else "none for no such column"
             found[column.name] += f" Or give --{role} {lack}."
         return found | {column.name: feature for column in self.features}
+
+    def within(self, names: Sequence[str]) -> "Rules":
+        """These rules without the optional features that a header lacks."""
+        keys = set(map(name_key, names))
+        kept = (c for c in self.features if not c.is_optional or name_key(c.name) in keys)
+        return replace(self, features=tuple(kept))
 
     def map(self, change: Callable[[ColumnRule], ColumnRule]) -> "Rules":
         """These rules with every column changed."""

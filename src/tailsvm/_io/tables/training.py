@@ -20,6 +20,7 @@ from tailsvm._io.tables.sources import Readable, open_source
 from tailsvm._io.tables.totals import check_total_labels, check_total_values
 
 _ADVICE = "; for a column of categories, give --categorical"
+_WAIVED = {"offset": 1.0, "maximum": np.inf}  # A model that had one must be told of none.
 _SIZES = ("weights", "exposure")  # A row counts for nothing if one of these is zero.
 _NEEDED = (*_SIZES, "offset")  # A row is left out if one of these is empty.
 
@@ -60,12 +61,13 @@ class TrainingTable:
     @property
     def predict_options(self) -> dict[str, Any]:
         """The keywords with which a model predicts these rows as new risks."""
-        return keywords(exposure=self.exposure, offset=self.offset, maximum=self.maximum)
+        roles = {"exposure": self.exposure, "offset": self.offset, "maximum": self.maximum}
+        return keywords(roles, self.rules.waived, len(self.y))
 
     @property
     def fit_options(self) -> dict[str, Any]:
         """The keywords of a model's `fit` that the roles stand for."""
-        found = self.predict_options | keywords(id=self.id)
+        found = self.predict_options | keywords({"id": self.id, "dates": self.date})
         if self.limit is not None:
             found["censored"] = self.y.to_numpy() >= self.limit.to_numpy()
         if self.deductible is not None:
@@ -78,9 +80,12 @@ class TrainingTable:
         return replace(self, **{name: part[rows] for name, part in parts.items() if len(part)})
 
 
-def keywords(**roles: pl.Series | None) -> dict[str, Any]:
+def keywords(
+    roles: Mapping[str, pl.Series | None], waived: Sequence[str] = (), n_rows: int = 0
+) -> dict[str, Any]:
     """The columns of roles such as the exposure, the offset and the ID, as a model's keywords."""
-    found = {role: values.to_numpy() for role, values in roles.items() if values is not None}
+    found = {role: np.full(n_rows, _WAIVED[role]) for role in waived if role in _WAIVED}
+    found |= {role: values.to_numpy() for role, values in roles.items() if values is not None}
     if "offset" in found:
         found["offset"] = np.log(found["offset"])
     if "maximum" in found:
@@ -117,7 +122,8 @@ def read_training(
         for role, name in named.items()
     }
     texts = [*categorical, *filter(None, [named.get("id")])]
-    file, grid = _load(source, wanted, texts, options, features is None, advice)
+    with open_source(source, wanted, options, reads_all=features is None) as file:
+        grid = _whole(file, wanted, texts, options, advice)
     reading = _Reading(file, grid, ColumnReader(options, lambda: [grid], advice=_ADVICE))
     rules = reading.first_rules(target, named, features, categorical)
     rules = replace(rules, missing=missing, empty_target=empty_target)
@@ -132,7 +138,12 @@ def reread_training(
     """Read a table under a model's rules. `others` are columns to return, used or not."""
     options, names = options or Options(), [column.name for column in rules.columns]
     texts = [column.name for column in rules.columns if column.kind != "number"]
-    file, grid = _load(source, [*names, *others], texts, options, False, rules.advice)
+    with open_source(source, [*names, *others], options, reads_all=False) as file:
+        rules = rules.within(file.names)
+        names, texts = (
+            [c.name for c in rules.columns if c.name in kept] for kept in (names, texts)
+        )
+        grid = _whole(file, [*names, *others], texts, options, rules.advice)
     reader = ColumnReader(options, lambda: [grid], file.separator == rules.separator)
     reading = _Reading(file, grid, reader)
     used = set(map(file.find, [*names, *others]))
@@ -141,28 +152,25 @@ def reread_training(
     return reading.table(rules, reading.values(rules), learn=False, others=others)
 
 
-def _load(
-    source: Readable,
+def _whole(
+    file: Source,
     wanted: Sequence[str],
     texts: Sequence[str],
     options: Options,
-    reads_all: bool,
     advice: Mapping[str, str],
-) -> tuple[Source, RawRows]:
-    with open_source(source, wanted, options, reads_all) as file:
-        for name in wanted:  # a misspelling should not wait for a long read
-            file.find(name, advice.get(name, ""))
-        as_text = {str(file.find(name)) for name in texts}
+) -> RawRows:
+    for name in wanted:  # a misspelling should not wait for a long read
+        file.find(name, advice.get(name, ""))
+    as_text = {str(file.find(name)) for name in texts}
 
-        def find_types(cells: pl.DataFrame) -> Types:
-            types = {c.name: numbers.plain_type(c, options.decimal) for c in cells}
-            return {name: kind for name, kind in types.items() if kind and name not in as_text}
+    def find_types(cells: pl.DataFrame) -> Types:
+        types = {c.name: numbers.plain_type(c, options.decimal) for c in cells}
+        return {name: kind for name, kind in types.items() if kind and name not in as_text}
 
-        grid = file.whole(find_types)
-    if not len(grid):
-        raise InputError("The table has no rows below its header.")
+    if not len(grid := file.whole(find_types)):
+        raise notes.NoRows("The table has no rows below its header.")
     check_total_labels(grid, file.names, range(len(file.names)))
-    return file, grid
+    return grid
 
 
 @dataclass
