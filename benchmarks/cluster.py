@@ -1,18 +1,22 @@
 """Fits on a Dask cluster of two one-thread worker processes, beside the one-machine fit.
 
-    python benchmarks/cluster.py [size] [speed] [trips] [traffic] [accuracy]
+    python benchmarks/cluster.py [size] [speed] [trips] [traffic] [accuracy] [tariff]
 
 The scheduler runs in this process, so the client's memory includes it.
 """
 
+import io
 import select
 import socket
 import socketserver
 import sys
+import tempfile
 import threading
 import time
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import dask
@@ -20,12 +24,14 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 from datasets import cauchy, cauchy_curve
 from distributed import Client, LocalCluster, wait
 from measure import best_time, megabytes
 from sklearn.base import clone
 
 from tailsvm import RobustSVR
+from tailsvm._cli import main
 from tailsvm._cluster.connection import Connection
 from tailsvm._cluster.residents import Residents
 
@@ -159,6 +165,61 @@ def accuracy(client):
         )
 
 
+SPEC = """
+[factors.bonus]
+monotone = "increasing"
+[factors.age]
+bands = [21, 25, 30, 45, 65]
+"""
+
+
+def write_policies(folder, seed):
+    """One file of a motor book with 500 postcodes."""
+    rng, n = np.random.default_rng(seed), PARTITION
+    age, bonus, postcode = rng.integers(18, 90, n), rng.integers(50, 150, n), rng.choice(500, n)
+    power, years = rng.lognormal(4.4, 0.35, n).round(), rng.uniform(0.1, 1, n).round(2)
+    rate = 0.05 * (1 + np.exp((18 - age) / 6)) * bonus / 50 * (power / 90) ** 0.3
+    columns = {"age": age, "bonus": bonus, "power": power, "years": years}
+    columns["claims"] = rng.poisson(years * rate * np.exp(0.2 * np.sin(postcode)))
+    frame = pl.DataFrame(columns).with_columns(postcode="P" + pl.Series(postcode).cast(pl.String))
+    frame.write_parquet(folder / f"part.{seed}.parquet")
+
+
+def command_time(line):
+    start = time.perf_counter()
+    with (
+        suppress(SystemExit),
+        redirect_stdout(io.StringIO()),
+        redirect_stderr(err := io.StringIO()),
+    ):
+        main(line.split())
+    if "Error" in err.getvalue():
+        raise RuntimeError(err.getvalue())
+    return time.perf_counter() - start
+
+
+def tariff(client, sizes=(500_000, 2_500_000, 10_000_000)):
+    """The commands on a folder, with a spec and a rating table. The first size warms up."""
+    print("policies | fit, s | for a million | evaluate, s | for a million | client's peak, MB")
+    with tempfile.TemporaryDirectory() as home:
+        (folder := Path(home, "book")).mkdir()
+        Path(home, "tariff.toml").write_text(SPEC)
+        shared = f"-t claims --exposure years --scheduler {client.scheduler.address}"
+        for n_rows in sizes:
+            seeds = range(len(list(folder.iterdir())), n_rows // PARTITION)
+            client.gather(client.map(partial(write_policies, folder), seeds))
+            table = f"{home}/counts.json"
+            fit = command_time(
+                f"fit {folder} {shared} --family poisson --spec {home}/tariff.toml --table {table}"
+            )
+            check = command_time(f"evaluate {table} {folder} {shared}")
+            print(
+                f"{n_rows:,} | {fit:.1f} | {1e6 * fit / n_rows:.2f} | {check:.1f} | "
+                f"{1e6 * check / n_rows:.2f} | {megabytes('VmHWM'):.0f}"
+            )
+    print(f"Largest worker's peak: {max(client.run(megabytes, 'VmHWM').values()):.0f} MB")
+
+
 @contextmanager
 def two_workers():
     private = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
@@ -178,7 +239,7 @@ def two_workers():
         yield client
 
 
-PARTS = {part.__name__: part for part in (size, speed, trips, traffic, accuracy)}
+PARTS = {part.__name__: part for part in (size, speed, trips, traffic, accuracy, tariff)}
 
 if __name__ == "__main__":
     with two_workers() as client:

@@ -10,6 +10,7 @@ from tailsvm._cli.requests import Figures, Layer
 from tailsvm._cli.saved import Saved
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import Description, describe
+from tailsvm._preparation.series import label_of
 from tailsvm._report import words
 
 Predictions = dict[str, Any]
@@ -63,6 +64,8 @@ def predictions(model: Any, asked: Figures, X: Any, **options: Any) -> Predictio
         return found
     name = "mean" if asked.mean else "prediction"
     found[name] = about.model.predict(X, **options)
+    if about.classes is not None and np.asarray(about.classes).dtype == float:
+        found[name] = np.array(list(map(label_of, found[name].tolist())))  # 1, and not 1.0
     if about.mean_interval and asked.confidence:
         ends = about.mean_interval(X, asked.confidence, **options)
         found[f"{name}_lower"], found[f"{name}_upper"] = ends

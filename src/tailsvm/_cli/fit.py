@@ -37,6 +37,8 @@ def _fitted(
             return fit_folder(request)
     with connected(scheduler):
         table = read_table(request, request.data)
+        if has_report and table.sparse is not None:
+            raise InputError("--report needs named columns. For sparse rows, use `evaluate`.")
         if scheduler is not None:
             say("A single file is fitted on this machine; only its tuning uses the cluster.")
         model, weights = unfitted_model(request, table), table.sample_weight(request.weight_kind)

@@ -54,7 +54,7 @@ def _option(metavar: str, text: str, *flags: str) -> Any:
     return Option(*flags, metavar=metavar, help=text, show_default=False)
 
 
-_TABLE = "A CSV, TSV, Excel or Parquet file, a Parquet folder, or - for standard input."
+_TABLE = "A CSV, TSV, Excel, Parquet or LIBSVM file, a Parquet folder, or - for standard input."
 Data = Annotated[str, Argument(metavar="TABLE", help=_TABLE)]
 OptionalData = Annotated[
     str | None, Argument(metavar="TABLE", help=f"{_TABLE} A model without features needs none.")
@@ -77,6 +77,9 @@ DateOrder = Annotated[str | None, _option("ORDER", "How dates are written: dmy, 
 Sheet = Annotated[str | None, _option("NAME", "The workbook's sheet, by name or position.")]
 LastYear = Annotated[
     int | None, _option("YEAR", "The latest year that two digits can stand for, such as 2025.")
+]
+FirstIndex = Annotated[
+    int | None, _option("0|1", "The first column's index, in a file of LIBSVM's format.")
 ]
 Missing = Annotated[
     Literal["model", "drop", "error"] | None,

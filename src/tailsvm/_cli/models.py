@@ -49,9 +49,15 @@ def _empty_target(request: FitRequest) -> str | None:
     return "ask" if request.family else None
 
 
+def _classifies(request: FitRequest, table: TrainingTable) -> bool:
+    """LIBSVM's format has no other way to write two classes than as numbers."""
+    are_two = table.sparse is not None and table.y.n_unique() == 2 and not request.quantiles
+    return table.rules.target.kind != "number" or (are_two and request.loss in (None, "logistic"))
+
+
 def _hints(request: FitRequest, table: TrainingTable, is_pricing: bool) -> Iterator[str]:
     """The flags that seem to have been forgotten."""
-    if table.rules.target.kind == "number" and table.y.alias("").n_unique() == 2 and not is_pricing:
+    if table.y.alias("").n_unique() == 2 and not (is_pricing or _classifies(request, table)):
         yield (
             "The target has only two values, but is fitted as a number. To classify, name it in "
             "--categorical too."
@@ -71,7 +77,7 @@ def unfitted_model(request: FitRequest, table: TrainingTable) -> Any:
     _check_target(request, table)
     if request.family:
         model = _tariff(request, table)
-    elif request.distribution or not table.rules.features:
+    elif request.distribution or not table.rules.has_features:
         model = _distribution(request)
     else:
         model = _curves(request, table)
@@ -92,7 +98,10 @@ def set_everywhere(model: Any, **settings: Any) -> Any:
 
 def _check_target(request: FitRequest, table: TrainingTable) -> None:
     name, is_number = quote(table.y.name), table.rules.target.kind == "number"
-    if not table.rules.features and (not is_number or request.family or request.loss):
+    if table.sparse is not None:
+        for name in request.given("family", "distribution", "tail", "features", "no_features"):
+            raise InputError(f"{name} does not fit sparse rows. Leave it out, or give a table.")
+    elif not table.rules.features and (not is_number or request.family or request.loss):
         raise InputError(
             "No column is left to predict from. Name some in --features; a target of numbers "
             "alone can be fitted with --distribution."
@@ -166,7 +175,7 @@ def _tuned(estimator: Any, request: FitRequest) -> Any:
 
 
 def _curves(request: FitRequest, table: TrainingTable) -> Any:
-    if table.rules.target.kind != "number":
+    if _classifies(request, table):
         return _tuned(tailsvm.RobustSVC(request.loss or "hinge"), request)
     if not (request.quantiles or request.tail):
         return _tuned(tailsvm.RobustSVR(request.loss or "epsilon_insensitive"), request)

@@ -19,7 +19,6 @@ from tailsvm._errors import InputError
 from tailsvm._io.tables import (
     Options,
     Piece,
-    Rules,
     read_pieces,
     write_csv,
     write_json,
@@ -42,14 +41,14 @@ def run(
 ) -> None:
     """Write the predictions for a table; or one row, if there is no table or it is pooled."""
     asked, rules, options = settled(saved, asked), saved.origin.rules, Options(**asdict(reading))
-    needs_rows = bool(rules.features or rules.maximum)
+    needs_rows = bool(rules.has_features or rules.maximum)
     if data is None and needs_rows:
         raise InputError(f"The model needs rows, so give a table: predict {saved.path} TABLE.")
     if rules.id:
         saved.require("id", "mean")
     if scheduler is not None and (asked.pooled or not Path(data or "-").is_dir()):
         raise InputError("--scheduler needs a folder of Parquet files, and no --pooled.")
-    work = partial(_predictions_for, saved.model, rules, asked)
+    work = partial(_predictions_for, saved.model, asked)
     with connected(scheduler), whole_or_nothing(output) as out, ignoring_column_warnings():
         if data is None or asked.pooled:
             X, given = _all_rows(saved, data, options) if data and needs_rows else (None, {})
@@ -96,9 +95,9 @@ def _write_table(out: BinaryIO, results: Results, as_json: bool) -> None:
             write_predictions(out, piece, values)
 
 
-def _predictions_for(model: Any, rules: Rules, asked: Figures, piece: Piece) -> Predictions:
+def _predictions_for(model: Any, asked: Figures, piece: Piece) -> Predictions:
     n_rows = int(piece.complete.sum())
-    X, options = piece.X if rules.features else None, piece.options
+    X, options = piece.features, piece.options
     if not n_rows:  # A row of which nothing is known gives the names of the columns.
         X, options = None if X is None else X.clear(1), {name: np.ones(1) for name in options}
         return {name: [] for name in predictions(model, asked, X, **options)}

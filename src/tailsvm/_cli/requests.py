@@ -117,6 +117,7 @@ class Reading:
     date_order: flags.DateOrder = None
     sheet: flags.Sheet = None
     last_year: flags.LastYear = None
+    first_index: flags.FirstIndex = None
 
 
 @dataclass(frozen=True)

@@ -127,7 +127,8 @@ def _read(path: Path) -> ModelFile:
 def _origin_of(model: Any, path: Path) -> Origin:
     """A rating table, or a model from Python, knows its features but not its target's name."""
     about, controls = describe(model), getattr(model, "controls_", ())
-    for column in about.columns:
+    columns = () if _is_sparse(about) else about.columns
+    for column in columns:
         if not isinstance(column.name, str):
             raise InputError(
                 f"The model in {path} has no column names to look for in a table. Use it from "
@@ -140,7 +141,7 @@ def _origin_of(model: Any, path: Path) -> Origin:
             )
     features = tuple(
         ColumnRule(str(c.name), _KINDS[c.kind], c.categories, is_optional=c.name in controls)
-        for c in about.columns
+        for c in columns
     )
     classes: list[Any] = [0.0] if about.classes is None else np.asarray(about.classes).tolist()
     if isinstance(classes[0], str):
@@ -151,9 +152,14 @@ def _origin_of(model: Any, path: Path) -> Origin:
     rules = Rules(
         features, target, offset=offset or None, empty_target="ask" if about.mean else None
     )
+    rules = replace(rules, sparse_width=len(about.columns) - len(columns))
     return Origin(
         rules, "repeats", _TAIL_LEVELS if about.shortfall and not about.distribution else ()
     )
+
+
+def _is_sparse(about: Description) -> bool:
+    return about.curves is not None and about.curves.is_sparse
 
 
 class Novelties:
@@ -161,7 +167,8 @@ class Novelties:
 
     def __init__(self, model: Any) -> None:
         about = describe(model)
-        self._columns = [column for column in about.columns if column.kind != "category"]
+        columns = () if _is_sparse(about) else about.columns
+        self._columns = [column for column in columns if column.kind != "category"]
         self._is_held = about.curves is None or isinstance(about.curves.kernel, Additive)
         self._counts: Counter[str] = Counter()
         self._examples: dict[str, str] = {}

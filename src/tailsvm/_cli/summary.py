@@ -59,6 +59,11 @@ def of(case: Case) -> Summary:
         "measured_on": "training rows",
     }
     features = words.joined([column.name for column in rules.features] or ["none"])
+    if rules.sparse_width:
+        features, facts["sparse_columns"] = (
+            f"{rules.sparse_width:,} sparse columns",
+            rules.sparse_width,
+        )
     lines, notes = [("Features", features), *own.lines], own.notes
     if len(np.unique(case.y)) == 1:
         notes = [*notes, "Warning: The target has one value only, so there is nothing to learn."]
@@ -84,7 +89,7 @@ def _of_curves(case: Case, lines: list[tuple[str, str]], **facts: Any) -> Summar
 
 
 def _regression(case: Case) -> Summary:
-    predicted = case.model.predict(case.X)
+    predicted = case.model.predict(case.table.features)
     with np.errstate(over="ignore"):
         error = quantile(np.abs(case.y - predicted), 0.5, case.weights)
     lines = [("Training error", f"{words.number(error)} at the median row"), _CAUTION]
@@ -110,7 +115,7 @@ def _not_a_mean(case: Case, predicted: Any) -> list[str]:
 
 def _classification(case: Case) -> Summary:
     classes = case.model.classes_
-    right = np.average(case.model.predict(case.X) == case.y, weights=case.weights)
+    right = np.average(case.model.predict(case.table.features) == case.y, weights=case.weights)
     lines = [
         ("Classes", words.joined(list(map(words.label, classes)))),
         ("Training error", f"{words.share(1 - right)} of the rows get another class"),
@@ -119,7 +124,7 @@ def _classification(case: Case) -> Summary:
 
 
 def _quantiles(case: Case) -> Summary:
-    levels, curves = case.about.levels, case.model.predict(case.X)
+    levels, curves = case.about.levels, case.model.predict(case.table.features)
     shares = np.average(case.y[:, None] <= curves, axis=0, weights=case.weights)
     lines = [
         (f"{percent(level)} curve", f"{words.share(below)} of the training rows are at or below it")
@@ -134,7 +139,7 @@ def _quantiles(case: Case) -> Summary:
 def _tail(case: Case) -> Summary:
     model, gpd, levels = case.model, case.model.gpd_, list(case.origin.tail_levels)
     at_risk, shortfall = (
-        quantile(measure(case.X, levels), 0.5, case.weights)
+        quantile(measure(case.table.features, levels), 0.5, case.weights)
         for measure in (model.predict_quantiles, model.expected_shortfall)
     )
     lines = [_shape(gpd)] + [
@@ -162,7 +167,7 @@ def _mean(case: Case) -> Summary:
     model, fitted, options = case.model, case.about.fitted, case.table.fit_options
     exposure = case.weights @ options.get("exposure", np.ones(len(case.y)))
     actual = float(case.weights @ case.y)
-    expected = float(case.weights @ model.predict(case.X, **options))
+    expected = float(case.weights @ model.predict(case.table.features, **options))
     unit = "row" if case.table.exposure is None else f"unit of {case.table.exposure.name}"
     ranked = sorted(model.importances_.items(), key=lambda item: -item[1])
     shares = [f"{name} ({share:.0%})" for name, share in ranked if round(share, 2)]

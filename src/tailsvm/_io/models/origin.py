@@ -63,10 +63,13 @@ RECORDS = (
             "separator": optional(is_text),
             "missing": MISSING_MODES.__contains__,
             "empty_target": EMPTY_TARGETS.__contains__,
+            "sparse_width": is_count,
+            "first_index": (None, 0, 1).__contains__,
         },
         split=lambda rules: {"features": list(rules.features)},
         join=_rules,
-        added=dict.fromkeys(ROLES) | {"missing": "drop", "empty_target": "drop"},
+        added=dict.fromkeys(ROLES)
+        | {"missing": "drop", "empty_target": "drop", "sparse_width": 0, "first_index": None},
     ),
     *profile.RECORDS,
     Record(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -99,6 +100,7 @@ class Source:
     header_row: int = 0
     separator: str | None = None
     unreadable: frozenset[int] = frozenset()  # columns of a type that no cell can hold
+    sparse: Any = None  # a `SparseFile`, whose rows stand for all features
 
     def find(self, name: str, advice: str = "") -> int:
         """The position of a column that is needed. `advice` ends the message if there is none."""

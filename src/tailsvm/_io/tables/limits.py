@@ -3,6 +3,7 @@
 from tailsvm._errors import InputError
 
 MAX_COLUMNS = 2_000  # far more than a model can use; a wider file is usually transposed
+MAX_SPARSE_COLUMNS = 100_000_000  # a fit keeps some numbers for each
 MAX_CATEGORIES = 100_000  # in one column
 MAX_CELL_LENGTH = 100_000  # characters; below the csv module's own limit, and thrice Excel's
 MAX_LINE_LENGTH = 10_000_000  # bytes

@@ -9,6 +9,7 @@ import polars as pl
 from tailsvm._io.tables.columns import ColumnReader, all_filled, check_role, refuse_unknown
 from tailsvm._io.tables.grid import RawRows
 from tailsvm._io.tables.labels import identifiers
+from tailsvm._io.tables.libsvm import with_sparse_rules
 from tailsvm._io.tables.limits import listing, quote
 from tailsvm._io.tables.rules import ColumnRule, Options, Rules
 from tailsvm._io.tables.sources import Readable, open_source
@@ -30,6 +31,12 @@ class Piece:
     cells: pl.DataFrame  # the file's own cells as text, in the order of `names`
     notes: tuple[str, ...]
     first: bool
+    sparse: Any = None  # in place of X, for sparse rows
+
+    @property
+    def features(self) -> Any:
+        """`X` as a model takes it."""
+        return self.X if self.X.width else self.sparse
 
 
 def read_pieces(
@@ -47,6 +54,7 @@ def read_pieces(
         # One row may hold a category "Total"; a row of totals has its label in the first column.
         label_column = [] if 0 in used and used[0].kind == "text" else [0]
         notes, first = [file.note], True
+        rules = with_sparse_rules(file, rules, options, notes) if rules.sparse_width else rules
         if blank := [quote(file.names[index]) for index in sorted(file.unreadable)]:
             notes.append(f"Left empty, since their type cannot be read: {listing(blank)}.")
         for whole in file.grids():
@@ -64,6 +72,7 @@ def read_pieces(
                     cells=grid.cells,
                     notes=(*notes, *reader.notes),
                     first=first,
+                    sparse=file.sparse.rows(grid.rows, rules) if rules.sparse_width else None,
                 )
                 notes, reader.notes, first = [], [], False
 

@@ -35,6 +35,7 @@ class Options:
     date_order: str | None = None  # "dmy", "mdy" or "ymd"
     sheet: str | None = None  # a name, or a position from 1
     last_year: int | None = None  # of the hundred that two digits can stand for
+    first_index: int | None = None  # 0 or 1, in LIBSVM's format
 
     def __post_init__(self) -> None:
         for name in ("separator", "decimal", "date_order"):
@@ -46,6 +47,8 @@ class Options:
             raise InputError(f"--date-order must be dmy, mdy or ymd, not {self.date_order!r}.")
         if self.last_year is not None and not 1000 <= self.last_year <= 9999:
             raise InputError(f"--last-year must have four digits, like 2025, not {self.last_year}.")
+        if self.first_index not in (None, 0, 1):
+            raise InputError(f"--first-index must be 0 or 1, not {self.first_index}.")
         mark = self.separator
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
             raise InputError(f"--separator must be one character, such as ; or tab, not {mark!r}.")
@@ -99,7 +102,13 @@ class Rules:
     missing: str = "model"  # one of MISSING_MODES: what becomes of a row with an empty feature
     # "ask" stops if the target has empty cells and no 0; None does so for counts, mostly empty.
     empty_target: str | None = None  # one of EMPTY_TARGETS
+    sparse_width: int = 0  # the columns of sparse rows, which take the place of `features`
+    first_index: int | None = None  # of those columns in a file, if it is known
     waived: tuple[str, ...] = ()  # the roles of which a flag says that this table has none
+
+    @property
+    def has_features(self) -> bool:
+        return bool(self.features or self.sparse_width)
 
     @property
     def roles(self) -> dict[str, ColumnRule]:

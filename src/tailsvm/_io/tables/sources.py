@@ -19,6 +19,7 @@ import polars as pl
 from tailsvm._errors import InputError
 from tailsvm._io.tables.delimited import open_delimited
 from tailsvm._io.tables.grid import Source
+from tailsvm._io.tables.libsvm import is_libsvm, open_libsvm
 from tailsvm._io.tables.limits import MAX_UNPACKED_BYTES
 from tailsvm._io.tables.parquet import joined, open_parquet, parts_of, scan_file
 from tailsvm._io.tables.rules import Options
@@ -59,6 +60,8 @@ def open_source(
             yield open_parquet(scan_file(path), only)
         elif start in (_ZIP, b"\xd0\xcf\x11\xe0"):
             yield open_workbook(path, wanted, options)
+        elif options.separator is None and is_libsvm(path):
+            yield open_libsvm(path)
         else:
             yield open_delimited(path, wanted, options, lambda: _scratch(stack))
 

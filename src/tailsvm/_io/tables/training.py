@@ -14,6 +14,7 @@ from tailsvm._io.tables import columns, features, labels, notes, numbers
 from tailsvm._io.tables.columns import ColumnReader
 from tailsvm._io.tables.grid import RawRows, Source, Types
 from tailsvm._io.tables.leaks import leaks
+from tailsvm._io.tables.libsvm import with_sparse_rules
 from tailsvm._io.tables.limits import MAX_CATEGORIES, listing, quote
 from tailsvm._io.tables.rules import SHARED_ROLES, ColumnRule, Options, Rules, role_rule
 from tailsvm._io.tables.sources import Readable, open_source
@@ -45,11 +46,12 @@ class TrainingTable:
     maximum: pl.Series | None = None
     date: pl.Series | None = None  # dates or years
     others: pl.DataFrame = field(default_factory=pl.DataFrame)  # further columns, if asked for
+    sparse: Any = None  # a SciPy array, if the rows are sparse; `X` then has no columns
 
     @property
-    def features(self) -> pl.DataFrame | None:
+    def features(self) -> Any:
         """`X` as a model takes it."""
-        return self.X if self.X.width else None
+        return self.X if self.X.width else self.sparse
 
     def sample_weight(self, weight_kind: str) -> Any:
         """Sampling weights get mean 1, so that their unit does not set the amount of smoothing."""
@@ -77,7 +79,8 @@ class TrainingTable:
     def take(self, rows: Any) -> "TrainingTable":
         """The table with only the rows at these positions."""
         parts = {k: v for k, v in vars(self).items() if isinstance(v, pl.Series | pl.DataFrame)}
-        return replace(self, **{name: part[rows] for name, part in parts.items() if len(part)})
+        taken = {name: part[rows] for name, part in parts.items() if len(part)}
+        return replace(self, **taken, sparse=None if self.sparse is None else self.sparse[rows])
 
 
 def keywords(
@@ -294,6 +297,7 @@ class _Reading:
         self, rules: Rules, values: dict[str, pl.Series], learn: bool, others: Sequence[str] = ()
     ) -> TrainingTable:
         """Keep the usable rows. With `learn`, fit the rules to them."""
+        rules = with_sparse_rules(self.file, rules, self.reader.options, self.notes)
         used, row_note = self._usable(rules, values)
         grid = self.grid if used.all() else self.grid[used.arg_true()]
         values = {c.name: values[c.name].filter(used) for c in rules.columns}
@@ -311,6 +315,7 @@ class _Reading:
             rules=rules,
             notes=(self.file.note, *described, *closing),
             remarks=(self.file.note, *closing),
+            sparse=self.file.sparse and self.file.sparse.rows(grid.rows, rules),
             n_left_out=len(used) - len(grid),
             others=pl.DataFrame(dict(self._other(grid, name, values) for name in others)),
             **{role: values[c.name].alias(c.name) for role, c in rules.roles.items()},
