@@ -1,10 +1,12 @@
 """`--scheduler`, and folders of Parquet files."""
 
+from unittest.mock import patch
+
 import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
-from command_line import claims, tailsvm
+from command_line import claims, policies, tailsvm
 from sklearn.base import clone
 
 from tailsvm import load
@@ -44,6 +46,31 @@ def test_a_folder_on_a_cluster_gives_the_model_and_the_output_of_the_file(on_clu
     ours, theirs = expected.frame, tailsvm("predict one.tsvm all.parquet").frame
     assert (ours["quantile_0.9"] / theirs["quantile_0.9"] - 1).abs().max() < 0.01
     assert "distributed rows" in tailsvm("report many.tsvm folder -o page.html", code=1).err
+
+
+def test_a_tariff_of_a_folder_is_that_of_the_file_and_so_is_its_check(on_cluster, tmp_path):
+    table = policies(3000).select("age", "region", "years", "claims")
+    table = table.with_columns(discount=pl.when(pl.col("age") % 2 == 0).then(0.8).otherwise(1.0))
+    table.write_parquet("book.parquet")
+    (tmp_path / "book").mkdir()
+    for number, part in enumerate([*table.iter_slices(700), table.clear()]):
+        part.write_parquet(f"book/part.{number}.parquet")
+    flags = "-t claims --family poisson --exposure years --offset discount --json"
+    tailsvm(f"fit book.parquet {flags} -o one.tsvm")
+    assert tailsvm(f"fit book {flags} -o many.tsvm {on_cluster}").json["rows"] == 3000
+    one, many = (
+        tailsvm(f"predict {name}.tsvm book").frame["prediction"] for name in ("one", "many")
+    )
+    np.testing.assert_allclose(many, one, rtol=0.01)
+    here, there = (
+        tailsvm(f"evaluate many.tsvm book --json {flag}").json for flag in ("", on_cluster)
+    )
+    for name in ("rows", "loss", "actual", "expected"):
+        assert there[name] == pytest.approx(here[name])
+    assert there["expected"] == pytest.approx(table["claims"].sum())
+    table[:5].with_columns(years=0.0, claims=1).write_parquet("book/part.9.parquet")
+    with patch.object(sample, "SIZE", 100):
+        assert "exposure of zero" in tailsvm(f"fit book {flags} {on_cluster}", code=1).err
 
 
 def test_tuning_uses_a_sample_and_the_fit_all_rows(on_cluster, monkeypatch):

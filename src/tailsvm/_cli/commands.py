@@ -128,12 +128,15 @@ def evaluate(
     model: flags.Model,
     data: flags.Data,
     by: flags.By = None,
+    against: flags.Against = None,
+    period: flags.Period = None,
     output: flags.OptionalPage = None,
     as_json: flags.AsJson = False,
     *,
     columns: Columns,
     missing: flags.Missing = None,
     empty_target: flags.EmptyTarget = None,
+    scheduler: flags.Scheduler = None,
     reading: Reading,
 ) -> None:
     """Check a saved model on other rows, and flag what chance does not explain.
@@ -142,13 +145,14 @@ def evaluate(
     that have drifted from training.
 
     \b
-    Example:
+    Examples:
       tailsvm evaluate counts.tsvm next_year.csv --by region --output check.html
+      tailsvm evaluate premium.xlsx next_year.csv -t cost --exposure years --against premium
     """
     saved = _opened(model, data, output, missing, empty_target=empty_target, **vars(columns))
     from tailsvm._cli.evaluate import run
 
-    run(saved, data, reading, names(by), output, as_json)
+    run(saved, data, reading, names(by), output, as_json, against, period, scheduler)
 
 
 @app.command()

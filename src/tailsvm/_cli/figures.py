@@ -10,7 +10,6 @@ from tailsvm._cli.requests import Figures, Layer
 from tailsvm._cli.saved import Saved
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import Description, describe
-from tailsvm._preparation.series import label_of
 from tailsvm._report import words
 
 Predictions = dict[str, Any]
@@ -62,20 +61,33 @@ def predictions(model: Any, asked: Figures, X: Any, **options: Any) -> Predictio
         found |= _named("expected_shortfall", asked.tail, about.shortfall(X, list(asked.tail)))
     if about.quantiles:
         return found
-    name = "mean" if asked.mean else "prediction"
-    found[name] = about.model.predict(X, **options)
-    if about.classes is not None and np.asarray(about.classes).dtype == float:
-        found[name] = np.array(list(map(label_of, found[name].tolist())))  # 1, and not 1.0
+    if about.classes is not None:
+        found, name = _classes(about, X, **options)
+    else:
+        name = "mean" if asked.mean else "prediction"
+        found[name] = about.model.predict(X, **options)
     if about.mean_interval and asked.confidence:
         ends = about.mean_interval(X, asked.confidence, **options)
         found[f"{name}_lower"], found[f"{name}_upper"] = ends
-    if about.probabilities:
-        labels = list(map(words.label, np.asarray(about.classes).tolist()))
-        found |= _named("probability", labels, about.probabilities(X, **options))
     if about.explain and asked.explain:
         found |= {f"factor_{name}": each for name, each in about.explain(X).items()}
         found |= _own_factors(about, X, **options)
     return found
+
+
+def _classes(about: Description, X: Any, **options: Any) -> tuple[Predictions, str]:
+    """The likeliest class and any probabilities; and the last of those columns' names."""
+    classes, found = np.asarray(about.classes), {}
+    if about.probabilities:
+        chances = about.probabilities(X, **options)
+        likeliest = classes[chances.argmax(axis=1)]
+        found = _named("probability", list(map(words.label, classes.tolist())), chances)
+    else:
+        likeliest = about.model.predict(X)
+    if classes.dtype == float and not (classes % 1).any():
+        likeliest = likeliest.astype(int)
+    found = {"prediction": likeliest} | found
+    return found, list(found)[-1]
 
 
 def _own_factors(about: Description, X: Any, exposure: Any = None, **options: Any) -> Predictions:

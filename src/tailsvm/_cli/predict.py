@@ -56,12 +56,12 @@ def run(
             _write_row(out, pl.DataFrame(predictions(saved.model, asked, X, **given)), as_json)
         elif scheduler is None:
             results = ((piece, work(piece)) for piece in read_pieces(data, rules, options))
-            _write_table(out, _watched(saved, results), as_json)
+            _write_table(out, watched(saved, results), as_json)
         else:
             from tailsvm._io.tables.distributed import Folder
 
             _write_table(
-                out, _watched(saved, Folder(Path(data), options).visit(rules, work)), as_json
+                out, watched(saved, Folder(Path(data), options).visit(rules, work)), as_json
             )
     if output is not None:
         say(f"Wrote the predictions to {output}.")
@@ -72,7 +72,7 @@ def run(
 def _all_rows(saved: Saved, data: str, options: Options) -> tuple[Any, dict[str, Any]]:
     """X, and the keywords that go with it."""
     read: Results = ((piece, {}) for piece in read_pieces(data, saved.origin.rules, options))
-    pieces = [(piece.X, piece.options, piece.complete.sum()) for piece, _ in _watched(saved, read)]
+    pieces = [(piece.X, piece.options, piece.complete.sum()) for piece, _ in watched(saved, read)]
     frames, given, counts = zip(*pieces, strict=True)
     if not sum(counts):
         raise InputError("The table has no rows to pool.")
@@ -105,7 +105,7 @@ def _predictions_for(model: Any, asked: Figures, piece: Piece) -> Predictions:
     return {name: np.broadcast_to(values, n_rows) for name, values in found.items()}
 
 
-def _watched(saved: Saved, results: Results) -> Iterator[tuple[Piece, Predictions]]:
+def watched(saved: Saved, results: Results) -> Iterator[tuple[Piece, Predictions]]:
     """Pass the pieces on, and say at the end what was missing or new in them."""
     n_rows, incomplete, tally, novelties = 0, [], Tally(), Novelties(saved.model)
     with working() as show:

@@ -46,7 +46,7 @@ def names(lists: Sequence[str] | None) -> tuple[str, ...]:
     return tuple(name.strip() for row in rows for name in row if name.strip())
 
 
-def _number(text: str) -> float:
+def number(text: str) -> float:
     """NaN for what is no number. 99% is 0.99, 250k is 250,000 and 1.5m is 1,500,000."""
     exponent = {"%": "e-2", "k": "e3", "m": "e6"}.get(text[-1:].lower())
     try:
@@ -57,7 +57,7 @@ def _number(text: str) -> float:
 
 def level(flag: str, text: str) -> float:
     """A probability, as a number or a percentage."""
-    if not 0 < (value := _number(text)) < 1:
+    if not 0 < (value := number(text)) < 1:
         raise BadParameter(
             f"{flag} takes levels strictly between 0 and 1, like 0.9 or 90%; got {text!r}."
         )
@@ -69,14 +69,14 @@ def levels(flag: str, lists: Sequence[str] | None) -> tuple[float, ...]:
     return tuple(dict.fromkeys(level(flag, text) for text in names(lists) or lists or ()))
 
 
-def layers(lists: Sequence[str] | None) -> tuple[Layer, ...]:
+def layers(lists: Sequence[str] | None, flag: str = "--layer") -> tuple[Layer, ...]:
     """Distinct layers between commas."""
     found = []
     for text in names(lists) or lists or ():
-        amounts = list(map(_number, re.split(r"(?i)\s*xs\s*", text)))
+        amounts = list(map(number, re.split(r"(?i)\s*xs\s*", text)))
         if len(amounts) != 2 or not (amounts[0] > 0 and 0 <= amounts[1] < math.inf):
             raise BadParameter(
-                "--layer takes a limit and an attachment without commas, like 500000xs250000, "
+                f"{flag} takes a limit and an attachment without commas, like 500000xs250000, "
                 f"500kxs250k or infxs1m; got {' '.join(lists or ())!r}."
             )
         found.append(Layer(*amounts))
@@ -87,7 +87,7 @@ def cap(text: str | None) -> float | str | None:
     """An amount, or "auto"."""
     if text is None or text == "auto":
         return text
-    if not 0 < (amount := _number(text)) < math.inf:
+    if not 0 < (amount := number(text)) < math.inf:
         raise BadParameter(f"--cap takes a positive amount or auto, like 50000; got {text!r}.")
     return amount
 
@@ -96,7 +96,7 @@ def large_claims(text: str | None) -> float | str | None:
     """The estimator's `excess_weight`."""
     if text is None or text == "auto":
         return text
-    if not 0 <= (weight := 1.0 if text == "off" else _number(text)) <= 1:
+    if not 0 <= (weight := 1.0 if text == "off" else number(text)) <= 1:
         raise BadParameter(f"--large-claims takes auto, off or a weight from 0 to 1; got {text!r}.")
     return weight
 

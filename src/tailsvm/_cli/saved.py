@@ -159,7 +159,7 @@ def _origin_of(model: Any, path: Path) -> Origin:
 
 
 def _is_sparse(about: Description) -> bool:
-    return about.curves is not None and about.curves.is_sparse
+    return about.curves is not None and not isinstance(about.columns, tuple)
 
 
 class Novelties:

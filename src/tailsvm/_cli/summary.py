@@ -7,10 +7,14 @@ import numpy as np
 
 from tailsvm._cli.figures import distribution_columns
 from tailsvm._cli.requests import Figures, Layer
+from tailsvm._evaluation.layers import layer_checks, tower
 from tailsvm._io.tables.limits import listing
 from tailsvm._report import words
 from tailsvm._report.averages import quantile
+from tailsvm._report.blocks import as_text
 from tailsvm._report.case import Case
+from tailsvm._report.check import burning_costs
+from tailsvm._report.findings import of_layers
 from tailsvm.plots._style import percent
 
 _CAUTION = (
@@ -30,12 +34,14 @@ class Summary:
     lines: list[tuple[str, str]]
     facts: dict[str, Any]
     notes: list[str] = field(default_factory=list)
+    tables: list[str] = field(default_factory=list)
 
     @property
     def text(self) -> str:
-        """The title, and the lines in two columns."""
+        """The title, the lines in two columns, and the tables."""
         width = max(len(name) for name, _ in self.lines)
-        return "\n".join([self.title, *(f"  {name:{width}}  {text}" for name, text in self.lines)])
+        lines = (f"  {name:{width}}  {text}" for name, text in self.lines)
+        return "\n\n".join(["\n".join([self.title, *lines]), *self.tables])
 
 
 def of(case: Case) -> Summary:
@@ -164,7 +170,7 @@ def _tail(case: Case) -> Summary:
 
 
 def _mean(case: Case) -> Summary:
-    model, fitted, options = case.model, case.about.fitted, case.table.fit_options
+    model, fitted, options = case.model, case.about.fitted, case.table.predict_options
     exposure = case.weights @ options.get("exposure", np.ones(len(case.y)))
     actual = float(case.weights @ case.y)
     expected = float(case.weights @ model.predict(case.table.features, **options))
@@ -202,9 +208,10 @@ def _mean(case: Case) -> Summary:
 
 def _distribution(case: Case) -> Summary:
     model, table = case.model, case.table
-    figures, gpd = _pooled(model, case), model.gpd_
+    claim = _claim(model, case)
+    figures, gpd = _figures(claim, case), model.gpd_
     suspects = table.rows.gather(np.asarray(model.suspects()["row"], int)).to_list()
-    without = _pooled(model.without_suspects(), case) if suspects else None
+    without = _figures(_claim(model.without_suspects(), case), case) if suspects else None
     lines = [("Figures", f"for a claim drawn from these rows, with {_CONFIDENCE:.0%} intervals")]
     for name in list(figures)[::3]:
         value, low, high = (words.number(figures[name + end]) for end in ("", "_lower", "_upper"))
@@ -220,6 +227,10 @@ def _distribution(case: Case) -> Summary:
     if suspects:
         rows = listing(list(map(str, suspects)), _MOST_SUSPECTS)
         lines.append(("Suspects", f"too large for the model: row {rows}"))
+    layers = case.origin.layers or tower(claim)
+    checks = layer_checks(case.about, table, layers, case.origin.weight_kind)
+    findings = list(of_layers(checks))
+    lines += [("Check", f"{'! ' * is_flagged}{sentence}") for sentence, is_flagged in findings]
     facts = {
         "pooled": figures,
         "confidence": _CONFIDENCE,
@@ -227,15 +238,39 @@ def _distribution(case: Case) -> Summary:
         "censored": n_censored,
         "suspects": suspects,
         "pooled_without_suspects": without,
+        "layers": list(map(_burning_cost, checks)),
+        "flags": [sentence for sentence, is_flagged in findings if is_flagged],
     }
-    return Summary(f"Distribution of {case.target}", lines, facts)
+    tables = list(map(as_text, burning_costs(checks)))
+    return Summary(f"Distribution of {case.target}", lines, facts, tables=tables)
 
 
-def _pooled(model: Any, case: Case) -> dict[str, float]:
-    """The mean, and the figures that the fit asked for, of a claim drawn from the rows."""
-    origin, X = case.origin, case.table.features
-    claim = model.predict_distribution(X)
-    claim = claim if X is None else claim.pooled(case.sample_weight)
+def _burning_cost(check: Any) -> dict[str, Any]:
+    """For each row, on the terms on which it was recorded."""
+    whole = check.total
+    return {
+        "limit": check.limit,
+        "attachment": check.attachment,
+        "burning_cost": whole.actual / whole.exposure,
+        "model_cost": whole.expected / whole.exposure,
+        "is_flagged": whole.is_flagged,
+        "flagged_classes": {
+            column: labels
+            for column, groups in check.by.items()
+            if (labels := [group.label for group in groups if group.is_flagged])
+        },
+    }
+
+
+def _claim(model: Any, case: Case) -> Any:
+    """The distribution of a claim drawn from the rows."""
+    each = model.predict_distribution(case.table.features, **case.table.predict_options)
+    return each.pooled(case.sample_weight) if len(each) > 1 else each
+
+
+def _figures(claim: Any, case: Case) -> dict[str, float]:
+    """The mean, and the figures that the fit asked for."""
+    origin = case.origin
     layers = tuple(Layer(*each) for each in origin.layers)
     asked = Figures(origin.tail_levels, origin.levels or (0.5, 0.99), True, layers, _CONFIDENCE)
     return {name: float(value[0]) for name, value in distribution_columns(claim, asked).items()}

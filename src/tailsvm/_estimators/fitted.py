@@ -126,7 +126,7 @@ class FittedModel:
         table, encoder = self.table(X, name), self.units.encoder
         if self.is_precomputed:
             return kernel_values(encoder, table), []
-        return encoder.encode_new(table, missing)
+        return encoder.encode_new(table, missing, isinstance(self.functions[0], AdditiveFunction))
 
     def values(self, X: Array, resources: Resources) -> Array:
         """A column for each function, in the solver's units, at encoded rows."""

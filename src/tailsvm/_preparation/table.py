@@ -1,5 +1,6 @@
 """A caller's X, read column by column but not yet encoded."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from tailsvm._errors import InputError
-from tailsvm._preparation.series import Series, read_series, refuse_rows
+from tailsvm._preparation.series import Series, columns_of, read_column, read_series, refuse_rows
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
 
@@ -43,18 +44,22 @@ def read_table(X: Any) -> Table:
     with np.errstate(over="ignore", invalid="ignore"):
         is_suspect = table.matrix is None or not np.isfinite(table.matrix.sum())
     for each in table.columns if is_suspect else ():
-        refuse_rows(f"Column {each.name!r} of X", np.isinf(each.values), "infinity")
+        if each.kind != "category":
+            refuse_rows(f"Column {each.name!r} of X", np.isinf(each.values), "infinity")
     return table
 
 
 def _from_frame(X: Any) -> Table:
     try:
-        frame = nw.from_native(X, eager_only=True)
+        given = columns_of(X)
     except nw.exceptions.DuplicateError as error:
         raise InputError(f"Give each column of X a name of its own. {error}") from None
-    if 0 in frame.shape:
-        raise InputError(f"X has shape {frame.shape}; it needs at least one row and one column.")
-    return Table(tuple(read_series(each, each.name) for each in frame.iter_columns()))
+    if len(names := Counter(name for name, _ in given)) < len(given):
+        twice = names.most_common(1)[0][0]
+        raise InputError(f"Give each column of X a name of its own; {twice!r} is repeated.")
+    if not given or not len(given[0][1]):
+        raise InputError(f"X has shape {X.shape}; it needs at least one row and one column.")
+    return Table(tuple(read_column(column, name) for name, column in given))
 
 
 def _from_array(X: Any) -> Table:
