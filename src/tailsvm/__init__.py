@@ -11,11 +11,15 @@ from tailsvm._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from tailsvm import kernels, losses, metrics, plots, tails
+    from tailsvm._annual.frequency import Frequency
+    from tailsvm._annual.total import AnnualLoss, annual_loss
+    from tailsvm._annual.treaty import Treaty
     from tailsvm._estimators.classification import RobustSVC
     from tailsvm._estimators.quantile import KernelQuantileRegressor
     from tailsvm._estimators.regression import RobustSVR
     from tailsvm._estimators.tweedie import KernelTweedieRegressor
     from tailsvm._io.models import load, save
+    from tailsvm._rating.table import RatingTable
     from tailsvm._robustness.influence import Influence
     from tailsvm._robustness.theorems import guarantees
     from tailsvm._selection.search import SVMSearchCV
@@ -23,16 +27,21 @@ if TYPE_CHECKING:
     from tailsvm.tails._regressor import ParetoTailRegressor
 
 __all__ = [
+    "AnnualLoss",
     "DataWarning",
     "DistributionRegressor",
+    "Frequency",
     "Influence",
     "InputError",
     "KernelQuantileRegressor",
     "KernelTweedieRegressor",
     "ParetoTailRegressor",
+    "RatingTable",
     "RobustSVC",
     "RobustSVR",
     "SVMSearchCV",
+    "Treaty",
+    "annual_loss",
     "guarantees",
     "kernels",
     "load",
@@ -44,14 +53,19 @@ __all__ = [
 ]
 
 _HOMES = {
+    "AnnualLoss": "_annual.total",
     "DistributionRegressor": "tails._distribution_regressor",
+    "Frequency": "_annual.frequency",
     "Influence": "_robustness.influence",
     "KernelQuantileRegressor": "_estimators.quantile",
     "KernelTweedieRegressor": "_estimators.tweedie",
     "ParetoTailRegressor": "tails._regressor",
+    "RatingTable": "_rating.table",
     "RobustSVC": "_estimators.classification",
     "RobustSVR": "_estimators.regression",
     "SVMSearchCV": "_selection.search",
+    "Treaty": "_annual.treaty",
+    "annual_loss": "_annual.total",
     "guarantees": "_robustness.theorems",
     "load": "_io.models",
     "save": "_io.models",
