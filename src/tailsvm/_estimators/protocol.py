@@ -37,19 +37,17 @@ class Description:
     `weight_kind` is "sampling", the curves were fitted to weights scaled to a mean of 1.
     """
 
-    kind: str = ""
+    model: Any
+    columns: tuple[Column, ...] = ()
     estimator: Any = None
     curves: FittedModel | None = None
     tuned: tuple[str, ...] | None = None
     weight_kind: WeightKind = "repeats"
-    model: Any = None
-    columns: tuple[Column, ...] = ()
 
     @classmethod
     def of_fit(cls, estimator: Any, fitted: FittedModel) -> Self:
         """Of an estimator that is one kernel fit."""
-        columns = fitted.units.encoder.columns
-        return cls(model=estimator, columns=columns, estimator=estimator, curves=fitted)
+        return cls(estimator, fitted.units.encoder.columns, estimator, fitted)
 
     @property
     def mean(self) -> Method | None:
@@ -153,10 +151,6 @@ class Description:
         """The levels of the quantile curves; empty if there are none."""
         return self.curves.levels if self.curves else np.empty(0)
 
-    @property
-    def has_probabilities(self) -> bool:
-        return self.probabilities is not None
-
 
 @runtime_checkable
 class Model(Protocol):
@@ -182,8 +176,7 @@ AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)
 def describe(model: Any) -> Description:
     """scikit-learn's own searches are known by their `best_estimator_`."""
     if isinstance(model, RatingTable):  # Its package lies below this one.
-        found = Description(model=model, columns=model.columns)
-        return replace(found, kind=found.task)
+        return Description(model, model.columns)
     if isinstance(model, BaseEstimator) and not isinstance(model, Model):
         check_is_fitted(model)
         if "best_estimator_" in vars(model):
@@ -193,10 +186,7 @@ def describe(model: Any) -> Description:
             "model must be a fitted RobustSVR, KernelQuantileRegressor, RobustSVC or other model "
             f"of tailsvm's, or a search over one; got {type(model).__name__}."
         )
-    found = model.__tailsvm_describe__()
-    if found.model is None or (found.kind in ("tail", "distribution") and not found.shortfall):
-        found = replace(found, model=model, columns=found.fitted.units.encoder.columns)
-    return replace(found, kind=found.task)
+    return model.__tailsvm_describe__()
 
 
 def spec_of(estimator: Estimator) -> Spec:

@@ -27,17 +27,6 @@ _FEW_PER_CENTRE = 1.2  # Rows. With fewer, the full problem is much the same, an
 _LARGEST = 1e150  # Its square can be summed over a hundred million rows.
 
 
-def sample_weight(table: TrainingTable, weight_kind: str) -> Array | None:
-    """Sampling weights get mean 1, so that their unit does not set the amount of smoothing."""
-    if table.weights is None:
-        return None
-    weights = table.weights.to_numpy()
-    if weight_kind == "repeats":
-        return weights
-    # An exact sum, so that the order of the rows cannot matter.
-    return weights / (math.fsum(weights) / len(weights))
-
-
 @dataclass(frozen=True, eq=False)
 class Case:
     """`model` was fitted to `table`, as `origin` says."""
