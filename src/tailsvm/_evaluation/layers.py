@@ -2,7 +2,7 @@
 
 A layer's total is a sum of a few large payments, so it is tested as a Poisson count of them. The
 size of a payment is the model's variance over its mean, or the rows' own if that is larger. So one
-large claim raises no flag, and neither does the lack of one.
+large claim, or the lack of one, raises a flag only if the model all but rules it out.
 """
 
 from collections.abc import Sequence
