@@ -1,6 +1,7 @@
 """The reports of a tariff and of a distribution, against the library, refits and known truths."""
 
 import re
+import zipfile
 from html import unescape
 from pathlib import Path
 
@@ -135,3 +136,44 @@ def test_the_page_of_a_check_flags_a_shift_and_gives_training_rows_no_headline()
     assert ["Loss ÷ a constant's<b>" in page for page in pages.values()] == [False, True]
     assert "Drifted from training: 'age'" in pages["new"]
     assert all(text in pages["new"] for text in ("By region", "north", 'id="drift"'))
+
+
+def test_observed_points_show_what_a_flattened_relativity_misses():
+    rates = np.repeat([1.0, 2.0, 4.0, 50.0], [300, 300, 300, 4])
+    kinds = np.repeat(["a", "b", "c", "Ann"], [300, 300, 300, 4])
+    table = pl.DataFrame({"kind": kinds, "n": np.random.default_rng(0).poisson(rates)})
+    page = report(table, "-t n --family poisson --lam 1")[1]
+    path = re.search('class="observed"[^>]* d="(.*?)"', page)[1]
+    high, middle, low = map(float, re.findall(r"M([\d.]+) ", path))  # None for the four rows.
+    c, b, a = (table.filter(kind=kind)["n"].mean() for kind in "cba")
+    assert (high - middle) / (middle - low) == pytest.approx((c - b) / (b - a), rel=0.02)
+    assert "kind = Ann" not in page
+
+
+def test_no_cell_of_a_left_out_column_reaches_the_page_or_the_model_file():
+    book, table = policies(300)
+    mails = [f"person{k}@example.org" for k in range(300)]
+    page = report(
+        table.with_columns(n=book.counts, mail=pl.Series(mails)), "-t n --family poisson"
+    )[1]
+    assert "'mail'" in page
+    assert "example.org" not in page
+    with zipfile.ZipFile("m.tsvm") as file:
+        assert not any(b"example.org" in file.read(name) for name in file.namelist())
+
+
+def test_a_tariff_with_an_offset_is_reported_and_checked_with_it():
+    book, table = policies(3000)
+    known = np.random.default_rng(1).choice([0.4, 2.5], 3000)
+    old, new = np.random.default_rng(2).poisson(known * book.rate * book.exposure, (2, 3000))
+    table = table.with_columns(known=known)
+    found = report(
+        table.with_columns(n=old), "-t n --family poisson --exposure years --offset known"
+    )[0]
+    assert "the offset" in found["summary"]["held_out"]
+    assert not found["held_out"]["total"]["is_flagged"]
+    assert tailsvm("report m.tsvm t.csv -o r.html --json").json["summary"] == found["summary"]
+    table.with_columns(n=new).write_csv("new.csv")
+    check = tailsvm("evaluate m.tsvm new.csv --by known --json").json
+    assert check["flags"] == []
+    assert check["expected"] == pytest.approx(old.sum(), rel=0.01)

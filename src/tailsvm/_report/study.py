@@ -158,7 +158,7 @@ class Study:
                 if maximum.name in X
                 else maximum.sort()[[len(maximum) // 2] * len(X)]
             )
-            options = keywords(maximum=own.cast(pl.Float64))
+            options = keywords({"maximum": own.cast(pl.Float64)})
         return self.case.model.predict_distribution(X, **options)
 
     @cached_property

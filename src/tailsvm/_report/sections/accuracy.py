@@ -53,7 +53,7 @@ def section(study: Study) -> Section:
         is_worrying=part.is_worrying or is_weak,
         facts={
             "rows": len(found.table.y),
-            "what": found.what,
+            "what": found.split.what,
             **part.facts,
             "standard_errors_above": scores,
         },

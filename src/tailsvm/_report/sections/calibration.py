@@ -18,7 +18,7 @@ def of_mean(study: Study) -> Section:
     section = of_totals(
         result, found.method, *found.verdict({flat: found.own.constant_loss}), "held out"
     )
-    return replace(section, facts=section.facts | {"what": found.what})
+    return replace(section, facts=section.facts | {"what": found.split.what})
 
 
 def of_totals(result: Evaluation, method: str, finding: str, is_weak: bool, where: str) -> Section:
@@ -67,7 +67,7 @@ def of_distribution(study: Study) -> Section:
         blocks,
         finding,
         bool(off) or result.is_worse_than_constant,
-        _facts(result) | {"what": found.what},
+        _facts(result) | {"what": found.split.what},
     )
 
 

@@ -19,7 +19,7 @@ from tailsvm.plots._style import BLUE, VERMILION
 
 MOST_PANELS, _MOST_RANKED = 10, 20  # A page or two of each.
 _FLAT = 0.005  # A column whose relativities all lie so near 1 gets no chart.
-_MOST_ROOM = 1.5  # An interval may stretch the axis by this factor, and then runs off it.
+_MOST_ROOM = 1.5  # An interval may stretch the axis by this factor, and a point twice over.
 _POINTS = 16  # Observed along a number. More would be mostly noise.
 LEGEND = [("Relativity", BLUE), ("Observed", VERMILION)]
 OBSERVED = (
@@ -94,7 +94,10 @@ def chart(study: Study, grid: pl.Series, values: Array, ends: Array) -> Chart:
     """A column's relativities at a grid, with their intervals, observed points and exposure."""
     column = study.case.X.get_column(grid.name)
     x, observed = _observed(study, grid, values)
-    room = np.clip([*ends.ravel(), *observed], values.min() / _MOST_ROOM, values.max() * _MOST_ROOM)
+    room = [
+        *np.clip(ends.ravel(), values.min() / _MOST_ROOM, values.max() * _MOST_ROOM),
+        *np.minimum(observed, values.max() * _MOST_ROOM**2),
+    ]
     axis = ChartAxis.around(
         "odds ratio" if study.case.has_classes else "relativity", [1, *values, *room]
     )
