@@ -36,7 +36,7 @@ def run(
 ) -> None:
     """Print the check, and write it as a page if `output` is given."""
     saved.require_target()
-    about, options = describe(saved.model), Options(**asdict(reading))
+    about, options = saved.about, Options(**asdict(reading))
     check = Check(about, saved.origin, by, _rival(against, output), period)
     if scheduler is not None and not Path(data).is_dir():
         raise InputError("--scheduler needs a folder of Parquet files.")
@@ -77,7 +77,7 @@ def _rival(against: str | None, output: Path | None) -> Rival | None:
         return Rival(against, describe(PriceColumn(against)))
     check_files([path], {"--output": output})
     saved = open_model(path, "model")
-    return Rival(path.name, describe(saved.model), saved.origin.rules)
+    return Rival(path.name, saved.about, saved.origin.rules)
 
 
 def _facts(result: Evaluation) -> dict[str, Any]:

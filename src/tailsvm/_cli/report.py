@@ -8,7 +8,6 @@ from tailsvm._cli.requests import Reading
 from tailsvm._cli.saved import Saved
 from tailsvm._cli.terminal import say, show, working
 from tailsvm._errors import InputError
-from tailsvm._estimators.protocol import describe
 from tailsvm._io.tables import Options, reread_training
 from tailsvm._report.case import Case
 from tailsvm._report.page import Report
@@ -16,9 +15,11 @@ from tailsvm._report.page import Report
 
 def run(saved: Saved, data: str, reading: Reading, output: Path, as_json: bool) -> None:
     """Write the page, and print its summary."""
-    about = describe(saved.model)
+    about = saved.about
     if about.curves and about.curves.is_distributed:
         raise InputError(f"A report cannot run on distributed rows, and {saved.path} had those.")
+    if saved.origin.rules.sparse_width:
+        raise InputError(f"A report needs named columns, and {saved.path} has sparse rows.")
     saved.require_target()
     table = reread_training(data, saved.origin.rules, Options(**asdict(reading)))
     say(*table.remarks)

@@ -18,12 +18,13 @@ from tailsvm._evaluation import layers
 from tailsvm._evaluation.assessment import Assessment, Tests
 from tailsvm._evaluation.chance import Tally, Weights, added
 from tailsvm._evaluation.comparison import Comparing, PriceColumn, Rival, named
-from tailsvm._evaluation.forecasts import distribution_of, forecast, power_for
+from tailsvm._evaluation.forecasts import distribution_of, exposure_of, forecast, power_for
 from tailsvm._evaluation.groupings import period_column
 from tailsvm._evaluation.results import Evaluation
 from tailsvm._evaluation.rows import Rows, Totals
 from tailsvm._evaluation.stability import ByPeriod
 from tailsvm._io.models import Origin
+from tailsvm._io.models.profile import Profile
 from tailsvm._io.tables import TrainingTable
 
 EachPart = Callable[[Callable[[TrainingTable], Tally]], Iterable[Tally]]
@@ -82,10 +83,10 @@ class Check:
         )
 
     def _suited(self, sample: TrainingTable) -> Rival | None:
-        rival, mean = self.rival, self.about.mean
-        if rival is None or mean is None or not isinstance(rival.about.model, PriceColumn):
+        rival = self.rival
+        if rival is None or not self.about.mean or not isinstance(rival.about.model, PriceColumn):
             return rival
-        rates = mean(sample.X, **sample.predict_options | {"exposure": None})
+        rates = forecast(self.about, sample).expected / exposure_of(sample)
         return replace(rival, about=describe(rival.about.model.suited_to(sample, rates)))
 
     def _reference(self, sample: TrainingTable, totals: Totals) -> TrainingTable:
@@ -117,7 +118,7 @@ class Check:
         table = sample.table
         by = [named(table.others, name).name for name in self.by]
         columns = list(dict.fromkeys([*table.X.columns, *by]))
-        plans: dict[str, Any] = {"all": Assessment.of(sample, totals, by, self.origin.profile)}
+        plans: dict[str, Any] = {"all": Assessment.of(sample, totals, by, self._profile(table))}
         if self.rival:
             plans["against"] = Comparing.of(self.rival, sample, totals, columns)
         if self.period:
@@ -127,6 +128,14 @@ class Check:
         if period is not None and _has_price(self.about):
             plans["period"] = ByPeriod.of(period.name, sample, totals, columns)
         return plans
+
+    def _profile(self, table: TrainingTable) -> Profile | None:
+        """That of the table's features. Without a control, its rows have other hashes."""
+        profile, names = self.origin.profile, [each.name for each in self.origin.rules.features]
+        if profile is None or names == table.X.columns:
+            return profile
+        columns = tuple(profile.columns[names.index(name)] for name in table.X.columns)
+        return replace(profile, columns=columns, marks=())
 
     def _with_layers(self, result: Evaluation, rows: Rows) -> Evaluation:
         """The layers of the fit or a tower, over the total that is limited where they end."""

@@ -18,7 +18,7 @@ from tailsvm._evaluation.forecasts import deviances, exposure_of
 from tailsvm._evaluation.groupings import Grouping
 from tailsvm._evaluation.results import Comparison, LiftBand, Move, Mover
 from tailsvm._evaluation.rows import Rows, Totals
-from tailsvm._io.tables import Rules, TrainingTable, conform
+from tailsvm._io.tables import ColumnRule, Rules, TrainingTable, conform
 from tailsvm._io.tables.limits import quote
 from tailsvm._io.tables.names import find_name
 from tailsvm._runtime.arrays import Array
@@ -74,17 +74,28 @@ class Rival:
     def columns(self) -> list[str]:
         if self.rules is None:
             return [self.name]
-        return [each.name for each in (*self.rules.features, self.rules.offset) if each]
+        return [each.name for each in (*self._features, self.rules.offset) if each]
+
+    @property
+    def _features(self) -> list[ColumnRule]:
+        """Prices do not depend on a control."""
+        return [each for each in self.rules.features if not each.is_optional] if self.rules else []
 
     def prices(self, table: TrainingTable) -> Array:
         """NaN for a row that has none, such as new business."""
-        X, options = table.others, {"exposure": exposure_of(table)}
+        X, options = table.others, dict[str, Any](exposure=exposure_of(table))
         if self.rules is not None:
-            own = tuple(each for each in self.rules.features if each not in table.rules.features)
-            X = table.X.with_columns(conform(X, replace(self.rules, features=own)) if own else [])
-            X = pl.DataFrame([X.get_column(each.name) for each in self.rules.features])
+            own = tuple(each for each in self._features if each not in table.rules.features)
+            known = table.X.to_dict() | (
+                conform(X, replace(self.rules, features=own)).to_dict() if own else {}
+            )
+            X = pl.DataFrame([known[each.name] for each in self._features] or [table.rows])
             if self.rules.offset:
                 options["offset"] = np.log(named(table.others, self.rules.offset.name).to_numpy())
+            elif any(
+                getattr(self.about.model, name, False) for name in ("has_offset", "has_offset_")
+            ):
+                options["offset"] = table.predict_options.get("offset")
         about: Any = self.about
         prices = about.mean(X, **options) if about.mean else about.probabilities(X)[:, 1]
         return np.where(prices > 0, prices, np.nan)
@@ -161,6 +172,8 @@ class Comparing:
             bands["exposure"].sum(),
             tally["losses"] / tally["difference"][0],
         )
+        if abs(difference) < 1e-9 * loss:  # Rounding, which could be many standard errors.
+            difference = 0.0
         totals = bands["actual"], bands["new"] * self.scales[0], bands["current"] * self.scales[1]
         figures = np.column_stack([bands["exposure"], *totals, np.sqrt(tally["scatter"])])
         ratios = bands["new"] / np.maximum(bands["current"], 1e-300) / self._level
@@ -176,8 +189,7 @@ class Comparing:
             current_loss=float(current_loss),
             difference=difference,
             standard_error=variance**0.5,
-            # Prices that differ by rounding alone would differ by many standard errors.
-            p_value=normal_p(difference, max(variance, (1e-9 * loss) ** 2)),
+            p_value=normal_p(difference, variance),
             double_lift=tuple(
                 LiftBand(float(ratios[at]), *figures[at].tolist())
                 for at in np.flatnonzero(bands["exposure"])

@@ -111,17 +111,19 @@ def forecast(
     is the best for the `reference` rows, which are the table's own by default.
     """
     reference = reference or table
+    # A flat rating table has no features, and only counts the rows.
+    X = table.rows.to_frame() if table.features is None else table.features
     if about.classes is not None:
-        return _of_classes(about, table, reference)
+        return _of_classes(about, X, table, reference)
     if about.mean:
-        rate = about.mean(table.X, **table.predict_options | {"exposure": None})
+        rate = about.mean(X, **table.predict_options | {"exposure": None})
         return _of_mean(rate, power or power_for(about, table) or 1.0, table, reference)
     if about.distribution:
         return _of_distribution(distribution_of(about, table), table, levels, reference)
     if about.quantiles:
         own = np.unique([0.5, about.levels[-1], *levels]) if about.shortfall else about.levels
-        return _of_curves(about, about.quantiles(table.X, own.tolist()), own, table, reference)
-    curve = about.model.predict(table.X)[:, None]
+        return _of_curves(about, about.quantiles(X, own.tolist()), own, table, reference)
+    curve = about.model.predict(X)[:, None]
     found = _of_curves(about, curve, np.array([0.5]), table, reference)
     if not isinstance(about.fitted.objectives[0].loss, Absolute | EpsilonInsensitive):
         found = replace(
@@ -267,7 +269,9 @@ def _quantiles_above(each: Any, unseen: Array) -> Array:
     return np.array([np.interp(at, grid, row) for at, row in zip(odds, known, strict=True)])
 
 
-def _of_classes(about: Description, table: TrainingTable, reference: TrainingTable) -> Forecast:
+def _of_classes(
+    about: Description, X: Any, table: TrainingTable, reference: TrainingTable
+) -> Forecast:
     """Of two classes the second is counted; of more, the rows that get their own class."""
     classes, n = np.asarray(about.classes), len(table.y)
     truth, known = (each.y.to_numpy()[:, None] == classes for each in (table, reference))
@@ -278,10 +282,10 @@ def _of_classes(about: Description, table: TrainingTable, reference: TrainingTab
         )
     shares = np.broadcast_to(np.average(known, 0, weights_of(reference)), truth.shape)
     if about.probabilities:
-        chances = about.probabilities(table.X, **table.predict_options)
+        chances = about.probabilities(X, **table.predict_options)
         own, flat = (-np.log(np.maximum((truth * p).sum(1), 1e-300)) for p in (chances, shares))
     else:
-        chances = 1.0 * (about.model.predict(table.X)[:, None] == classes)
+        chances = 1.0 * (about.model.predict(X)[:, None] == classes)
         own, flat = 1 - (truth * chances).sum(1), 1.0 - truth[:, np.argmax(shares[0])]
     counted = (np.arange(n), np.ones(n, int) if len(classes) == 2 else chances.argmax(axis=1))
     actual, expected = 1.0 * truth[counted], chances[counted]
