@@ -15,6 +15,7 @@ FORKING = """
 import os, signal, warnings, pandas as pd, polars as pl, tailsvm
 warnings.simplefilter("ignore", DeprecationWarning)
 model, frames = tailsvm.load("m.tsvm"), [pd.read_csv("claims.csv"), pl.read_csv("claims.csv")]
+frames.append(frames[1].to_arrow())
 frames += [frame[:1] for frame in frames]
 expected = [model.predict(frame).tolist() for frame in frames]
 if not (child := os.fork()):

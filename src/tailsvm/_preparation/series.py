@@ -5,6 +5,7 @@ container calls missing (NaN, None, null, NaT, NA or a mask) becomes NaN, or the
 """
 
 import datetime
+import re
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -20,7 +21,9 @@ Kind = Literal["number", "date", "category"]
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _DAY = datetime.timedelta(days=1)
-_NAT = np.datetime64("NaT", "us")
+_TEXT_TYPES = re.compile(
+    "String|Categorical|Enum|(?:ArrowDtype)?(?:string|large_string|dictionary)"
+)
 _SHORT = 50  # Rows that Python goes through in less time than a library needs to start.
 
 
@@ -93,38 +96,62 @@ def read_series(values: Any, name: str | int) -> Series:
 
 
 def columns_of(frame: Any) -> list[tuple[Any, Any]]:
-    """A frame's names, each with its column as the frame's own library has it."""
-    if nw.dependencies.is_pandas_dataframe(frame):  # For one row, Narwhals is most of the cost.
+    """A frame's names, each with its column as the frame's own library has it.
+
+    pandas and polars are read directly: for one row, Narwhals would be most of the cost.
+    """
+    if nw.dependencies.is_pandas_dataframe(frame):
         return list(frame.items())
+    if nw.dependencies.is_polars_dataframe(frame):
+        return [(column.name, column) for column in frame.get_columns()]
     columns = nw.from_native(frame, eager_only=True).iter_columns()
     return [(each.name, each.to_native()) for each in columns]
 
 
 def read_column(column: Any, name: str | int) -> Series:
-    """A column of a frame."""
-    if isinstance(dtype := getattr(column, "dtype", None), np.dtype):
-        if dtype.kind in "biuf":
-            return Series(name, "number", np.asarray(column.to_numpy(), float))
-        if dtype.kind == "O":  # Its type is that of all its cells, wherever its gaps are.
-            return _from_objects(name, *_factorized(column))
-    series = nw.from_native(column, series_only=True)
-    dtype, is_pandas = series.dtype, series.implementation.is_pandas_like()
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
+    """A column of a frame. One of objects has the type of all its cells, wherever its gaps are."""
+    if _holds_text(column):
         return read_text(column, name)
-    if dtype == nw.Datetime:
-        times = column.to_numpy("M8[us]", na_value=_NAT) if is_pandas else series.to_numpy()
-        return _from_array(name, times.astype("M8[us]"))
-    if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean:
-        if is_pandas:
-            return Series(name, "number", column.to_numpy(float, na_value=np.nan))
-        # Arrow refuses to round an integer above 2⁵³, and NumPy has none of 128 bits.
-        series = series.cast(nw.Float64) if series.implementation.is_polars() else series
-        return Series(name, "number", np.asarray(series.to_numpy(), float))
-    if dtype == nw.Decimal and not is_pandas:  # By way of text, which is rounded correctly.
-        return read_column(series.cast(nw.String).cast(nw.Float64).to_native(), name)
-    if dtype == nw.Duration or (dtype == nw.Date and not is_pandas):
-        return _from_array(name, series.to_numpy())
-    return _from_objects(name, *_factorized(column))
+    array = _as_array(column)
+    if array is None:
+        return _from_objects(name, *_factorized(column))
+    if array.dtype.kind in "biuf":
+        return Series(name, "number", np.asarray(array, float))
+    return _from_array(name, array.astype("M8[us]") if array.dtype.kind == "M" else array)
+
+
+def _library(column: Any) -> str:
+    """The name of its library. Any but polars and pyarrow is like pandas."""
+    return type(column).__module__.partition(".")[0]
+
+
+def _holds_text(column: Any) -> bool:
+    dtype = column.type if _library(column) == "pyarrow" else column.dtype
+    if isinstance(dtype, np.dtype):
+        return False
+    name = type(dtype).__name__ + str(getattr(dtype, "pyarrow_dtype", ""))
+    return bool(_TEXT_TYPES.match(str(dtype) if _library(column) == "pyarrow" else name))
+
+
+def _as_array(column: Any) -> Array | None:
+    """Numbers, dates or durations, with NaN or NaT where one is missing; else None."""
+    if _library(column) == "pyarrow":
+        return np.asarray(column)
+    dtype = column.dtype
+    if _library(column) == "polars":
+        if dtype.is_decimal():  # By way of text, which is rounded correctly.
+            return column.cast(str).cast(float).to_numpy()
+        if dtype.is_numeric() or dtype.to_python() is bool:
+            return column.cast(float).to_numpy()
+        return column.to_numpy() if dtype.is_temporal() else None
+    if dtype.kind not in "biufMm":
+        return None
+    if isinstance(dtype, np.dtype):
+        return column.to_numpy()
+    if hasattr(dtype, "pyarrow_dtype"):
+        return np.asarray(column.array.__arrow_array__())
+    missing = np.datetime64("NaT", "us") if dtype.kind == "M" else np.float64("nan")
+    return column.to_numpy(missing.dtype, na_value=missing)
 
 
 def read_text(column: Any, name: str | int) -> Series:
@@ -146,16 +173,15 @@ def _one_column(array: Array, name: str | int) -> Array:
 
 def _factorized(column: Any) -> tuple[Array, list[Any]]:
     """Each row's position among some cells, which is −1 if it is missing; and those cells."""
-    if nw.dependencies.is_pandas_like_series(column):
+    if _library(column) not in ("polars", "pyarrow"):
         if len(column) <= _SHORT:
             return _numbered(np.asarray(column.array, object).tolist())
         codes, distinct = column.factorize()
         return codes, distinct.tolist()
-    series = nw.from_native(column, series_only=True)
-    if len(series) <= _SHORT or series.dtype not in (nw.String, nw.Categorical, nw.Enum):
-        return _numbered(series.to_list())
-    if series.implementation.is_pyarrow():
-        encoded = series.cast(nw.String).to_native().combine_chunks().dictionary_encode()
+    if len(column) <= _SHORT or not _holds_text(column):
+        return _numbered(column.to_list() if _library(column) == "polars" else column.to_pylist())
+    if _library(column) == "pyarrow":
+        encoded = column.cast("large_string").combine_chunks().dictionary_encode()
         return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
     import polars as pl
 

@@ -125,7 +125,8 @@ class ColumnReader:
 
     def _numbers(self, grid: RawRows, index: int, column: ColumnRule) -> pl.Series:
         if (ready := grid.cells.to_series(index)).dtype.is_numeric():
-            if mark := self.options.decimal or ("." if ready.dtype.is_float() else None):
+            mark = self.options.decimal or ("." if ready.dtype.is_float() else None)
+            if mark and grid.stored is None:
                 self.spellings[index] = mark
             return numbers.only_finite(ready.cast(pl.Float64))
         cells = grid.typed_in(index)
@@ -169,7 +170,7 @@ class ColumnReader:
         for grid in self.whole_file():
             for index in set(range(grid.cells.width)) - set(marks):
                 if (dtype := grid.cells.dtypes[index]).is_numeric():
-                    marks |= {index: "."} if dtype.is_float() else {}
+                    marks |= {index: "."} if dtype.is_float() and grid.stored is None else {}
                     continue
                 cells = grid.typed_in(index)
                 if (mark := numbers.proven_mark(cells)) and mostly(

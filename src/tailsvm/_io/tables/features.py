@@ -61,7 +61,7 @@ def default_features(
 def _why_left_out(grid: RawRows, index: int, name: str, is_text: bool) -> str | None:
     cells = grid.cells.to_series(index)
     if name and cells.dtype.is_numeric() and not _ID_NAME.search(name):
-        return None
+        return None if cells.null_count() < len(cells) else _EMPTY
     some = columns.sample(cells)
     if not len(some):
         return _EMPTY
@@ -112,10 +112,15 @@ def _whole_numbers(cells: pl.Series) -> pl.Series | None:
 
 def _counts_rows(grid: RawRows, index: int, name: str) -> bool:
     """Distinct whole numbers: 1 to n in any order, or running one way at an even pace."""
-    if len(grid) < _FEW_TO_RISE or _MEASURE_NAME.search(name) or _holds_compact_dates(grid, index):
+    cells = grid.cells.to_series(index)
+    if (
+        len(grid) < _FEW_TO_RISE
+        or _MEASURE_NAME.search(name)
+        or cells.head(1_000).is_duplicated().any()
+    ):
         return False
-    values = _whole_numbers(grid.cells.to_series(index))
-    if values is None or not values.head(1_000).is_unique().all() or not values.is_unique().all():
+    values = _whole_numbers(cells)
+    if values is None or not values.is_unique().all() or _holds_compact_dates(grid, index):
         return False
     ordered = values.sort()
     low, span = ordered[0], ordered[-1] - ordered[0]
@@ -146,7 +151,7 @@ def rule_for(
     cells = grid.cells.to_series(index)
     if not (is_text or is_target) and _holds_compact_dates(grid, index):
         return ColumnRule(name, "datetime")
-    if cells.dtype.is_numeric():
+    if cells.dtype.is_numeric() and cells.null_count() < len(cells):
         return ColumnRule(name, "number")
     some = columns.sample(cells)
     if not len(some):

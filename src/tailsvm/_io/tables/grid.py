@@ -1,6 +1,6 @@
 """What every file format is turned into: named columns of text cells, in pieces."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +10,7 @@ import polars as pl
 from tailsvm._errors import InputError
 from tailsvm._io.tables.limits import MAX_CELL_LENGTH, quote
 from tailsvm._io.tables.names import find_name
+from tailsvm._io.tables.numbers import plain_type
 
 Types = dict[str, type[pl.DataType]]
 
@@ -100,6 +101,7 @@ class Source:
     header_row: int = 0
     separator: str | None = None
     unreadable: frozenset[int] = frozenset()  # columns of a type that no cell can hold
+    types: Types = field(default_factory=dict)  # the columns that are stored as numbers
     sparse: Any = None  # a `SparseFile`, whose rows stand for all features
 
     def find(self, name: str, advice: str = "") -> int:
@@ -124,15 +126,21 @@ class Source:
         if not found:
             yield RawRows.from_rows([], [], len(self.names))
 
-    def whole(self, find_types: Callable[[pl.DataFrame], Types]) -> RawRows:
-        """All the filled rows.
+    def whole(self, texts: Collection[str], decimal: str | None) -> RawRows:
+        """All the filled rows. Plain numbers come as such, but in the columns that are `texts`.
 
-        Converting plain numbers while lines are split saves a pass. `find_types` names the
-        columns that allow it in the first piece; if a later piece disagrees, all is read as text.
+        Converting them while lines are split saves a pass. The first piece shows which columns
+        allow it; if a later piece disagrees, all is read as text.
         """
+
+        def but_texts(types: Mapping[str, Any]) -> Types:
+            return {name: kind for name, kind in types.items() if kind and name not in texts}
+
+        if self.separator is None:
+            return RawRows.join(list(self.grids(but_texts(self.types))))
         with closing(self.grids()) as pieces:
             first = next(pieces)
-            if self.separator is None or not (types := find_types(first.cells)):
+            if not (types := but_texts({c.name: plain_type(c, decimal) for c in first.cells})):
                 return RawRows.join([first, *pieces])
             grids = []
             for grid in self.grids(types):

@@ -43,15 +43,16 @@ def leaks(rules: Rules, values: Mapping[str, pl.Series], are_claims: bool) -> di
 
 def _explained(own: pl.Series, event: pl.Series) -> float:
     """Adjusted R² of the event on the categories; for a number, on empty, zero and the rest."""
-    own, event = own.filter(event.is_not_null()), event.drop_nulls().to_numpy()
-    if min(hits := event.sum(), len(event) - hits) < _FEWEST:
+    n_rows, hits = event.count(), int(event.sum())
+    if min(hits, n_rows - hits) < _FEWEST:
         return 0.0
-    own = own != 0 if own.dtype == pl.Float64 else own.is_null() if own.dtype.is_temporal() else own
-    codes = own.rank("dense").fill_null(0).to_numpy()
-    sizes, sums = np.bincount(codes), np.bincount(codes, event)
-    within = hits - np.sum(sums**2 / np.maximum(sizes, 1))
-    freedom = len(event) - np.count_nonzero(sizes)
-    return 1 - within / freedom / event.var(ddof=1) if freedom >= _FEWEST else 0.0
+    if own.dtype.is_temporal() or own.dtype == pl.Float64:
+        own = own != 0 if own.dtype == pl.Float64 else own.is_null()
+    groups = pl.DataFrame({"own": own, "event": event}).drop_nulls("event").group_by("own")
+    sizes, sums = groups.agg(pl.len(), pl.sum("event"))[:, 1:].to_numpy().T.astype(float)
+    within, freedom = hits - np.sum(sums**2 / sizes), n_rows - len(sizes)
+    variance = hits * (1 - hits / n_rows) / (n_rows - 1)
+    return 1 - within / freedom / variance if freedom >= _FEWEST else 0.0
 
 
 def _amounts(y: pl.Series) -> pl.Series:

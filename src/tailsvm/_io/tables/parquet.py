@@ -136,23 +136,28 @@ def open_parquet(table: pl.LazyFrame, only: Collection[str] | None = None) -> So
     names, types = list(map(tidy, schema)), schema.dtypes()
     unreadable = frozenset(i for i, t in enumerate(types) if t.is_nested() or t == pl.Binary)
     keys = set(map(name_key, names if only is None else only))
-    text = [
-        _as_text(pl.nth(i), dtype).alias(str(i))
-        if i not in unreadable and name_key(names[i]) in keys
-        else pl.repeat(None, pl.len(), dtype=pl.String).alias(str(i))
-        for i, dtype in enumerate(types)
-    ]
+    wanted = [i not in unreadable and name_key(name) in keys for i, name in enumerate(names)]
     stored = [pl.lit(dtype.is_numeric()).alias(str(i)) for i, dtype in enumerate(types)]
 
-    def read(_: Types) -> Iterator[RawRows]:
+    def column(i: int, as_numbers: Types) -> pl.Expr:
+        if not wanted[i]:
+            return pl.repeat(None, pl.len(), dtype=pl.String)
+        if str(i) in as_numbers:
+            return pl.nth(i).fill_nan(None) if types[i] == pl.Float64 else pl.nth(i)
+        return _as_text(pl.nth(i), types[i])
+
+    def read(as_numbers: Types) -> Iterator[RawRows]:
         start, step = 0, _PIECE_CELLS // max(len(types), 1)
+        columns = [column(i, as_numbers).alias(str(i)) for i in range(len(types))]
         with parquet_errors():
-            while len(cells := table.slice(start, step).select(text).collect()):
+            while len(cells := table.slice(start, step).select(columns).collect()):
                 rows = pl.int_range(start + 1, start + 1 + len(cells), eager=True)
                 yield RawRows(rows, cells, cells.with_columns(stored))
                 start += step
 
-    return Source(names, read, "Parquet", unreadable=unreadable)
+    # Single precision goes by way of text, so that 0.1 is the 0.1 of any other file.
+    exact = {str(i): type(t) for i, t in enumerate(types) if t.is_integer() or t == pl.Float64}
+    return Source(names, read, "Parquet", unreadable=unreadable, types=exact)
 
 
 def _as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:

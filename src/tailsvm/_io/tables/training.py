@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from tailsvm._errors import InputError
-from tailsvm._io.tables import columns, features, labels, notes, numbers
+from tailsvm._io.tables import columns, features, labels, notes
 from tailsvm._io.tables.columns import ColumnReader
-from tailsvm._io.tables.grid import RawRows, Source, Types
+from tailsvm._io.tables.grid import RawRows, Source
 from tailsvm._io.tables.leaks import leaks
 from tailsvm._io.tables.libsvm import with_sparse_rules
 from tailsvm._io.tables.limits import MAX_CATEGORIES, listing, quote
@@ -164,13 +164,7 @@ def _whole(
 ) -> RawRows:
     for name in wanted:  # a misspelling should not wait for a long read
         file.find(name, advice.get(name, ""))
-    as_text = {str(file.find(name)) for name in texts}
-
-    def find_types(cells: pl.DataFrame) -> Types:
-        types = {c.name: numbers.plain_type(c, options.decimal) for c in cells}
-        return {name: kind for name, kind in types.items() if kind and name not in as_text}
-
-    if not len(grid := file.whole(find_types)):
+    if not len(grid := file.whole({str(file.find(name)) for name in texts}, options.decimal)):
         raise notes.NoRows("The table has no rows below its header.")
     check_total_labels(grid, file.names, range(len(file.names)))
     return grid
