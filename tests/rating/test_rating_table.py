@@ -89,6 +89,7 @@ def test_a_dict_may_vary_one_column_and_an_array_has_numbered_ones():
     ("call", "words"),
     [
         (lambda t: t.predict({"age": 30}), "no column 'region'"),
+        (lambda t: t.predict(pd.DataFrame([[1, 2]], columns=["age"] * 2)), "two columns named"),
         (lambda t: t.predict(np.ones((1, 2))), "no column 'age'"),
         (lambda t: t.predict({"age": "old", "region": "N"}), "'age' was a number"),
         (lambda t: t.predict({"age": np.inf, "region": "N"}), "infinity"),

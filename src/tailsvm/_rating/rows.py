@@ -14,7 +14,14 @@ import numpy as np
 
 from tailsvm._errors import ColumnName, InputError
 from tailsvm._preparation.encoder import Column, ColumnWarning
-from tailsvm._preparation.series import Series, label_of, read_series, refuse_rows
+from tailsvm._preparation.series import (
+    Series,
+    columns_of,
+    label_of,
+    read_column,
+    read_series,
+    refuse_rows,
+)
 from tailsvm._preparation.table import is_frame, read_table
 from tailsvm._runtime.arrays import Array
 
@@ -63,12 +70,10 @@ def _series_of(X: Any, names: list[str]) -> tuple[int, list[Series]]:
             raise InputError(f"The columns of X differ in length: {sorted(lengths)}.")
         count, given = max(lengths, default=1), {name_of(key): X[key] for key in X}
     elif is_frame(X):
-        try:
-            frame = nw.from_native(X, eager_only=True)
-        except nw.exceptions.DuplicateError as error:
-            raise InputError(f"Give each column of X a name of its own. {error}") from None
-        labels = [label for label in frame.columns if name_of(label) in names]
-        count, given = len(frame), {name_of(label): frame.get_column(label) for label in labels}
+        pairs = [(name_of(label), column) for label, column in columns_of(X)]
+        if twice := [name for name in names if sum(name == own for own, _ in pairs) > 1]:
+            raise InputError(f"X has two columns named {twice[0]!r}. Drop or rename one.")
+        count, given = len(X), {n: read_column(column, n) for n, column in pairs if n in names}
     else:
         table = read_table(X)
         count, given = len(table), {name_of(series.name): series for series in table.columns}
