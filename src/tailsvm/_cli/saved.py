@@ -83,8 +83,7 @@ def open_model(
     `missing` may be "as fitted"; None is "model", unless the fit had "error". `target` and `roles`
     are other names for columns, where "1" and "none" mean that a role has no column.
     """
-    content = _read(path)
-    saved = Saved(path, content.model, content.origin or _origin_of(content.model, path))
+    saved = read_saved(path)
     rules = saved.origin.rules
     changes: dict[str, Any] = {"target": replace(rules.target, name=target or rules.target.name)}
     changes["empty_target"] = empty_target or rules.empty_target
@@ -96,7 +95,7 @@ def open_model(
         if name is not None:
             saved.require(role, *_ROLE_NEEDS.get(role, ()))
             changes[role] = None if role in changes["waived"] else role_rule(role, name)
-    if content.origin is None and saved.about.mean and roles.get("exposure") is None:
+    if not saved.origin.rules.target.name and saved.about.mean and roles.get("exposure") is None:
         say("Each row counts as one unit of exposure, unless --exposure names a column.")
     rules = replace(rules, **changes)
     for role, none in (("offset", "1"), ("maximum", "none")):
@@ -115,13 +114,13 @@ def open_model(
     return replace(saved, origin=replace(saved.origin, rules=rules))
 
 
-def _read(path: Path) -> ModelFile:
-    if path.suffix.lower() in SUFFIXES:
-        return ModelFile(RatingTable.read(path))
-    content = read_model(path)
-    if not isinstance(content.model, Model):
+def read_saved(path: Path) -> Saved:
+    """A model file or a rating table, as it was saved."""
+    is_table = path.suffix.lower() in SUFFIXES
+    content = ModelFile(RatingTable.read(path)) if is_table else read_model(path)
+    if not (is_table or isinstance(content.model, Model)):
         raise InputError(f"{path} holds a Pareto tail, which only Python uses. Try `tailsvm fit`.")
-    return content
+    return Saved(path, content.model, content.origin or _origin_of(content.model, path))
 
 
 def _origin_of(model: Any, path: Path) -> Origin:

@@ -169,7 +169,7 @@ class ColumnReader:
         marks: dict[int, str] = {}
         for grid in self.whole_file():
             for index in set(range(grid.cells.width)) - set(marks):
-                if (dtype := grid.cells.dtypes[index]).is_numeric():
+                if (dtype := grid.cells.to_series(index).dtype).is_numeric():
                     marks |= {index: "."} if dtype.is_float() and grid.stored is None else {}
                     continue
                 cells = grid.typed_in(index)

@@ -76,4 +76,4 @@ def _is_multiple(own: np.ndarray, y: np.ndarray) -> bool:
 def _rank_correlation(own: np.ndarray, y: np.ndarray) -> float:
     if len(y) == 0 or own.min() == own.max():
         return 0.0
-    return abs(np.corrcoef(pl.Series(own).rank(), pl.Series(y).rank())[0, 1])
+    return abs(np.corrcoef([np.searchsorted(np.sort(each), each) for each in (own, y)])[0, 1])

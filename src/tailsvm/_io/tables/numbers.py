@@ -102,7 +102,9 @@ def plain_type(cells: pl.Series, decimal: str | None) -> type[pl.DataType] | Non
         return None
     if cells.cast(pl.Int64, strict=False).null_count() == gaps:
         return pl.Int64
-    return pl.Float64 if (decimal or proven_mark(cells)) == "." else None
+    proofs = (cell for cell in cells.head(1_000).to_list() if cell and "." in cell)
+    is_point = decimal == "." if decimal else any(number(cell, ",") is None for cell in proofs)
+    return pl.Float64 if is_point else None
 
 
 def parse_bare(cells: pl.Series, decimal: str | None) -> pl.Series:

@@ -24,7 +24,7 @@ def check_total_labels(grid: RawRows, names: Sequence[str], indices: Iterable[in
 
     Otherwise it is a category, as in total and partial losses.
     """
-    for index in (at for at in indices if grid.cells.dtypes[at] == pl.String):
+    for index in (at for at in indices if grid.cells.to_series(at).dtype == pl.String):
         cells = grid.column(index)
         rows = cells.str.contains(rf"(?i)^\s*(?:{_OF_GROUP})\s*$").arg_true()
         if not len(rows):
