@@ -139,6 +139,7 @@ def test_an_edited_workbook_reads_back(saved, tmp_path):
         age.insert_rows(1, 2)
         age["A1"] = "Motor, 2027"
         zone.append([77, 5])
+        zone["B1"] = "Relativity "
         pair["B4"], pair["I2"] = 7, "a note"
         book.create_sheet("Notes", 0)
 
@@ -161,6 +162,8 @@ def test_an_edited_workbook_reads_back(saved, tmp_path):
         ("age", "B3", "=B2*2", "has no computed value"),
         ("age", "A5", 0.1, "above 0.1, the end in A4"),
         ("age", "A2", 18, r"\(lowest\)"),
+        ("age", "A8", 65, r"inserted among the bands, before '\(missing\)'"),
+        ("built × zone", "G2", "11", "Insert a level before that"),
         ("built", "A6", "next year", "a date"),
         ("zone", "A3", 1, "another label than in A2"),
         ("zone", "A3", None, "a label"),

@@ -22,7 +22,15 @@ from tailsvm._preparation.series import label_of
 from tailsvm._rating.document import KINDS, check_version, column_of
 from tailsvm._rating.factors import Axis, Bands, Factor, Levels, Peril
 from tailsvm._rating.layout import RELATIVITY, title_of
-from tailsvm._rating.rules import FORMAT, LOWEST, MISSING, days_of, depth_of, markers_of_depth
+from tailsvm._rating.rules import (
+    FORMAT,
+    LOWEST,
+    MISSING,
+    OTHER,
+    days_of,
+    depth_of,
+    markers_of_depth,
+)
 from tailsvm._rating.workbook import BASES, COLUMNS, CONTENTS, HEADINGS, RULES
 from tailsvm._runtime.workbooks import FIRST_DATE, opened_workbook
 
@@ -48,6 +56,10 @@ class _Cell:
     @property
     def text(self) -> str:
         return label_of(self.value)
+
+    def reads(self, heading: str) -> bool:
+        """Whether it holds a heading, in any case and spacing."""
+        return self.text.casefold().split() == heading.casefold().split()
 
     def number(self, wanted: str = "a number", above: float = -math.inf) -> float:
         if type(self.value) not in (int, float) or not above < self.value < math.inf:
@@ -84,11 +96,12 @@ class _Sheet:
 
     def find(self, heading: str, following: str | None = None) -> _Cell:
         """The first cell with a heading that has the `following` one, or anything, beside it."""
-        for row, values in enumerate(self._rows):
-            for column in (at for at, value in enumerate(values) if value == heading):
-                beside = [value for value in values[column + 1 :] if value != ""]
-                if following in beside if following else beside:
-                    return _Cell(self.name, row, column, heading)
+        for row in range(len(self._rows)):
+            filled = [cell for cell in self.row(row) if cell.value != ""]
+            for at, cell in enumerate(filled[:-1]):
+                beside = (other.reads(following or other.text) for other in filled[at + 1 :])
+                if cell.reads(heading) and any(beside):
+                    return cell
         wanted = f"{heading!r} and {following!r}" if following else f"{heading!r} and its columns"
         raise InputError(f"Sheet {self.name!r} has lost its headings, {wanted}, from cell A1 on.")
 
@@ -182,17 +195,23 @@ def _factor(sheet: _Sheet, columns: list[str], kinds: Mapping[str, str]) -> Fact
     header = [cell for cell in sheet.row(first.row, first.column) if cell.value != ""]
     labelled, rest = header[: len(down)], header[len(down) :]
     for cell, title in zip(labelled, titles, strict=False):
-        cell.among([title])
+        if not cell.reads(title):
+            raise cell.refusal(repr(title))
     if is_interaction:
-        last = MISSING if kinds[columns[-1]] != "category" else None
-        across = _through(_adjacent(sheet, rest or labelled[-1:]), last)
+        across = _adjacent(sheet, rest or labelled[-1:])
+        if kinds[columns[-1]] != "category":
+            across = _before_notes(across)
+        elif across[-1].value and not depth_of(across[-1].text):  # Quote looks no further.
+            raise across[-1].refusal(
+                f"{OTHER!r}. Insert a level before that, and a note further off"
+            )
     else:
-        across = [next(cell for cell in rest if cell.value == RELATIVITY)]
+        across = [next(cell for cell in rest if cell.reads(RELATIVITY))]
     rows = sheet.below([*labelled, *across])
     if not rows:
         raise _Cell(sheet.name, first.row + 1, first.column, "").refusal("a band or a level")
     if len(down) == 1 and kinds[down[0]] != "category":
-        rows = rows[: len(_through([row[0] for row in rows], MISSING))]
+        rows = rows[: len(_before_notes([row[0] for row in rows]))]
     labels = [*_repeating([row[: len(down)] for row in rows]), *[across] * is_interaction]
     axes, orders = zip(*map(_axis, columns, map(kinds.get, columns), labels), strict=True)
     values = np.array([[cell.positive() for cell in row[len(down) :]] for row in rows])
@@ -205,9 +224,13 @@ def _adjacent(sheet: _Sheet, filled: list[_Cell]) -> list[_Cell]:
     return list(itertools.takewhile(lambda c: c.value != "" or sheet.below([c]), cells))
 
 
-def _through(cells: list[_Cell], last: str | None) -> list[_Cell]:
-    values = [cell.value for cell in cells]
-    return cells[: values.index(last) + 1] if last in values else cells
+def _before_notes(cells: list[_Cell]) -> list[_Cell]:
+    """The bands, up to the one for missing values. A band added after that would be lost."""
+    count = next((at for at, cell in enumerate(cells, 1) if cell.value == MISSING), len(cells))
+    for cell in cells[count : count + 1]:
+        if not isinstance(cell.value, str):
+            raise cell.refusal(f"inserted among the bands, before {MISSING!r}")
+    return cells[:count]
 
 
 def _repeating(rows: list[list[_Cell]]) -> list[list[_Cell]]:
