@@ -2,12 +2,13 @@
 
 import shlex
 import shutil
+from contextlib import chdir
 
 import numpy as np
 import polars as pl
 import pytest
 from bs4 import BeautifulSoup
-from command_line import claims, tailsvm
+from command_line import claims, policies, tailsvm
 from playwright.sync_api import sync_playwright
 
 pytestmark = pytest.mark.slow
@@ -50,6 +51,21 @@ PAGES = {
 }
 
 
+def review(folder):
+    """A tariff with awkward labels, beside current prices and over three years."""
+    table = policies(1500).with_columns(
+        pl.Series(IMAGE, np.resize(LABELS, 1500)),
+        (9e5 * pl.col("years")).alias(SCRIPT),
+        cost=1e3 * pl.col("cost"),
+        year=2021 + pl.row_index() % 3,
+    )
+    with chdir(folder):
+        table.drop("broker", "claims", SCRIPT).write_csv("old.csv")
+        table.reverse()[:1400].write_csv("new.csv")
+        tailsvm("fit old.csv -t cost --family tweedie --exposure years -o m.tsvm")
+        tailsvm(f"evaluate m.tsvm new.csv --against {shlex.quote(SCRIPT)} --by age -o review.html")
+
+
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
@@ -58,7 +74,8 @@ def pages(tmp_path_factory):
         table().write_csv(folder / f"{name}.csv")
         quick = "" if name in ("postcodes", "distribution") else "--no-tune"
         tailsvm(f"fit {data} {flags} {quick} --report {page}")
-    return {name: folder / f"{name}.html" for name in PAGES}
+    review(folder)
+    return {name: folder / f"{name}.html" for name in [*PAGES, "review"]}
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +129,7 @@ MEASURE = """() => {
 }"""
 
 
-@pytest.mark.parametrize("name", PAGES)
+@pytest.mark.parametrize("name", [*PAGES, "review"])
 @pytest.mark.parametrize(("width", "media"), [(375, "screen"), (1280, "screen"), (680, "print")])
 def test_in_chromium(name, width, media, browser, pages):
     events = []

@@ -47,12 +47,12 @@ def double_lift(found: Comparison) -> list[Block]:
     )
     rows = [
         [
-            *(str(at), f"{b.ratio:.3f}", words.total(b.exposure), words.total(b.actual)),
+            *(str(at), f"{b.ratio:.3f}", words.share(b.exposure / exposure.sum())),
             *(words.ratio(b.actual, b.new), words.ratio(b.actual, b.current)),
         ]
         for at, b in zip(x, bands, strict=True)
     ]
-    header = ["Band", "New ÷ current", "Exposure", "Actual", "Actual ÷ new", "Actual ÷ current"]
+    header = ["Band", "New ÷ current", "Exposure", "Actual ÷ new", "Actual ÷ current"]
     note = "Both sets of prices are scaled to the actual total." * found.is_scaled
     return [
         Charts(charts, caption, [("Actual", BLACK), ("New", BLUE), ("Current", VERMILION)]),

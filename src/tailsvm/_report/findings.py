@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from tailsvm._evaluation.chance import ALPHA
-from tailsvm._evaluation.results import Evaluation, LayerCheck
-from tailsvm._io.tables.limits import listing, quote
+from tailsvm._evaluation.results import Evaluation, Group, LayerCheck
+from tailsvm._io.tables.limits import count, listing, quote
+from tailsvm._report.averages import FEWEST_ROWS
 from tailsvm._report.words import layer, level_name, number, ratio, total
 
 Finding = tuple[str, bool]
@@ -87,10 +88,17 @@ def _levels(result: Evaluation) -> Iterator[Finding]:
         yield "Every quantile is exceeded about as often as it should be.", False
 
 
+def _named(group: Group) -> str:
+    """The label of very few rows could be a person's name."""
+    return (
+        quote(group.label) if group.rows >= FEWEST_ROWS else f"(one of {count(group.rows, 'row')})"
+    )
+
+
 def _parts(result: Evaluation) -> Iterator[Finding]:
     families = {"decile": result.deciles} | {quote(name): own for name, own in result.by.items()}
     for name, groups in families.items():
-        if off := [quote(group.label) for group in groups if group.is_flagged]:
+        if off := [_named(group) for group in groups if group.is_flagged]:
             yield f"By {name}, the model is off in {listing(off)}, beside the others.", True
         elif len(groups) > 1 and groups[0].p_value is not None:
             yield (
@@ -113,7 +121,7 @@ def of_layers(checks: Sequence[LayerCheck]) -> Iterator[Finding]:
     is_off = False
     for each in checks:
         name, whole = layer(each.limit, each.attachment), each.total
-        off = [f"{n} {quote(g.label)}" for n, own in each.by.items() for g in own if g.is_flagged]
+        off = [f"{n} {_named(g)}" for n, own in each.by.items() for g in own if g.is_flagged]
         if whole.is_flagged:
             times = ratio(whole.actual, whole.expected)
             yield f"The burning cost of {name} is {times} times the model's.", True
