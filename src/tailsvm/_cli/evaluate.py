@@ -9,7 +9,7 @@ from typing import Any
 
 from tailsvm._cli.outputs import check_files, print_json, table_name, write_page
 from tailsvm._cli.requests import Reading
-from tailsvm._cli.saved import Novelties, Saved, open_model
+from tailsvm._cli.saved import Novelties, Saved, read_saved
 from tailsvm._cli.scheduler import connected
 from tailsvm._cli.terminal import ignoring_column_warnings, say, show
 from tailsvm._errors import InputError
@@ -76,7 +76,7 @@ def _rival(against: str | None, output: Path | None) -> Rival | None:
     if not (path.suffix.lower() in (".tsvm", ".xlsx", ".json") or os.path.isfile(path)):
         return Rival(against, describe(PriceColumn(against)))
     check_files([path], {"--output": output})
-    saved = open_model(path, "model")
+    saved = read_saved(path)
     return Rival(path.name, saved.about, saved.origin.rules)
 
 

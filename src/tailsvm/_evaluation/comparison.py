@@ -87,7 +87,9 @@ class Rival:
         if self.rules is not None:
             own = tuple(each for each in self._features if each not in table.rules.features)
             known = table.X.to_dict() | (
-                conform(X, replace(self.rules, features=own)).to_dict() if own else {}
+                conform(X, replace(self.rules, features=own, missing="model")).to_dict()
+                if own
+                else {}
             )
             X = pl.DataFrame([known[each.name] for each in self._features] or [table.rows])
             if self.rules.offset:
