@@ -63,11 +63,11 @@ def test_out_of_fold_values_are_those_of_the_returned_model(monkeypatch):
     folds, levels = KFold(3), np.array([0.5, 0.9])
     model = KernelQuantileRegressor(list(levels), kernel="matern32", tol=1e-4)
     search = SVMSearchCV(model, cv=folds)
-    sketched = fit_search(search, X, y)
+    approximate = fit_search(search, X, y)
     assert search.best_estimator_.n_centers_ == 150
     refitted = cross_val_predict(clone(search.best_estimator_), X, y, cv=folds)
     # Each refit picks its own centres, from its own rows.
-    assert pinball(y, sketched, levels) == pytest.approx(pinball(y, refitted, levels), rel=0.05)
+    assert pinball(y, approximate, levels) == pytest.approx(pinball(y, refitted, levels), rel=0.05)
 
 
 def test_centres_are_added_only_while_they_pay(monkeypatch):

@@ -1,4 +1,4 @@
-"""The default search's cross-validation: one set of features, and a sketch of all folds on it."""
+"""The default search's cross-validation: one set of features, and rough fits of all folds."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from tailsvm._selection.axes import Axes
 from tailsvm._selection.folds import Fold
 from tailsvm._selection.paths import Job, Params, predictions, rounded
 from tailsvm._selection.scoring import RISK
-from tailsvm._selection.sketch import sketch
+from tailsvm._selection.splitting import approximate_fits
 from tailsvm._solvers.workspace import largest_rank
 from tailsvm.kernels._matrix import starts_a_site
 
@@ -61,12 +61,14 @@ class SearchSample:
         growth = float(weights.sum() / counts.sum()) if n_distinct > MOST_ROWS else 1.0
         return cls(job, rows, origin, folds, growth, _observations(rows.X, counts))
 
-    def prepare(self, spec: Spec, total: float | None = None) -> Problem:
+    def prepare(self, params: Params, total: float | None = None) -> Problem:
         """The problem on these rows, with their weights scaled to `total` if that is given."""
         data, rows = self.job.data.dataset, self.rows
         if total is not None:
             rows = replace(rows, response=replace(rows.response, weights=rows.p * total))
-        return prepare_rows(spec, rows, data.encoder, "", data.classes, data.lookup)
+        return prepare_rows(
+            self.job.spec(params), rows, data.encoder, "", data.classes, data.lookup
+        )
 
     def _weights(self, rows: Array) -> Array:
         return np.bincount(self.origin[rows], self.job.data.weights[rows], len(self.rows.y))
@@ -149,9 +151,9 @@ def validate(
     steps: int,
     resources: Resources,
 ) -> Validation:
-    """Fit the path on the first folds by so many `steps` of the sketch, and score it."""
+    """Fit the path on the first folds by so many `steps` of operator splitting, and score it."""
     job, tests, spec = table.job, table.tests[:n_folds], problem.spec
-    coef = sketch(problem, axes, table.shares[:n_folds], lams, steps, resources)
+    coef = approximate_fits(problem, axes, table.shares[:n_folds], lams, steps, resources)
     by_fold = [axes.values(each, rows) for each, (rows, _) in zip(coef, tests, strict=True)]
     values, shifts = np.concatenate(by_fold, axis=2), np.zeros(lams.shape)
     if job.scoring.scorer:

@@ -1,4 +1,4 @@
-"""Rough fits for all folds, levels and values of λ at once, to rank candidates by.
+"""Approximate fits for all folds, levels and values of λ at once, to rank candidates.
 
 On the principal axes of a kernel's features, ridge regression costs two matrix products
 whatever λ is. Douglas–Rachford splitting alternates that step with the loss's proximal step. A row
@@ -33,7 +33,7 @@ _BATCH = 40  # Fits in one product: enough for nearly its full speed, and of abo
 _SPREAD_ROWS = 500  # Enough to measure the residuals' size within a tenth.
 
 
-def sketch(
+def approximate_fits(
     problem: Problem, axes: Axes, shares: Array, lams: Array, steps: int, resources: Resources
 ) -> Array:
     """Coefficients of the axes' scores, by fold, step of the path, function and axis.
