@@ -13,7 +13,7 @@ from tailsvm._additive.axes import count_below
 from tailsvm._additive.design import Design
 from tailsvm._additive.evidence import CountedRows, Fit, Grids
 from tailsvm._additive.families import Location, LogLink
-from tailsvm._additive.kernel import Additive, is_partition
+from tailsvm._additive.kernel import Additive
 from tailsvm._additive.learning import learn
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.problem import Budget, Objective
@@ -27,7 +27,7 @@ TERMS = (
     ((3, "levels"),),
     ((0, "smooth"), (3, "levels")),
     ((0, "smooth"), (1, "smooth"), (2, "levels")),
-    ((1, "partition 0"), (2, "partition 0"), (3, "partition 0")),
+    ((3, "levels"), (2, "levels"))[::-1],
 )
 
 
@@ -103,51 +103,6 @@ def test_counting_edges_equals_numpy(n_edges, dtype):
     rng = np.random.default_rng(n_edges)
     edges, x = (rng.integers(2000, size=size).astype(dtype) for size in (n_edges, 1500))
     assert np.array_equal(count_below(np.sort(edges), x), np.searchsorted(np.sort(edges), x))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("strength", [0.0, 0.08])
-def test_faint_pairs_are_found_together(strength):
-    rng = np.random.default_rng(0)
-    X = rng.uniform(-1, 1, (6000, 8))
-    pairs = np.einsum("ij,jk,ik->i", X, np.triu(rng.choice([-1, 1], (8, 8)), 1), X)
-    truth = 0.5 * X.sum(axis=1) + strength * pairs
-    fit = learn(grids_of(X, (0,) * 8), Location(truth + rng.normal(size=6000)))
-    assert (len(fit.held) > 20) == (strength > 0)
-    # Without the pairs the error would be at least 0.08 · √28 / 3 = 0.14.
-    assert np.std(fit.t - truth) < (0.11 if strength else 0.07)
-
-
-@pytest.mark.slow
-def test_postcodes_borrow_from_those_nearby_on_the_map():
-    rng = np.random.default_rng(0)
-    places, codes = rng.uniform(-1, 1, (900, 2)), rng.integers(400, size=8000)
-    by_map = 0.3 * np.sin(5 * places[:, 0]) * np.sin(5 * places[:, 1])
-    y = (by_map + 0.3 * rng.normal(size=900))[codes] + rng.normal(size=8000)
-    fit = learn(grids_of(np.column_stack([codes, places[codes]]), (900, 0, 0)), Location(y))
-    unseen = fit.function(np.column_stack([np.arange(400, 900), places[400:]]))
-    assert np.corrcoef(unseen, by_map[400:])[0, 1] > 0.4
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("deviation", [0.0, 0.5])
-def test_neighbours_join_only_where_risks_have_effects_of_their_own(deviation):
-    rng = np.random.default_rng(0)
-    risks = rng.uniform(-1, 1, (1500, 5))
-    truth = np.repeat(1.5 + 0.3 * risks.sum(axis=1) + deviation * rng.normal(size=1500), 4)
-    X = np.repeat(risks, 4, axis=0) + rng.normal(0, 0.003, (6000, 5))
-    train = np.arange(6000) % 4 > 0
-    fit = learn(grids_of(X[train], (0,) * 5), LogLink(rng.poisson(np.exp(truth[train])), 1))
-    assert any(map(is_partition, fit.weights)) == (deviation > 0)
-    assert np.std(fit.function(X[~train]) - truth[~train]) < (0.35 if deviation else 0.06)
-
-
-@pytest.mark.slow
-def test_skewed_noise_on_many_rows_does_not_pass_for_neighbours():
-    rng = np.random.default_rng(0)
-    X = rng.uniform(-1, 1, (40_000, 3))
-    fit = learn(grids_of(X, (0,) * 3), Location(X.sum(axis=1) + rng.pareto(2.5, len(X))))
-    assert not any(map(is_partition, fit.weights))
 
 
 def claims(n_rows):

@@ -7,8 +7,6 @@ import pytest
 from portfolios import REGIONS, age_effect, portfolio
 
 from tailsvm import DataWarning, InputError, KernelTweedieRegressor
-from tailsvm._additive.kernel import is_partition
-from tailsvm._estimators.protocol import describe
 
 BOOK = portfolio(3000, frequency=1.0, interaction=1.0)
 
@@ -35,20 +33,6 @@ def test_the_interaction_is_found_and_can_be_refused(model):
     plain = KernelTweedieRegressor(interactions=False).fit(BOOK.X, BOOK.counts)
     assert plain.interactions_ == []
     assert np.all(plain.contributions(BOOK.X)["interactions"] == 1)
-
-
-@pytest.mark.slow
-def test_near_neighbours_count_as_interactions_but_are_no_pair():
-    rng = np.random.default_rng(0)
-    risks = rng.uniform(size=(1500, 8))
-    rows = np.repeat(np.arange(1500), 2)
-    X = risks[rows] + rng.normal(0, 1e-3, (3000, 8))
-    y = rng.poisson(np.exp(risks.sum(axis=1) / 2 + rng.normal(0, 0.4, 1500))[rows])
-    model = KernelTweedieRegressor().fit(X, y)
-    assert any(map(is_partition, describe(model).fitted.kernel.terms))
-    assert model.importances_["interactions"] > sum(share for _, share in model.interactions_) + 0.1
-    plain = KernelTweedieRegressor(interactions=False).fit(X, y)
-    assert plain.importances_["interactions"] == 0
 
 
 @pytest.mark.parametrize("column", ["age", "region"])

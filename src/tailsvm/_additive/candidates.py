@@ -4,23 +4,17 @@ They are another shape for a column, a pair of columns, and an interaction that 
 with another shape or with one more column.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from itertools import combinations
 
-import numpy as np
-
-from tailsvm._additive.axes import GENTLE, LEVELS, LINEAR, ROUGH, SMOOTH
+from tailsvm._additive.axes import LEVELS, LINEAR, ROUGH, SMOOTH
 from tailsvm._additive.evidence import Grids
 from tailsvm._additive.kernel import Term
-from tailsvm._runtime.arrays import spread_rows
 
 # A number with so few values may act as a category: a month or a day in an interaction, and a
 # postcode on its own. It needs a few rows for each value.
 _FEW_VALUES, _MANY_VALUES, _ROWS_PER_VALUE = 40, 5000, 5
 _MOST_CELLS = 2**19  # Of one part's table: 4 MB.
-_MOST_FAINT_CELLS = 1024  # Dozens of these must fit in the processor's cache together.
-_ABSORBING = 20  # Degrees of freedom: as many as a surface takes.
-_COMPARED = 5000  # Rows, among which a level of such a part recurs.
 
 
 def mains(grids: Grids) -> list[Term]:
@@ -36,31 +30,6 @@ def leading(grids: Grids, sizes: dict[Term, float]) -> list[int]:
     """The columns that vary, by the degrees of freedom of the parts that they are in."""
     by_values = sorted(_varying(grids), key=lambda at: grids.columns[at].n_values)  # For ties.
     return sorted(by_values, key=lambda at: -sum(sizes[t] for t in sizes if at in dict(t)))
-
-
-def faint_pairs(grids: Grids, columns: list[int], present: Container[Term]) -> list[Term]:
-    """The cheapest form of each pair of these columns that is not yet there."""
-    axes = [(at, GENTLE if _plain(grids, at) == SMOOTH else LEVELS) for at in sorted(columns)]
-    pairs = (term for term in combinations(axes, 2) if term not in present)
-    return [term for term in pairs if grids.grid(term).n_cells <= _MOST_FAINT_CELLS]
-
-
-def maps(grids: Grids, sizes: dict[Term, float]) -> Iterator[tuple[Term, Term]]:
-    """Surfaces over numbers that a many-valued part's level fixes, as a postcode does a place.
-
-    Each comes with that part, which has absorbed it so that the scores no longer show it.
-    """
-    numbers = [at for at in leading(grids, sizes) if _plain(grids, at) == SMOOTH]
-    for part, size in sizes.items():
-        (at, shape), *others = part
-        if size > _ABSORBING and shape == LEVELS and not others:
-            X = grids.rows.X[spread_rows(len(grids.rows.X), _COMPARED / len(grids.rows.X))]
-            X = X[np.argsort(X[:, at])]
-            is_repeat, changes = X[1:, at] == X[:-1, at], np.abs(np.diff(X, axis=0)) > 0
-            fixed = [j for j in numbers if j != at and not changes[is_repeat, j].any()]
-            for i, j in combinations(sorted(fixed[:3]), 2):
-                if (term := ((i, ROUGH), (j, ROUGH))) not in sizes and _is_small(grids, term):
-                    yield term, part
 
 
 def nearby(

@@ -115,7 +115,6 @@ class Fit:
         self.v = np.array([family.start(self.rows.weights) - np.mean(self.rows.offset)])
         self.t = self.design.values(self.v)
         self.freedom = np.ones(1)  # By coordinate: how far the rows decide it, from 0 to 1.
-        self.held: set[Term] = set()  # Parts whose weights are not theirs alone to decide.
         self._measure()
 
     @property
@@ -189,9 +188,6 @@ class Fit:
         """Each part's best weight given the others, and what all would gain."""
         weights, total = {}, 0.0
         for (term, weight), own in zip(self.weights.items(), self.design.coordinates, strict=True):
-            if term in self.held:
-                weights[term] = weight
-                continue
             freedom = self.freedom[own]
             g, h = self._aim[own] / (1 - freedom), freedom / (1 - freedom)
             factor, best, present = best_factor(g, h, _FACTORS)

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from tailsvm._additive.axes import LEVELS, SHAPES, Axis, AxisData
-from tailsvm._additive.partitions import PARTITIONS, Partition
+from tailsvm._additive.partitions import PARTITIONS
 from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 from tailsvm.kernels._base import Kernel
@@ -36,8 +36,6 @@ class Grid:
 
     @classmethod
     def of(cls, term: Term, columns: Mapping[int, AxisData]) -> "Grid":
-        if is_partition(term):
-            return cls((Partition.of([columns[at] for at, _ in term], term[0][1]),))
         n_curved = sum(shape != LEVELS for _, shape in term)
         resolution = 0 if len(term) == 1 else 1 if n_curved <= 2 else 2
         return cls(tuple(columns[at].axis(shape, resolution) for at, shape in term))

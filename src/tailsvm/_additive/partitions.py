@@ -5,31 +5,18 @@ Two rows then share a cell with probability exp(−Σ distances): the Laplace ke
 2007). It lets a risk that recurs with much the same description borrow from its own past.
 """
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
-from tailsvm._additive.axes import Axis, AxisData, count_below
+from tailsvm._additive.axes import Axis, count_below
 from tailsvm._runtime.arrays import Array
 
 #: Each name seeds one partition. More would add time, and little accuracy.
 PARTITIONS = tuple(f"partition {number}" for number in range(16))
 
-_RATE = 10.0  # Cuts of a number over its span. Coarser patterns belong to the other parts.
-_SPLIT = 0.85  # The chance that a category splits the cells.
-_MOST_CELLS = 8192  # The heaviest are kept. The lighter ones would be shrunk to nothing anyway.
 _MIXER = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio, whose powers spread bins over all keys.
-
-
-def cuts_of(column: AxisData, name: str) -> Array | None:
-    """Where this partition cuts a column; None for between all the codes of a category."""
-    rng = np.random.default_rng([PARTITIONS.index(name), column.position])
-    if column.is_category:
-        return None if rng.random() < _SPLIT else np.zeros(0)
-    return column.at(np.sort(rng.random(rng.poisson(_RATE))))
 
 
 def key_of(x: Array, position: int, cuts: Array | None) -> Array:
@@ -45,16 +32,6 @@ class Partition(Axis):
     columns: tuple[int, ...]
     cuts: tuple[Array | None, ...]
     keys: Array
-
-    @classmethod
-    def of(cls, columns: Sequence[AxisData], name: str) -> "Partition":
-        cuts = tuple(cuts_of(column, name) for column in columns)
-        terms = (key_of(c.x, c.position, own) for c, own in zip(columns, cuts, strict=True))
-        keys, inverse = np.unique(sum(terms, np.uint64(0)), return_inverse=True)
-        shares = np.bincount(inverse, columns[0].weights) / math.fsum(columns[0].weights)
-        kept = np.sort(np.argsort(-shares.astype(np.float32), kind="stable")[:_MOST_CELLS])
-        positions = tuple(column.position for column in columns)
-        return cls(positions[0], None, shares[kept], None, positions, cuts, keys[kept])
 
     def cells(self, X: Array) -> Array:
         pairs = zip(self.columns, self.cuts, strict=True)
