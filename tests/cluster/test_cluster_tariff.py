@@ -7,7 +7,7 @@ from portfolios import portfolio
 from sklearn.base import clone
 
 from tailsvm import InputError, KernelTweedieRegressor
-from tailsvm._estimators.tariff import learning
+from tailsvm._estimators.tariff import risks
 
 BOOK = portfolio(1500)
 FRAME = BOOK.X.assign(
@@ -40,10 +40,10 @@ def test_the_fit_and_its_tables_are_those_in_memory(client, settings):
 
 def test_learning_from_a_sample_of_the_workers_rows(client, monkeypatch):
     here = fitted(KernelTweedieRegressor(1.5), FRAME)
-    monkeypatch.setattr(learning, "_MOST_CELLS", 800)
+    monkeypatch.setattr(risks, "_MOST_RISKS", 800)
     there = fitted(KernelTweedieRegressor(1.5), dd.from_pandas(FRAME, npartitions=4))
     assert there.lam_ != here.lam_
-    assert np.std(np.log(there.predict(BOOK.X) / here.predict(BOOK.X))) < 0.1
+    assert np.std(np.log(there.predict(BOOK.X, 1, 0) / here.predict(BOOK.X, 1, 0))) < 0.1
 
 
 def test_a_claim_without_exposure_is_refused_by_partition(client):

@@ -9,7 +9,7 @@ import pytest
 
 from tailsvm import DataWarning, KernelQuantileRegressor, RobustSVC, RobustSVR
 from tailsvm._additive import engine
-from tailsvm._additive.axes import count_below
+from tailsvm._additive.axes import Bins
 from tailsvm._additive.design import Design
 from tailsvm._additive.evidence import CountedRows, Fit, Grids
 from tailsvm._additive.families import Location, LogLink
@@ -27,7 +27,7 @@ TERMS = (
     ((3, "levels"),),
     ((0, "smooth"), (3, "levels")),
     ((0, "smooth"), (1, "smooth"), (2, "levels")),
-    ((3, "levels"), (2, "levels"))[::-1],
+    ((3, "outliers 2 7"),),
 )
 
 
@@ -81,7 +81,7 @@ def test_learning_finds_an_interaction_and_drops_noise():
     truth = np.sin(3 * X[:, 0]) + 2 * X[:, 1] * X[:, 2]
     fit = learn(grids_of(X, (0, 0, 0, 0, 500)), Location(truth + 0.3 * rng.standard_cauchy(3000)))
     assert np.abs(fit.t - truth).mean() < 0.07
-    parts = np.abs(fit.function.parts(X)).mean(axis=0)
+    parts = np.abs(fit.function.by_term(X)).mean(axis=0)
     large = {
         tuple(dict(term)) for term, size in zip(fit.weights, parts, strict=True) if size > 0.04
     }
@@ -97,12 +97,32 @@ def test_a_pair_without_main_effects_is_found_in_a_wide_table():
     assert np.std(fit.t - truth) < 0.4  # The pair's deviation is 1.
 
 
-@pytest.mark.parametrize("dtype", [float, np.uint64])
 @pytest.mark.parametrize("n_edges", [0, 1, 2, 7, 8, 1000])
-def test_counting_edges_equals_numpy(n_edges, dtype):
+def test_bins_equal_numpys(n_edges):
     rng = np.random.default_rng(n_edges)
-    edges, x = (rng.integers(2000, size=size).astype(dtype) for size in (n_edges, 1500))
-    assert np.array_equal(count_below(np.sort(edges), x), np.searchsorted(np.sort(edges), x))
+    edges, x = (1.0 * rng.integers(2000, size=size) for size in (n_edges, 1500))
+    cells = Bins(np.sort(edges)).cells(np.append(x, np.nan), n_edges + 1)
+    assert np.array_equal(cells, [*np.searchsorted(np.sort(edges), x), -1])
+
+
+@pytest.mark.parametrize("as_weights", [False, True])
+def test_copies_of_a_row_count_once(as_weights):
+    rng = np.random.default_rng(0)
+    X, new = rng.random((2, 500, 4))
+    y = X[:, 0] + rng.normal(size=500)
+    model = KernelQuantileRegressor(kernel="additive")
+    once = np.abs(model.fit(X, y).predict(new) - new[:, 0]).mean()
+    model.fit(*((X, y, np.full(500, 4)) if as_weights else (np.tile(X, (4, 1)), np.tile(y, 4))))
+    assert np.abs(model.predict(new) - new[:, 0]).mean() < 1.3 * once
+
+
+def test_a_curve_follows_its_trend_for_twice_the_range():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 1, (2000, 1))
+    fit = learn(grids_of(X, (0,)), Location(X[:, 0] + 0.1 * rng.normal(size=2000)))
+    at, posterior = np.array([[-5], [-1], [0.5], [2], [3], [50]]), fit.posterior()
+    np.testing.assert_allclose(fit.function(at), [-2, -1, 0.5, 2, 3, 3], atol=0.06)
+    assert np.all(np.diff(posterior.variance(posterior.design(at[2:5]))) > 0)
 
 
 def claims(n_rows):

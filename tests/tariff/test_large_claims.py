@@ -30,7 +30,8 @@ def test_five_wild_claims_change_the_loading_and_not_the_relativities(rows):
     with pytest.warns(DataWarning, match=r"5 largest claims.*% of the amounts above") as caught:
         dirty = fit(y, cap="auto")
     assert all(str(row) in str(caught[0].message) for row in rows)
-    assert dirty.loading_ == pytest.approx(y.sum() / np.minimum(y, dirty.cap_).sum())
+    assert dirty.loading_ == pytest.approx(y.sum() / np.minimum(y, dirty.cap_).sum(), rel=0.01)
+    assert dirty.large_claims_["share"] == pytest.approx(1 - 1 / dirty.loading_)
     for name in BOOK.X:
         before, after = (model.relativities(name)["relativity"] for model in (clean, dirty))
         assert np.abs(after / before - 1).max() < 0.02

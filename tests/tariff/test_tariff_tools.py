@@ -29,7 +29,7 @@ def test_leaving_rows_out_and_the_band_are_those_of_the_glm(power):
     y = BOOK.response(power)[0]
     model = KernelTweedieRegressor(power, kernel="linear", lam=1e-10).fit(X, y, WEIGHTS, **GIVEN)
     influence, design = Influence(model, X, y, WEIGHTS, **GIVEN), sm.add_constant(X).to_numpy()
-    assert np.allclose(influence.curve(X), model.predict(X))
+    assert np.allclose(influence.curve(X), model.predict(X, offset=0))
     assert np.allclose(influence.residuals(), y - model.predict(X, **GIVEN))
     worst = influence.rows()["influence"].argmax()
     whole, less = (

@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import tailsvm
 from tailsvm import InputError, KernelTweedieRegressor
-from tailsvm._estimators.tariff import learning
+from tailsvm._estimators.tariff import risks
 
 POWERS = [1, 1.5, 2]
 BOOK = portfolio(1500)
@@ -46,7 +46,7 @@ def test_a_linear_kernel_without_penalty_is_the_glm(power):
     assert np.allclose([model.intercept_, *model.coef_], expected.params, rtol=1e-5)
     rates = model.predict(X, offset=offset) / model.balance_
     assert np.allclose(rates, expected.fittedvalues, rtol=1e-5)
-    lower, upper = model.predict_interval(X)
+    lower, upper = model.predict_interval(X, offset=0)
     errors = np.sqrt(np.sum(glm.exog @ expected.normalized_cov_params * glm.exog, axis=1))
     widths = np.log(upper / lower) / 2 / 1.959964
     assert np.allclose(widths, errors * np.sqrt(model.dispersion_), rtol=1e-4)
@@ -130,7 +130,7 @@ def test_rates_with_weights_are_totals_with_exposure():
 def test_learning_from_a_sample_gives_about_the_same_fit(monkeypatch):
     book = portfolio(12_000, frequency=0.15)
     whole = KernelTweedieRegressor().fit(book.X, book.counts, exposure=book.exposure)
-    monkeypatch.setattr(learning, "_MOST_CELLS", 5000)
+    monkeypatch.setattr(risks, "_MOST_RISKS", 5000)
     sampled = clone(whole).fit(book.X, book.counts, exposure=book.exposure)
     assert sampled.lam_ != whole.lam_
     assert sampled.importances_["interactions"] < 0.02
@@ -146,7 +146,7 @@ def test_another_kernel_gets_a_penalty_near_the_best(kernel):
     )
     others = [clone(model).set_params(lam=model.lam_ * factor) for factor in (1 / 30, 30)]
     others = [each.fit(X, BOOK.counts[:500], exposure=BOOK.exposure[:500]) for each in others]
-    best, *rest = (each.score(test.X, test.rate) for each in (model, *others))
+    best, *rest = (each.score(test.X, test.rate, exposure=1) for each in (model, *others))
     assert best > max(rest) - 0.03
     assert best > min(rest) + 0.1
 

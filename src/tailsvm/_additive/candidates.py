@@ -1,95 +1,103 @@
-"""The parts that a fit might take on next, the likeliest first.
+"""The terms that a fit might take on next, the likeliest first.
 
 They are another shape for a column, a pair of columns, and an interaction that is already there
 with another shape or with one more column.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from tailsvm._additive.axes import LEVELS, LINEAR, ROUGH, SMOOTH
+from tailsvm._additive.columns import LEVELS, ROUGH, SMOOTH
 from tailsvm._additive.evidence import Grids
 from tailsvm._additive.kernel import Term
 
 # A number with so few values may act as a category: a month or a day in an interaction, and a
 # postcode on its own. It needs a few rows for each value.
 _FEW_VALUES, _MANY_VALUES, _ROWS_PER_VALUE = 40, 5000, 5
-_MOST_CELLS = 2**19  # Of one part's table: 4 MB.
+_MOST_CELLS = 2**19  # Of one term's table: 4 MB.
+
+#: Each term's effective degrees of freedom.
+Edf = dict[Term, float]
 
 
-def mains(grids: Grids) -> list[Term]:
-    """A part for each column that varies. A number's trend has a weight of its own."""
-    return [
-        ((at, shape),)
-        for at in _varying(grids)
-        for shape in ((LEVELS,) if _plain(grids, at) == LEVELS else (LINEAR, SMOOTH))
-    ]
+def leading(grids: Grids, edf: Edf) -> list[int]:
+    """The columns that vary, by the degrees of freedom of the terms that they are in."""
+    totals = {at: 0.0 for at, column in enumerate(grids.columns) if column.n_values > 1}
+    for term, size in edf.items():
+        for at, _ in term:
+            totals[at] += size
+    return sorted(totals, key=lambda at: (-totals[at], grids.columns[at].n_values))
 
 
-def leading(grids: Grids, sizes: dict[Term, float]) -> list[int]:
-    """The columns that vary, by the degrees of freedom of the parts that they are in."""
-    by_values = sorted(_varying(grids), key=lambda at: grids.columns[at].n_values)  # For ties.
-    return sorted(by_values, key=lambda at: -sum(sizes[t] for t in sizes if at in dict(t)))
+def plain(grids: Grids, columns: Sequence[int], curve: str = SMOOTH) -> Term:
+    """The interaction of these columns, with the numbers in the shape `curve`."""
+    return tuple((at, curve if _is_curved(grids, at) else LEVELS) for at in sorted(columns))
 
 
-def nearby(
-    grids: Grids, sizes: dict[Term, float], suspects: list[tuple[int, int]] | None
-) -> Iterator[Term]:
-    """`sizes` has the present parts, with their degrees of freedom.
-
-    The pairs among `suspects` go before all others. None means no interactions at all.
-    """
-    order = leading(grids, sizes)
-    found = mains(grids) + [((at, s),) for at in order for s in _shapes(grids, at, _MANY_VALUES)]
-    if suspects is not None:
-        joint = sorted((term for term in sizes if len(term) > 1), key=lambda term: -sizes[term])
-        for term in joint:
-            found += [_with(term, at, s) for at in dict(term) for s in _shapes(grids, at)]
-        found += [_with(((i, _plain(grids, i)),), j, _plain(grids, j)) for i, j in suspects]
-        ranked = [*_pairs(grids, order), *_grown(grids, order, joint)]
-        found += [term for _, term in sorted(ranked, key=lambda each: each[0])]
-    return (term for term in dict.fromkeys(found) if term not in sizes and _is_small(grids, term))
+def other_shapes(grids: Grids, edf: Edf) -> Iterator[Term]:
+    """Main effects, and the present interactions with one column in another shape."""
+    yield from grids.mains()
+    for at in leading(grids, edf):
+        if _is_curved(grids, at) and not grids.columns[at].form.direction:
+            yield from (((at, shape),) for shape in _shapes(grids, at, _MANY_VALUES))
+    for term in _interactions(edf):
+        yield from (_with(term, at, shape) for at in dict(term) for shape in _shapes(grids, at))
 
 
-def _pairs(grids: Grids, order: list[int]) -> Iterator[tuple[int, Term]]:
-    """Each with the product of its columns' ranks: strong columns are the ones that interact."""
-    for (i, first), (j, second) in combinations(enumerate(order, 1), 2):
-        yield i * j, _with(((first, _plain(grids, first)),), second, _plain(grids, second))
+def new_interactions(grids: Grids, edf: Edf, suspects: list[tuple[int, int]]) -> Iterator[Term]:
+    """The `suspects` first, then by the product of ranks: strong columns interact most."""
+    order = [at for at in leading(grids, edf) if not grids.columns[at].form.is_alone]
+    found = [(0, plain(grids, pair)) for pair in suspects if {*pair} <= {*order}]
+    for (i, first), (j, second) in combinations(enumerate(order[:_FEW_VALUES], 1), 2):
+        found.append((i * j, plain(grids, (first, second))))
         if LEVELS in _shapes(grids, first) and LEVELS in _shapes(grids, second):
-            yield i * j, _with(((first, LEVELS),), second, LEVELS)
-        elif _plain(grids, first) == _plain(grids, second) == SMOOTH:
-            yield 2 * i * j, _with(((first, ROUGH),), second, ROUGH)
-
-
-def _grown(grids: Grids, order: list[int], joint: list[Term]) -> Iterator[tuple[int, Term]]:
-    for i, term in enumerate(joint, 1):
-        for j, at in enumerate(order, 1):
+            found.append((i * j, _with(((first, LEVELS),), second, LEVELS)))
+        elif _is_curved(grids, first) and _is_curved(grids, second):
+            found.append((2 * i * j, plain(grids, (first, second), ROUGH)))
+    for i, term in enumerate(_interactions(edf), 1):
+        for j, at in enumerate(order[:_FEW_VALUES], 1):
             if at not in dict(term):
-                yield i * j, _with(term, at, _plain(grids, at))
+                found.append((i * j, _with(term, *plain(grids, [at])[0])))
+    ranked = (term for _, term in sorted(found, key=lambda each: each[0]))
+    return (term for term in ranked if _is_solvable(grids, term))
 
 
-def _varying(grids: Grids) -> list[int]:
-    return [at for at, column in enumerate(grids.columns) if column.n_values > 1]
-
-
-def _plain(grids: Grids, at: int) -> str:
+def may_have_outliers(grids: Grids, at: int) -> bool:
+    """Among few levels, one prior variance serves an outlying one too."""
     column = grids.columns[at]
-    return LEVELS if column.is_category or column.n_values <= 2 else SMOOTH
+    has_levels = LEVELS in _shapes(grids, at, _MANY_VALUES)
+    return has_levels and column.n_values > 8 and not column.form.direction
+
+
+def is_affordable(grids: Grids, term: Term) -> bool:
+    """With more features than rows a term can learn little, and its table would cost most time."""
+    grid, n_rows = grids.grid(term), len(grids.rows.X)
+    is_cheap = grid.n_cells <= min(_MOST_CELLS, 20 * n_rows + 5000)
+    return len(term) == 1 or (is_cheap and grid.rank <= n_rows + 100)
+
+
+def _is_solvable(grids: Grids, term: Term) -> bool:
+    """Each coordinate of a monotone interaction has a limit, so it must have few."""
+    columns = [grids.columns[at] for at, _ in term]
+    is_small = len(term) == 2 and all(c.n_values <= _FEW_VALUES for c in columns if c.is_category)
+    return is_small or not any(column.form.direction for column in columns)
+
+
+def _interactions(edf: Edf) -> list[Term]:
+    return sorted((term for term in edf if len(term) > 1), key=lambda term: -edf[term])
+
+
+def _is_curved(grids: Grids, at: int) -> bool:
+    return not grids.columns[at].is_category and grids.columns[at].n_values > 2
 
 
 def _shapes(grids: Grids, at: int, most_values: int = _FEW_VALUES) -> list[str]:
-    if _plain(grids, at) == LEVELS:
+    if not _is_curved(grids, at):
         return [LEVELS]
-    most = min(most_values, len(grids.rows.X) / _ROWS_PER_VALUE)
-    return [SMOOTH, ROUGH, LEVELS] if grids.columns[at].n_values <= most else [SMOOTH, ROUGH]
+    column = grids.columns[at]
+    is_few = column.n_values <= min(most_values, len(grids.rows.X) / _ROWS_PER_VALUE)
+    return [SMOOTH, ROUGH, LEVELS] if is_few and not column.form.direction else [SMOOTH, ROUGH]
 
 
 def _with(term: Term, at: int, shape: str) -> Term:
     return tuple(sorted((dict(term) | {at: shape}).items()))
-
-
-def _is_small(grids: Grids, term: Term) -> bool:
-    """With more features than rows a part can learn little, and its table would cost most time."""
-    grid, n_rows = grids.grid(term), len(grids.rows.X)
-    is_cheap = grid.n_cells <= min(_MOST_CELLS, 20 * n_rows + 5000)
-    return len(term) == 1 or (is_cheap and grid.rank <= n_rows + 100)

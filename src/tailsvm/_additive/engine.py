@@ -2,6 +2,9 @@
 
 They span the kernel's whole space, so ‖f − g‖ = ‖v − Zᵀα‖ and the certificate is exact.
 Only rows with curvature enter a Hessian, and under a kinked loss those are few.
+
+If the coordinates have limits, every iterate keeps them. With g = Zᵀα, and ĝ its nearest point
+within the limits, the dual gains ‖g − ĝ‖², and the distance above becomes ‖v − g‖² − ‖g − ĝ‖².
 """
 
 import math
@@ -11,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from tailsvm._additive.bounded import step_within
 from tailsvm._additive.design import AdditiveFunction, Design
 from tailsvm._additive.hessian import Hessian, WeightedRows
 from tailsvm._additive.kernel import Additive
-from tailsvm._additive.posterior import Posterior
 from tailsvm._runtime.arrays import Array
 from tailsvm._solvers import newton
 from tailsvm._solvers.iterate import Iterate
@@ -23,7 +26,6 @@ from tailsvm._solvers.shard import Shard, Shards
 from tailsvm._solvers.terms import BoxTerms, typical_multiplier
 
 _DENSE = 300  # Coordinates. More would cost more than the conjugate gradients that they save.
-_FOR_INTERVALS = 1000  # Coordinates whose covariance is kept: 8 MB.
 _NARROWEST = 0.05  # The largest proximal step, over the one whose band alone would do. Measured.
 _MOST_ROUNDS = 8  # Each asks for a quarter of the last gap; two nearly always do.
 _FORCING = 0.25  # What is left of the gradient after a step. The rows at a kink change anyway.
@@ -88,20 +90,28 @@ def _certify(shard: Shard, v: Array) -> Array:
 class _Space:
     """A `newton.Space`. Moves reach the shards with the next measure, to save a round trip."""
 
-    def __init__(self, shards: Shards, v: Array, batch: int) -> None:
-        self.shards, self.v, self._batch = shards, v, batch
+    def __init__(self, shards: Shards, v: Array, batch: int, limits: Array | None) -> None:
+        self.shards, self.v, self._batch, self._limits = shards, v, batch, limits
         self._length, self._recentres = 0.0, False
 
     def measure(self, step: float) -> newton.Measure:
         sums = self.shards.total(_call, _Rows.measure, self._length, self._recentres, step)
         self._length, self._recentres = 0.0, False
         self._descent = sums[:-2] - np.append(self.v[:-1], 0)
-        return newton.Measure(sums[-2], sums[-1], float(self._descent @ self._descent))
+        return newton.Measure(sums[-2], sums[-1], self.distance(sums[:-3]) + sums[-3] ** 2)
+
+    def distance(self, g: Array) -> float:
+        """‖v − g‖² − ‖g − ĝ‖², in a form that does not cancel."""
+        v, nearest = self.v[:-1], g if self._limits is None else np.clip(g, *self._limits)
+        return float((v - nearest) @ (v - g + nearest - g))
 
     def direction(self) -> newton.Line:
-        hessian = Hessian(partial(self.shards.total, _call_curved), _DENSE)
-        d = self._direction = hessian.solve(self._descent, _FORCING)
-        unsent = [d]
+        total = partial(self.shards.total, _call_curved)
+        if self._limits is None:
+            d = Hessian(total, _DENSE).solve(self._descent, _FORCING)
+        else:
+            d = step_within(total, _DENSE, self._descent, self._limits - self.v[:-1], _FORCING)
+        self._direction, unsent = d, [d]
 
         def slope_change(lengths: Array) -> Array:
             new = unsent.pop() if unsent else None
@@ -111,7 +121,10 @@ class _Space:
         return newton.Line(decrement, curvature, slope_change, self._batch)
 
     def move(self, length: float) -> None:
-        self.v, self._length = self.v + length * self._direction, length
+        self._length = length if self._limits is None else min(length, 1.0)
+        self.v = self.v + self._length * self._direction
+        if self._limits is not None:  # Only rounding can have crossed one.
+            self.v[:-1] = np.clip(self.v[:-1], *self._limits)
 
     def recentre(self) -> None:
         self._recentres = True
@@ -128,7 +141,7 @@ def rounds(
     """Yield each round's result, until the target or the limit of progress."""
     v, lam = _coordinates(kernel, start), objective.lam
     v[-1] *= objective.has_intercept
-    space = _Space(shards, v, shards.run(_enter, kernel, objective, v)[0])
+    space = _Space(shards, v, shards.run(_enter, kernel, objective, v)[0], kernel.limits)
     most = newton.largest_step(objective, shards.mean_root**2 / (2 * lam * shards.n_rows))
     step = 2 * typical_multiplier(objective.loss, objective.spread) / objective.spread
     # Rounding a kink over a band costs about the band's square. A far narrower one than the target
@@ -145,7 +158,7 @@ def rounds(
         sums = shards.total(_certify, space.v)
         loss_gap, size, values = sums[-3:]
         floor = rounding_floor(lam, size * kernel.bound, values)
-        distance = np.sum((space.v[:-1] - sums[:-4]) ** 2)
+        distance = space.distance(sums[:-4])
         gap = float(2 * lam * (loss_gap + infeasibility) + lam * distance + floor)
         yield Certified(AdditiveFunction.of(kernel, space.v), gap, 0.0, floor)
         if gap <= max(target, 2 * floor) or budget.is_spent or not gap < 0.8 * best:
@@ -160,10 +173,3 @@ def _coordinates(kernel: Additive, start: Function | None) -> Array:
         return start.on(kernel).v
     v[-1] = start.intercept if start else 0.0
     return v
-
-
-def covariance(shards: Shards, function: AdditiveFunction, objective: Objective) -> Posterior:
-    """The coordinates' posterior covariance, if Σ p L / 2λ is minus a smooth log likelihood."""
-    shards.run(_enter, function.kernel, objective, function.v)
-    shards.run(_call, _Rows.measure, 0.0, False, math.inf)
-    return Hessian(partial(shards.total, _call_curved), _FOR_INTERVALS, is_exact=True).covariance

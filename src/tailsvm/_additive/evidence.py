@@ -1,59 +1,44 @@
-"""The weights of given parts, chosen to maximise the evidence (Laplace's marginal likelihood).
+"""A penalised fit whose terms' weights, which are prior variances, maximise the evidence.
 
-A weight is the prior variance of its part. Leave the part out, and let the rows give each of its
-coordinates the score g and the information h. With its weight multiplied by s, the part then adds
-
-    ½ Σ [ s·g² / (1 + s·h) − ln(1 + s·h) ]
-
-to the log evidence. Newton's steps for the fit alternate with each part's best s.
+Steps of Fisher scoring alternate with each term's best weight, given the others.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from tailsvm._additive.axes import AxisData
-from tailsvm._additive.design import AdditiveFunction, Design, index_of
+from tailsvm._additive.columns import LEVELS, LINEAR, ROUGH, SMOOTH, AxisData
+from tailsvm._additive.design import AdditiveFunction, Design
 from tailsvm._additive.families import Family
+from tailsvm._additive.forms import Form
 from tailsvm._additive.hessian import Hessian, WeightedRows, locally
 from tailsvm._additive.kernel import Additive, Grid, Term
+from tailsvm._additive.noise import CountedRows as CountedRows
+from tailsvm._additive.noise import Dispersion, Noise, estimate_noise
 from tailsvm._additive.posterior import Posterior
+from tailsvm._additive.scores import assess
 from tailsvm._additive.tables import Tables
+from tailsvm._additive.variances import best_factor, integrated
 from tailsvm._runtime.arrays import Array
-from tailsvm._runtime.simd import compiled
 from tailsvm._runtime.threads import Resources
 
 _DENSE = 400  # Coordinates. Beyond this a step's time grows faster than its accuracy.
-# Parts that explain the same thing all move at once, so none may move further than this factor.
+# The posterior's coordinates with covariances (3 MB), and the rows from which each is summed.
+_KEPT, _ROWS_PER_KEPT = 600, 25
+# Terms that explain the same thing all move at once, so none may move further than this factor.
 _FACTORS = 2.0 ** np.arange(-3.0, 3.5, 1.0)
-_NEGLIGIBLE = 0.1  # Degrees of freedom, below which a part that is still shrinking is dropped.
-_LEAST_LEFT = 0.05  # Of the rows' degrees of freedom, so that an exact fit keeps a dispersion.
+_NEGLIGIBLE = 0.1  # Degrees of freedom, below which a term that is still shrinking is dropped.
 _STEADY = 0.7  # A dispersion that falls below this share in one step is still mostly signal.
 _SETTLED = 0.5  # Log evidence. A smaller gain is far within the weights' sampling error.
-
-
-@dataclass(frozen=True, eq=False)
-class CountedRows:
-    """Encoded rows. `counts` says how many independent observations each one stands for.
-
-    In a sample that `is_drawn_by_y`, such as all claims and some others, weights make up the rest.
-    """
-
-    X: Array
-    levels: tuple[int, ...]
-    weights: Array
-    counts: Array
-    offset: Array | float = 0.0
-    is_drawn_by_y: bool = False
 
 
 class Grids:
     """The rows' columns, with the grids and cells made from them so far.
 
-    `on_step` hears of each step of a fit on them, with its number of parts.
+    `on_step` hears of each step of a fit on them, with its number of terms.
     """
 
     def __init__(
@@ -61,60 +46,59 @@ class Grids:
         rows: CountedRows,
         resources: Resources,
         on_step: Callable[[int], None] = lambda _: None,
+        forms: Mapping[int, Form] | None = None,
     ) -> None:
-        self.rows, self.resources, self.on_step = rows, resources, on_step
+        self.rows, self.resources, self.on_step, given = rows, resources, on_step, forms or {}
         self.columns = resources.map(
-            lambda at: AxisData(rows.X, rows.weights, at, rows.levels[at]), range(len(rows.levels))
+            lambda at: AxisData(rows.X, rows.weights, at, rows.levels[at], given.get(at)),
+            range(len(rows.levels)),
         )
-        self.grid = cache(lambda term: Grid.of(term, dict(enumerate(self.columns))))
-        self.cells = cache(lambda axis: axis.cells(rows.X).astype(np.int32))
+        self.grid = cache(lambda term: Grid.of(term, self.columns))
+        self.cells = cache(lambda axis: axis.cells(rows.X))
 
     def kernel(self, weights: dict[Term, float]) -> Additive:
         return Additive(tuple(weights), tuple(weights.values()), tuple(map(self.grid, weights)))
 
     def design(self, weights: dict[Term, float]) -> Design:
         kernel = self.kernel(weights)
-        index = index_of(kernel, self.cells, len(self.rows.X))
-        return Design(kernel, Tables(kernel.grids), index, 1.0, self.resources)
+        cells = np.array([*map(self.cells, kernel.axes)], np.int32).reshape(-1, len(self.rows.X))
+        return Design(kernel, Tables(kernel.grids), kernel.index_of(cells), 1.0, self.resources)
 
-
-@compiled
-def _gains(g: Array, h: Array, factors: Array, out: Array) -> None:
-    for j in range(len(factors)):
-        s, explained, logarithm, product = factors[j], 0.0, 0.0, 1.0
-        for k in range(len(g)):
-            growth = 1 + s * h[k]
-            explained += g[k] * g[k] / growth
-            product *= growth
-            if product > 1e100:  # One logarithm serves many terms.
-                logarithm, product = logarithm + math.log(product), 1.0
-        out[j] = (s * explained - logarithm - math.log(product)) / 2
-
-
-def best_factor(g: Array, h: Array, factors: Array) -> tuple[float, float, float]:
-    """The best s within evenly spaced `factors`, its gain, and the gain of the middle factor."""
-    gains = np.empty(len(factors))
-    _gains(g, h, factors, gains)
-    at, values = int(gains.argmax()), gains.tolist()
-    factor, best = float(factors[at]), values[at]
-    if 0 < at < len(values) - 1:  # Refine by a parabola through the neighbours.
-        before, after = values[at - 1], values[at + 1]
-        shift = (before - after) / (2 * (before - 2 * best + after) - 1e-300)
-        factor *= float(factors[1] / factors[0]) ** shift
-        best += (after - before) * shift / 4
-    return factor, best, values[len(values) // 2]
+    def mains(self) -> list[Term]:
+        """The terms of each column that varies. A number's trend has a weight of its own."""
+        found: list[Term] = []
+        for at, column in enumerate(self.columns):
+            shapes: tuple[str, ...] = (LINEAR, ROUGH if column.form.direction else SMOOTH)
+            if column.is_category or len(column.numbers) < 2:
+                shapes = (LEVELS,)
+            elif column.n_values == 2:
+                shapes = (LINEAR,)
+            found += [((at, shape),) for shape in shapes if column.n_values > 1]
+        return found
 
 
 class Fit:
-    """A penalised fit whose parts may change. `score` and `information` belong to the last step."""
+    """A fit whose terms may change. `score` and `information` belong to the last step.
 
-    def __init__(self, grids: Grids, family: Family, is_of_noise: bool = False) -> None:
-        self.grids, self.family = grids, family
-        self.rows = replace(grids.rows, offset=0.0) if is_of_noise else grids.rows
+    They are counted in the noise, so that the information is the score's variance. `dispersion` is
+    the one that independent rows of the same worth would have. `edf` has each coordinate's
+    effective degrees of freedom. The weights of the terms in `held` stay as they are.
+    """
+
+    def __init__(
+        self,
+        grids: Grids,
+        family: Family,
+        given: Dispersion | None = None,
+        has_offset: bool = True,
+    ) -> None:
+        self.grids, self.family, self.given = grids, family, given or Dispersion()
+        self.rows = grids.rows if has_offset else replace(grids.rows, offset=0.0)
         self.design = grids.design({})
         self.v = np.array([family.start(self.rows.weights) - np.mean(self.rows.offset)])
         self.t = self.design.values(self.v)
-        self.freedom = np.ones(1)  # By coordinate: how far the rows decide it, from 0 to 1.
+        self.edf, self.noise = np.ones(1), Noise(1.0)
+        self.held: set[Term] = set()
         self._measure()
 
     @property
@@ -122,35 +106,36 @@ class Fit:
         return dict(zip(self.design.kernel.terms, self.design.kernel.weights, strict=True))
 
     @property
-    def sizes(self) -> dict[Term, float]:
-        """Each part's degrees of freedom."""
-        parts = zip(self.design.kernel.terms, self.design.coordinates, strict=True)
-        return {term: float(self.freedom[own].sum()) for term, own in parts}
+    def term_edf(self) -> dict[Term, float]:
+        terms = zip(self.design.kernel.terms, self.design.coordinates, strict=True)
+        return {term: float(self.edf[own].sum()) for term, own in terms}
 
     @property
     def function(self) -> AdditiveFunction:
         return AdditiveFunction.of(self.design.kernel, self.v)
 
     def reweight(self, weights: dict[Term, float]) -> None:
-        """Take these parts and weights. A part that stays keeps its function."""
+        """Take these terms and weights. A term that stays keeps its function."""
         old, function = self.weights, self.function
-        if tuple(weights) == tuple(old):
-            self.design = replace(self.design, kernel=self.grids.kernel(weights))
-        else:
-            self.design = self.grids.design(weights)
+        self.design = self._design(weights)
         self.v = function.on(self.design.kernel).v
         if old.keys() - weights.keys():
             self.t = self.design.values(self.v)
             self._measure()
+
+    def _design(self, weights: dict[Term, float]) -> Design:
+        if tuple(weights) == self.design.kernel.terms:
+            return replace(self.design, kernel=self.grids.kernel(weights))
+        return self.grids.design(weights)
 
     def settle(self, most_steps: int) -> None:
         """Alternate steps and new weights until neither gains, or for so many steps."""
         for remaining in reversed(range(most_steps)):
             noise, gain = self.dispersion, self.step()
             weights, more = self._better_weights()
-            if self.dispersion < _STEADY * noise:  # A small part was judged against too much noise.
+            if self.dispersion < _STEADY * noise:  # A small term was judged against too much noise.
                 weights, more = self.weights | weights, math.inf
-            if not remaining or gain + more < _SETTLED * max(1, self.freedom.sum() / 100):
+            if not remaining or gain + more < _SETTLED * max(1, self.edf.sum() / 100):
                 return
             self.reweight(weights)
 
@@ -163,46 +148,80 @@ class Fit:
         length = min(1.0, self.family.reach / (np.abs(change).max() + 1e-300))
         self.v, self.t = self.v + length * direction, self.t + length * change
         self._aim = self.v + (1 - length) * direction
-        self.freedom = np.clip(1 - hessian.covariance.variances, 0, 1 - 1e-12)
-        self.freedom[-1] = 1
-        self._per_information = self.freedom / (hessian.information + 1e-300)
+        self.edf = np.clip(1 - hessian.covariance.variances, 0, 1 - 1e-12)
+        self.edf[-1] = 1
+        self._per_information = self.edf / (hessian.information + 1e-300)
         self._measure()
         self.grids.on_step(len(self.design.coordinates))
         return float(direction @ ascent) / 2
 
     def _measure(self) -> None:
         rows = self.rows
-        score, information = self.family(self.t + rows.offset, rows.weights)
-        score, information = rows.weights * score, rows.weights * information
-        # Pearson's dispersion. Rows count by their information up to the mean one's, so that
-        # neither a row of tiny exposure nor a few huge risks decide it.
-        says = 1 / (information / rows.counts + information.sum() / rows.counts.sum())
-        if rows.is_drawn_by_y:  # Says that depend on y would bias it.
-            says = np.ones(len(says))
-        left = max(1 - self.freedom.sum() / rows.counts.sum(), _LEAST_LEFT)
-        observed = float(says @ (score**2 / rows.counts) / (says @ information) / left)
-        self.dispersion = max(observed, 1e-10 * information.sum() / rows.counts.sum())
-        self.score, self.information = score / self.dispersion, information / self.dispersion
+        score, information = (
+            rows.weights * v for v in self.family(self.t + rows.offset, rows.weights)
+        )
+        found = estimate_noise(rows, score, information, self.edf.sum(), self.given, self.noise)
+        self.noise, weights = found
+        weights = weights / (self.noise.dispersion * self.noise.sampling)
+        self.score, self.information = score * weights, information * weights
+        self.dispersion = float(information.sum() / self.information.sum())
+
+    @property
+    def squares(self) -> Array:
+        """Each row's observed share in the variance of a sum of scores.
+
+        With a known dispersion a large residual is signal, and only a large count adds variance.
+        """
+        if self.given.is_known:
+            return self.information + np.maximum(self.score, 0)
+        return self.score * self._by_risk(self.score)
+
+    def _by_risk(self, values: Array) -> Array:
+        """For each row, the sum over its group if groups are alike, or else one observation's."""
+        groups = self.rows.groups
+        if groups is None or not self.noise.heterogeneity:
+            return values / self.rows.counts
+        return np.bincount(groups, values)[groups]
+
+    def _without(self, own: slice) -> tuple[Array, Array]:
+        """The g and h of a term's coordinates, as if it were left out."""
+        edf = self.edf[own]
+        return self._aim[own] / (1 - edf), edf / (1 - edf)
 
     def _better_weights(self) -> tuple[dict[Term, float], float]:
-        """Each part's best weight given the others, and what all would gain."""
+        """Each term's best weight given the others, and what all would gain."""
         weights, total = {}, 0.0
         for (term, weight), own in zip(self.weights.items(), self.design.coordinates, strict=True):
-            freedom = self.freedom[own]
-            g, h = self._aim[own] / (1 - freedom), freedom / (1 - freedom)
-            factor, best, present = best_factor(g, h, _FACTORS)
-            if best > 0 or factor * freedom.sum() > _NEGLIGIBLE:
+            if term in self.held:
+                weights[term] = weight
+                continue
+            factor, best, present = best_factor(*self._without(own), _FACTORS)
+            if best > 0 or factor * self.edf[own].sum() > _NEGLIGIBLE:
                 weights[term] = weight * factor
             total += max(best, 0) - present
         return weights, total
 
-    def posterior(self) -> Posterior:
-        """The posterior of the function's error. Its kernel may have more terms than the fit."""
-        hessian = Hessian(locally(WeightedRows(self.design, self.information)), _DENSE)
-        return replace(hessian.covariance, kernel=self.design.kernel)
+    def posterior(self, inflation: float = 1.0) -> Posterior:
+        """The posterior of the function's error, integrated over the terms' weights.
+
+        So its kernel also has the main effects that the fit dropped, at the size which the rows
+        could not have told from none. `inflation` multiplies the dispersion.
+        """
+        weights = self.weights
+        for (term, weight), own in zip(self.weights.items(), self.design.coordinates, strict=True):
+            if term not in self.held:
+                g, h = self._without(own)
+                weights[term] = integrated(g / math.sqrt(weight), h / weight, weight)
+        dropped = [term for term in self.grids.mains() if term not in weights]
+        weights |= dict.fromkeys(dropped, 1.0)  # That of a term on which no row has information.
+        weights |= assess(self, dropped, lambda term, g, h: (term, integrated(g, h, 0.0)))
+        design = self._design(weights)
+        rows = WeightedRows(design, self.information * (self.noise.sampling / inflation))
+        sampled = _ROWS_PER_KEPT if len(design) > _KEPT * _ROWS_PER_KEPT / 2 else math.inf
+        return replace(Hessian(locally(rows), _KEPT, sampled).covariance, kernel=design.kernel)
 
     def left_out(self) -> Array:
-        """About the t that each row would have if it had taken no part in the last step."""
+        """About the t that each row would have if its risk had taken no part in the last step."""
         variances = self.design.variances(self._per_information)
-        leverages = np.minimum(variances * self.information / self.rows.counts, 0.9)
-        return self.t - self.score / self.rows.counts * variances / (1 - leverages)
+        leverages = np.minimum(variances * self._by_risk(self.information), 0.9)
+        return self.t - self._by_risk(self.score) * variances / (1 - leverages)

@@ -69,50 +69,68 @@ def locally(rows: WeightedRows) -> Total:
 
 
 class Hessian:
-    """The dense block has up to `size` coordinates, and is summed over all rows if `is_exact`."""
+    """The dense block has up to `size` coordinates, and those that are `included` beside them.
 
-    def __init__(self, total: Total, size: int, is_exact: bool = False) -> None:
+    It is summed over about so many `rows` for each coordinate, or over all if that is infinite.
+    """
+
+    def __init__(
+        self,
+        total: Total,
+        size: int,
+        rows: float = _ROWS_PER_COORDINATE,
+        included: Array | None = None,
+    ) -> None:
         self._total = total
         information = self.information = np.maximum(total(WeightedRows.diagonal), 0)
         # An intercept that no row holds gets a unit penalty, and the line search finds its step.
         self._prior = np.append(np.ones(len(information) - 1), information[-1] < 1e-8)
         self._diagonal = information + self._prior
 
-        informed = np.flatnonzero(information[:-1] > _INFORMED * (not is_exact))
-        if len(informed) > size:
-            informed = informed[np.argpartition(-information[informed], size)[:size]]
-        chosen = self._chosen = np.append(np.sort(informed), len(information) - 1)
+        chosen = np.flatnonzero(information[:-1] > _INFORMED * _ROWS_PER_COORDINATE / rows)
+        if len(chosen) > size:
+            chosen = chosen[np.argpartition(-information[chosen], size)[:size]]
+        chosen = np.sort(chosen) if included is None else np.union1d(chosen, included)
+        chosen = self.chosen = np.append(chosen, len(information) - 1)
         rates = np.zeros(len(information))
-        rates[chosen] = max(_ROWS_PER_COORDINATE, _LEAST_SAMPLE / len(chosen))
-        dense = total(WeightedRows.gram, chosen, None if is_exact else rates / self._diagonal)
+        rates[chosen] = max(rows, _LEAST_SAMPLE / len(chosen))
+        dense = total(WeightedRows.gram, chosen, rates / self._diagonal if rows < np.inf else None)
         dense.flat[:: len(dense) + 1] += self._prior[chosen]
         dense[-1, -1] = dense[-1, -1] or 1.0
-        self._dense = dense
-        self._cholesky = Cholesky(dense)
+        self.dense, self._cholesky = dense, Cholesky(dense)
 
     def solve(self, rhs: Array, tolerance: float) -> Array:
         """H⁻¹ rhs, until the residual's preconditioned length has shrunk by `tolerance`."""
+        return self.conjugate_gradients(rhs, tolerance, self.roughly)
+
+    def conjugate_gradients(
+        self, rhs: Array, tolerance: float, precondition: Callable[[Array], Array]
+    ) -> Array:
         x, residual = np.zeros(len(rhs)), rhs
-        direction = self._roughly(residual)
+        direction = precondition(residual)
         first = size = float(direction @ residual)
         for _ in range(_MOST_STEPS):
             if not size > tolerance**2 * first:
                 break
-            image = self._total(WeightedRows.product, direction) + self._prior * direction
+            image = self.times(direction)
             length = size / float(direction @ image)
             x, residual = x + length * direction, residual - length * image
-            rough, last = self._roughly(residual), size
+            rough, last = precondition(residual), size
             size = float(rough @ residual)
             direction = rough + size / last * direction
         return x
 
-    def _roughly(self, rhs: Array) -> Array:
+    def times(self, v: Array) -> Array:
+        return self._total(WeightedRows.product, v) + self._prior * v
+
+    def roughly(self, rhs: Array) -> Array:
+        """The preconditioner's solution."""
         x = rhs / self._diagonal
-        x[self._chosen] = self._cholesky.solve(rhs[self._chosen])
+        x[self.chosen] = self._cholesky.solve(rhs[self.chosen])
         return x
 
     @cached_property
     def covariance(self) -> Posterior:
-        dense, variances = self._cholesky.solve(np.eye(len(self._dense))), 1 / self._diagonal
-        variances[self._chosen] = dense.diagonal()
-        return Posterior(self._chosen, dense, variances)
+        dense, variances = self._cholesky.solve(np.eye(len(self.dense))), 1 / self._diagonal
+        variances[self.chosen] = dense.diagonal()
+        return Posterior(self.chosen, dense, variances)

@@ -1,31 +1,37 @@
-"""The additive kernel: Σ weight · Π k_j(x_j, x′_j), over parts of one column or of a few.
+"""The additive kernel: Σ weight · Π k_j(x_j, x′_j), over terms of one column or of a few.
 
-Each k_j is an `Axis`, so a part is a function of its columns' cells and is held as a table.
-Points are encoded rows as they come: NaN for a gap, and codes for categories.
+Each k_j is an `Axis`, so a term is a function of its columns' cells and is held as a table.
+Points are encoded rows as they come: NaN for a missing value, and codes for categories.
 """
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from tailsvm._additive.axes import LEVELS, SHAPES, Axis, AxisData
-from tailsvm._additive.partitions import PARTITIONS
+from tailsvm._additive.axes import Axis, Locator
+from tailsvm._additive.columns import LEVELS, OUTLIERS, SHAPES, AxisData
+from tailsvm._additive.partitions import PARTITION, Partition
 from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.simd import compiled
 from tailsvm.kernels._base import Kernel
 
-#: The columns of a part by rising position, each with its shape from `_axes.SHAPES`, or all
-#: with the same one of `_partitions.PARTITIONS`.
+#: The columns of a term by rising position, each with its shape from `columns.SHAPES`.
 Term = tuple[tuple[int, str], ...]
 
 
 def is_partition(term: Term) -> bool:
-    """Whether this is one of the terms that together make the part for near neighbours."""
-    return term[0][1] in PARTITIONS
+    """Whether this is one of the terms for near neighbours in a model file of format 2."""
+    return term[0][1].startswith(PARTITION)
+
+
+def consecutive(sizes: Sequence[int]) -> list[slice]:
+    ends = np.cumsum(sizes, dtype=int).tolist()
+    return [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +41,7 @@ class Grid:
     axes: tuple[Axis, ...]
 
     @classmethod
-    def of(cls, term: Term, columns: Mapping[int, AxisData]) -> "Grid":
+    def of(cls, term: Term, columns: Mapping[int, AxisData] | Sequence[AxisData]) -> "Grid":
         n_curved = sum(shape != LEVELS for _, shape in term)
         resolution = 0 if len(term) == 1 else 1 if n_curved <= 2 else 2
         return cls(tuple(columns[at].axis(shape, resolution) for at, shape in term))
@@ -56,15 +62,10 @@ class Grid:
     def rank(self) -> int:
         return math.prod(self.ranks)
 
-    def cells(self, by_axis: Callable[[Axis], Array]) -> Array:
-        """Each row's cell, from its cell on each axis; −1 if it lacks one of those."""
-        cells = by_axis(self.axes[0])
-        for axis in self.axes[1:]:
-            own = by_axis(axis)
-            cells = cells * len(axis) + own
-            if own.min() < 0 or cells.min() < 0:
-                cells[(own < 0) | (cells < 0)] = -1
-        return cells
+    @cached_property
+    def variance(self) -> float:
+        """The prior variance over the rows of a term with the weight 1."""
+        return math.prod(axis.variance for axis in self.axes)
 
     def features(self, cells: Array, chosen: Array) -> Array:
         """The `chosen` features of rows in these cells."""
@@ -77,16 +78,39 @@ class Grid:
         return product
 
 
+@compiled
+def _join(plan: Array, cells: Array, nowhere: int, places: Array, index: Array) -> None:
+    """A row of `plan` is an axis of a term: its row of `cells`, its length, and where the term's
+    table starts if it is the last, or else −1."""
+    for first in range(0, cells.shape[1], len(places)):
+        count, term = min(len(places), cells.shape[1] - first), 0
+        places[:] = 0
+        for step in range(len(plan)):
+            own, length, start = cells[plan[step, 0]][first:], plan[step, 1], plan[step, 2]
+            for i in range(count):
+                places[i] = -1 if min(own[i], places[i]) < 0 else places[i] * length + own[i]
+            if start >= 0:
+                for i in range(count):
+                    index[first + i, term] = nowhere if places[i] < 0 else start + places[i]
+                places[:] = 0
+                term += 1
+
+
 @dataclass(frozen=True)
 class Additive(Kernel):
-    """`terms` and their positive `weights` define the kernel; `bind` gives it its `grids`."""
+    """`terms` and their positive `weights` define the kernel; `bind` gives it its `grids`.
+
+    `limits` has a row of least and a row of greatest values for the coordinates, if any has one.
+    """
 
     terms: tuple[Term, ...]
     weights: tuple[float, ...]
     grids: tuple[Grid, ...] = field(default=(), compare=False)
+    limits: Array | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
-        is_known = all(shape in (*SHAPES, *PARTITIONS) for term in self.terms for _, shape in term)
+        known = (*SHAPES, OUTLIERS, PARTITION)
+        is_known = all(shape.startswith(known) for term in self.terms for _, shape in term)
         is_positive = all(0 < weight < math.inf for weight in self.weights)
         if not (is_known and is_positive and len(self.terms) == len(self.weights)):
             raise InputError(
@@ -94,28 +118,75 @@ class Additive(Kernel):
             )
 
     def __repr__(self) -> str:
-        parts: Counter[str] = Counter()
+        terms: Counter[str] = Counter()
         for term, weight in zip(self.terms, self.weights, strict=True):
             name = "·".join(f"{shape}[{at}]" for at, shape in term)
-            parts.update({f"neighbours{list(dict(term))}" if is_partition(term) else name: weight})
-        return f"Additive({' + '.join(f'{weight:.3g}·{name}' for name, weight in parts.items())})"
+            terms.update({f"neighbours{list(dict(term))}" if is_partition(term) else name: weight})
+        return f"Additive({' + '.join(f'{weight:.3g}·{name}' for name, weight in terms.items())})"
 
     def bind(self, X: Array, weights: Array, levels: Sequence[int]) -> "Additive":
         """This kernel with its knots and centring taken from these training rows."""
-        used = {at for term in self.terms for at, _ in term}
+        kernel = self.where(lambda term: not is_partition(term))
+        used = {at for term in kernel.terms for at, _ in term}
         if used and max(used) >= X.shape[1]:
             raise InputError(f"The kernel asks for column {max(used)}, but X has {X.shape[1]}.")
         columns = {at: AxisData(X, weights, at, levels[at]) for at in used}
-        grids = tuple(Grid.of(term, columns) for term in self.terms)
-        return Additive(self.terms, self.weights, grids)
+        return Additive(
+            kernel.terms, kernel.weights, tuple(Grid.of(t, columns) for t in kernel.terms)
+        )
 
-    @property
+    def where(self, is_kept: Callable[[Term], bool]) -> "Additive":
+        """Some of the terms."""
+        kept = [k for k, term in enumerate(self.terms) if is_kept(term)]
+        grids = tuple(self.grids[k] for k in kept) if self.grids else ()
+        return Additive(
+            tuple(self.terms[k] for k in kept), tuple(self.weights[k] for k in kept), grids
+        )
+
+    def within(self, columns: Container[int]) -> "Additive":
+        """The terms that need no other columns."""
+        return self.where(lambda term: all(at in columns for at, _ in term))
+
+    @cached_property
     def bound(self) -> float:
-        return math.sqrt(sum(self.weights))
+        longest = [math.prod(axis.diagonal.max() for axis in grid.axes) for grid in self.grids]
+        return math.sqrt(np.dot(self.weights, longest) if longest else sum(self.weights))
 
     @cached_property
     def axes(self) -> tuple[Axis, ...]:
         return tuple(dict.fromkeys(axis for grid in self.grids for axis in grid.axes))
+
+    @cached_property
+    def coordinates(self) -> list[slice]:
+        """Where each term's coordinates lie in a vector of all."""
+        return consecutive([grid.rank for grid in self.grids])
+
+    def index(self, X: Array) -> Array:
+        """Each row's place in each term's table. The tables are joined, and end in one for none."""
+        cells = np.zeros((len(self.axes), len(X)), np.int32)
+        self._locator(X, cells)
+        for row, axis in zip(cells, self.axes, strict=True):
+            if isinstance(axis, Partition):
+                row[:] = axis.cells(X)
+        return self.index_of(cells)
+
+    def index_of(self, cells: Array) -> Array:
+        """`index`, from a row of cells for each of the `axes`."""
+        index = np.empty((cells.shape[1], len(self.grids)), np.uint32)
+        _join(self._plan[0], cells, self._plan[1], np.empty(256, np.int64), index)
+        return index
+
+    @cached_property
+    def _locator(self) -> Locator:
+        return Locator([(axis.column, axis.bins, len(axis)) for axis in self.axes])
+
+    @cached_property
+    def _plan(self) -> tuple[Array, int]:
+        rows, plan, start = {axis: k for k, axis in enumerate(self.axes)}, [], 0
+        for grid in self.grids:
+            plan += [[rows[axis], len(axis), -1] for axis in grid.axes]
+            plan[-1][2], start = start, start + grid.n_cells
+        return np.array(plan, int).reshape(-1, 3), start
 
     def block(self, X: Array, Y: Array) -> Array:
         blocks = {axis: axis.block(axis.cells(X), axis.cells(Y)) for axis in self.axes}

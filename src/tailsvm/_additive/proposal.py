@@ -1,8 +1,8 @@
 """An additive kernel and a λ for each loss, from the rows alone.
 
-Learning gives each part a prior variance; their sum is σ². If a loss's slope has the variance V
+Learning gives each term a prior variance; their sum is σ². If a loss's slope has the variance V
 and the mean derivative a, then a·L/V acts as minus a log likelihood, so that λ = V / (2 a σ² Σw).
-A quantile is the centre plus z times the noise's scale, so it has the parts of both.
+A quantile is the centre plus z times the noise's scale, so it has the terms of both.
 """
 
 from collections import Counter
@@ -60,7 +60,8 @@ def propose(
             scales = np.exp(fits[1].left_out())
         standard = residuals / scales
         pairs = zip(losses, levels, strict=True)
-        noises = [_noise(*pair, standard, scales, rows.weights) for pair in pairs]
+        alike = fits[0].dispersion / fits[0].noise.pearson  # The design effect of groups.
+        noises = [alike * _noise(*pair, standard, scales, rows.weights) for pair in pairs]
         typical = quantile(scales, rows.weights, 0.5)
         heights = np.array([quantile(standard, rows.weights, level) for level in levels]) * typical
         # A level has a say in the kernel in proportion to what the rows tell of it.
@@ -78,12 +79,11 @@ def propose(
 
 
 def learn_scale(grids: Grids, residuals: Array, interactions: bool = True) -> Fit:
-    """The logarithm of the residuals' mean size. The grids' offset plays no part."""
+    """The logarithm of the residuals' mean size. The grids' offset plays no term."""
     sizes, weights = np.abs(residuals), grids.rows.weights
     cap = quantile(sizes, weights, _LARGEST_SIZE) or 1.0
-    return learn(
-        grids, LogLink(np.clip(sizes, 1e-4 * cap, cap), 2.0), interactions, is_of_noise=True
-    )
+    family = LogLink(np.clip(sizes, 1e-4 * cap, cap), 2.0)
+    return learn(grids, family, interactions, has_offset=False)
 
 
 def _noise(loss: Loss, level: float, standard: Array, scales: Array, weights: Array) -> float:

@@ -1,20 +1,22 @@
-"""The scores g and the information h of new parts' coordinates, with the rest of a fit held."""
+"""The scores g and the information h of new terms' coordinates, with the rest of a fit held."""
 
 from collections.abc import Callable
 from itertools import chain
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from tailsvm._additive.evidence import Fit
-from tailsvm._additive.kernel import Grid, Term
+from tailsvm._additive.kernel import Term
 from tailsvm._additive.tables import Tables
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.simd import compiled
 
+if TYPE_CHECKING:
+    from tailsvm._additive.evidence import Fit
+
 T = TypeVar("T")
 
-_BATCH = 16  # Parts whose tables are held at once by one thread.
+_BATCH = 16  # Terms whose tables are held at once by one thread.
 
 
 @compiled
@@ -27,24 +29,18 @@ def _add_moments(first: Array, last: Array, size: int, moments: Array, sums: Arr
         sums[cell, 2] += moments[i, 2]
 
 
-def assess(
-    fit: Fit, terms: list[Term], judge: Callable[[Term, Array, Array], T], left: Array | float = 1.0
-) -> list[T]:
-    """`judge(term, g, h)` of each part on which the rows have information.
-
-    `left` is the share of each row's information that the fit's own parts leave for these.
-    """
-    grids = fit.grids
-    moments = np.column_stack(
-        [fit.score, left * fit.information, left * fit.score**2 / fit.rows.counts]
-    )
+def assess(fit: "Fit", terms: list[Term], judge: Callable[[Term, Array, Array], T]) -> list[T]:
+    """`judge(term, g, h)` of each term on which the rows have information."""
+    grids, moments = fit.grids, np.column_stack([fit.score, fit.information, fit.squares])
 
     def batch(some: slice) -> list[T]:
         tables = Tables(tuple(map(grids.grid, terms[some])))
         sums, ones = np.zeros((tables.n_cells, 3)), np.ones(len(tables.grids))
         for grid, own in zip(tables.grids, tables.cells, strict=True):
             *others, last = grid.axes
-            first = Grid(tuple(others) or grid.axes).cells(grids.cells)
+            first = grids.cells(grid.axes[0])
+            for axis in others[1:]:
+                first = first * np.int32(len(axis)) + grids.cells(axis)
             _add_moments(first, grids.cells(last), len(last) * bool(others), moments, sums[own])
         g, h = tables.project(sums[:, 0], ones), tables.project_squares(sums[:, 1], ones)
         observed, h = tables.project_squares(sums[:, 2], ones), np.maximum(h, 0)

@@ -1,6 +1,6 @@
-"""The linear map from the parts' coordinates to their joined tables, and its transpose.
+"""The linear map from the terms' coordinates to their joined tables, and its transpose.
 
-A part's map is the Kronecker product of its axes' features, so it is applied one axis at a time.
+A term's map is the Kronecker product of its axes' features, so it is applied one axis at a time.
 An axis without a basis has a diagonal plus a matrix of rank one: out = a · in + ⟨b, in⟩.
 """
 
@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from tailsvm._additive.axes import Axis
-from tailsvm._additive.kernel import Grid
+from tailsvm._additive.kernel import Grid, consecutive
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.simd import compiled, inlined
 
@@ -62,8 +62,8 @@ def _centred(numbers: Array, n: int, after: int, x: Array, out: Array, total: Ar
 
 @compiled
 def _apply(steps: Array, numbers: Array, scales: Array, x: Array, out: Array, work: Array) -> None:
-    """Each step maps one axis of one part. `work` has three rows with room for any part."""
-    part = read = written = turn = 0
+    """Each step maps one axis of one term. `work` has three rows with room for any term."""
+    term = read = written = turn = 0
     source = x
     for s in range(len(steps)):
         before, n_in, n_out, after = steps[s, 0], steps[s, 1], steps[s, 2], steps[s, 3]
@@ -80,10 +80,10 @@ def _apply(steps: Array, numbers: Array, scales: Array, x: Array, out: Array, wo
                 _centred(own, n_in, after, given, made, work[2])
         source, turn = target, turn + 1
         if steps[s, 6]:
-            done, scale = out[written : written + before * size_out], scales[part]
+            done, scale = out[written : written + before * size_out], scales[term]
             for j in range(len(done)):
                 done[j] = scale * target[j]
-            part, written, turn = part + 1, written + len(done), 0
+            term, written, turn = term + 1, written + len(done), 0
 
 
 class _Map:
@@ -113,7 +113,7 @@ class _Map:
         self._room, self._power = max((grid.n_cells for grid in grids), default=1), power
 
     def __call__(self, x: Array, weights: Array) -> Array:
-        """The map of x, for parts of these weights, with one more entry that is 0."""
+        """The map of x, for terms of these weights, with one more entry that is 0."""
         out, work = np.empty(self._size + 1), np.empty((3, self._room))
         x = np.require(x, float, ["C", "W"])
         _apply(self._steps, self._numbers, weights ** (self._power / 2), x, out, work)
@@ -143,8 +143,3 @@ class Tables:
     expand_squares = cached_property(lambda self: _Map(self.grids, True, 2))
     project = cached_property(lambda self: _Map(self.grids, False, 1))
     project_squares = cached_property(lambda self: _Map(self.grids, False, 2))
-
-
-def consecutive(sizes: list[int]) -> list[slice]:
-    ends = np.cumsum(sizes, dtype=int).tolist()
-    return [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]

@@ -10,6 +10,7 @@ from tailsvm._additive.kernel import Additive
 from tailsvm._additive.proposal import Proposal, propose
 from tailsvm._estimators.spec import Spec
 from tailsvm._preparation import statistics
+from tailsvm._preparation.groups import codes_of, identifiers, risk_key
 from tailsvm._preparation.rows import Rows
 from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm._runtime.progress import progress
@@ -20,26 +21,29 @@ from tailsvm.losses import Loss
 # Learning takes a sample of a large table. The weights that it finds are prior variances, which
 # more rows would hardly change; the fit itself takes every row. A row costs ten cells of its own.
 _MOST_CELLS, _LEAST_ROWS = 6_000_000, 50_000
-_BYTES_OF_A_SOLVE = 2000  # A row: its cells in a hundred parts, twice, and some dozens of numbers.
+_BYTES_OF_A_SOLVE = 2000  # A row: its cells in a hundred terms, twice, and some dozens of numbers.
 _STEPS = 18  # That learning one function typically takes.
 
 
 def learnt(
     spec: Spec, rows: Rows, levels: tuple[int, ...], responses: list[Array], losses: list[Loss]
 ) -> Proposal:
-    """The kernel's parts and weights, and a λ for each loss. A weight counts as repeats."""
+    """The kernel's terms and weights, and a λ for each loss. One risk's rows may be alike."""
     some = _learnt_from(rows)
     offset = 0.0 if rows.response.offset is None else rows.response.offset[some]
+    X, weights, ids = rows.X[some], rows.weights[some], rows.response.take(some).groups
+    if ids is None and (key := risk_key(X, levels, weights)):
+        ids = identifiers(X, key)
     given = evidence.CountedRows(
-        rows.X[some], levels, rows.weights[some], rows.weights[some], offset
+        X, levels, weights, weights, offset, None if ids is None else codes_of(ids)
     )
     responses = [y[some] for y in responses]
     expected = _STEPS * (len(responses) if losses[0].is_margin else 2)
     with progress("Learning the kernel", bool(spec.verbose)) as update:
         shares = (min(step / expected, 0.95) for step in count(1))
-        grids = evidence.Grids(given, spec.resources, lambda n: update(next(shares), f"{n} parts"))
+        grids = evidence.Grids(given, spec.resources, lambda n: update(next(shares), f"{n} terms"))
         proposal = propose(grids, responses, losses, rows.total, spec.interactions)
-        update(1.0, f"{len(proposal.kernel.terms)} parts")
+        update(1.0, f"{len(proposal.kernel.terms)} terms")
     return proposal
 
 
@@ -51,11 +55,11 @@ def noise_level(proposal: Proposal, rows: Rows) -> float:
 
 
 def memory_needed(n_rows: int, n_columns: int) -> int:
-    """Bytes beyond the rows themselves: to learn, as measured, or for the rows' cells in the parts.
+    """Bytes beyond the rows themselves: to learn, as measured, or for the rows' cells in the terms.
 
-    A cell takes four bytes, and again in a Hessian's copy. Most columns keep one part.
+    A cell takes four bytes, and again in a Hessian's copy. Most columns keep one term.
     """
-    fixed, by_row = 20_000_000 + 2_500_000 * n_columns, 1000 + 40 * n_columns
+    fixed, by_row = 20_000_000 + 2000 * min(n_rows + 100, 1250) * n_columns, 1000 + 40 * n_columns
     learning = fixed + by_row * min(n_rows, _most_rows(n_columns))
     return max(learning, 8 * n_rows * (n_columns + 30))
 

@@ -1,39 +1,42 @@
 """Expected counts and costs."""
 
 import math
-import time
-import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from tailsvm._errors import InputError
+from tailsvm._errors import InputError, Parameter
 from tailsvm._estimators import settings
-from tailsvm._estimators.base import KernelMachine
 from tailsvm._estimators.fitted import FittedModel
-from tailsvm._estimators.protocol import spec_of
 from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import Spec
-from tailsvm._estimators.tariff import scoring, tables
-from tailsvm._estimators.tariff.fitting import fit_locally
-from tailsvm._estimators.tariff.learning import Limits
+from tailsvm._estimators.tariff import intervals, scoring, tables, trends
+from tailsvm._estimators.tariff.estimator import TariffModel
+from tailsvm._estimators.tariff.factors import RatingFactor
+from tailsvm._estimators.tariff.large_claims import LargeClaims
 from tailsvm._estimators.tariff.policies import PolicyData, checked_exposure
+from tailsvm._estimators.tariff.settings import Settings
+from tailsvm._preparation.groups import read_groups
 from tailsvm._preparation.response import per_row
 from tailsvm._runtime.arrays import Array
-from tailsvm._runtime.dask_data import is_distributed, without_remote_rows
-from tailsvm._runtime.threads import serial_blas
+from tailsvm._runtime.dask_data import is_distributed
 from tailsvm.kernels import Kernel
 from tailsvm.losses import Tweedie
 
+_ROUTING = (
+    "In GridSearchCV or cross_val_score, first call "
+    "sklearn.set_config(enable_metadata_routing=True), so that it reaches `score` too."
+)
 
-class KernelTweedieRegressor(RegressorMixin, KernelMachine):
+
+class KernelTweedieRegressor(RegressorMixin, TariffModel):
     """Expected claim counts, sizes or costs, as a tariff: E[y] = exposure · exp(f(x) + offset).
 
-    It needs no search: `fit` chooses the parts of f and their penalties by the evidence. Fitted
+    It needs no search: `fit` chooses the terms of f and their penalties by the evidence. Fitted
     totals equal observed totals.
 
     Parameters
@@ -41,17 +44,22 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
     power : float, default=1
         1 for counts (Poisson), 2 for sizes (gamma), and between them for costs that are mostly 0.
     kernel : str or Kernel, default="additive"
-        "additive" has a part for each column, and for the interactions that the rows support.
+        "additive" has a term for each column, and for the interactions that the rows support.
         "linear" gives a GLM with a ridge penalty.
-    interactions : "auto" or bool, default="auto"
-        With False, the additive kernel gives a plain multiplicative tariff.
+    factors : dict of `RatingFactor` by column, optional
+        Constraints, bands, bases and controls. Columns that are not named are learnt.
+    interactions : "auto", bool or list of tuples of columns, default="auto"
+        Those that the rows support, none, or just these.
     cap : float, "auto" or None, default=None
-        The curves see min(y, cap), and the amounts above come back as one factor, `loading_`.
-        "auto" caps one claim in twenty. Without a cap, one claim can move the fit without limit.
+        With an amount, the curves see min(y, cap), and the rest comes back as one factor,
+        `loading_`. "auto" treats large claims as `excess_weight` does, however light their tail.
     excess_weight : float or "auto", default="auto"
-        Without a cap, the share that the curves see of what the costliest risks have above
-        `excess_threshold_`. For the additive kernel and a power above 1, "auto" is the credibility
-        of that excess: low while it shows no pattern of its own. 1 fits y as it is.
+        For the additive kernel and a power above 1, "auto" gives each risk a threshold if the tail
+        is heavy. What lies above it follows the ordinary claims, and departs from them on evidence.
+        A number is the share that the curves see of the excess over one threshold, and 1
+        fits y as it is.
+    min_rows : int, default=5
+        The model keeps no observed total of fewer rows.
     lam : float or "auto", default="auto"
         The penalty λ on ‖f‖², beside the mean half deviance.
     width, gamma, degree, coef0, feature_transform
@@ -68,15 +76,25 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
 
     Attributes
     ----------
+    large_claims_ : dict or None
+        The median claim's "threshold", and the "share" of the price that lies above the thresholds.
     cap_ : float or None
-        The cap that was used.
+        The cap, or for "auto" the median claim's.
     loading_ : float
         The total of y over the total of the capped y.
     excess_weight_, excess_threshold_ : float
-        The weight used, and the amount above a risk's share of the total from which it applies.
-        They are 1 and infinity if it applies nowhere.
+        The weight, or for "auto" the credibility of the excess's own pattern, and its threshold.
+        They are 1 and infinity if y is fitted as it is.
     balance_ : float
-        The factor that makes the fitted total equal the capped one. It is 1 for counts.
+        The factor that makes the fitted total equal the capped one.
+    trends_ : dict
+        For each column of dates or years, the "rate" a year, with its 95% "lower" and "upper".
+    heterogeneity_, period_variance_ : float
+        The variance of a policyholder's own factor, and of a year's log level about the trend.
+    has_exposure_, has_offset_ : bool
+        Whether `score` needs an exposure, and whether it and `predict` need an offset.
+    controls_ : list
+        The columns that were averaged out, and that X may lack.
     dispersion_ : float
         Pearson's φ, where the capped y has the variance φ · exposure · rate ** power.
     importances_ : dict
@@ -104,18 +122,19 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
     """
 
     power: float
-    interactions: bool | str
-    cap: float | str | None
-    excess_weight: float | str
+    __metadata_request__fit: ClassVar = {"exposure": True, "offset": True, "groups": True}
+    __metadata_request__score: ClassVar = {"exposure": True, "offset": True, "groups": False}
 
     def __init__(
         self,
         power: float = 1.0,
         *,
         kernel: str | Kernel = "additive",
-        interactions: bool | str = "auto",
+        factors: Mapping[str | int, RatingFactor] | None = None,
+        interactions: bool | str | Sequence[Sequence[str | int]] = "auto",
         cap: float | str | None = None,
         excess_weight: float | str = "auto",
+        min_rows: int = 5,
         lam: float | str = "auto",
         width: float | ArrayLike | str = "auto",
         gamma: float | ArrayLike | None = None,
@@ -141,31 +160,33 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         return tags
 
     def __tailsvm_spec__(self) -> Spec:
-        cap, interactions = self.cap, self.interactions
-        is_amount = isinstance(cap, Real) and not isinstance(cap, bool) and 0 < cap < math.inf
-        if not (cap is None or is_amount or is_word(cap, "auto")):
-            raise InputError(f'cap must be a positive amount, "auto" or None; got {cap!r}.')
-        weight = self.excess_weight
-        if not (is_word(weight, "auto") or (isinstance(weight, Real) and 0 <= float(weight) <= 1)):
-            raise InputError(f'excess_weight must lie from 0 to 1, or be "auto"; got {weight!r}.')
-        if not (is_word(interactions, "auto") or isinstance(interactions, bool | np.bool_)):
-            raise InputError(f'interactions must be "auto", True or False; got {interactions!r}.')
+        own = Settings.of(self)
         if is_word(self.kernel, "precomputed"):
             raise InputError(
                 "A tariff needs the columns of X, so its kernel cannot be precomputed."
             )
         spec = self._spec("mean")
-        if not (interactions or is_word(self.kernel, "linear") or spec.is_additive):
+        if own.needs_terms and not (is_word(self.kernel, "additive") and spec.n_centers is None):
+            raise InputError(
+                'factors and a list of interactions need kernel="additive", and no n_centers.'
+            )
+        if not (own.interactions or is_word(self.kernel, "linear") or spec.is_additive):
             raise InputError('interactions=False needs kernel="additive" or "linear".')
-        return replace(spec, loss=Tweedie(self.power), interactions=bool(interactions))
+        return replace(spec, loss=Tweedie(self.power), interactions=bool(own.interactions))
 
     def __tailsvm_adopt__(self, fitted: FittedModel) -> None:
         super().__tailsvm_adopt__(fitted)
         tariff = fitted.tariff
         self.cap_, self.loading_, self.balance_ = tariff.rates.cap, tariff.loading, tariff.balance
+        self.has_exposure_, self.has_offset_ = tariff.has_exposure, tariff.has_offset
         self.dispersion_, excess = tariff.dispersion, tariff.rates.excess
         self.excess_weight_ = excess.weight if excess else 1.0
         self.excess_threshold_ = excess.threshold if excess else math.inf
+        self.large_claims_ = None
+        if isinstance(excess, LargeClaims):
+            self.large_claims_ = {"threshold": excess.threshold, "share": excess.share}
+        elif self.cap_ is not None:
+            self.large_claims_ = {"threshold": self.cap_, "share": 1 - 1 / tariff.loading}
 
     def fit(
         self,
@@ -175,6 +196,7 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         *,
         exposure: ArrayLike | None = None,
         offset: ArrayLike | None = None,
+        groups: Any = None,
     ) -> Self:
         """Fit y / exposure with the weight exposure. A `DataWarning` names claims that dominate.
 
@@ -190,23 +212,22 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
             Years insured, hours worked or, for sizes, the number of claims; in any unit.
         offset : array of shape (n_rows,), optional
             The logarithm of a factor that is known beforehand.
+        groups : array of shape (n_rows,), optional
+            Each row's policyholder. Without it, rows that are plainly one risk again count as one.
 
         Returns
         -------
         self
         """
-        spec, began = spec_of(self), time.monotonic()
-        data = PolicyData(X, y, sample_weight, exposure, offset)
-        fit, limits = fit_locally, Limits.of(self)
-        if is_distributed(*data) and y is not None:
-            from tailsvm._estimators.tariff.cluster import fit_on_cluster as fit
-        with serial_blas():
-            fitted = fit(spec, limits, data, self._fitted if spec.warm_start else None, began)
-        self.__tailsvm_adopt__(tables.in_declared_order(fitted, without_remote_rows(X)))
+        self._fit(PolicyData(X, y, sample_weight, exposure, offset, groups))
         return self
 
     def predict(
-        self, X: Any, exposure: ArrayLike | None = None, offset: ArrayLike | None = None
+        self,
+        X: Any,
+        exposure: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        groups: Any = None,
     ) -> Array:
         """Predict each row's mean.
 
@@ -215,14 +236,18 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         X : array or frame with the columns of training, in memory or on Dask
         exposure : array of shape (n_rows,) or a number, default=1
             In the unit of training.
-        offset : array of shape (n_rows,) or a number, default=0
+        offset : array of shape (n_rows,) or a number
+            It is needed if the fit had one; 0 says that there is none.
+        groups : array of shape (n_rows,), optional
+            A policyholder that the fit knew gets its own credibility factor. Without it, and for
+            any other, the price is that of a new risk.
 
         Returns
         -------
         array of shape (n_rows,)
             It is a lazy Dask array if X is on Dask.
         """
-        return self._means(X, None, exposure=exposure, offset=offset)
+        return self._means(X, None, exposure, offset, groups)
 
     def predict_interval(
         self,
@@ -244,72 +269,77 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         -------
         lower, upper : arrays of shape (n_rows,)
         """
-        tables.half_width(np.zeros(1), confidence)
-        limits = self._means(X, confidence, exposure=exposure, offset=offset)
+        intervals.half_width(np.zeros(1), confidence)
+        limits = self._means(X, confidence, exposure, offset, None)
         return limits[:, 0], limits[:, 1]
 
-    def _means(self, X: Any, confidence: float | None, exposure: Any, offset: Any) -> Any:
+    def _means(
+        self, X: Any, confidence: float | None, exposure: Any, offset: Any, groups: Any
+    ) -> Any:
         """The means, or with a `confidence` their limits in two columns."""
-        fitted = self._model
-        if is_distributed(X, exposure, offset):
+        experience = self._model.tariff.experience
+        self._check_offset(offset)
+        if groups is not None and experience is None:
+            raise InputError(
+                "This tariff was fitted without ",
+                Parameter("groups"),
+                ", so it knows no policyholder.",
+            )
+        if is_distributed(X, exposure, offset, groups):
             from tailsvm._estimators.tariff.cluster import lazy_means
 
-            return lazy_means(self, X, confidence, exposure, offset)
+            columns = {"exposure": exposure, "offset": offset, "groups": groups}
+            return lazy_means(self, self._with_controls(X), confidence, **columns)
         encoded = self._encoded(X)
+        t, exposure = self._log_rates(encoded, offset), checked_exposure(exposure, len(encoded))
+        if confidence is not None:
+            return exposure[:, None] * tables.exp(self._log_limits(encoded, t, confidence))
+        own = 1.0 if groups is None else experience(read_groups(groups, len(t)))
+        return exposure * own * tables.exp(t)
+
+    def _log_rates(self, encoded: Array, offset: Any) -> Array:
+        fitted = self._model
         t = fitted.values(encoded, settings.resources(self))[:, 0] + fitted.tariff.log_level
-        t += 0.0 if offset is None else per_row(offset, "offset", len(t))
-        exposure = checked_exposure(exposure, len(t))
-        if confidence is None:
-            return exposure * tables.exp(t)
-        with serial_blas():
-            variance = fitted.tariff.effects.variance(fitted, encoded)
-        reach = tables.half_width(variance + fitted.tariff.loading_variance, confidence)
-        return exposure[:, None] * tables.exp(np.column_stack([t - reach, t + reach]))
+        return t if offset is None else t + per_row(offset, "offset", len(t))
 
-    def _encoded(self, X: Any) -> Array:
-        encoded, remarks = self._model.encode(X, self.missing, type(self).__name__)
-        for remark in remarks:
-            warnings.warn(remark, stacklevel=4)
-        return encoded
+    def _check_offset(self, offset: Any, advice: str = "") -> None:
+        if offset is None and self._model.tariff.has_offset:
+            raise InputError(
+                "This tariff was fitted with an offset, so its prices need one. Pass ",
+                Parameter("offset"),
+                f", or 0 if there is none. {advice}".rstrip(),
+            )
 
-    def relativities(
-        self, column: str | int, at: ArrayLike | None = None, confidence: float = 0.95
-    ) -> dict[str, Array]:
-        """Tabulate the factor by which a column multiplies the rate.
-
-        A relativity of 1 is the column's geometric mean over the training exposure.
+    def draw_means(
+        self,
+        X: Any,
+        n: int,
+        exposure: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        random_state: Any = None,
+    ) -> Iterator[Array]:
+        """Draw the rows' means as they might be, given the error of the fit.
 
         Parameters
         ----------
-        column : str or int
-            Its name, or its position.
-        at : array-like, optional
-            The values wanted. By default, all those of training, or about 100 if a number had
-            more than 1,000. An ordered category keeps its order. A gap comes last,
-            as None, NaN or NaT.
-        confidence : float, default=0.95
+        X, exposure, offset
+            As for `predict`.
+        n : int
+            The number of draws.
+        random_state : int or numpy.random.Generator, optional
 
         Returns
         -------
-        dict of arrays
-            "value", "relativity", "lower" and "upper"; and the training totals "exposure",
-            "observed" and "expected", where a number counts for the nearest default value.
+        iterator of n arrays of shape (n_rows,)
         """
-        return tables.relativities(self._model, column, at, confidence)
-
-    def contributions(self, X: Any) -> dict[str | int, Array]:
-        """Split each row's rate into factors, whose product is `predict(X)`.
-
-        Parameters
-        ----------
-        X : array or frame with the columns of training
-
-        Returns
-        -------
-        dict of arrays of shape (n_rows,)
-            "base", which includes the loading; each column's relativity; and "interactions".
-        """
-        return tables.contributions(self._model, self._encoded(X), settings.resources(self))
+        self._check_offset(offset)
+        fitted, encoded, rng = self._model, self._encoded(X), np.random.default_rng(random_state)
+        t, exposure = self._log_rates(encoded, offset), checked_exposure(exposure, len(encoded))
+        error, level = (
+            fitted.tariff.effects.errors(fitted, encoded),
+            fitted.tariff.loading_variance**0.5,
+        )
+        return (exposure * tables.exp(t + error(rng) + level * rng.normal()) for _ in range(n))
 
     def score(
         self,
@@ -319,20 +349,30 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         *,
         exposure: ArrayLike | None = None,
         offset: ArrayLike | None = None,
+        groups: Any = None,
     ) -> float:
         """Score the predictions for some rows.
 
         Parameters
         ----------
         X, y, sample_weight, exposure, offset
-            As for `fit`.
+            As for `fit`. An exposure or an offset is needed if the fit had one.
+        groups : array of shape (n_rows,), optional
+            As for `predict`.
 
         Returns
         -------
         float
             The share of deviance explained: 1 for a perfect fit, 0 for these rows' mean rate.
         """
-        data = PolicyData(X, y, sample_weight, exposure, offset)
+        if exposure is None and self._model.tariff.has_exposure:
+            raise InputError(
+                "This tariff was fitted with an exposure, so its score needs one. Pass ",
+                Parameter("exposure"),
+                f", or 1 for rates. {_ROUTING}",
+            )
+        self._check_offset(offset, _ROUTING)
+        data = PolicyData(self._with_controls(X), y, sample_weight, exposure, offset, groups)
         if is_distributed(*data):
             from tailsvm._estimators.tariff.cluster import deviance_sums
 
@@ -340,19 +380,9 @@ class KernelTweedieRegressor(RegressorMixin, KernelMachine):
         return scoring.explained(scoring.deviance_sums(self, *data), self.power)
 
     @property
-    def importances_(self) -> dict[str | int, float]:
-        """Each factor's share in the summed variances of the factors' logarithms."""
-        variances = tables.variances(self._model)
-        whole = sum(variances.values()) or 1.0
-        return {name: variance / whole for name, variance in variances.items()}
-
-    @property
-    def interactions_(self) -> list[tuple[tuple[str | int, ...], float]]:
-        """The sets of columns that interact, each with its importance, the strongest first."""
-        names, joint = self._model.units.encoder.names, self._model.tariff.effects.joint
-        whole = sum(tables.variances(self._model).values()) if joint else 1.0
-        ranked = sorted(joint, key=lambda columns: -joint[columns])
-        return [(tuple(names[at] for at in each), joint[each] / whole) for each in ranked]
+    def period_variance_(self) -> float:
+        """The variance of a year's log level about the trend; 0 with fewer than three years."""
+        return trends.period_variance(self._model, self.power)
 
     @property
     def intercept_(self) -> float:

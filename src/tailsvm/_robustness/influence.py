@@ -42,7 +42,7 @@ class Influence:
         Whether a weight counts observations, or only says how much its one observation matters,
         as exposure does. The variance is Σ p_i IF_i² / Σw or Σ p_i² IF_i². The default is a tail
         model's own kind, and else "repeats".
-    exposure, offset : optional
+    exposure, offset, groups : optional
         Those with which a `KernelTweedieRegressor` was fitted. Its values, and `y_q`, are then
         rates per exposure. Its cap, loading and balance stay fixed, so a change is that of the
         relativities, and leaves out what a large claim adds to all predictions alike.
@@ -79,6 +79,7 @@ class Influence:
         *,
         exposure: ArrayLike | None = None,
         offset: ArrayLike | None = None,
+        groups: Any = None,
     ) -> None:
         found = describe(model)
         check_covered(found)
@@ -86,7 +87,7 @@ class Influence:
         check_weight_kind(weight_kind)
         index, self.classes = function_index(found, quantile, label), found.classes
         self._curve = curve = curve_of(
-            found, PolicyData(X, y, sample_weight, exposure, offset), index
+            found, PolicyData(X, y, sample_weight, exposure, offset, groups), index
         )
         self._sample = curve.sample
         counts = np.where(curve.shares > 0, curve.repeats if weight_kind == "repeats" else 1, 0)

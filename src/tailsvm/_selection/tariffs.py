@@ -1,4 +1,4 @@
-"""A tariff in a search. It learns its parts from y, so each candidate is fitted whole in each fold.
+"""A tariff in a search. It learns its terms from y, so each candidate is fitted whole in each fold.
 
 Candidates are scored by the mean deviance of their rates, at the estimator's own power.
 """
@@ -12,27 +12,27 @@ from sklearn.utils import _safe_indexing
 
 from tailsvm._estimators.base import KernelMachine
 from tailsvm._estimators.fitted import FittedModel
-from tailsvm._estimators.protocol import spec_of, with_fit
+from tailsvm._estimators.protocol import describe, spec_of, with_fit
 from tailsvm._estimators.tariff.fitting import fit_policies
-from tailsvm._estimators.tariff.learning import Limits
 from tailsvm._estimators.tariff.policies import PolicyData, with_exposure
+from tailsvm._estimators.tariff.settings import Settings
 from tailsvm._estimators.tariff.tables import exp
 from tailsvm._preparation.dataset import Dataset, read_response
-from tailsvm._preparation.rows import merge
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection.folds import Data, Fold
 from tailsvm._selection.scoring import Scoring
 
 
-def fitted_to(model: Any, dataset: Dataset, threads: int | None = None) -> FittedModel:
-    spec, limits = replace(spec_of(model), n_jobs=threads), Limits.of(model)
-    rows = merge(dataset.X, dataset.response, dataset.encoder.levels)
-    return fit_policies(spec, limits, rows, dataset.encoder)[0]
+def fitted_to(
+    model: Any, dataset: Dataset, threads: int | None = None, X: Any = None
+) -> FittedModel:
+    """The caller's X tells the order of its ordered categories."""
+    return fit_policies(replace(spec_of(model), n_jobs=threads), Settings.of(model, X), dataset)[0]
 
 
 def measures(model: KernelMachine, data: Data, scoring: Scoring, fold: Fold, threads: int) -> Array:
     """As from `Scoring.measure`. The size of a risk is what it gains over a constant rate."""
-    fitted = fitted_to(model, data.dataset.take(fold.train), threads)
+    fitted = fitted_to(model, data.dataset.take(fold.train), threads, scoring.X)
     test = data.dataset.response.take(fold.test)
     assert test.exposure is not None
     if scoring.scorer:
@@ -60,4 +60,6 @@ def score(model: Any, scoring: Any, book: PolicyData) -> float:
     rates = rows.y / known / np.where(exposure > 0, exposure, 1)
     weights = rows.weights * exposure * known ** (2 - model.power)
     extra = {"sample_weight": weights} if np.ptp(weights) else {}
+    fitted = describe(model).fitted
+    model = with_fit(model, replace(fitted, tariff=replace(fitted.tariff, has_offset=False)))
     return check_scoring(model, scoring)(model, book.X, rates, **extra)

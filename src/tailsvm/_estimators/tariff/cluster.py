@@ -15,17 +15,26 @@ from tailsvm._cluster.sample import WeightedSample
 from tailsvm._cluster.shard import ClusterShards
 from tailsvm._cluster.table import ClusterTable
 from tailsvm._estimators.additive import engine_of
+from tailsvm._estimators.cluster_fit import _classes_and_total as classes_and_total
 from tailsvm._estimators.cluster_predict import lazily, prepared
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.fitting import solve
 from tailsvm._estimators.spec import Spec
 from tailsvm._estimators.tariff import scoring
+from tailsvm._estimators.tariff.book import Policies
 from tailsvm._estimators.tariff.fitting import with_tariff
-from tailsvm._estimators.tariff.learning import Limits, pose, sample_of, with_centers
-from tailsvm._estimators.tariff.policies import Policies, PolicyData, Rates, with_exposure
+from tailsvm._estimators.tariff.learning import learn_tariff, pose
+from tailsvm._estimators.tariff.policies import (
+    PolicyData,
+    check_two,
+    power_of,
+    with_exposure,
+    with_groups,
+)
+from tailsvm._estimators.tariff.settings import Settings
 from tailsvm._estimators.tariff.wild_claims import warn_of_wild_claims
 from tailsvm._preparation.encoder import Encoder
-from tailsvm._preparation.response import per_row
+from tailsvm._preparation.response import Response, per_row
 from tailsvm._preparation.rows import DISTRIBUTED, merge
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array
@@ -42,7 +51,7 @@ class _PolicyShards(ClusterShards):
 
 
 def fit_on_cluster(
-    spec: Spec, limits: Limits, book: PolicyData, start: FittedModel | None, began: float
+    spec: Spec, settings: Settings, book: PolicyData, start: FittedModel | None, began: float
 ) -> FittedModel:
     """A fit that loses a worker begins again."""
     book, connection = book._replace(X=partitions.checked(book.X)), Connection()
@@ -50,72 +59,86 @@ def fit_on_cluster(
 
     def attempt() -> FittedModel:
         with ClusterTable(connection, layout) as table:
-            table.read(partitions.tasks(_read, (spec.missing, spec.loss.power), **book._asdict()))
-            return _fit(spec, limits, table, layout, start, began)
+            table.read(partitions.tasks(_read, (spec.missing, power_of(spec)), **book._asdict()))
+            return _fit(spec, settings, table, layout, start, began)
 
     return connection.persevere(attempt)
 
 
 def _fit(
     spec: Spec,
-    limits: Limits,
+    settings: Settings,
     table: ClusterTable,
     layout: Layout,
     start: FittedModel | None,
     began: float,
 ) -> FittedModel:
-    blocks, weight = table.deal(None), float(sum(each.totals.sum() for each in table.summaries))
-    blocks.replace(_policies, table.encoder)
+    classes = classes_and_total(spec, table.summaries)[0]
+    if classes is not None:
+        check_two(classes.labels)
+    blocks = table.deal(classes)
+    blocks.replace(_policies, table.encoder, table.resources)
 
     def total(function: Any, *args: Any) -> Any:
         return reduce(add, blocks.run(function, *args))
 
-    sample = sample_of(total, table.encoder, spec, limits)
-    spec, rates = with_centers(spec, total(Policies.cell_counts).sum()), sample.pooling.rates
-    rows = WeightedSample(**vars(rates(sample.rows)), whole=weight)
-    problem = pose(spec, rows, DISTRIBUTED, sample, total, table.resources)
-    blocks.run(_hold_shard, rates, problem.units, weight, table.resources)
-    kernel, rank = problem.kernel, layout.largest_rank(table.resources, spec.n_centers)
+    learnt = learn_tariff(spec, settings, table.encoder, total)
+    risks, weight, n_centers = learnt.risks, total(Policies.weight), learnt.spec.n_centers
+    sample = Response(risks.y, risks.exposure * risks.multiplicity)
+    rows = WeightedSample(risks.X, sample, np.arange(len(sample)), whole=weight)
+    problem = pose(learnt, rows, DISTRIBUTED, classes.labels if classes else None)
+    blocks.run(_hold_shard, problem.units, weight)
+    kernel, rank = problem.kernel, layout.largest_rank(table.resources, n_centers)
     shards = _PolicyShards(kernel, blocks, problem.rows.X)
-    driver = Driver(kernel, shards, rank, engine_of(kernel, spec.n_centers), spec.n_centers)
-    fitted = with_tariff(solve(problem, start, driver, began), sample, total, table.resources)
-    warn_of_wild_claims(total, fitted.tariff, None)
+    driver = Driver(kernel, shards, rank, engine_of(kernel, n_centers), n_centers)
+    fitted = with_tariff(solve(problem, start, driver, began), learnt, total)
+    if classes is None:
+        warn_of_wild_claims(total, fitted.tariff, None)
     return fitted
 
 
 def _read(
-    settings: tuple[str, float], X: Any, y: Any, sample_weight: Any, exposure: Any, offset: Any
+    settings: tuple[str, float | None],
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    exposure: Any,
+    offset: Any,
+    groups: Any,
 ) -> reading.PartitionData:
     """A row without exposure has no weight, and teaches no category."""
     missing, power = settings
-    partition = reading.read(missing, X, y, sample_weight, False)
+    partition = reading.read(missing, X, y, sample_weight, power is None)
     offset = None if offset is None else per_row(offset, "offset", len(X))
-    response = with_exposure(replace(partition.response, offset=offset), exposure, power)
+    response = with_groups(replace(partition.response, offset=offset), groups)
+    if power is not None:
+        response = with_exposure(response, exposure, power)
     if response.weights is not partition.response.weights:
         partition = reading.read(missing, X, y, response.weights, False)
     return replace(partition, response=response)
 
 
-def _policies(block: reading.EncodedRows, encoder: Encoder) -> Policies:
-    return Policies(merge(block.X, block.response, encoder.levels))
+def _policies(block: reading.EncodedRows, encoder: Encoder, resources: Resources) -> Policies:
+    return Policies(merge(block.X, block.response, encoder.levels), resources)
 
 
-def _hold_shard(
-    policies: Policies, rates: Rates, units: Units, total: float, resources: Resources
-) -> None:
-    rows = units.scaled(rates(policies.rows))
-    policies.state = Shard(rows.X, rows.weights / total, resources, rows.y, rows.response.offset)
+def _hold_shard(policies: Policies, units: Units, total: float) -> None:
+    rows = units.scaled(policies.posed)
+    given = rows.y, rows.response.offset
+    policies.state = Shard(rows.X, rows.weights / total, policies.resources, *given)
 
 
-def lazy_means(model: Any, X: Any, confidence: float | None, exposure: Any, offset: Any) -> Any:
+def lazy_means(model: Any, X: Any, confidence: float | None, **columns: Any) -> Any:
     """The means, or with a `confidence` their limits in two columns."""
     like = np.empty(0 if confidence is None else (0, 2))
-    return lazily(model, X, partial(_means, confidence), like, exposure=exposure, offset=offset)
+    return lazily(model, X, partial(_means, confidence), like, **columns)
 
 
-def _means(confidence: float | None, model: Any, X: Any, exposure: Any, offset: Any) -> Array:
+def _means(
+    confidence: float | None, model: Any, X: Any, exposure: Any, offset: Any, groups: Any
+) -> Array:
     if confidence is None:
-        return model.predict(X, exposure, offset)
+        return model.predict(X, exposure, offset, groups)
     return np.column_stack(model.predict_interval(X, confidence, exposure, offset))
 
 

@@ -1,217 +1,200 @@
-"""What a tariff learns before it is solved: the cap, the kernel's parts, and λ.
+"""What a tariff learns before it is solved: its large claims, its noise, its terms and λ.
 
 With the dispersion φ and a prior variance σ² for f, the penalty is λ = φ / (2 σ² Σw). Both come
 from the evidence, so no rows are held out.
 """
 
-import math
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from tailsvm._additive.evidence import Grids
-from tailsvm._additive.families import LogLink
+from tailsvm._additive.evidence import Fit, Grids
+from tailsvm._additive.forms import Form
 from tailsvm._additive.learning import learn
+from tailsvm._additive.monotone import monotone_kernel
+from tailsvm._additive.noise import CountedRows, Dispersion
 from tailsvm._additive.proposal import Proposal
 from tailsvm._errors import InputError
 from tailsvm._estimators.problem import Problem, lams, prepare_rows
 from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import Spec
-from tailsvm._estimators.tariff import large_claims
-from tailsvm._estimators.tariff.policies import (
+from tailsvm._estimators.tariff import banding, kernel_effects
+from tailsvm._estimators.tariff.book import Policies, Total, fixed_offsets, summed_by_id
+from tailsvm._estimators.tariff.factors import Factor
+from tailsvm._estimators.tariff.large_claims import (
+    FEWEST_CLAIMS,
+    Claims,
     Excess,
-    Policies,
-    Pooling,
-    Rates,
-    Risks,
-    Total,
-    dispersion,
+    learn_large_claims,
 )
-from tailsvm._preparation.encoder import Encoder, are_names
-from tailsvm._preparation.response import Response
-from tailsvm._preparation.rows import Rows, merge
+from tailsvm._estimators.tariff.policies import power_of
+from tailsvm._estimators.tariff.rates import Credibility, Rates, family_of
+from tailsvm._estimators.tariff.risks import Layout, Risks
+from tailsvm._estimators.tariff.settings import Settings
+from tailsvm._preparation.encoder import Encoder
+from tailsvm._preparation.rows import Rows
 from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._preparation.units import Units
-from tailsvm._runtime.arrays import Array, spread_rows
-from tailsvm._runtime.threads import Resources
-from tailsvm._solvers.centers import choose_centers, restricted_factor
-from tailsvm._solvers.factor import Factor
-from tailsvm._solvers.problem import Function, Objective
-from tailsvm.kernels import Kernel
+from tailsvm._runtime.arrays import Array
+from tailsvm._solvers.problem import Objective
 
-# Learning sees at most this many cells. Those with a claim tell most, and may take half.
-_MOST_CELLS = 250_000
-_WIDE, _WIDEST = 25, 100  # Columns, between which that number falls, to bound time and memory.
-_LEAST_POOLED = 100  # Cells. The dispersion from so many is good to about 15%.
-_CURVE = 4  # The degrees of freedom that a number typically takes.
 _EXACT, _CENTRES = 5000, 500  # Claims are so noisy that a tariff has fewer degrees of freedom.
-_PILOT_RISKS, _PILOT_CENTRES, _PILOT_STEPS = 20_000, 200, 25  # Enough for λ within a factor of 2.
-
-
-@dataclass(frozen=True)
-class Limits:
-    """The estimator's settings for large claims, checked."""
-
-    cap: float | str | None
-    excess_weight: float | str
-
-    @classmethod
-    def of(cls, model: Any) -> "Limits":
-        settings = model.cap, model.excess_weight
-        plain: list[Any] = [float(each) if isinstance(each, Real) else each for each in settings]
-        return cls(*plain)
+_MOST_CLAIMS = 40_000  # From which the thresholds are learnt: 2,000 lie above them.
 
 
 @dataclass(frozen=True, eq=False)
-class PolicySample:
-    """Rows that stand for all, in the caller's units and as risks."""
+class Learnt:
+    """All that is settled before the solve. `spec` may have gained centres.
 
-    rows: Rows
-    risks: Risks
-    grids: Grids
-    pooling: Pooling
-    encoder: Encoder
-    is_whole: bool
-
-
-def sample_of(total: Total, encoder: Encoder, spec: Spec, limits: Limits) -> PolicySample:
-    """All rows, or of a large table the claims and a share of the others."""
-    rows, chances = _drawn(total, encoder)
-    policies, (cap, weight) = Policies(rows), vars(limits).values()
-    rates = Rates(large_claims.automatic_cap(rows) if isinstance(cap, str) else cap, 1.0, 1.0)
-    count, exposure, amount = total(Policies.sums, rates).tolist()
-    rates = Rates(rates.cap, amount / count if spec.standardize else 1.0, exposure / count)
-    pooling = Pooling(rates, spec.loss.power, encoder.levels, _pools(policies, encoder))
-
-    def with_excess(excess: Excess | None) -> Pooling:
-        return replace(pooling, rates=replace(rates, excess=excess))
-
-    risks, excess = policies.risks(pooling), None
-    risks = risks.take(order := _by_names(risks.rows.X, encoder.names))
-    is_whole, is_open = bool(chances.min() == 1), isinstance(weight, str)
-    grids = Grids(replace(risks.rows, is_drawn_by_y=not is_whole), spec.resources)
-    if cap is None and (spec.is_additive and pooling.power > 1 if is_open else weight < 1):
-        excess = large_claims.automatic_excess(rows, pooling.is_by_cell, 0.0)
-    if excess and is_open:
-        capped = policies.risks(with_excess(excess)).take(order)
-        weight = large_claims.credibility(grids, risks, capped)
-    if excess and weight < 1:
-        risks = policies.risks(with_excess(replace(excess, weight=weight))).take(order)
-        # In a sample, a cell's total stands for others too.
-        threshold = excess.threshold * float(chances[1] if excess.is_by_cell else 1)
-        pooling = with_excess(replace(excess, weight=weight, threshold=threshold))
-    return PolicySample(rows, risks, grids, pooling, encoder, is_whole)
-
-
-def _by_names(X: Array, names: list[Any]) -> Array | slice:
-    """The rows sorted by the columns in the order of their names.
-
-    Learning draws rows by their place, and a frame's layout should not change its tariff.
+    `rows` are the `risks` as learning takes them. `fit` has the additive terms, if any were learnt.
+    `inflation` is a factor on the dispersion for the intervals.
     """
-    return np.lexsort(X.T[np.argsort(names)[::-1]]) if are_names(names) else slice(None)
+
+    spec: Spec
+    settings: Settings
+    encoder: Encoder
+    factors: dict[int, Factor]
+    layout: Layout
+    rates: Rates
+    risks: Risks
+    rows: CountedRows
+    dispersion: Dispersion
+    inflation: float
+    fit: Fit | None
+
+    @property
+    def forms(self) -> dict[int, Form]:
+        return {at: factor.form for at, factor in self.factors.items()}
 
 
-def _drawn(total: Total, encoder: Encoder) -> tuple[Rows, Array]:
-    """Also the chances of a cell without claims, and of one with."""
-    counts = total(Policies.cell_counts)
-    if not counts[1]:
+def learn_tariff(spec: Spec, settings: Settings, encoder: Encoder, total: Total) -> Learnt:
+    """The blocks of policies are left posed for the solver."""
+    power, has_terms = power_of(spec), is_word(spec.kernel, "additive")
+    factors = settings.factors_on(encoder, total)
+    interactions = settings.interactions_on(encoder, factors)
+    forms = {at: factor.form for at, factor in factors.items()}
+    layout = Layout.of(total, encoder)
+    rates = _rates(spec, settings, layout, encoder, total)
+    total(Policies.adopt, rates, forms)
+    risks = Risks.drawn(total, layout, power)
+    rows = risks.rows(layout, encoder.levels, fixed_offsets(risks.X, forms))
+    dispersion, inflation = risks.dispersion(
+        layout, power, rates.amount, has_terms and interactions is True
+    )
+    fit = None
+    if has_terms or layout.has_groups:  # Another kernel takes the heterogeneity of main effects.
+        grids = Grids(rows, spec.resources, forms=forms)
+        fit = learn(grids, family_of(power, risks.y), has_terms and interactions, dispersion)
+        if changed := [at for at, factor in factors.items() if factor.is_auto]:
+            for at in changed:
+                forms[at] = banding.automatic_bands(fit, at, encoder.columns[at])
+                factors[at] = replace(factors[at], form=forms[at])
+            fit = banding.on_bands(fit, forms, changed)
+        if fit.noise.heterogeneity:
+            ratio = fit.noise.heterogeneity / fit.noise.dispersion
+            rates = replace(rates, credibility=Credibility(fit.function, ratio, layout.key, power))
+            _discount(total, rates.credibility, layout.has_groups)
+    is_costly = (
+        not (spec.is_additive or is_word(spec.kernel, "linear")) and sum(layout.counts) > _EXACT
+    )
+    spec = replace(spec, n_centers=_CENTRES) if is_costly and spec.n_centers is None else spec
+    return Learnt(
+        spec, settings, encoder, factors, layout, rates, risks, rows, dispersion, inflation, fit
+    )
+
+
+def _rates(spec: Spec, settings: Settings, layout: Layout, encoder: Encoder, total: Total) -> Rates:
+    count, exposure, amount, _ = total(Policies.sums).tolist()
+    if not amount:
         raise InputError("Every y is 0, so there is no rate to fit. Rows with claims are needed.")
-    counts = np.maximum(counts, 1)
-    most = _MOST_CELLS * _WIDE / np.clip(len(encoder.columns), _WIDE, _WIDEST)
-    room = np.maximum(most - counts[::-1], most / 2)
-    chances = np.minimum(room / counts, 1)
-    rows, *others = total(Policies.sample, chances)
-    if others:
-        X = np.concatenate([each.X for each in (rows, *others)])
-        response = Response.concatenate([each.response for each in (rows, *others)])
-        rows = merge(X, response, encoder.levels)
-    return rows, chances
+    power, cap, weight = power_of(spec), settings.cap, settings.excess_weight
+    rates = Rates(cap if isinstance(cap, float) else None, 1.0, exposure / count)
+    if power is None:
+        return rates
+    is_learnt = cap == "auto" or (
+        cap is None and weight == "auto" and spec.is_additive and power > 1
+    )
+    if is_learnt or (cap is None and isinstance(weight, float) and weight < 1):
+        # In a cell of many policies a large claim would be lost, so there each row is a risk.
+        n_cells, n_claims = total(Policies.counts)[[1, 3]].tolist()
+        is_by_cell = n_claims < 1.25 * n_cells or layout.n_spanning is None
+        blocks = total(
+            Policies.claims, is_by_cell, _MOST_CLAIMS / (n_cells if is_by_cell else n_claims)
+        )
+        claims = Claims(
+            *map(np.concatenate, zip(*(vars(b).values() for b, _ in blocks), strict=True))
+        )
+        claims = claims.take(np.lexsort([claims.amounts, *claims.X.T[[-1, *layout.order[::-1]]]]))
+        if cap == "auto" or claims.weights.sum() >= FEWEST_CLAIMS:
+            excess: Any
+            if is_learnt:
+                n_risks = None if cap == "auto" else sum(count for _, count in blocks)
+                kinds = is_by_cell, power == 2
+                excess = learn_large_claims(claims, n_risks, encoder.levels, kinds, spec.resources)
+            else:
+                excess = Excess.of(claims, float(weight), amount / exposure, is_by_cell)
+            rates = replace(rates, excess=excess)
+        if cap == "auto":  # Without any excess, the largest claim is the cap.
+            rates = replace(
+                rates, cap=rates.excess.threshold if rates.excess else float(claims.amounts.max())
+            )
+    if rates.cap is not None:
+        amount = total(_seen, rates)
+    return replace(rates, amount=amount / count) if spec.standardize else rates
 
 
-def _pools(policies: Policies, encoder: Encoder) -> bool:
-    """Where a tariff could fit most cells exactly, only the rows within them show the noise."""
-    n_cells, n_rows = len(policies.firsts), len(policies.rows.y)
-    sizes = sorted(count or _CURVE for count in encoder.levels)
-    freedom = sum(sizes) + min(math.prod(sizes[-2:]), n_rows / 10)
-    return n_cells == n_rows or n_cells >= max(2 * freedom, _LEAST_POOLED)
+def _seen(policies: Policies, rates: Rates) -> float:
+    return float(policies.rows.weights @ rates.seen(policies.rows))
 
 
-def with_centers(spec: Spec, n_cells: int) -> Spec:
-    """On a large table a kernel of high rank gets centres, to keep the time linear."""
-    is_costly = not (spec.is_additive or is_word(spec.kernel, "linear")) and n_cells > _EXACT
-    return replace(spec, n_centers=_CENTRES) if is_costly and spec.n_centers is None else spec
+def _discount(total: Total, credibility: Credibility | None, has_groups: bool) -> None:
+    """A labelled group may have rows in several blocks. Others are taken block by block."""
+    blocks, shared = total(Policies.group_information, credibility, has_groups), np.zeros((2, 0))
+    if len(blocks) > 1:
+        ids, counts, information = summed_by_id(blocks)
+        shared = np.array([ids[counts > 1], information[counts > 1]])
+    total(Policies.discount, credibility, shared)
 
 
-def pose(
-    spec: Spec,
-    rows: Rows,
-    fingerprint: str,
-    sample: PolicySample,
-    total: Total,
-    resources: Resources,
-) -> Problem:
-    """The problem on these rates, with whatever `spec` leaves open learnt from the sample."""
-    if not is_word(spec.kernel, "additive"):
-        problem = prepare_rows(spec, rows, sample.encoder, fingerprint)
+def pose(learnt: Learnt, rows: Rows, fingerprint: str, classes: Array | None) -> Problem:
+    """The problem on the solver's rows, or on a sample that stands for them."""
+    spec, fit = learnt.spec, learnt.fit
+    loss = spec.fixed_loss
+    assert loss is not None
+    if fit is None or not is_word(spec.kernel, "additive"):
+        problem = prepare_rows(spec, rows, learnt.encoder, fingerprint)
         if not spec.has_auto_lam:
             return problem
-        lam = _penalty(problem.kernel, problem.units, sample.risks, spec) / (2 * rows.total)
-        return replace(problem, objectives=(Objective(spec.loss, lam),))
-    grids = sample.grids
-    fit = learn(grids, sample.risks.family, spec.interactions)
-    variance, noise = sum(fit.weights.values()) or 1.0, fit.dispersion
-    kernel = grids.kernel({term: float(w / variance) for term, w in fit.weights.items()})
-    if not sample.is_whole:  # The sample's own noise is no part of the table's.
-        sums = total(_pearson, sample.pooling, fit.function, resources)
-        noise = dispersion(sums, fit.freedom.sum())
-    lam = noise / (2 * variance * rows.total)
-    proposal = Proposal(kernel, (lam,), (fit.function.on(kernel),), ())
-    lam = lam if spec.has_auto_lam else lams(spec, [spec.loss], 1.0, rows.total)[0]
-    units = Units(sample.encoder, None, TargetScaling())
-    posed = units.scaled(rows), units, kernel, (Objective(spec.loss, float(lam)),), fingerprint
+        lam = kernel_effects.penalty(
+            problem.kernel, problem.units, *kernel_rows(learnt), spec.resources
+        )
+        return replace(problem, objectives=(Objective(loss, lam / (2 * rows.total)),))
+    variance = sum(fit.weights.values()) or 1.0
+    weights = {term: float(weight / variance) for term, weight in fit.weights.items()}
+    lam = fit.noise.dispersion / (2 * variance * rows.total)
+    if not spec.has_auto_lam:  # The intervals then follow the prior that this λ stands for.
+        given = float(lams(spec, [loss], 1.0, rows.total)[0])
+        banding.with_weights(
+            fit, {term: weight * lam / given for term, weight in fit.weights.items()}
+        )
+        lam = given
+    kernel = monotone_kernel(fit.grids.kernel(weights), fit.grids.columns)
+    start = fit.function.on(kernel)
+    if kernel.limits is not None:
+        start = replace(start, coef=np.clip(start.coef, *kernel.limits))
+    units = Units(learnt.encoder, None, TargetScaling())
+    posed = units.scaled(rows), units, kernel, (Objective(loss, lam),), fingerprint, classes
+    proposal = Proposal(kernel, (lam,), (start,), ())
     return Problem(spec, *posed, y_range=(rows.y.min(), rows.y.max()), proposal=proposal)
 
 
-def _pearson(
-    policies: Policies, pooling: Pooling, function: Function, resources: Resources
-) -> Array:
-    risks = policies.risks(pooling)
-    return risks.pearson(function(risks.rows.X, resources))[1]
-
-
-def features(factor: Factor, points: Array, resources: Resources) -> tuple[Array, Array]:
-    """The factor's coordinates of some points, then a 1; and what they leave of k(x, x)."""
-    Z = np.ones((len(points), factor.rank + 1))
-    return Z, factor.residuals(np.ascontiguousarray(points), resources, Z)
-
-
-def _penalty(kernel: Kernel, units: Units, risks: Risks, spec: Spec) -> float:
-    """φ / σ² for one fixed kernel, by MacKay's updates on a few of its features."""
-    rows = risks.rows
-    some = spread_rows(len(risks.y), _PILOT_RISKS / len(risks.y))
-    points, weights, counts = units.points(rows.X[some]), rows.weights[some], rows.counts[some]
-    offset = np.broadcast_to(rows.offset, len(risks.y))[some]
-    centres = points[choose_centers(np.fmin(points, np.inf), weights, _PILOT_CENTRES)]
-    Z = features(restricted_factor(kernel, centres, spec.resources), points, spec.resources)[0]
-    family, is_penalised = LogLink(risks.y[some], spec.loss.power), np.arange(Z.shape[1] - 1)
-    v = np.zeros(Z.shape[1])
-    v[-1] = family.start(weights) - np.log(np.average(np.exp(offset), weights=weights))
-    least = float(np.average(np.sum(Z[:, :-1] ** 2, axis=1), weights=weights)) or 1.0
-    penalty = 10 * least
-    for _ in range(_PILOT_STEPS):
-        score, information = (weights * each for each in family(Z @ v + offset, weights))
-        hessian = Z.T @ (Z * information[:, None])
-        hessian[is_penalised, is_penalised] += penalty
-        inverse = np.linalg.inv(hessian)
-        step = inverse @ (Z.T @ score - penalty * np.append(v[:-1], 0))
-        change = np.abs(Z @ step).max()
-        v += step * min(1.0, family.reach / (change + 1e-300))
-        freedom = max(len(is_penalised) - penalty * np.trace(inverse[:-1, :-1]), 1e-9)
-        sums = np.array([score @ (score / counts), information.sum(), counts.sum()])
-        factor = dispersion(sums, freedom + 1) * freedom / (v[:-1] @ v[:-1] + 1e-300) / penalty
-        penalty = float(np.clip(penalty * np.clip(factor, 0.1, 10), 1e-4 * least, 1e9 * least))
-        if change < 0.01 and 0.95 < factor < 1.05:
-            break
-    return penalty
+def kernel_rows(learnt: Learnt) -> tuple[CountedRows, Any, Dispersion]:
+    """For another kernel than the additive: independent rows, their family and their dispersion."""
+    rows, fit, dispersion = replace(learnt.rows, groups=None), learnt.fit, learnt.dispersion
+    family = family_of(power_of(learnt.spec), learnt.risks.y)
+    if fit is not None and fit.noise.heterogeneity:
+        noise, plain = fit.noise, family(fit.t + rows.offset, rows.weights)[1]
+        rows = replace(rows, weights=fit.information * noise.dispersion * noise.sampling / plain)
+        dispersion = Dispersion(noise.dispersion, is_known=True)
+    return rows, family, dispersion

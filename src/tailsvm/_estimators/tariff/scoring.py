@@ -16,18 +16,18 @@ from tailsvm.losses import Tweedie
 
 
 def deviance_sums(
-    model: Any, X: Any, y: Any, sample_weight: Any, exposure: Any, offset: Any
+    model: Any, X: Any, y: Any, sample_weight: Any, exposure: Any, offset: Any, groups: Any
 ) -> Array:
     """The totals of exposure and of y; the loss of the model, and of the training rows' mean rate.
 
     Rates are counted in that mean.
     """
-    rates, table = model.predict(X, offset=offset), describe(model).fitted.tariff.tables[0]
+    rates, table = model.predict(X, None, offset, groups), describe(model).fitted.tariff.tables[0]
     response = read_response(y, None, len(rates), False)[0]
     weights = checked_weights(sample_weight, len(rates), allow_all_zero=True)
     given = with_exposure(replace(response, weights=weights), exposure, model.power)
     rows = given.take(given.weights > 0)
-    weights, usual = rows.weights * rows.exposure, table.observed.sum() / table.exposure.sum()
+    weights, usual = rows.weights * rows.exposure, table.expected.sum() / table.exposure.sum()
     observed, loss = rows.y / rows.exposure / usual, Tweedie(model.power)
     fits = np.log(rates[given.weights > 0] / usual), np.zeros(len(rows))
     return np.array(

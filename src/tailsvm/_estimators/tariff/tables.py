@@ -1,25 +1,27 @@
 """A fit as a tariff: a base rate, a table of factors for each column, and a loading."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from scipy.special import ndtri
 
+from tailsvm._additive.axes import Bins
 from tailsvm._errors import InputError
 from tailsvm._estimators.fitted import FittedModel
-from tailsvm._estimators.tariff.effects import Effects, KernelEffects
-from tailsvm._estimators.tariff.policies import Rates
+from tailsvm._estimators.tariff import settings
+from tailsvm._estimators.tariff.effects import AdditiveEffects
+from tailsvm._estimators.tariff.factors import Role
+from tailsvm._estimators.tariff.intervals import effect_reach
+from tailsvm._estimators.tariff.kernel_effects import KernelEffects
+from tailsvm._estimators.tariff.rates import Rates
 from tailsvm._preparation.encoder import Column
-from tailsvm._preparation.series import label_of, read_series
+from tailsvm._preparation.series import read_series
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 
 BASE, INTERACTIONS = "base", "interactions"
-_LISTED, _BANDS = 1000, 100  # A number with more values than the first is cut into the second.
 _LARGEST_EXPONENT = 700.0  # exp is finite up to here.
 _MICROSECONDS = 864e8  # In a day.
 
@@ -34,26 +36,25 @@ class OneWay:
     expected: Array
 
 
-def listed_values(column: Column, x: Array, weights: Array, is_all: bool) -> Array:
-    """A category's codes; or rising numbers, and then NaN if the column has gaps."""
-    if column.n_levels:
-        return np.arange(column.n_levels, dtype=float)
-    values, inverse = np.unique(x[~np.isnan(x)], return_inverse=True)
-    if len(values) > _LISTED and not is_all:
-        # Bands of equal exposure would leave out a long tail, and those of equal width the body.
-        ranks = np.cumsum(np.bincount(inverse, weights[~np.isnan(x)]))
-        places = ranks / ranks[-1] + (values / 2 - values[0] / 2) / (values[-1] / 2 - values[0] / 2)
-        chosen = np.searchsorted(places, np.linspace(places[0], places[-1], _BANDS))
-        values = values[np.unique(chosen)]
-    values = values if len(values) or column.is_empty else np.array([column.low])
-    return np.append(values, [np.nan] * column.has_gaps)
-
-
 def places_of(values: Array, x: Array) -> Array:
-    """The place of each x among listed values; one beyond them for a gap that they lack."""
+    """The place of each x among listed values; one beyond them for a missing one that they lack."""
     numbers = values[~np.isnan(values)]
-    places = np.searchsorted(numbers[:-1] / 2 + numbers[1:] / 2, x)
-    return np.where(np.isnan(x), len(numbers), places)
+    places = Bins(numbers[:-1] / 2 + numbers[1:] / 2).cells(x, len(numbers) + 2)
+    return np.minimum(places, len(numbers))
+
+
+@dataclass(frozen=True, eq=False)
+class Experience:
+    """The known policyholders' rising identifiers, and each one's own credibility factor."""
+
+    ids: Array
+    factors: Array
+
+    def __call__(self, ids: Array) -> Array:
+        """It is 1 for a policyholder who is not known."""
+        places = np.searchsorted(self.ids, ids)
+        is_known = np.append(self.ids, np.nan)[places] == ids
+        return np.where(is_known, np.append(self.factors, 1.0)[places], 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,7 @@ class Tariff:
     """The mean is exposure · `rates.unit` · exp(f + offset) · `balance` · `loading`.
 
     `dispersion` is in the caller's units, and `loading_variance` is that of the loading's log.
+    `cell_exposure` has the training exposure in the joined tables of the function's terms.
     """
 
     rates: Rates
@@ -69,54 +71,43 @@ class Tariff:
     loading_variance: float
     dispersion: float
     tables: list[OneWay]
-    effects: Effects
+    effects: AdditiveEffects | KernelEffects
+    roles: dict[int, Role] = field(default_factory=dict)
+    heterogeneity: float = 0.0
+    experience: Experience | None = None
+    cell_exposure: Array | None = None
+    has_offset: bool = False
+    has_exposure: bool = False
 
     @property
     def log_level(self) -> float:
         return math.log(self.rates.unit * self.balance * self.loading)
 
-
-def in_declared_order(fitted: FittedModel, X: Any) -> FittedModel:
-    """The tables of a frame's ordered categories follow that order. A gap stays last."""
-    frame, ordered = nw.from_native(X, pass_through=True), list(fitted.tariff.tables)
-    dtypes = frame.schema.dtypes() if isinstance(frame, nw.DataFrame) else []
-    for at, (dtype, column) in enumerate(zip(dtypes, fitted.units.encoder.columns, strict=False)):
-        if isinstance(dtype, nw.Enum) and column.n_levels:
-            ranks = {label_of(label): rank for rank, label in enumerate(dtype.categories)}
-            keys = [
-                ranks.get(label, len(ranks)) for label in shown_values(column, ordered[at].values)
-            ]
-            order = np.argsort(keys, kind="stable")
-            ordered[at] = OneWay(*(each[order] for each in vars(ordered[at]).values()))
-    return replace(fitted, tariff=replace(fitted.tariff, tables=ordered))
+    def role(self, at: int) -> Role:
+        return self.roles.get(at, Role())
 
 
 def exp(x: Any) -> Array:
     return np.exp(np.clip(x, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
 
 
-def half_width(variance: Array, confidence: float) -> Array:
-    if isinstance(confidence, str | None) or not 0 < confidence < 1:
-        raise InputError(f"confidence must lie strictly between 0 and 1; got {confidence!r}.")
-    return ndtri((1 + confidence) / 2) * np.sqrt(variance)
-
-
 def position_of(fitted: FittedModel, column: str | int) -> int:
     """A column by its name, or else by its position."""
-    names = fitted.units.encoder.names
-    if column in names:
-        return names.index(column)
-    if isinstance(column, int | np.integer) and 0 <= column < len(names):
-        return int(column)
-    shown = ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20)
-    raise InputError(f"The model has no column {column!r}. Its columns are {shown}.")
+    return settings.position_of(fitted.units.encoder, column)
 
 
 def main_effect(fitted: FittedModel, at: int, x: Array) -> Array:
-    """A column's log relativities: its part, less that part's mean over the exposure."""
-    table = fitted.tariff.tables[at]
-    parts = fitted.tariff.effects.part(fitted, (at,), np.append(x, table.values)[:, None])
-    return parts[: len(x)] - np.average(parts[len(x) :], weights=table.exposure)
+    """A column's log relativities."""
+    return fitted.tariff.effects.effect(fitted, (at,), x[:, None]) - _at_one(fitted, at)
+
+
+def _at_one(fitted: FittedModel, at: int) -> float:
+    """The effect whose relativity is 1: the base's, or else the mean over the exposure."""
+    tariff, base = fitted.tariff, fitted.tariff.role(at).base
+    values, weights = tariff.tables[at].values, tariff.tables[at].exposure
+    if base is not None:
+        values, weights = np.array([base]), np.ones(1)
+    return float(np.average(tariff.effects.effect(fitted, (at,), values[:, None]), weights=weights))
 
 
 def relativities(
@@ -141,13 +132,15 @@ def relativities(
         )
         places = np.where(is_outside, len(table.values), places)
         totals = OneWay(*(np.append(each, 0.0)[places] for each in vars(table).values()))
-    effect = main_effect(fitted, at, x)
-    reach = half_width(tariff.effects.part_variance(fitted, at, x, table), confidence)
+    effect, base = main_effect(fitted, at, x), tariff.role(at).base
+    down, up = effect_reach(
+        fitted, at, x, None if base is None else np.array([[base], [1]]), confidence
+    )
     return {
         "value": shown,
         "relativity": exp(effect),
-        "lower": exp(effect - reach),
-        "upper": exp(effect + reach),
+        "lower": exp(effect - down),
+        "upper": exp(effect + up),
         **{name: each.copy() for name, each in vars(totals).items() if name != "values"},
     }
 
@@ -186,21 +179,19 @@ def contributions(fitted: FittedModel, X: Array, resources: Resources) -> dict[s
 
 def interaction(fitted: FittedModel, positions: tuple[int, ...], values: list[Array]) -> Array:
     """The factor that some columns add to their relativities, on the grid of their `values`."""
-    part, grid = partial(fitted.tariff.effects.part, fitted), np.meshgrid(*values, indexing="ij")
+    part, grid = partial(fitted.tariff.effects.effect, fitted), np.meshgrid(*values, indexing="ij")
     X = np.column_stack([each.ravel() for each in grid])
     mains = sum(part((at,), X[:, [k]]) for k, at in enumerate(positions))
     joint = part(positions, X) - mains
-    if isinstance(fitted.tariff.effects, KernelEffects):  # Its parts each hold a constant.
+    if isinstance(fitted.tariff.effects, KernelEffects):  # Its effects each hold a constant.
         joint -= joint.mean()
     return exp(joint).reshape(grid[0].shape)
 
 
 def _base(fitted: FittedModel) -> float:
     """f where every relativity is 1 and nothing interacts."""
-    return fitted.tariff.effects.level(fitted) + sum(
-        np.average(fitted.tariff.effects.part(fitted, (at,), t.values[:, None]), weights=t.exposure)
-        for at, t in enumerate(fitted.tariff.tables)
-    )
+    at_one = sum(_at_one(fitted, at) for at in range(len(fitted.tariff.tables)))
+    return fitted.tariff.effects.level(fitted) + at_one
 
 
 def variances(fitted: FittedModel) -> dict[str | int, float]:
@@ -210,5 +201,6 @@ def variances(fitted: FittedModel) -> dict[str | int, float]:
         zip(factor_names(fitted), fitted.tariff.tables, strict=True)
     ):
         effect = main_effect(fitted, at, table.values)
+        effect -= np.average(effect, weights=table.exposure)
         found[name] = float(np.average(effect**2, weights=table.exposure))
     return found | {INTERACTIONS: fitted.tariff.effects.interaction_variance(fitted)}

@@ -2,11 +2,13 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from tailsvm._errors import DataWarning
-from tailsvm._estimators.tariff.policies import Policies, Total
+from tailsvm._errors import AtRows, DataWarning, Parameter
+from tailsvm._estimators.tariff.book import Policies, Total
+from tailsvm._estimators.tariff.large_claims import LargeClaims
 from tailsvm._estimators.tariff.tables import Tariff
 from tailsvm._runtime.arrays import Array
 
@@ -43,7 +45,7 @@ def warn_of_wild_claims(total: Total, tariff: Tariff, origin: Array | None) -> N
     """
     largest = sorted(total(_largest), key=lambda claim: -claim.amount)[:_FEW]
     table, cap = tariff.tables[0], tariff.rates.cap
-    whole, exposure, count = table.observed.sum(), table.exposure.sum(), total(_claim_weight)
+    whole, exposure, count = table.expected.sum(), table.exposure.sum(), total(_claim_weight)
     wild: list[_Claim] = []
     for k, claim in enumerate(largest, 1):
         rest = whole - sum(each.weight * each.amount for each in largest[:k])
@@ -56,26 +58,39 @@ def warn_of_wild_claims(total: Total, tariff: Tariff, origin: Array | None) -> N
     excess = sum(each.weight * max(each.amount - (cap or 0), 0) for each in wild)
     if excess < _NOTABLE * whole:
         return
-    warnings.warn(_message(wild, excess, tariff, origin), DataWarning, stacklevel=4)
+    warnings.warn(_warning(wild, excess, tariff, origin), stacklevel=5)
 
 
-def _message(wild: list[_Claim], excess: float, tariff: Tariff, origin: Array | None) -> str:
-    whole, cap = tariff.tables[0].observed.sum(), tariff.rates.cap
-    which = f"The {len(wild)} largest claims" if len(wild) > 1 else "The largest claim"
-    details = f"up to {wild[0].amount:,.6g}"
+def _warning(
+    wild: list[_Claim], excess: float, tariff: Tariff, origin: Array | None
+) -> DataWarning:
+    whole, cap = tariff.tables[0].expected.sum(), tariff.rates.cap
+    which: list[Any] = [
+        f"The {len(wild)} largest claims (" if len(wild) > 1 else "The largest claim ("
+    ]
     if origin is not None:
-        numbers = (str(int(np.argmax(origin == each.row))) for each in wild)
-        details = f"row{'s' * (len(wild) > 1)} {', '.join(numbers)}; {details}"
+        which += [AtRows(*(np.argmax(origin == each.row) for each in wild)), "; "]
+    which.append(f"up to {wild[0].amount:,.6g})")
     s = "s" * (len(wild) == 1)
-    if cap is None:
-        return (
-            f"{which} ({details}) hold{s} {excess / whole:.0%} of all y and dominate{s} the fit. "
-            'Check the amounts, or set cap="auto" to keep them out of the relativities.'
+    if cap is None and isinstance(tariff.rates.excess, LargeClaims):
+        return DataWarning(
+            *which,
+            f" hold{s} {excess / whole:.0%} of all y and dominate{s} the fit's level, "
+            "though not its relativities. Check the amounts.",
         )
-    above = whole * (1 - 1 / tariff.loading)
-    return (
-        f"{which} ({details}) make{s} {excess / above:.0%} of the amounts above the cap of "
-        f"{cap:,.6g}. The loading is {tariff.loading:.3f}, and without them it would be "
+    if cap is None:
+        return DataWarning(
+            *which,
+            f" hold{s} {excess / whole:.0%} of all y and dominate{s} the fit. ",
+            "Check the amounts, or set ",
+            Parameter("cap", "auto"),
+            " to keep them out of the relativities.",
+        )
+    above = max(whole * (1 - 1 / tariff.loading), excess)
+    return DataWarning(
+        *which,
+        f" make{s} {excess / above:.0%} of the amounts above the cap of {cap:,.6g}. The loading is "
+        f"{tariff.loading:.3f}, and without them it would be "
         f"{tariff.loading * (1 - excess / whole):.3f}. The relativities do not rest on them, "
-        "but every prediction does: check the amounts."
+        "but every prediction does: check the amounts.",
     )

@@ -1,0 +1,73 @@
+"""A tariff's course over time: its trend as a rate a year, and the years' swings about it."""
+
+import numpy as np
+
+from tailsvm._estimators.fitted import FittedModel
+from tailsvm._estimators.tariff.intervals import half_width
+from tailsvm._estimators.tariff.tables import main_effect
+from tailsvm._runtime.arrays import Array
+
+_YEAR = 365.2425  # Days.
+_FIRST_YEAR, _LAST_YEAR = 1900, 2200  # Whole numbers between these are taken for years.
+
+
+def _years(fitted: FittedModel) -> dict[int, Array]:
+    """The listed values of each column of dates or years, in years."""
+    found = {}
+    for at, column in enumerate(fitted.units.encoder.columns):
+        table = fitted.tariff.tables[at]
+        values = table.values[~np.isnan(table.values)]
+        varies = np.count_nonzero(table.exposure[: len(values)]) > 1
+        is_year = _FIRST_YEAR <= column.low < column.high <= _LAST_YEAR and not np.any(values % 1)
+        if varies and (column.kind == "date" or is_year) and not fitted.tariff.role(at).is_control:
+            found[at] = 1970 + values / _YEAR if column.kind == "date" else values
+    return found
+
+
+def trends(fitted: FittedModel, confidence: float = 0.95) -> dict[str | int, dict[str, float]]:
+    """The least-squares slope of each such column's effect, which is what goes on beyond it."""
+    found, tariff = {}, fitted.tariff
+    for at, years in _years(fitted).items():
+        values, exposure = (
+            each[: len(years)] for each in (tariff.tables[at].values, tariff.tables[at].exposure)
+        )
+        lever = exposure * (years - np.average(years, weights=exposure))
+        lever /= lever @ years
+        slope = lever @ main_effect(fitted, at, values)
+        # The slope is the first value's effect less this weighted mean of all.
+        reference = np.array([values, (np.arange(len(years)) == 0) - lever])
+        reach = half_width(
+            tariff.effects.effect_variance(fitted, at, values[:1], reference), confidence
+        )[0]
+        rates = np.expm1(np.minimum(slope + reach * np.array([0, -1, 1]), 700)).tolist()
+        found[fitted.units.encoder.names[at]] = dict(
+            zip(("rate", "lower", "upper"), rates, strict=True)
+        )
+    return found
+
+
+def period_variance(fitted: FittedModel, power: float) -> float:
+    """DerSimonian and Laird's estimate, from the years' observed levels about their line.
+
+    The period is the column of dates or years that spans the fewest.
+    """
+    columns, tariff = _years(fitted), fitted.tariff
+    if not columns:
+        return 0.0
+    at = min(columns, key=lambda at: np.ptp(columns[at]))
+    table, count = tariff.tables[at], len(columns[at])
+    years, places = np.unique(np.floor(columns[at]), return_inverse=True)
+    flat = table.expected[:count] / np.exp(main_effect(fitted, at, table.values[:count]))
+    figures = table.exposure[:count], table.observed[:count], table.expected[:count], flat
+    sums = np.array([np.bincount(places, each) for each in figures])
+    is_used = sums[1] > 0
+    if is_used.sum() < 3:
+        return 0.0
+    exposure, observed, expected, flat = sums[:, is_used]
+    sampling = tariff.dispersion * (expected / exposure) ** (power - 2) / exposure
+    weights = 1 / (sampling + tariff.loading_variance * expected.sum() / expected)
+    line = np.column_stack([np.ones(len(weights)), years[is_used] - years.mean()])
+    basis = np.linalg.qr(line * np.sqrt(weights[:, None]))[0]
+    levels = np.log(observed / flat) * np.sqrt(weights)
+    surplus = np.sum((levels - basis @ (levels @ basis)) ** 2) - (len(weights) - 2)
+    return max(float(surplus / (weights @ (1 - np.sum(basis**2, axis=1)))), 0.0)
