@@ -20,6 +20,7 @@ from tailsvm._estimators.problem import prepare, read
 from tailsvm._estimators.protocol import Description, describe, spec_of
 from tailsvm._estimators.spec import Kind, Spec
 from tailsvm._preparation.encoder import are_names
+from tailsvm._preparation.wide import takes_sparse_rows
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import is_distributed
 from tailsvm._runtime.threads import serial_blas
@@ -46,6 +47,7 @@ class KernelMachine(BaseEstimator, ABC):
     kernel: str | Kernel
     missing: str
     _fitted: FittedModel | None = None
+    _takes_sparse_rows = False
 
     def _keep(self, parameters: dict[str, Any]) -> None:
         """Store a constructor's arguments under their own names, as scikit-learn requires."""
@@ -57,6 +59,10 @@ class KernelMachine(BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = is_precomputed = settings.is_word(self.kernel, "precomputed")
         tags.input_tags.allow_nan = settings.is_word(self.missing, "model") and not is_precomputed
+        tags.input_tags.sparse = (
+            takes_sparse_rows(self.kernel, vars(self).get("feature_transform"))
+            and self._takes_sparse_rows
+        )
         return tags
 
     def _spec(self, kind: Kind) -> Spec:
@@ -88,6 +94,7 @@ class KernelMachine(BaseEstimator, ABC):
         ----------
         X : array or frame of shape (n_rows, n_columns), in memory or on Dask
             Numbers, dates, durations and, in a frame, text or categories. Cells may be missing.
+            A SciPy sparse matrix or array is never made dense.
         y : array of shape (n_rows,)
             Numbers, or a classifier's labels.
         sample_weight : array of shape (n_rows,), optional
@@ -139,6 +146,8 @@ class KernelMachine(BaseEstimator, ABC):
         Each has `centers`, `coef`, `intercept` and `norm`. Centres are training rows, but need not
         be support vectors. A category is written out as indicators, unless one has over 1,000
         values; then all are codes. The additive kernel has no centres, unless `n_centers` is set.
+        Centres of sparse rows are sparse. On those, and on over 100 columns of numbers, the linear
+        kernel has one dense centre: its weights.
         """
         return self._model.functions_on_indicators
 

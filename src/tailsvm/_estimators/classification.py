@@ -52,6 +52,7 @@ class RobustSVC(ClassifierMixin, KernelMachine):
 
     loss: str | Loss
     class_weight: dict[Any, float] | str | None
+    _takes_sparse_rows = True
 
     def __init__(
         self,

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import log_expit, softmax
 
 from tailsvm._additive.design import AdditiveFunction, values_of
@@ -19,13 +20,16 @@ from tailsvm._preparation.precomputed import kernel_values, lookup_of
 from tailsvm._preparation.rows import DISTRIBUTED, Rows
 from tailsvm._preparation.table import Table, is_frame, read_table
 from tailsvm._preparation.units import Units
+from tailsvm._preparation.wide import read_sparse
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.dask_data import refuse_distributed
+from tailsvm._runtime.sparse import SparseRows, row_size
 from tailsvm._runtime.threads import Resources, serial_blas
 from tailsvm._solvers.problem import Objective
 from tailsvm.kernels import Kernel, Linear
 from tailsvm.kernels._codes import OnCodes, expand, linear_coef
 from tailsvm.kernels._standard import Lookup
+from tailsvm.kernels._wide import BLAS_ROWS
 
 _MOST_INDICATORS = 1000  # Of one column. With more, `functions_` keeps codes, to save memory.
 _MOST_CELLS = 2**20  # Of points made at once.
@@ -102,6 +106,10 @@ class FittedModel:
         return isinstance(self.kernel, Lookup)
 
     @property
+    def is_sparse(self) -> bool:
+        return self.units.is_sparse
+
+    @property
     def positives(self) -> tuple[int, ...]:
         return positives_of(self.classes)
 
@@ -123,17 +131,40 @@ class FittedModel:
         self, X: Any, missing: str = "model", name: str = "the model"
     ) -> tuple[Array, list[ColumnWarning]]:
         """A caller's X encoded, and a warning for each column that is unlike training."""
+        if self.is_sparse or issparse(X):
+            return self.sparse_rows(X, name), []
         table, encoder = self.table(X, name), self.units.encoder
         if self.is_precomputed:
             return kernel_values(encoder, table), []
         return encoder.encode_new(table, missing, isinstance(self.functions[0], AdditiveFunction))
 
+    def sparse_rows(self, X: Any, name: str = "the model") -> Any:
+        """A caller's X where it is sparse, or the training rows were."""
+        encoder = self.units.encoder
+        if not issparse(X):
+            table = self.table(X, name)
+            if any(series.kind != "number" for series in table.columns):
+                raise InputError(
+                    f"X must hold only numbers, since {name} was fitted to sparse rows."
+                )
+            if table.matrix is not None:
+                return read_sparse(table.matrix)
+            return read_sparse(np.column_stack([series.values for series in table.columns]))
+        if not self.is_sparse and (
+            self.units.features is None or self.tariff or any(encoder.levels)
+        ):
+            raise InputError("This model cannot take a sparse X; pass X.toarray(), or a frame.")
+        rows = read_sparse(X)
+        encoder.check_names(range(rows.n_columns), name)
+        return rows
+
     def values(self, X: Array, resources: Resources) -> Array:
         """A column for each function, in the solver's units, at encoded rows."""
         out = np.empty((len(X), len(self.functions)))
-        cells = min(resources.memory / 64, _MOST_CELLS)
+        size = row_size(X) if self.is_sparse else len(self.units.levels)
+        cells = min(resources.memory / 64, max(_MOST_CELLS, 2 * BLAS_ROWS * size))
         with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
-            for rows in slices(len(X), cells // len(self.units.levels)):
+            for rows in slices(len(X), cells // size):
                 points = self.units.points(X[rows])
                 if isinstance(self.functions[0], AdditiveFunction):
                     out[rows] = values_of(self.functions, points, resources)
@@ -182,6 +213,8 @@ class FittedModel:
     def functions_on_indicators(self) -> list[Any]:
         """The functions with their codes written out, unless they need codes or have too many."""
         levels = self.units.levels
+        if isinstance(getattr(self.functions[0], "centers", None), SparseRows):
+            return [replace(f, centers=f.centers.scipy) for f in self.functions]
         if self.units.features is None or not 0 < max(levels) <= _MOST_INDICATORS + 1:
             return list(self.functions)
         kernel = on_indicators(self.kernel, levels)
@@ -236,7 +269,11 @@ def training_problem(
     """The problem that was solved, with all its settings frozen, from the same training data."""
     check_local(fitted, X, y, sample_weight)
     units, classes, kernel = fitted.units, fitted.classes, fitted.kernel
-    encoded = units.encoder.encode(fitted.table(X))
+    if fitted.is_sparse or issparse(X):
+        encoded = fitted.sparse_rows(X)
+        encoded = encoded if fitted.is_sparse else encoded.scipy.toarray()
+    else:
+        encoded = units.encoder.encode(fitted.table(X))
     response = read_response(y, sample_weight, len(encoded), classes is not None, classes, offset)[
         0
     ]

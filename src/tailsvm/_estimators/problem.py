@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from tailsvm._additive.kernel import Additive
 from tailsvm._additive.proposal import Proposal
@@ -11,7 +12,7 @@ from tailsvm._errors import InputError, Parameter
 from tailsvm._estimators import additive
 from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import WITH_EPSILON, Spec
-from tailsvm._preparation import defaults, labels, statistics
+from tailsvm._preparation import defaults, labels, statistics, wide
 from tailsvm._preparation.binding import bind
 from tailsvm._preparation.dataset import Dataset, read_response, row_numbers
 from tailsvm._preparation.encoder import Encoder
@@ -21,11 +22,12 @@ from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
 from tailsvm._preparation.table import read_table
 from tailsvm._preparation.units import Units, level_shares
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.sparse import WIDE, SparseRows
 from tailsvm._solvers.problem import Objective
 from tailsvm._solvers.responses import check_size
 from tailsvm._solvers.terms import typical_multiplier
-from tailsvm._solvers.workspace import memory_needed
-from tailsvm.kernels import Kernel, Polynomial
+from tailsvm._solvers.workspace import doubles_a_row, memory_needed
+from tailsvm.kernels import Kernel, Linear, Polynomial
 from tailsvm.kernels._matrix import starts_a_site
 from tailsvm.kernels._standard import BY_NAME
 from tailsvm.losses import Absolute, Loss
@@ -82,17 +84,32 @@ def positives_of(classes: Array | None) -> tuple[int, ...]:
 
 def read(spec: Spec, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Dataset:
     """Check training data and encode it. What the memory cannot hold is refused first."""
-    table, has_classes = read_table(X), spec.kind == "classification"
+    table = _read_sparse(spec, X) if issparse(X) else read_table(X)
+    has_classes = spec.kind == "classification"
     response, classes = read_response(y, sample_weight, len(table), has_classes, offset=offset)
     data = Dataset(row_numbers(len(table)), response, Encoder(()), classes)
     weights = class_weighted(spec, data)
     if classes is not None:
         labels.check_classes(classes, np.bincount(response.y.astype(int), weights, len(classes)))
-    data = replace(data, encoder=Encoder.of(table, weights > 0, spec.missing))
+    if isinstance(table, SparseRows):
+        data = replace(data, X=table, encoder=wide.encoder_of(wide.SparseColumns(table.n_columns)))
+        _check_memory(spec, data)
+        return data
+    encoder = wide.learn_encoder(table, weights > 0, spec.missing, spec.resources)
+    data = replace(data, encoder=encoder)
     _check_memory(spec, data)
     if spec.is_precomputed:
         return replace(data, lookup=lookup_of(kernel_values(data.encoder, table)))
     return replace(data, X=data.encoder.encode(table))
+
+
+def _read_sparse(spec: Spec, X: Any) -> SparseRows:
+    if not spec.takes_sparse_rows:
+        raise InputError(
+            f"A sparse X needs one of the kernels {', '.join(map(repr, BY_NAME))}, or sums and "
+            "products of them, and no feature_transform. For any other, pass X.toarray()."
+        )
+    return wide.read_sparse(X)
 
 
 def class_weighted(spec: Spec, data: Dataset) -> Array:
@@ -114,9 +131,8 @@ def merged(spec: Spec, data: Dataset) -> Rows:
 def prepare(spec: Spec, data: Dataset) -> Problem:
     """Merge and scale the rows, and settle every automatic setting on them alone."""
     rows = merged(spec, data)
-    return prepare_rows(
-        spec, rows, data.encoder, rows.fingerprint(data.encoder), data.classes, data.lookup
-    )
+    fingerprint = rows.fingerprint(data.encoder)
+    return prepare_rows(spec, rows, data.encoder, fingerprint, data.classes, data.lookup, True)
 
 
 def prepare_rows(
@@ -126,10 +142,12 @@ def prepare_rows(
     fingerprint: str,
     classes: Array | None = None,
     lookup: Kernel | None = None,
+    may_overwrite: bool = False,
 ) -> Problem:
     """`prepare` on rows that are merged already."""
     units = _units(spec, raw, encoder)
-    rows, y_range = units.scaled(raw), (float(raw.y.min()), float(raw.y.max()))
+    rows = units.scaled(raw, spec.resources if may_overwrite else None)
+    y_range = float(raw.y.min()), float(raw.y.max())
     is_scaled = spec.kind in ("regression", "quantiles")
     spread = statistics.response_spread(rows.y, rows.weights) if is_scaled else 1.0
     if not 1 / _EXTREME < spread < _EXTREME:
@@ -178,9 +196,8 @@ def _units(spec: Spec, rows: Rows, encoder: Encoder) -> Units:
     features, target = None, TargetScaling()
     if not (spec.is_precomputed or spec.is_additive):
         uses_asinh = spec.feature_transform is not None
-        features = FeatureScaling.of(
-            rows.X, rows.weights, encoder.levels, spec.standardize, uses_asinh
-        )
+        options = spec.standardize, uses_asinh, encoder.flagged, spec.resources
+        features = FeatureScaling.of(rows.X, rows.weights, encoder.levels, *options)
     if spec.kind in ("regression", "quantiles"):
         uses_asinh = spec.target_transform is not None
         target = TargetScaling.of(rows.y, rows.weights, spec.standardize, uses_asinh)
@@ -214,7 +231,10 @@ def _losses(spec: Spec, rows: Rows, classes: Array | None) -> list[Loss]:
     if spec.kind == "quantiles":
         return list(pinball_losses(spec.quantile))
     # Rows are distinct and sorted, so neighbours with the same x differ in their class.
-    if spec.is_hard_margin and not starts_a_site(np.fmin(rows.X, np.inf)).all():
+    if (
+        spec.is_hard_margin
+        and not starts_a_site(np.fmin(rows.X, np.inf) if spec.is_additive else rows.X).all()
+    ):
         raise InputError(
             "The classes cannot be separated: identical rows of X have different labels. Use ",
             Parameter("loss", "hinge"),
@@ -264,8 +284,13 @@ def least_memory(spec: Spec, data: Dataset) -> int:
     n_rows, n_inputs = len(data), 1 if spec.is_precomputed else len(data.encoder.columns)
     n_features = n_inputs + (0 if spec.is_additive else len(data.encoder.flagged))
     n_functions = len(positives_of(data.classes)) or len(spec.levels) or 1
-    is_restricted = spec.is_additive or spec.n_centers is not None
-    solving = memory_needed(n_rows, n_features, is_restricted) + memory_held(n_rows, n_functions)
+    is_linear = is_word(spec.kernel, "linear") or type(spec.kernel) is Linear
+    is_sparse, held = isinstance(data.X, SparseRows), memory_held(n_rows, n_functions)
+    if is_sparse:  # A few vectors of weights or of scales come on top.
+        return memory_needed(n_rows, doubles_a_row(data.X), is_linear) + held + 64 * n_inputs
+    on_weights = is_linear and n_features > WIDE and not any(data.encoder.levels)
+    is_restricted = spec.is_additive or spec.n_centers is not None or on_weights
+    solving = memory_needed(n_rows, n_features, is_restricted) + held
     if spec.is_additive:
         solving += additive.memory_needed(n_rows, n_inputs)
     return max(8 * n_rows * (2 * n_inputs + n_features + 16), solving)

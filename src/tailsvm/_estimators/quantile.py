@@ -52,6 +52,7 @@ class KernelQuantileRegressor(RegressorMixin, KernelMachine):
 
     quantile: float | Sequence[float]
     target_transform: str | None
+    _takes_sparse_rows = True
 
     def __init__(
         self,

@@ -39,7 +39,8 @@ class RobustSVR(RegressorMixin, KernelMachine):
         with `standardize` is y's median.
     standardize : bool
         Centre and scale X and y robustly. Widths, λ, C, kernel objects and loss objects then refer
-        to the scaled data. False takes the numbers as given, as LIBSVM does.
+        to the scaled data. False takes the numbers as given, as LIBSVM does. Sparse columns are
+        scaled but not centred.
     feature_transform : None or "asinh"
         Shorten the long tails of numeric columns.
     tol : float
@@ -92,6 +93,7 @@ class RobustSVR(RegressorMixin, KernelMachine):
 
     loss: str | Loss
     epsilon: float | str
+    _takes_sparse_rows = True
 
     def __init__(
         self,

@@ -11,6 +11,7 @@ from tailsvm._additive.kernel import Additive
 from tailsvm._errors import InputError
 from tailsvm._estimators import settings
 from tailsvm._estimators.settings import check_choice, check_positive, is_word
+from tailsvm._preparation.wide import takes_sparse_rows
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 from tailsvm.kernels import Kernel
@@ -141,6 +142,10 @@ class Spec:
     @property
     def is_additive(self) -> bool:
         return is_word(self.kernel, "additive") or isinstance(self.kernel, Additive)
+
+    @property
+    def takes_sparse_rows(self) -> bool:
+        return self.kind != "mean" and takes_sparse_rows(self.kernel, self.feature_transform)
 
     @property
     def has_auto_width(self) -> bool:

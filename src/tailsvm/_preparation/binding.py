@@ -11,6 +11,7 @@ import numpy as np
 
 from tailsvm._errors import InputError
 from tailsvm._preparation.encoder import Column
+from tailsvm._preparation.wide import SparseColumns
 from tailsvm._runtime.arrays import Array
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._base import OnColumns, Product, Scaled, Sum
@@ -39,6 +40,9 @@ def _with_widths(kernel: Kernel, chosen: Sequence[int] | Array, count: int) -> K
 
 def bind(kernel: Kernel, columns: Sequence[Column]) -> Kernel:
     """The kernel on the points that `Units` makes of these columns."""
+    if isinstance(columns, SparseColumns):
+        combined = _with_parts(kernel, lambda part: bind(part, columns))
+        return combined or _with_widths(kernel, range(len(columns)), len(columns))
     flagged = [at for at, column in enumerate(columns) if column.has_gaps and not column.n_levels]
     if isinstance(kernel, OnColumns):
         chosen = [_position(wanted, columns) for wanted in kernel.columns]

@@ -8,16 +8,18 @@ from itertools import zip_longest
 import numpy as np
 
 from tailsvm._preparation import statistics
+from tailsvm._preparation.dataset import row_numbers
 from tailsvm._preparation.rows import Rows
 from tailsvm._preparation.units import Units
 from tailsvm._runtime.arrays import Array, slices, spread_rows
+from tailsvm._runtime.sparse import WIDE, SparseRows, is_wide
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.problem import Budget, Objective
 from tailsvm._solvers.terms import typical_multiplier
 from tailsvm._solvers.workspace import Workspace
 from tailsvm.kernels import Kernel
-from tailsvm.kernels._matrix import block
-from tailsvm.kernels._standard import BY_NAME, RADIAL
+from tailsvm.kernels._matrix import KernelMatrix, block
+from tailsvm.kernels._standard import BY_NAME, RADIAL, Lookup
 from tailsvm.losses import Absolute, Loss
 
 _DEFAULT_C = 3.0  # Cherkassky and Ma's three deviations of y.
@@ -26,13 +28,16 @@ _COVERING = 20  # Centres that cover the rows, tails included, at a width of one
 _MANY_LEVELS = 1001  # A thousand values and the gap.
 _MANY_WIDTH = 5.0  # Rows that differ only there still share over 90% of a Gaussian kernel.
 _SPREAD_ROWS = 4000  # A column's spread from so many is good to about 2%.
+_PAIRS = 100  # Distances in many dimensions differ little, so a few give their median.
 
 
 def diameter(rows: Rows, levels: Sequence[int] = ()) -> float:
     """The root of the summed robust variances: a typical row's distance from the centre."""
+    if rows.X.shape[1] > WIDE and not any(levels):
+        return _typical_distance(rows) / math.sqrt(2) or 1.0
     some = spread_rows(len(rows.y), _SPREAD_ROWS / len(rows.y))
-    weights, spreads = rows.weights[some], []
-    for x, count in zip_longest(rows.X[some].T, levels):
+    X, weights, spreads = rows.X[some], rows.weights[some], []
+    for x, count in zip_longest((X.scipy.toarray() if isinstance(X, SparseRows) else X).T, levels):
         if count:
             shares = np.bincount(x.astype(int) + 1, weights)[1:] / weights.sum()
             spreads.append(math.sqrt(max(shares @ (1 - shares), 0)))
@@ -44,13 +49,34 @@ def diameter(rows: Rows, levels: Sequence[int] = ()) -> float:
     return math.hypot(*spreads) or 1.0
 
 
+def _typical_distance(rows: Rows) -> float:
+    """The median distance of pairs of unequal rows. Where many columns are mostly 0, the sum of
+    their robust variances would be many times too large."""
+    some = spread_rows(len(rows.y), _PAIRS / len(rows.y))
+    left = np.random.default_rng(0).permutation(some)
+    right, X = np.roll(left, 1), rows.X.scipy if isinstance(rows.X, SparseRows) else rows.X
+    differences = X[left] - X[right]
+    distances = np.sqrt((differences * differences).sum(axis=1))
+    return statistics.nonzero_quantile(distances, rows.weights[left] * rows.weights[right])
+
+
+def _n_varying(X: Array, units: Units) -> int:
+    """The input columns that are not constant; all of a wide table's, where it hardly matters."""
+    if X.shape[1] > WIDE and not any(units.levels):
+        return X.shape[1]
+    ranges = (
+        (X.scipy.max(0) - X.scipy.min(0)).toarray() if isinstance(X, SparseRows) else np.ptp(X, 0)
+    )
+    return max(len(np.unique(units.owners[np.ravel(ranges) > 0])), 1)
+
+
 def automatic_width(name: str, rows: Rows, units: Units, n_centers: int | None = None) -> float:
     """A radial kernel's width shrinks as rows accumulate, and the faster the fewer inputs vary."""
     if name == "linear":
         return 1.0
     if name in ("poly", "exp_dot"):
         return diameter(rows, units.levels) * (2 if name == "exp_dot" else 1)
-    d = max(len(np.unique(units.owners[np.ptp(rows.X, axis=0) > 0])), 1)
+    d = _n_varying(rows.X, units)
     # A bandwidth's usual form n^(−1 / (a + b·d)). The constants here and below are empirical.
     shrinkage = max(rows.total / (10 * d**2), 1) ** (-1 / (2 + 3 * d))
     if n_centers is not None and n_centers < len(rows.y):  # A narrower kernel sags between centres.
@@ -64,9 +90,9 @@ def automatic_widths(name: str, rows: Rows, units: Units, n_centers: int | None)
     Nearly any two rows differ in such a column, so under a narrow radial kernel no row would tell
     of another. It gets a wide width of its own, and has no say in that of the others.
     """
-    is_many = np.greater(units.levels, _MANY_LEVELS)
-    if not is_many.any() or BY_NAME[name] not in RADIAL:
+    if BY_NAME[name] not in RADIAL or max(units.levels) <= _MANY_LEVELS:
         return automatic_width(name, rows, units, n_centers)
+    is_many = np.greater(units.levels, _MANY_LEVELS)
     some = spread_rows(len(rows.y), _SPREAD_ROWS / len(rows.y))
     X, response = np.where(is_many, 0, rows.X[some]), rows.response.take(some)
     response = replace(response, weights=response.p * rows.total)
@@ -95,6 +121,8 @@ def noise_level(rows: Rows, kernel: Kernel, spread: float, resources: Resources)
         return spread
     X, y, weights = rows.X[some], rows.y[some], rows.weights[some]
     Workspace(kernel, X, weights / weights.sum(), resources)  # Refuses a kernel that overflows.
+    if is_wide(X):  # Its entries are dear, and all are needed.
+        kernel, X = Lookup(KernelMatrix(kernel, X, resources).whole()), row_numbers(len(X))
     train, test = slice(0, None, 2), slice(1, None, 2)
     total = float(weights[train].sum())
     workspace = Workspace(kernel, X[train], weights[train] / total, resources)

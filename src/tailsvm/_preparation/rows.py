@@ -6,18 +6,22 @@ The order is lexicographic, which a change of units leaves as it is.
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.response import Response
 from tailsvm._runtime.arrays import Array, slices
+from tailsvm._runtime.simd import compiled
+from tailsvm._runtime.sparse import Flat, SparseRows, flat, is_wide
 from tailsvm.kernels._codes import expand
 
 DISTRIBUTED = "distributed"  # The fingerprint of rows on a cluster, which have no common order.
 _OF_VALUES = "values:"  # Begins a fingerprint of format 2.
+_OF_ROWS = "rows:"  # Begins that of a wide table of numbers, whose rows are first condensed.
 _CELLS = 2**16  # Hashed at once.
 
 
@@ -51,22 +55,50 @@ class Rows:
 
     def fingerprint(self, encoder: Encoder) -> str:
         """A hash of the caller's values, and of the labels that the codes stand for."""
-        labels = json.dumps([column.categories for column in encoder.columns]).encode()
-        return _OF_VALUES + self._digest(labels, ())
+        if is_wide(self.X) and not any(encoder.levels):
+            checksums = np.empty(len(self.X), np.uint64)
+            rows = flat(self.X)
+            _checksums(rows._replace(data=rows.data.view(np.uint64)), checksums)
+            return _OF_ROWS + self._digest([checksums.tobytes()])
+        return self._of_values(encoder)
 
     def has_fingerprint(self, fingerprint: str, encoder: Encoder) -> bool:
         """Format 1 hashed an indicator for each category."""
-        if fingerprint.startswith(_OF_VALUES):
+        if fingerprint.startswith(_OF_ROWS):
             return fingerprint == self.fingerprint(encoder)
-        return fingerprint == self._digest(b"", encoder.levels)
+        if fingerprint.startswith(_OF_VALUES):
+            return fingerprint == self._of_values(encoder)
+        return fingerprint == self._digest(self._cells(encoder.levels))
 
-    def _digest(self, heading: bytes, levels: Sequence[int]) -> str:
-        digest = hashlib.sha256(heading)
+    def _of_values(self, encoder: Encoder) -> str:
+        labels = json.dumps([column.categories for column in encoder.columns]).encode()
+        return _OF_VALUES + self._digest(chain([labels], self._cells(())))
+
+    def _cells(self, levels: Sequence[int]) -> Iterable[bytes]:
         for rows in slices(len(self.X), _CELLS / (self.X.shape[1] + sum(levels))):
-            digest.update(_canonical(expand(self.X[rows], levels) if any(levels) else self.X[rows]))
-        for column in (*self.response.keys, self.weights.astype(np.float32)):
-            digest.update(_canonical(column))
+            yield _canonical(expand(self.X[rows], levels) if any(levels) else self.X[rows])
+
+    def _digest(self, parts: Iterable[bytes]) -> str:
+        digest, columns = hashlib.sha256(), (*self.response.keys, self.weights.astype(np.float32))
+        for part in chain(parts, map(_canonical, columns)):
+            digest.update(part)
         return digest.hexdigest()
+
+
+@compiled
+def _checksums(bits: Flat, out: Array) -> None:
+    """Each row's sum of its nonzero entries' bits, mixed with their columns as in SplitMix64."""
+    one, shift, infinity = np.uint64(1), np.uint64(32), np.uint64(0x7FF << 53)
+    golden, factor = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
+    for i in range(len(out)):
+        entries = slice(bits.starts[i], bits.starts[i + 1])
+        row, columns, total = bits.data[entries], bits.columns[entries], np.uint64(0)
+        for k in range(len(row)):
+            size, column = row[k] << one, np.uint64(k) if bits.is_dense else np.uint64(columns[k])
+            mixed = (infinity if size > infinity else row[k]) + column * golden  # All NaN agree.
+            mixed = (mixed ^ (mixed >> shift)) * factor
+            total += (mixed ^ (mixed >> shift)) if size else np.uint64(0)
+        out[i] = total
 
 
 def _canonical(values: Array) -> bytes:
@@ -74,11 +106,17 @@ def _canonical(values: Array) -> bytes:
     return np.fmin(values + 0.0, np.inf).tobytes()
 
 
+def sort_keys(X: Array, levels: Sequence[int] = ()) -> Iterable[Array]:
+    """Columns by which the rows sort and tie. Codes sort downward, as their indicators would."""
+    if isinstance(X, SparseRows):
+        return [X.ranks().astype(float)]
+    return (-x if levels and levels[at] else x for at, x in enumerate(X.T))
+
+
 def merge(X: Array, response: Response, levels: Sequence[int] = ()) -> Rows:
-    """Columns that have `levels` are codes. They sort downward, as their indicators would."""
-    codes = {at for at, count in enumerate(levels) if count}
-    merged, first, origin = response.grouped(-x if at in codes else x for at, x in enumerate(X.T))
-    if X.flags.c_contiguous:
+    """Columns that have `levels` are codes."""
+    merged, first, origin = response.grouped(sort_keys(X, levels))
+    if isinstance(X, SparseRows) or X.flags.c_contiguous:
         return Rows(X.take(first, axis=0), merged, origin)
     taken = np.empty((len(first), X.shape[1]), order="F")
     for at, x in enumerate(X.T):

@@ -1,14 +1,17 @@
 """The maps from the caller's units to the solver's, for features and for the response."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from tailsvm._preparation import statistics
+from tailsvm._preparation import columns, statistics
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.sparse import SparseRows, is_wide
+from tailsvm._runtime.threads import Resources
 
-_LARGEST = 1e150  # Its square, and sums of squares, stay finite.
+LARGEST = 1e150  # Its square, and sums of squares, stay finite.
 _LARGEST_LOG = 600  # Its exponential leaves room for a factor of 1e47.
 _SKEWED = 1.5  # One side of the median is this much longer than the other.
 
@@ -17,13 +20,16 @@ def _affine(values: Array, centre: Array | float, scale: Array | float) -> Array
     with np.errstate(over="ignore"):
         scaled = values - centre
         scaled /= scale
-    return np.clip(scaled, -_LARGEST, _LARGEST, out=scaled)
+    return np.clip(scaled, -LARGEST, LARGEST, out=scaled)
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureScaling:
     """x becomes asinh((x − anchor) / asinh_scale) where that scale is positive, and then
-    (x − centre) / scale. A gap becomes `fill`, the median of the results. Codes are left alone."""
+    (x − centre) / scale. A gap becomes `fill`, the median of the results. Codes are left alone.
+
+    Sparse columns have the scale that they would have if dense, and the centre 0.
+    """
 
     anchor: Array
     asinh_scale: Array
@@ -33,11 +39,30 @@ class FeatureScaling:
 
     @classmethod
     def of(
-        cls, X: Array, weights: Array, levels: Sequence[int], standardize: bool, uses_asinh: bool
+        cls,
+        X: Array,
+        weights: Array,
+        levels: Sequence[int],
+        standardize: bool,
+        uses_asinh: bool,
+        flagged: Sequence[int],
+        resources: Resources,
     ) -> "FeatureScaling":
+        """The `flagged` columns have missing values."""
         anchor, asinh_scale, centre, fill = np.zeros((4, X.shape[1]))
         scale = np.ones(X.shape[1])
-        for j in np.flatnonzero(np.equal(levels, 0)):
+        if isinstance(X, SparseRows):
+            scale = columns.sparse_spreads(X, weights, resources) if standardize else scale
+            return cls(anchor, asinh_scale, centre, np.where(scale > 0, scale, np.inf), fill)
+        singly = np.flatnonzero(np.equal(levels, 0))
+        if is_wide(X) and not uses_asinh:
+            plain, singly = np.setdiff1d(singly, flagged), np.array(flagged, int)
+            if standardize:
+                centre[plain], spreads = columns.medians_and_spreads(X, plain, weights, resources)
+                scale[plain] = np.where(spreads > 0, spreads, np.inf)
+            else:
+                fill[plain] = columns.rough_medians(X, plain, weights)
+        for j in singly:
             x, w = np.ascontiguousarray(X[:, j]), weights
             is_known = ~np.isnan(x)
             if not is_known.all():
@@ -53,9 +78,19 @@ class FeatureScaling:
                 fill[j] = statistics.median(x, w)
         return cls(anchor, asinh_scale, centre, scale, fill)
 
-    @property
+    @cached_property
     def is_linear(self) -> bool:
         return not self.asinh_scale.any()
+
+    @cached_property
+    def is_identity(self) -> bool:
+        """Whether it leaves every number of ordinary size as it is."""
+        return self.is_linear and not self.centre.any() and bool(np.all(self.scale == 1))
+
+    def of_sparse(self, X: SparseRows) -> SparseRows:
+        if self.is_identity and max(X.data.max(initial=0), -X.data.min(initial=0)) <= LARGEST:
+            return X
+        return replace(X, data=_affine(X.data, 0.0, self.scale[X.indices]))
 
     def __call__(self, X: Array) -> Array:
         if not self.is_linear:

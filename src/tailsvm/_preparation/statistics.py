@@ -22,7 +22,7 @@ def median(values: Array, weights: Array) -> float:
     return float(quantiles(values, weights, [0.5])[0])
 
 
-def deviations(values: Array, centre: float) -> Array:
+def deviations(values: Array, centre: Array | float) -> Array:
     with np.errstate(over="ignore"):
         return np.minimum(np.abs(values - centre), 1e308)
 

@@ -13,6 +13,7 @@ from tailsvm._preparation.statistics import quantiles
 from tailsvm._robustness.kkt import KKT
 from tailsvm._robustness.sample import Optimum, PrimalDual, Sample
 from tailsvm._runtime.arrays import Array
+from tailsvm._solvers.workspace import is_on_weights
 from tailsvm.losses import BoxLoss
 
 _AT_END = 1e-6  # A multiplier this near the end of its range, relatively, is at the end.
@@ -103,7 +104,8 @@ def _not_interpolated(sample: Sample, loss: BoxLoss, fit: PrimalDual, counts: Ar
     """
     kkt, p = KKT.of(loss, sample.y, fit.t, fit.u), sample.p.copy()
     met = np.flatnonzero(kkt.is_free(fit.u))
-    met = met[np.argsort(np.abs(kkt.excess[met]))[: fit.function.n_terms + 1]]
+    n_terms = sample.X.shape[1] if is_on_weights(sample.kernel, sample.X) else fit.function.n_terms
+    met = met[np.argsort(np.abs(kkt.excess[met]))[: n_terms + 1]]
     tied = 1 - np.median(counts) / counts[met]
     p[met] *= np.where(tied > 1e-9, tied, 0)
     return p

@@ -82,7 +82,7 @@ class FittedCurve:
     ) -> None:
         check_covered(model)
         if model.weight_kind == "sampling" and sample_weight is not None:
-            given = checked_weights(sample_weight, len(X))
+            given = checked_weights(sample_weight, np.shape(y)[0])
             sample_weight = given / given[given > 0].mean()
         self.fitted, self.spec, self.index = model.fitted, spec_of(model.estimator), index
         self.problem, self._data, weights = self._training(X, y, sample_weight)

@@ -15,6 +15,7 @@ from tailsvm._robustness.kkt import KKT, TIE
 from tailsvm._robustness.optimum import optimum
 from tailsvm._robustness.sample import Optimum, Points, RKHSFunction
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.sparse import SparseRows
 from tailsvm.losses import BoxLoss
 
 
@@ -27,9 +28,11 @@ def warn_inaccurate(*caveats: str) -> None:
         )
 
 
-def _key(points: Points, row: int) -> tuple[float, ...]:
+def _key(points: Points, row: int) -> tuple[bytes, float]:
     """A row's values, with gaps that equal each other."""
-    return (*np.fmin(points.X[row], np.inf), points.y[row])
+    x = points.X[row : row + 1]
+    x = x if isinstance(x, SparseRows) else np.fmin(x + 0.0, np.inf)
+    return x.tobytes(), points.y[row]
 
 
 class Linearisations:
@@ -115,7 +118,7 @@ class Linearisations:
             u[i] = rows.get(_key(points, i), u[i])
         return u, u
 
-    def _on_kink(self, linearised: Linearised) -> dict[tuple[float, ...], float]:
+    def _on_kink(self, linearised: Linearised) -> dict[tuple[bytes, float], float]:
         sample, fit, loss = self.sample, linearised.fit, self.sample.objective.loss
         assert isinstance(loss, BoxLoss)
         rows = np.flatnonzero(KKT.of(loss, sample.y, fit.t, fit.u).is_free(fit.u))

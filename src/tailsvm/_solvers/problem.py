@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.sparse import issparse
 
 from tailsvm._runtime.arrays import EPS, Array
+from tailsvm._runtime.sparse import SparseRows
 from tailsvm._runtime.threads import Resources, serial_blas
 from tailsvm.kernels import Kernel
 from tailsvm.kernels._matrix import KernelMatrix, apply
@@ -55,8 +57,9 @@ class Expansion:
 
     def __call__(self, X: Array, resources: Resources | None = None) -> Array:
         """The values at the rows of X, which is in the same units as the centres."""
+        X, centres = (SparseRows.of(A) if issparse(A) else A for A in (X, self.centers))
         with serial_blas():
-            values = apply(self.kernel, X, self.centers, self.coef, resources or Resources())
+            values = apply(self.kernel, X, centres, self.coef, resources or Resources())
         return values + self.intercept
 
 

@@ -7,19 +7,20 @@ has to call a function on each and gather the results.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tailsvm._errors import InputError
-from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.arrays import Array, slices
+from tailsvm._runtime.sparse import is_wide
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.factor import Factor
 from tailsvm._solvers.problem import Function, Objective
 from tailsvm._solvers.terms import Terms, terms_of
-from tailsvm.kernels import Kernel
+from tailsvm.kernels import Kernel, Linear
 
 Result = TypeVar("Result")
 
@@ -62,6 +63,18 @@ class Shard:
         self.best = self.u, self.fitted
         self.state: Any = None
         self._survey: Survey | None = None
+        self._diagonal: tuple[Kernel, Array] | None = None
+
+    def diagonal(self, kernel: Kernel) -> Array:
+        """k(x, x) in every row. It is kept for wide rows, where it takes a pass over them."""
+        if self._diagonal is not None and self._diagonal[0] is kernel:
+            return self._diagonal[1]
+        if not is_wide(self.X) or type(kernel) is not Linear:
+            return kernel.diagonal(self.X)
+        pieces = slices(len(self.X), len(self.X) // 2 + 1)
+        values = np.concatenate(self.resources.map(partial(_diagonal, kernel, self.X), pieces))
+        self._diagonal = kernel, values
+        return values
 
     def survey(self, factor: Factor) -> Survey:
         """The factor on all rows. The last one is kept, since a fit follows the search for it."""
@@ -109,9 +122,14 @@ class Shards(ABC):
         return reduce(add, self.run(function, *args))
 
 
+def _diagonal(kernel: Kernel, X: Array, rows: slice) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return kernel.diagonal(X[rows])
+
+
 def _size(shard: Shard, kernel: Kernel) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
-        diagonal = kernel.diagonal(shard.X)
+        diagonal = shard.diagonal(kernel)
     if not np.all((diagonal >= 0) & (diagonal < 1e150)):  # Its square must be finite too.
         raise InputError(
             "The kernel's k(x, x) is negative, or too large for floating point, in some rows. "

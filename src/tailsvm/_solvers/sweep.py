@@ -13,6 +13,7 @@ from operator import call
 import numpy as np
 
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.sparse import row_size
 from tailsvm._solvers.blocks import BlockSolver
 from tailsvm._solvers.cache import CachedRows, KernelCache
 from tailsvm._solvers.terms import DualSlopes, Terms
@@ -63,7 +64,7 @@ class Sweep:
             else CachedRows(matrix, self.rows, cache)
         )
         is_large = len(self.rows) >= _LEAST_BLOCKS * solver.block_rows
-        is_worth_it = is_large and matrix.X.shape[1] <= _FEW_FEATURES
+        is_worth_it = is_large and row_size(matrix.X) <= _FEW_FEATURES
         step = self._next_step(-math.inf)
         while step is not None:
             product = operator.product(step.moved, step.change)

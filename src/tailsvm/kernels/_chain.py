@@ -95,7 +95,8 @@ class Chain:
     @classmethod
     def of(cls, kernel: Any, X: Array) -> "Chain | None":
         """None unless the kernel is a Matérn one, and X a single sorted column."""
-        if type(kernel) not in _FORMS or X.shape[1] != 1 or np.any(X[1:] < X[:-1]):
+        is_column = isinstance(X, np.ndarray) and X.shape[1] == 1
+        if type(kernel) not in _FORMS or not is_column or np.any(X[1:] < X[:-1]):
             return None
         factor, g = _FORMS[type(kernel)]
         return cls(X[:, 0], factor / float(np.ravel(kernel.width)[0]), g)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from tailsvm._runtime.arrays import Array, slices
+from tailsvm._runtime.sparse import SparseRows
 from tailsvm.kernels._base import Kernel
 from tailsvm.kernels._standard import OF_DOT_PRODUCT, RADIAL, WithWidth, profile, widths
 
@@ -46,6 +47,8 @@ def level_sums(codes: Array, count: int, coef: Array) -> Array:
 
 def linear_coef(X: Array, levels: Sequence[int], coef: Array) -> Array:
     """`expand(X, levels).T @ coef`, without the indicators."""
+    if not any(levels):
+        return coef @ (X.scipy if isinstance(X, SparseRows) else X)
     parts = [
         level_sums(x, count, coef)[:-1] if count else x[None] @ coef
         for x, count in zip(X.T, levels, strict=True)

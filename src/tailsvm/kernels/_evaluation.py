@@ -1,6 +1,7 @@
 """Blocks and products of any kernel on one thread, each by the fastest way that it allows.
 
-Every kernel has the slow way, which is `block` a tile at a time. Radial ones have fused loops.
+Every kernel has the slow way, which is `block` a tile at a time. Radial ones have fused loops,
+and built-in ones go through dot products where the rows are sparse or very wide.
 """
 
 from collections.abc import Callable
@@ -10,26 +11,13 @@ from typing import Any
 import numpy as np
 
 from tailsvm._runtime.arrays import Array, slices
-from tailsvm.kernels import _fused
+from tailsvm._runtime.sparse import SparseRows
+from tailsvm.kernels import _fused, _stored, _wide
 from tailsvm.kernels._base import Kernel, Mapped, Product, Scaled, Sum
 from tailsvm.kernels._codes import OnCodes, expand, level_sums
-from tailsvm.kernels._standard import (
-    OF_DOT_PRODUCT,
-    Gaussian,
-    Linear,
-    Matern12,
-    Matern32,
-    Matern52,
-    widths,
-)
+from tailsvm.kernels._standard import OF_DOT_PRODUCT, Linear, Lookup, widths
 
 _TILE_ROWS, _TILE_COLUMNS = 64, 512  # A tile and its temporaries stay in the processor's cache.
-_SHAPES: dict[type, int] = {
-    Gaussian: _fused.GAUSSIAN,
-    Matern12: _fused.MATERN12,
-    Matern32: _fused.MATERN32,
-    Matern52: _fused.MATERN52,
-}
 
 
 def _inner(kernel: Kernel) -> Any:
@@ -39,7 +27,7 @@ def _inner(kernel: Kernel) -> Any:
 
 def _loops(kernel: Kernel, X: Array, dtype: Any) -> _fused.Loops | None:
     """The fused loops for the rows of X, if the kernel has any."""
-    if type(_inner(kernel)) not in _SHAPES:
+    if type(_inner(kernel)) not in _fused.SHAPES or _wide.applies(kernel, X, X):
         return None
     return _fused.Loops(X, _form(kernel, X.shape[1], dtype), dtype)
 
@@ -48,13 +36,18 @@ def _loops(kernel: Kernel, X: Array, dtype: Any) -> _fused.Loops | None:
 def _form(kernel: Kernel, n_columns: int, dtype: Any) -> _fused.Form:
     inner = _inner(kernel)
     is_code = kernel.is_code if isinstance(kernel, OnCodes) else np.zeros(n_columns, bool)
-    return _fused.Form.of(_SHAPES[type(inner)], widths(inner, n_columns), is_code, dtype)
+    return _fused.Form.of(_fused.SHAPES[type(inner)], widths(inner, n_columns), is_code, dtype)
 
 
 @singledispatch
 def fill(kernel: Kernel, X: Array, Y: Array, out: Array) -> None:
     """Write k(X, Y) into the C-contiguous `out`, whose type says how much precision is wanted."""
-    if loops := _loops(kernel, Y, out.dtype):
+    if _wide.applies(kernel, X, Y):
+        for rows, columns, tile in _wide.tiles(kernel, X, Y):
+            out[rows, columns] = tile
+    elif type(kernel) is Lookup:
+        _stored.fill(kernel.matrix, X, Y, out)
+    elif loops := _loops(kernel, Y, out.dtype):
         loops.fill(X, out)
     elif isinstance(kernel, OnCodes) and type(kernel.kernel) not in OF_DOT_PRODUCT:
         _fill_expanded(kernel, X, Y, out)
@@ -95,11 +88,17 @@ def _fill_mapped(kernel: Mapped, X: Array, Y: Array, out: Array) -> None:
 @singledispatch
 def multiply(kernel: Kernel, X: Array, Y: Array, coef: Array, dtype: Any = float) -> Array:
     """k(X, Y) @ coef as doubles, without the matrix; `dtype` is the least precision wanted."""
-    if coef.ndim == 1 and (loops := _loops(kernel, X, dtype)):
-        return loops.products(Y, coef, None)[0]
     if type(_inner(kernel)) is Linear:
         return _multiply_linear(kernel, X, Y, coef)
     out = np.zeros((len(X), *coef.shape[1:]))
+    if _wide.applies(kernel, X, Y):
+        for rows, columns, tile in _wide.tiles(kernel, X, Y):
+            out[rows] += tile @ coef[columns]
+        return out
+    if coef.ndim == 1 and type(kernel) is Lookup:
+        return _stored.multiply(kernel.matrix, X, Y, coef)
+    if coef.ndim == 1 and (loops := _loops(kernel, X, dtype)):
+        return loops.products(Y, coef, None)[0]
     for columns in slices(len(Y), _TILE_COLUMNS):
         for rows in slices(len(X), 2 * _TILE_ROWS):
             tile = np.empty((len(X[rows]), len(Y[columns])))
@@ -109,10 +108,14 @@ def multiply(kernel: Kernel, X: Array, Y: Array, coef: Array, dtype: Any = float
 
 
 def _multiply_linear(kernel: Kernel, X: Array, Y: Array, coef: Array) -> Array:
-    width = widths(_inner(kernel), X.shape[1])
+    if isinstance(X, SparseRows) and coef.ndim > 1:  # The weights of all might not fit at once.
+        return np.column_stack([_multiply_linear(kernel, X, Y, each) for each in coef.T])
     if not isinstance(kernel, OnCodes):
-        return X / width @ ((Y / width).T @ coef)
-    numbers = ~kernel.is_code
+        left, right = (A.scipy if isinstance(A, SparseRows) else A for A in (X, Y))
+        weights, width = right.T @ coef, _inner(kernel).width
+        width = widths(_inner(kernel), X.shape[1]) if isinstance(width, tuple) else width
+        return left @ (weights if np.all(width == 1) else (weights.T / width / width).T)
+    width, numbers = widths(_inner(kernel), X.shape[1]), ~kernel.is_code
     out = X[:, numbers] / width[numbers] @ ((Y[:, numbers] / width[numbers]).T @ coef)
     for j in np.flatnonzero(kernel.is_code):
         out += level_sums(Y[:, j], kernel.levels[j], coef)[X[:, j].astype(np.intp)] / width[j] ** 2
@@ -151,4 +154,10 @@ def multiply_both(
     """k(X, Y) @ coef and back @ k(X, Y)."""
     if loops := _loops(kernel, X, dtype):
         return loops.products(Y, coef, back)
-    return multiply(kernel, X, Y, coef, dtype), multiply(kernel, Y, X, back, dtype)
+    if not _wide.applies(kernel, X, Y):
+        return multiply(kernel, X, Y, coef, dtype), multiply(kernel, Y, X, back, dtype)
+    out, back_out = np.zeros(len(X)), np.zeros(len(Y))
+    for rows, columns, tile in _wide.tiles(kernel, X, Y):
+        out[rows] += tile @ coef[columns]
+        back_out[columns] += back[rows] @ tile
+    return out, back_out

@@ -20,8 +20,15 @@ import numpy as np
 from tailsvm._runtime import simd
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.simd import compiled, inlined
+from tailsvm.kernels._standard import Gaussian, Matern12, Matern32, Matern52
 
 GAUSSIAN, MATERN12, MATERN32, MATERN52 = range(4)
+SHAPES: dict[type, int] = {
+    Gaussian: GAUSSIAN,
+    Matern12: MATERN12,
+    Matern32: MATERN32,
+    Matern52: MATERN52,
+}
 _LN2 = math.log(2)
 # On each kernel's points, so that ‖x − c‖²/2 (Gaussian) or its root is the exponent of ½.
 _SCALES = (math.sqrt(2 / _LN2), *(math.sqrt(2 * twice_nu) / _LN2 for twice_nu in (1, 3, 5)))
@@ -204,6 +211,17 @@ def _block(panels: Array, centres: Array, form: Form, tile: Array, out: Array) -
                     simd.store(tile, j * width, value)
                     for lane in range(n - column):
                         out[first + j, column + lane] = tile[j * width + lane]
+
+
+@compiled
+def _profiles(values: Array, size: int, shape: int, factor: float) -> None:
+    for k in range(0, size, simd.lanes(values)):
+        simd.store(values, k, _profile(simd.load(values, k) * factor, shape))
+
+
+def profiles(values: Array, size: int, shape: int, width: float) -> None:
+    """Turn the first `size` squared distances of a padded array into the kernel's values."""
+    _profiles(values, size, shape, (_SCALES[shape] / width) ** 2 / 2)
 
 
 class Loops:

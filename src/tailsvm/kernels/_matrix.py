@@ -13,10 +13,13 @@ import numpy as np
 
 from tailsvm._runtime import simd
 from tailsvm._runtime.arrays import Array, slices, spread_rows
+from tailsvm._runtime.sparse import SparseRows, is_wide
 from tailsvm._runtime.threads import Resources
+from tailsvm.kernels import _wide
 from tailsvm.kernels._base import Kernel
 from tailsvm.kernels._chain import Chain
 from tailsvm.kernels._evaluation import fill, multiplier, multiply, multiply_both
+from tailsvm.kernels._standard import OF_DOT_PRODUCT, RADIAL, Linear, Lookup
 
 # Work is counted in entries × (features + 12), about the arithmetic of a radial kernel. A piece
 # is at least worth a thread's waking, and at most a small fraction of a second, for Ctrl-C.
@@ -28,7 +31,11 @@ _CACHED_SIDE = 448  # Of a tile that is transposed within the processor's cache.
 _LEAST_CHAIN = 500  # Centres from which a chain is faster than the fused loop.
 
 
-def _pieces(n_rows: int, n_columns: int, n_features: int, most_rows: int) -> list[slice]:
+def _pieces(n_rows: int, n_columns: int, X: Array, most_rows: int) -> list[slice]:
+    """Of rows like those of X."""
+    if isinstance(X, SparseRows) or X.shape[1] > _wide.VERY_WIDE:
+        return _wide.pieces(n_rows, X)
+    n_features = X.shape[1]
     work = n_rows * n_columns * (n_features + 12)
     doublings = int(math.log(max(work / _LEAST_WORK, 1), 4) + 0.5)
     # Each piece lays out all the columns again, which only many rows repay.
@@ -39,6 +46,8 @@ def _pieces(n_rows: int, n_columns: int, n_features: int, most_rows: int) -> lis
 
 def _most_points(X: Array, resources: Resources) -> int:
     """The rows or centres of a piece. Each is laid out again for every piece that it is in."""
+    if isinstance(X, SparseRows) or X.shape[1] > _wide.VERY_WIDE:  # Those are not copied.
+        return 2**31
     return (4 if resources.memory > 1e9 else 1) * _MOST_CELLS // X.shape[1] + 1
 
 
@@ -55,19 +64,23 @@ def apply(
 
     If `any_order`, the order of the sums may depend on the memory allowed.
     """
+    if type(kernel) is Linear and is_wide(X):
+        return multiply(kernel, X, centres, coef)
     out = np.zeros((len(X), *coef.shape[1:]))
     chain = Chain.of(kernel, centres) if len(centres) > _LEAST_CHAIN else None
     if chain is not None:
         for column in np.ndindex(coef.shape[1:]):
             out[:, *column] = chain.values(X[:, 0], coef[:, *column])
         return out
-    most = _most_points(X, resources) if any_order else _MOST_CELLS // X.shape[1] + simd.PADDING
+    most = _most_points(X, resources if any_order else Resources(1, 0)) + simd.PADDING * (
+        not any_order
+    )
 
     def work(rows: slice) -> None:
         for some in slices(len(centres), most):
             out[rows] += multiply(kernel, X[rows], centres[some], coef[some], dtype)
 
-    resources.map(work, _pieces(len(X), len(centres), X.shape[1], most))
+    resources.map(work, _pieces(len(X), len(centres), X, most))
     return out
 
 
@@ -98,14 +111,22 @@ def block(
 ) -> Array:
     """k(x, y) for all pairs, in `out`'s precision if that is given."""
     matrix = np.empty((len(X), len(Y))) if out is None else out
-    pieces = _pieces(len(X), len(Y), X.shape[1], 4 * _MOST_CELLS // max(len(Y), 1))
+    pieces = _pieces(len(X), len(Y), X, 4 * _MOST_CELLS // max(len(Y), 1))
     resources.map(lambda rows: fill(kernel, X[rows], Y, matrix[rows]), pieces)
     return matrix
 
 
 def starts_a_site(X: Array) -> Array:
     """Whether each row differs from the one before."""
-    return np.concatenate([np.ones(min(len(X), 1), bool), np.any(X[1:] != X[:-1], axis=1)])
+    if isinstance(X, SparseRows):
+        return X.starts_a_run()
+    is_new = np.concatenate(
+        [np.ones(min(len(X), 1), bool), np.any(X[1:, :8] != X[:-1, :8], axis=1)]
+    )
+    tied = np.flatnonzero(~is_new) if X.shape[1] > 8 else is_new[:0]  # Few rows of most tables.
+    for some in slices(len(tied), _MOST_CELLS / X.shape[1]):
+        is_new[tied[some]] = np.any(X[tied[some]] != X[tied[some] - 1], axis=1)
+    return is_new
 
 
 class KernelMatrix:
@@ -136,6 +157,10 @@ class KernelMatrix:
     def chain(self) -> Chain | None:
         return Chain.of(self.kernel, self.X)
 
+    @property
+    def _gains_by_symmetry(self) -> bool:
+        return self.chain is None and type(self.kernel) not in (Linear, Lookup)
+
     @cached_property
     def single_error(self) -> float:
         """The largest error seen in some entries computed in single precision."""
@@ -164,6 +189,12 @@ class KernelMatrix:
         self.resources.map(work, list(combinations_with_replacement(parts, 2)))
         return out
 
+    def whole(self) -> Array:
+        """K itself, in doubles."""
+        if isinstance(self.X, np.ndarray) and type(self.kernel) in RADIAL + OF_DOT_PRODUCT:
+            return _wide.square(self.kernel, self.X, self.resources)
+        return self.square(np.arange(len(self)), float)
+
     def product(self, rows: Array | None, columns: Array, coef: Array, dtype: Any = float) -> Array:
         """K[rows, columns] @ coef, for all rows if `rows` is None."""
         if len(columns) == 0 or (rows is not None and len(rows) == 0):
@@ -180,7 +211,11 @@ class KernelMatrix:
     def _product(self, rows: Array, columns: Array, coef: Array, dtype: Any) -> Array:
         """Where many columns are among the rows, their square is computed from one half."""
         centres, resources = self.X.take(columns, axis=0), self.resources
-        if self.chain is None and coef.ndim == 1 and _LEAST_SQUARE <= len(columns) <= len(rows):
+        if (
+            self._gains_by_symmetry
+            and coef.ndim == 1
+            and _LEAST_SQUARE <= len(columns) <= len(rows)
+        ):
             at = np.minimum(np.searchsorted(rows, columns), len(rows) - 1)
             if np.array_equal(rows[at], columns) and np.all(at[1:] > at[:-1]):
                 out, rest = np.empty(len(rows)), np.delete(np.arange(len(rows)), at)
@@ -215,7 +250,7 @@ class RowsOfMatrix:
     def __init__(self, matrix: KernelMatrix, rows: Array, dtype: Any) -> None:
         is_new = np.diff(matrix.site[rows], prepend=-1) != 0
         points, self._site = matrix.X.take(rows[is_new], axis=0), np.cumsum(is_new) - 1
-        self._pieces = _pieces(len(points), _TYPICAL_COLUMNS, points.shape[1], len(self._site) + 1)
+        self._pieces = _pieces(len(points), _TYPICAL_COLUMNS, points, len(self._site) + 1)
         self._adder = multiplier(matrix.kernel, points, dtype)
         self._matrix, self._n_sites = matrix, len(points)
 

@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 
 from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.sparse import squared_norms
 from tailsvm.kernels._base import Kernel
 
 _FAR = 1e6  # A squared distance at which every radial kernel is 0, short of ∞ · 0.
@@ -140,8 +141,7 @@ class _OfDotProduct(WithWidth):
     def diagonal(self, X: Array) -> Array:
         if type(self).block is not _OfDotProduct.block:
             return super().diagonal(X)
-        points = scaled(self, X)
-        return profile(self, np.einsum("ij,ij->i", points, points))
+        return profile(self, squared_norms(X if self.width == 1 else scaled(self, X)))
 
 
 class Linear(_OfDotProduct):

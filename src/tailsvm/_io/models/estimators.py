@@ -1,5 +1,6 @@
 """The records of fitted estimators and searches: what each keeps, and how it is put together."""
 
+import dataclasses
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -35,10 +36,12 @@ from tailsvm._io.models.values import (
     optional,
 )
 from tailsvm._preparation.binding import indicator_starts, on_codes, on_indicators
-from tailsvm._preparation.encoder import Column, Encoder, are_names
+from tailsvm._preparation.encoder import Column, are_names
 from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
 from tailsvm._preparation.units import Units
+from tailsvm._preparation.wide import SparseColumns, encoder_of, takes_sparse_rows
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.sparse import SparseRows
 from tailsvm._selection.search import SVMSearchCV
 from tailsvm._solvers.problem import Expansion, Objective
 from tailsvm.kernels import Kernel
@@ -82,7 +85,7 @@ class _Function:
 class _Fit:
     """What the three estimators have in common after `fit`."""
 
-    columns: list[Column]
+    columns: list[Column] | SparseColumns
     has_names: bool
     feature_scaling: FeatureScaling | None
     target_scaling: TargetScaling
@@ -102,7 +105,7 @@ class _Fit:
 
 
 def _fit_of(fitted: FittedModel) -> _Fit:
-    units = fitted.units
+    units, columns = fitted.units, fitted.units.encoder.columns
     functions = [
         _Function(
             *(
@@ -117,7 +120,7 @@ def _fit_of(fitted: FittedModel) -> _Fit:
         for f, goal in zip(fitted.functions, fitted.objectives, strict=True)
     ]
     return _Fit(
-        columns=list(units.encoder.columns),
+        columns=columns if isinstance(columns, SparseColumns) else list(columns),
         has_names=are_names(units.encoder.names),
         feature_scaling=units.features,
         target_scaling=units.target,
@@ -130,10 +133,14 @@ def _fit_of(fitted: FittedModel) -> _Fit:
 
 
 def _fitted_of(fit: _Fit, kind: Any, **own: Any) -> FittedModel:
+    if isinstance(fit.columns, SparseColumns):  # Before anything is made for so many columns.
+        scaling = fit.feature_scaling
+        if not (fit.has_codes and scaling and len(scaling.scale) == len(fit.columns)):
+            raise Damaged("its scaling does not match its columns")
     fit = fit if fit.has_codes else _with_codes(fit)
     fitted = FittedModel(
         kind,
-        Units(Encoder(tuple(fit.columns)), fit.feature_scaling, fit.target_scaling, fit.shares),
+        Units(encoder_of(fit.columns), fit.feature_scaling, fit.target_scaling, fit.shares),
         tuple(map(_function_of, fit.functions)),
         tuple(Objective(f.loss, f.lam, f.has_intercept, f.spread) for f in fit.functions),
         is_converged=fit.converged,
@@ -168,11 +175,15 @@ def _with_codes(fit: _Fit) -> _Fit:
         if not np.array_equal(expand(centres, levels), f.centres):
             raise Damaged("its centres do not match its columns and coefficients")
         functions.append(replace(f, kernel=on_codes(f.kernel, levels), centres=centres * 1.0))
-    scaling = FeatureScaling(*(values[starts[:-1]] for values in vars(scaling).values()))
+    scaling = FeatureScaling(*(values[starts[:-1]] for values in _arrays(scaling)))
     centres = np.vstack([f.centres for f in functions if f.centres is not None])
     if len(centres) and np.all(scaling.scale == 1):  # No median was kept; the centres' stands in.
         scaling = replace(scaling, fill=np.median(centres, axis=0))
     return replace(fit, feature_scaling=scaling, functions=functions)
+
+
+def _arrays(scaling: FeatureScaling) -> list[Array]:
+    return [getattr(scaling, field.name) for field in dataclasses.fields(scaling)]
 
 
 def _check_shapes(fitted: FittedModel) -> None:
@@ -185,11 +196,13 @@ def _check_shapes(fitted: FittedModel) -> None:
         raise Damaged("its ranges of zero do not match its functions")
     if units.shares is not None and len(units.shares) != levels.sum():
         raise Damaged("its shares do not match its categories")
-    if scaling and any(len(each) != len(units.encoder.columns) for each in vars(scaling).values()):
+    if scaling and any(len(each) != len(units.encoder.columns) for each in _arrays(scaling)):
         raise Damaged("its scaling does not match its columns")
     for f in fitted.functions:
         if isinstance(f, Expansion):
             _check_centres(f, levels)
+        if units.is_sparse and not takes_sparse_rows(f.kernel):
+            raise Damaged("its kernel does not match its sparse columns")
         if (scaling is None) != isinstance(f.kernel, Lookup | Additive):
             raise Damaged("its scaling does not match its kernel")
         if scaling and on_codes(on_indicators(f.kernel, units.levels), units.levels) != f.kernel:
@@ -202,7 +215,9 @@ def _check_centres(f: Expansion, levels: Array) -> None:
     centres, is_precomputed = f.centers, isinstance(f.kernel, Lookup)
     if centres.shape != (len(f.coef), 1 if is_precomputed else len(levels)):
         raise Damaged("its centres do not match its columns and coefficients")
-    if is_precomputed:
+    if isinstance(centres, SparseRows):
+        is_valid = np.array(takes_sparse_rows(f.kernel))
+    elif is_precomputed:
         is_valid = (centres >= 0) & (centres < len(levels))
     else:
         is_number = ~np.isinf(centres) if isinstance(f.kernel, Additive) else np.isfinite(centres)
@@ -278,7 +293,7 @@ RECORDS = (
         _Function,
         {
             "kernel": is_kernel,
-            "centres": optional(is_matrix),
+            "centres": optional(lambda value: is_matrix(value) or isinstance(value, SparseRows)),
             "coef": floats(1),
             "intercept": is_finite,
             "norm": is_number,
@@ -292,7 +307,9 @@ RECORDS = (
         "fit",
         _Fit,
         {
-            "columns": list_of(is_a(Column), least=1),
+            "columns": lambda value: (
+                isinstance(value, SparseColumns) or list_of(is_a(Column), least=1)(value)
+            ),
             "has_names": is_flag,
             "feature_scaling": optional(is_a(FeatureScaling)),
             "target_scaling": is_a(TargetScaling),

@@ -4,8 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from tailsvm import kernels, losses
+from tailsvm._io.models.archive import Damaged
 from tailsvm._io.models.values import (
     Omitted,
     Record,
@@ -23,6 +25,8 @@ from tailsvm._io.models.values import (
 )
 from tailsvm._preparation.encoder import Column
 from tailsvm._preparation.scaling import FeatureScaling, TargetScaling
+from tailsvm._preparation.wide import SparseColumns
+from tailsvm._runtime.sparse import SparseRows
 from tailsvm.kernels._base import Composed, OnColumns, Product, Scaled, Sum
 from tailsvm.kernels._codes import OnCodes
 from tailsvm.kernels._standard import Lookup
@@ -71,7 +75,26 @@ def _feature_scaling(bend: Any, fill: Any, **others: Any) -> FeatureScaling:
     return FeatureScaling(asinh_scale=bend, fill=0 * bend if fill is None else fill, **others)
 
 
+def _sparse_rows(values: Any, columns: Any, starts: Any, n_columns: int) -> SparseRows:
+    try:
+        return SparseRows.of(csr_array((values, columns, starts), (len(starts) - 1, n_columns)))
+    except ValueError:
+        raise Damaged("its sparse rows are malformed") from None
+
+
+def _is_indices(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "i" and value.ndim == 1
+
+
 _UNITS = (
+    Record("sparse_columns", SparseColumns, {"n_columns": lambda n: is_count(n) and 0 < n < 2**62}),
+    Record(
+        "sparse_rows",
+        SparseRows,
+        {"values": floats(1), "columns": _is_indices, "starts": _is_indices, "n_columns": is_count},
+        split=lambda rows: {"values": rows.data, "columns": rows.indices, "starts": rows.indptr},
+        join=_sparse_rows,
+    ),
     Record(
         "column",
         Column,

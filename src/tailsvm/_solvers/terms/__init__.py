@@ -17,6 +17,7 @@ __all__ = [
     "Quadratic",
     "SmoothTerms",
     "Terms",
+    "feasible",
     "terms_of",
     "typical_multiplier",
 ]
@@ -39,3 +40,18 @@ def typical_multiplier(loss: Loss, spread: float) -> float:
     if loss.max_curvature == math.inf:  # Under a log link, a response of 1 fitted a spread off.
         return min(loss.lipschitz, spread)
     return min(loss.lipschitz, loss.max_curvature * spread if loss.max_curvature else math.inf)
+
+
+def feasible(u: Array, terms: Terms, has_intercept: bool) -> Array:
+    """Multipliers near u within their limits and, with an intercept, with Σα = 0."""
+    u = np.clip(u, terms.lower, terms.upper)
+    excess = float(terms.cost @ u)
+    if not has_intercept or abs(excess) <= 1e-14 * float(terms.cost @ np.abs(u)):
+        return u
+    # Shrink the free rows of the heavier sign if they suffice, so that the others stay put.
+    is_heavy = u * excess > 0
+    for rows in (is_heavy & terms.is_free(u), is_heavy):
+        mass = float(terms.cost[rows] @ u[rows])
+        if abs(mass) >= abs(excess):
+            return np.where(rows, u * (1 - excess / mass), u)
+    return np.zeros(len(u))

@@ -16,14 +16,14 @@ from tailsvm._solvers.terms.base import DualSlopes, Proximal, Quadratic, Terms
 
 
 @inlined
-def _proximal(r: float, centre: float, step: float, epsilon: float, shrink: float) -> float:
+def proximal_step(r: float, centre: float, step: float, epsilon: float, shrink: float) -> float:
     """Before clipping. Subtracting ε first keeps the centre's digits when the step is large."""
     above, below = centre + step * (r - epsilon), centre + step * (r + epsilon)
     return (max(above, 0.0) + min(below, 0.0)) * shrink
 
 
 @inlined
-def _row_gap(r: float, u: float, lower: float, upper: float, epsilon: float, delta: float) -> float:
+def row_gap(r: float, u: float, lower: float, upper: float, epsilon: float, delta: float) -> float:
     """Written in differences from the best multiplier m, so a far row with u = m gives 0."""
     beyond = r - min(max(r, -epsilon), epsilon)
     m = beyond / delta if delta > 0 else (upper if beyond > 0 else lower if beyond < 0 else 0.0)
@@ -39,10 +39,10 @@ def _proximal_rows(
     loss_gap = movement = 0.0
     for i in range(len(t)):
         r, cost, lower, upper = rows[0, i] - t[i], rows[1, i], rows[2, i], rows[3, i]
-        u = min(max(_proximal(r, centre[i], step, epsilon, shrink), lower), upper)
+        u = min(max(proximal_step(r, centre[i], step, epsilon, shrink), lower), upper)
         is_free = (lower < u) & (u < upper) & ((u != 0) | (epsilon == 0))
         out[0, i], out[1, i] = u, cost * step * shrink * is_free
-        loss_gap += cost * _row_gap(r, u, lower, upper, epsilon, delta)
+        loss_gap += cost * row_gap(r, u, lower, upper, epsilon, delta)
         movement += cost * (u - centre[i]) ** 2
     return loss_gap, movement / step
 
@@ -62,11 +62,11 @@ def _slope_changes(
     shrink = 1 / (1 + step * delta)
     for i in range(len(t)):
         r, lever, lower, upper = rows[0, i] - t[i], rows[1, i] * q[i], rows[2, i], rows[3, i]
-        start = min(max(_proximal(r, centre[i], step, epsilon, shrink), lower), upper)
-        end = _proximal(r - lengths[-1] * q[i], centre[i], step, epsilon, shrink)
+        start = min(max(proximal_step(r, centre[i], step, epsilon, shrink), lower), upper)
+        end = proximal_step(r - lengths[-1] * q[i], centre[i], step, epsilon, shrink)
         if min(max(end, lower), upper) != start:
             for k in range(len(lengths)):
-                u = _proximal(r - lengths[k] * q[i], centre[i], step, epsilon, shrink)
+                u = proximal_step(r - lengths[k] * q[i], centre[i], step, epsilon, shrink)
                 out[k] += lever * (start - min(max(u, lower), upper))
 
 
@@ -80,7 +80,7 @@ def _dual_slopes(
         slope = r - delta * u[i]
         out[0, i] = slope - (epsilon if u[i] >= 0 else -epsilon) if u[i] < upper else -math.inf
         out[1, i] = slope - (epsilon if u[i] > 0 else -epsilon) if u[i] > lower else math.inf
-        loss_gap += rows[1, i] * _row_gap(r, u[i], lower, upper, epsilon, delta)
+        loss_gap += rows[1, i] * row_gap(r, u[i], lower, upper, epsilon, delta)
     return loss_gap
 
 
