@@ -1,7 +1,6 @@
 """Outcomes of yes or no, as a scorecard."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -86,9 +85,11 @@ class KernelLogisticRegression(ClassifierMixin, TariffModel):
         return tags
 
     def __tailsvm_spec__(self) -> Spec:
-        spec, own = self._spec("classification"), Settings.of(self)
-        return replace(
-            spec, loss="logistic", kernel="additive", interactions=bool(own.interactions)
+        names = "missing", "tol", "max_iter", "max_time", "max_memory", "n_jobs", "verbose"
+        given = {name: vars(self)[name] for name in names}
+        interactions = bool(Settings.of(self).interactions)
+        return Spec(
+            "classification", "logistic", kernel="additive", interactions=interactions, **given
         )
 
     def __tailsvm_adopt__(self, fitted: FittedModel) -> None:
