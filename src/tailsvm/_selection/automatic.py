@@ -42,8 +42,10 @@ def search(validator: Validator) -> tuple[Entry, Array]:
     else:
         winner = (_for_classes if spec.kind == "classification" else _for_numbers)(race)
     entry, predictions = race.finish(winner)
-    if table.growth > 1:
-        are_repeats = table.rows.total < 2 * table.n_rows < 4 * table.rows.total
+    if not table.is_whole:
+        # The refit counts weights as repeats, and is not told of groups.
+        are_repeats = table.rows.total < 2 * table.n_observations < 4 * table.rows.total
+        are_repeats &= table.rows.response.groups is None
         entry = validator.record(grown(entry.params, table.growth, are_repeats), entry.scores)
     tested = np.concatenate([rows for rows, _ in table.tests])
     out_of_fold = np.full((len(table.rows.y) + 1, predictions.shape[1]), np.nan)

@@ -17,6 +17,7 @@ from tailsvm._preparation.binding import bind
 from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm._runtime.threads import Resources
 from tailsvm._selection import space
+from tailsvm._selection.copies import one_of_each
 from tailsvm._selection.evidence import (
     BlockedRows,
     Process,
@@ -65,7 +66,7 @@ def as_given(table: SearchSample, settings: Params, stretch: float = 1.0) -> Can
 
 def additive(table: SearchSample, transforms: Params) -> Candidate:
     """The additive kernel, with the terms and the λ that it learns."""
-    problem = table.prepare(transforms | {"kernel": "additive"}, table.n_rows)
+    problem = table.prepare(transforms | {"kernel": "additive"}, table.n_observations)
     assert isinstance(problem.kernel, Additive)
     kernel = Additive(problem.kernel.terms, tuple(rounded(problem.kernel.weights)))
     lams = np.array([each.lam for each in problem.objectives])
@@ -94,7 +95,8 @@ class Radial:
         has_one_width: bool = False,
     ) -> Candidate:
         problem = table.prepare(transforms)
-        (rows, units), is_robust = _blocked(problem, has_one_width), not problem.positives
+        rows, units = _blocked(problem, table.risks, has_one_width)
+        is_robust = not problem.positives
         start = first_process(rows, kernel, is_robust)
         process = fit_process(rows, start, is_robust, resources, table.job.deadline)
         return cls(table, transforms, problem, rows, units, process, resources).candidate()
@@ -137,7 +139,7 @@ class Radial:
         """The same kernel for y under another transform, begun from these widths."""
         transforms, old = self.transforms | transform, self.process
         problem = self.table.prepare(transforms)
-        rows, _ = _blocked(problem, False)
+        rows, _ = _blocked(problem, self.table.risks, False)
         z = winsorized(rows.y)
         ratio = float(z.var() / old.z.var()) if old.z.var() else 1.0
         start = replace(old, amplitude=ratio * old.amplitude, noise=ratio * old.noise, z=z)
@@ -149,11 +151,12 @@ class Radial:
         return fit_process(rows, start, is_robust, self.resources, self.table.job.deadline)
 
 
-def _blocked(problem: Problem, has_one_width: bool) -> tuple[BlockedRows, Array]:
-    """Evenly spread rows in interleaved blocks, and the unit of each width."""
+def _blocked(problem: Problem, risks: Array, has_one_width: bool) -> tuple[BlockedRows, Array]:
+    """Evenly spread rows of different risks in interleaved blocks, and the unit of each width."""
     rows, units = problem.rows, problem.units
     size = min(_BLOCK_ROWS, math.sqrt(problem.spec.resources.memory / 200))  # Five blocks at once.
-    some = spread_rows(len(rows.y), _BLOCKS * size / len(rows.y))
+    some = one_of_each(risks)
+    some = some[spread_rows(len(some), _BLOCKS * size / len(some))]
     count = min(math.ceil(len(some) / size), _BLOCKS)
     X, weights, levels = (
         rows.X[some],

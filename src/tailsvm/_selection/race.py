@@ -127,7 +127,7 @@ class Race:
         functions, spread = np.arange(len(steps)), candidate.problem.objectives[0].spread
         lam = found.lams[steps, functions].min()
         lift = axes.truncation / (2 * lam * spread * self.table.n_rows)
-        if lift <= _NEGLIGIBLE_LIFT and self.table.growth <= 1:
+        if lift <= _NEGLIGIBLE_LIFT and self.table.is_whole:
             winner = replace(winner, n_centers=None)
         self._record(winner)
         scores = -found.risks[:, steps, functions * self.job.scoring.is_by_level].mean(axis=1)
@@ -137,8 +137,7 @@ class Race:
     def _with_enough_centers(self, found: Screened) -> tuple[Axes, Screened]:
         """The path on all folds, on as many centres as pay."""
         table, rank = self.table, min(_FINAL_RANK, self.table.most_centers)
-        n_rows = len(table.rows.y) * table.growth
-        most = min(_MOST_CENTERS, table.most_centers, math.sqrt(_MOST_WORK / n_rows))
+        most = min(_MOST_CENTERS, table.most_centers, math.sqrt(_MOST_WORK / self.job.data.n_distinct))
         is_open = self.spec.n_centers is None and not self.job.scoring.scorer
         while True:
             axes = Axes.of(found.candidate.problem, rank, self.resources)

@@ -153,7 +153,8 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
         sample_weight : array of shape (n_rows,), optional
             Weights count in both fitting and scoring.
         groups : array of shape (n_rows,), optional
-            Rows of one group stay in one fold.
+            Rows of one group stay in one fold, and a tariff is fitted with them. Without groups,
+            copies of a row and rows that are plainly one risk again stay in one fold.
         exposure, offset : arrays of shape (n_rows,), optional
             For a `KernelTweedieRegressor`.
 
@@ -182,21 +183,26 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
         return self._best.feature_names_in_
 
     def predict(
-        self, X: Any, exposure: ArrayLike | None = None, offset: ArrayLike | None = None
+        self,
+        X: Any,
+        exposure: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
     ) -> Array:
         """Predict by the best estimator.
 
         Parameters
         ----------
         X : array or frame with the columns of training
-        exposure, offset : arrays of shape (n_rows,), optional
+        exposure, offset, groups : arrays of shape (n_rows,), optional
             For a `KernelTweedieRegressor`.
 
         Returns
         -------
         array of shape (n_rows,), or (n_rows, n_levels) for a list of quantiles
         """
-        return self._best.predict(X, **_given(exposure=exposure, offset=offset))
+        return self._best.predict(X, **_given(exposure=exposure, offset=offset, groups=groups))
 
     @available_if(lambda self: callable(_inner(self).decision_function))
     def decision_function(self, X: Any) -> Array:
@@ -290,6 +296,8 @@ def fit_search(
     model = clone(search.estimator).set_params(**found["best_params_"])
     own = {"n_jobs": model.n_jobs, "verbose": model.verbose}
     model.set_params(n_jobs=search.n_jobs or model.n_jobs, verbose=search.verbose or model.verbose)
+    if spec_of(model).kind == "mean":
+        columns |= _given(groups=groups)
     model.fit(X, y, sample_weight, **columns)
     for name, value in (found | {"best_estimator_": model.set_params(**own)}).items():
         setattr(search, name, value)
@@ -324,7 +332,7 @@ def _choose(
     model, rng = clone(search.estimator), check_random_state(search.random_state)
     is_automatic = search.strategy == "auto" and search.param_grid is None
     is_automatic &= spec_of(model).kind != "mean"
-    data = Data.of(model, *rows, **columns, may_restrict=is_automatic)
+    data = Data.of(model, *rows, groups, **columns, may_restrict=is_automatic)
     scoring = Scoring.of(model, data, search.scoring, X, sample_weight is not None)
     folds = folds_of(search.cv, data, X, groups, rng, automatic.LEAST_TESTED * is_automatic)
     job, out_of_fold = Job(model, data, scoring, deadline), None

@@ -14,6 +14,7 @@ from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm._runtime.threads import Resources
 from tailsvm._selection import calibration
 from tailsvm._selection.axes import Axes
+from tailsvm._selection.copies import design_effect
 from tailsvm._selection.folds import Fold
 from tailsvm._selection.paths import Job, Params, predictions, rounded
 from tailsvm._selection.scoring import RISK
@@ -30,20 +31,23 @@ _LEAST_OF_FOLD = 100  # Rows that each part of a fold keeps in a sample, if it h
 class SearchSample:
     """The distinct rows that a search validates on: all, or an even sample of a large table.
 
-    `origin` gives each of the caller's rows its place in `rows`, or −1. `growth` is the whole
-    table's weight over the sample's, and `n_rows` the sample's number of observations.
+    `origin` gives each of the caller's rows its place in `rows`, or −1. `risks` has their codes.
+    The sample has `n_observations`, which are worth `n_rows` independent ones, and the whole table
+    is worth `growth` times as many.
     """
 
     job: Job
     rows: Rows
     origin: Array
     folds: list[Fold]
-    growth: float
+    risks: Array
+    n_observations: float
     n_rows: float
+    growth: float
 
     @classmethod
     def of(cls, job: Job, folds: list[Fold]) -> "SearchSample":
-        data, n_distinct = job.data, int(job.data.places.max()) + 1
+        data, n_distinct = job.data, job.data.n_distinct
         is_kept = np.zeros(n_distinct + 1, bool)  # The last place is that of rows with no weight.
         is_kept[spread_rows(n_distinct, MOST_ROWS / n_distinct)] = True
         for part in (part for fold in folds for part in (fold.train, fold.test)):
@@ -58,8 +62,18 @@ class SearchSample:
         folds = [Fold(*(part[is_kept[part]] for part in (f.train, f.test))) for f in folds]
         weights = data.dataset.response.weights
         counts = np.bincount(origin[is_kept], weights[is_kept])
-        growth = float(weights.sum() / counts.sum()) if n_distinct > MOST_ROWS else 1.0
-        return cls(job, rows, origin, folds, growth, _observations(rows.X, counts))
+        risks = np.empty(len(rows.y), int)
+        risks[origin[is_kept]] = data.risks[is_kept]
+        size, effect, growth = _observations(rows.X, counts), design_effect(risks, rows.y), 1.0
+        if n_distinct > MOST_ROWS:
+            each = np.unique(data.places[data.order], return_index=True)[1]
+            whole = design_effect(data.risks[data.order[each]], data.y[data.order[each]])
+            growth = max(float(weights.sum() / counts.sum()) * effect / whole, 1.0)
+        return cls(job, rows, origin, folds, risks, size, max(size / effect, 1.0), growth)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.job.data.n_distinct <= MOST_ROWS
 
     def prepare(self, params: Params, total: float | None = None) -> Problem:
         """The problem on these rows, with their weights scaled to `total` if that is given."""
