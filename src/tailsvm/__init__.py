@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from tailsvm._annual.total import AnnualLoss, annual_loss
     from tailsvm._annual.treaty import Treaty
     from tailsvm._estimators.classification import RobustSVC
+    from tailsvm._estimators.logistic import KernelLogisticRegression
     from tailsvm._estimators.quantile import KernelQuantileRegressor
     from tailsvm._estimators.regression import RobustSVR
+    from tailsvm._estimators.tariff.factors import RatingFactor
     from tailsvm._estimators.tweedie import KernelTweedieRegressor
     from tailsvm._io.models import load, save
     from tailsvm._rating.table import RatingTable
@@ -33,9 +35,11 @@ __all__ = [
     "Frequency",
     "Influence",
     "InputError",
+    "KernelLogisticRegression",
     "KernelQuantileRegressor",
     "KernelTweedieRegressor",
     "ParetoTailRegressor",
+    "RatingFactor",
     "RatingTable",
     "RobustSVC",
     "RobustSVR",
@@ -57,9 +61,11 @@ _HOMES = {
     "DistributionRegressor": "tails._distribution_regressor",
     "Frequency": "_annual.frequency",
     "Influence": "_robustness.influence",
+    "KernelLogisticRegression": "_estimators.logistic",
     "KernelQuantileRegressor": "_estimators.quantile",
     "KernelTweedieRegressor": "_estimators.tweedie",
     "ParetoTailRegressor": "tails._regressor",
+    "RatingFactor": "_estimators.tariff.factors",
     "RatingTable": "_rating.table",
     "RobustSVC": "_estimators.classification",
     "RobustSVR": "_estimators.regression",
