@@ -14,13 +14,12 @@ from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm._runtime.threads import Resources
 from tailsvm._selection import calibration
 from tailsvm._selection.axes import Axes
-from tailsvm._selection.copies import design_effect
+from tailsvm._selection.copies import design_effect, sites_of
 from tailsvm._selection.folds import Fold
 from tailsvm._selection.paths import Job, Params, predictions, rounded
 from tailsvm._selection.scoring import RISK
 from tailsvm._selection.splitting import approximate_fits
 from tailsvm._solvers.workspace import largest_rank
-from tailsvm.kernels._matrix import starts_a_site
 
 MOST_ROWS = 16_000  # More would hardly change a choice.
 _SKEWED = 1.5  # The upper side of y is this much longer than the lower.
@@ -133,7 +132,7 @@ def _observations(X: Array, weights: Array) -> float:
     Whole weights on a table whose x recur are repeats. Any others count as in Kish's formula.
     """
     counts = weights / weights.min()
-    x_recurs = np.mean(starts_a_site(np.fmin(X, np.inf))) < 0.75
+    x_recurs = sites_of(X)[-1] + 1 < 0.75 * len(X)
     if x_recurs and np.allclose(counts, counts.round(), rtol=0, atol=1e-6):
         return float(counts.round().sum())
     return float(weights.sum() ** 2 / (weights @ weights))
