@@ -15,6 +15,7 @@ from tailsvm._estimators.protocol import Estimator, spec_of
 from tailsvm._estimators.tariff.policies import read_policies, refuse_exposure
 from tailsvm._preparation.dataset import Dataset
 from tailsvm._preparation.groups import codes_of, read_groups
+from tailsvm._preparation.rows import sort_keys
 from tailsvm._runtime.arrays import Array
 from tailsvm._selection import copies
 
@@ -74,7 +75,7 @@ class Data:
     def places(self) -> Array:
         """Each row's place among the distinct rows, by y and then by X; −1 if it has no weight."""
         response = replace(self.dataset.response, weights=self.weights)
-        return response.grouped([self.y, *self.X.T])[2]
+        return response.grouped([self.y, *sort_keys(self.X)])[2]
 
     @cached_property
     def n_distinct(self) -> int:
@@ -88,7 +89,7 @@ class Data:
 
     @cached_property
     def risks(self) -> Array:
-        """A code that a risk's rows share: the caller's groups if those are small, or else found."""
+        """A code that a risk's rows share: from the caller's groups if those are small."""
         if self.groups is not None and _are_risks(self.groups):
             return self.groups
         response = replace(self.dataset.response, weights=self.weights, groups=None)

@@ -137,7 +137,9 @@ class Race:
     def _with_enough_centers(self, found: Screened) -> tuple[Axes, Screened]:
         """The path on all folds, on as many centres as pay."""
         table, rank = self.table, min(_FINAL_RANK, self.table.most_centers)
-        most = min(_MOST_CENTERS, table.most_centers, math.sqrt(_MOST_WORK / self.job.data.n_distinct))
+        most = min(
+            _MOST_CENTERS, table.most_centers, math.sqrt(_MOST_WORK / self.job.data.n_distinct)
+        )
         is_open = self.spec.n_centers is None and not self.job.scoring.scorer
         while True:
             axes = Axes.of(found.candidate.problem, rank, self.resources)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
@@ -51,7 +52,7 @@ class Scoring:
             return cls(losses, positives)
         if not (isinstance(scoring, str) or callable(scoring)):
             raise InputError(f"scoring must be None, or one scorer or its name; got {scoring!r}.")
-        X = X if is_frame(X) else np.asarray(X)
+        X = X.tocsr() if issparse(X) else X if is_frame(X) else np.asarray(X)
         return cls(losses, positives, check_scoring(model, scoring), X, is_weighted)
 
     @property

@@ -21,6 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 from tailsvm._errors import InputError, Message, Parameter
 from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
+from tailsvm._estimators.logistic import KernelLogisticRegression
 from tailsvm._estimators.protocol import Description, describe, spec_of
 from tailsvm._estimators.tariff.policies import PolicyData
 from tailsvm._runtime.arrays import Array
@@ -146,7 +147,7 @@ class SVMSearchCV(MetaEstimatorMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array or frame of shape (n_rows, n_columns)
+        X : array, frame or sparse matrix of shape (n_rows, n_columns)
             As the estimator takes it, in memory.
         y : array of shape (n_rows,)
             Numbers, or a classifier's labels.
@@ -307,8 +308,14 @@ def fit_search(
 def _check(search: SVMSearchCV) -> None:
     if not isinstance(search.estimator, KernelMachine):
         raise InputError(
-            "estimator must be a KernelQuantileRegressor, RobustSVR or RobustSVC; got "
-            f"{search.estimator!r}. In a pipeline, make the search the last step."
+            "estimator must be a KernelQuantileRegressor, RobustSVR, RobustSVC or "
+            f"KernelTweedieRegressor; got {search.estimator!r}. In a pipeline, make the search the "
+            "last step."
+        )
+    if isinstance(search.estimator, KernelLogisticRegression):
+        raise InputError(
+            "A KernelLogisticRegression tunes itself, so it needs no search. To compare its "
+            "settings, use scikit-learn's GridSearchCV."
         )
     settings.check_choice("strategy", search.strategy, ["auto", *STRATEGIES])
     settings.threads(search.n_jobs)
@@ -331,7 +338,7 @@ def _choose(
     (X, _, sample_weight), deadline = rows, time.time() + (search.max_time or math.inf)
     model, rng = clone(search.estimator), check_random_state(search.random_state)
     is_automatic = search.strategy == "auto" and search.param_grid is None
-    is_automatic &= spec_of(model).kind != "mean"
+    is_automatic &= not space.needs_exact_fits(spec_of(model), X)
     data = Data.of(model, *rows, groups, **columns, may_restrict=is_automatic)
     scoring = Scoring.of(model, data, search.scoring, X, sample_weight is not None)
     folds = folds_of(search.cv, data, X, groups, rng, automatic.LEAST_TESTED * is_automatic)
@@ -368,7 +375,7 @@ def _choose(
 def _by_strategy(search: SVMSearchCV, validator: Validator, rng: np.random.RandomState) -> Entry:
     grid = search.param_grid
     if grid is None and search.strategy == "auto":
-        grid = space.tariff_grid(validator.job)
+        grid = space.automatic_grid(validator.job)
     elif grid is None:
         grid = space.default_grid(validator.job)
         if search.strategy == "random":

@@ -4,21 +4,26 @@ Starting values come from the data, in the manner of Cherkassky and Ma (2004): C
 of y, and the width from the spread of X and the number of rows. They are the estimators' "auto".
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.model_selection import ParameterGrid
 
 from tailsvm._errors import InputError
-from tailsvm._estimators.problem import prepare
+from tailsvm._estimators.problem import Problem, prepare
 from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import Spec
+from tailsvm._preparation.defaults import diameter
+from tailsvm._preparation.table import read_table
+from tailsvm._runtime.sparse import WIDE, is_wide
 from tailsvm._selection import tariffs
 from tailsvm._selection.paths import Job, Params, Trial, key_of
 from tailsvm.kernels._standard import BY_NAME
 
+_MOST_RADIAL_ROWS = 5000  # Of sparse rows. Beyond, an exact radial fit takes many seconds.
 _SCALES = ("lam", "C", "width", "gamma", "epsilon")  # Searched on a logarithmic axis.
 _RIVALS = {"lam": ("C", None), "C": ("lam", "auto"), "width": ("gamma", None)}
 _RIVALS["gamma"] = ("width", "auto")
@@ -43,16 +48,44 @@ def default_grid(job: Job) -> dict[str, list[float]]:
     if has_open_width(spec):
         grid["width"] = (start.width * 2.0 ** np.arange(-3, 4)).tolist()
     if has_open_lam(spec):
-        grid["lam"] = (start.objectives[0].lam * 4.0 ** np.arange(3, -5, -1)).tolist()
+        lam = start.objectives[0].lam
+        if isinstance(start, Problem) and spec.kernel == "linear" and is_wide(start.rows.X):
+            lam *= diameter(start.rows, start.units.levels) ** 2  # k(x, x) is about so large.
+        grid["lam"] = (lam * 4.0 ** np.arange(3, -5, -1)).tolist()
     return grid
 
 
-def tariff_grid(job: Job) -> dict[str, list[Any]]:
-    """A tariff chooses its own λ, so only its interactions or its kernel's width are open."""
+def needs_exact_fits(spec: Spec, X: Any) -> bool:
+    """Whether the default search is a grid. A tariff learns its terms from y, and a few hundred
+    centres cannot stand for sparse rows, nor for a linear function of many columns."""
+    if spec.kind == "mean" or issparse(X):
+        return True
+    return is_word(spec.kernel, "linear") and len(read_table(X).columns) > WIDE
+
+
+def automatic_grid(job: Job) -> list[dict[str, list[Any]]]:
+    """The default search's candidates where it `needs_exact_fits`."""
     spec = job.spec({})
-    if is_word(spec.kernel, "additive") and is_word(job.model.get_params()["interactions"], "auto"):
-        return {"interactions": [False, "auto"]}
-    return {"width": default_grid(job)["width"][2:]} if has_open_width(spec) else {}
+    if is_word(spec.kernel, "additive"):  # A tariff chooses its own λ.
+        is_open = is_word(job.model.get_params()["interactions"], "auto")
+        return [{"interactions": [False, "auto"]} if is_open else {}]
+    if spec.kind == "mean":
+        return [{"width": default_grid(job)["width"][2:]} if has_open_width(spec) else {}]
+    is_open = spec.kernel == "rbf" and has_open_width(spec)
+    if not (has_open_lam(spec) and (is_open or spec.kernel == "linear")):
+        return [_grid_around(job, {})]
+    linear: Params = {"kernel": "linear"} if is_open else {}
+    # Columns in one unit, such as the weights of words, often do better as they are.
+    choices = [linear] + [linear | {"standardize": False}] * bool(spec.standardize)
+    choices += [{}] * (is_open and len(job.data.y) <= _MOST_RADIAL_ROWS)
+    return [_grid_around(job, each) for each in choices]
+
+
+def _grid_around(job: Job, fixed: Params) -> dict[str, list[Any]]:
+    grid = default_grid(replace(job, model=job.configured(fixed)))
+    if "width" in grid:  # Distances between wide rows differ little, and so do good widths.
+        grid["width"] = grid["width"][2:5]
+    return grid | {name: [value] for name, value in fixed.items()}
 
 
 @dataclass(frozen=True, eq=False)
