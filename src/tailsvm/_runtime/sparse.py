@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from tailsvm._runtime import simd
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.simd import compiled, inlined
 
@@ -158,6 +159,21 @@ def _squared_norms(X: Flat, out: Array) -> None:
         for value in X.data[X.starts[i] : X.starts[i + 1]]:
             total += value * value
         out[i] = total
+
+
+@inlined
+def squared_distance(X: Flat, i: int, Y: Flat, j: int) -> float:
+    a, b, a_end, b_end, total = X.starts[i], Y.starts[j], X.starts[i + 1], Y.starts[j + 1], 0.0
+    if X.is_dense:
+        for k in range(a_end - a):
+            total += (simd.item(X.data, a + k) - simd.item(Y.data, b + k)) ** 2
+        return total
+    while a < a_end or b < b_end:
+        has_a = a < a_end and (b == b_end or X.columns[a] <= Y.columns[b])
+        has_b = b < b_end and (a == a_end or Y.columns[b] <= X.columns[a])
+        total += ((X.data[a] if has_a else 0.0) - (Y.data[b] if has_b else 0.0)) ** 2
+        a, b = a + has_a, b + has_b
+    return total
 
 
 @inlined

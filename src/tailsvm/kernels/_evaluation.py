@@ -25,10 +25,12 @@ def _inner(kernel: Kernel) -> Any:
     return kernel.kernel if isinstance(kernel, OnCodes) else kernel
 
 
-def _loops(kernel: Kernel, X: Array, dtype: Any) -> _fused.Loops | None:
+def _loops(kernel: Kernel, X: Array, dtype: Any) -> Any:
     """The fused loops for the rows of X, if the kernel has any."""
-    if type(_inner(kernel)) not in _fused.SHAPES or _wide.applies(kernel, X, X):
+    if type(_inner(kernel)) not in _fused.SHAPES:
         return None
+    if _wide.applies(kernel, X, X):
+        return _wide.SparseLoops(kernel, X) if isinstance(X, SparseRows) else None
     return _fused.Loops(X, _form(kernel, X.shape[1], dtype), dtype)
 
 
@@ -90,15 +92,16 @@ def multiply(kernel: Kernel, X: Array, Y: Array, coef: Array, dtype: Any = float
     """k(X, Y) @ coef as doubles, without the matrix; `dtype` is the least precision wanted."""
     if type(_inner(kernel)) is Linear:
         return _multiply_linear(kernel, X, Y, coef)
+    X = SparseRows.of(X) if isinstance(Y, SparseRows) else X
+    if coef.ndim == 1 and type(kernel) is Lookup:
+        return _stored.multiply(kernel.matrix, X, Y, coef)
+    if coef.ndim == 1 and (loops := _loops(kernel, X, dtype)):
+        return loops.products(Y, coef, None)[0]
     out = np.zeros((len(X), *coef.shape[1:]))
     if _wide.applies(kernel, X, Y):
         for rows, columns, tile in _wide.tiles(kernel, X, Y):
             out[rows] += tile @ coef[columns]
         return out
-    if coef.ndim == 1 and type(kernel) is Lookup:
-        return _stored.multiply(kernel.matrix, X, Y, coef)
-    if coef.ndim == 1 and (loops := _loops(kernel, X, dtype)):
-        return loops.products(Y, coef, None)[0]
     for columns in slices(len(Y), _TILE_COLUMNS):
         for rows in slices(len(X), 2 * _TILE_ROWS):
             tile = np.empty((len(X[rows]), len(Y[columns])))

@@ -143,7 +143,7 @@ def _distances(
 
 
 @inlined
-def _profile(half: Any, shape: int) -> Any:
+def radial_profile(half: Any, shape: int) -> Any:
     """The kernel's value at half a squared distance."""
     a, limit = half, simd.most_halvings(half)
     if shape != GAUSSIAN:
@@ -162,7 +162,7 @@ def _weighted_sum(tile: Array, count: int, shape: int, coef: Array, first: int) 
     """Turn the tile's distances into kernel values, and add them up with their coefficients."""
     width, total = simd.lanes(tile), simd.filled(tile, 0.0)
     for j in range(count):
-        value = _profile(simd.load(tile, j * width), shape)
+        value = radial_profile(simd.load(tile, j * width), shape)
         simd.store(tile, j * width, value)
         total = value * simd.item(coef, first + j) + total
     return total
@@ -204,7 +204,7 @@ def _block(panels: Array, centres: Array, form: Form, tile: Array, out: Array) -
         for column in range(0, n, width):
             _distances(panels, column * form.size, centres, first, count, form, tile)
             for j in range(count):
-                value = _profile(simd.load(tile, j * width), form.shape)
+                value = radial_profile(simd.load(tile, j * width), form.shape)
                 if column + width <= n:
                     simd.store(out, (first + j) * n + column, value)
                 else:
@@ -213,15 +213,9 @@ def _block(panels: Array, centres: Array, form: Form, tile: Array, out: Array) -
                         out[first + j, column + lane] = tile[j * width + lane]
 
 
-@compiled
-def _profiles(values: Array, size: int, shape: int, factor: float) -> None:
-    for k in range(0, size, simd.lanes(values)):
-        simd.store(values, k, _profile(simd.load(values, k) * factor, shape))
-
-
-def profiles(values: Array, size: int, shape: int, width: float) -> None:
-    """Turn the first `size` squared distances of a padded array into the kernel's values."""
-    _profiles(values, size, shape, (_SCALES[shape] / width) ** 2 / 2)
+def distance_factor(shape: int, width: float) -> float:
+    """What turns a squared distance into the argument of `radial_profile`."""
+    return min(_SCALES[shape] / width, 1e150) ** 2 / 2
 
 
 class Loops:

@@ -88,6 +88,7 @@ def _symmetric(kernel: Kernel, X: Array, coef: Array, resources: Resources, dtyp
     """k(X, X) @ coef, from the tiles on and above the diagonal."""
     side = min(max(len(X) // 10, 512), 4096, _most_points(X, resources))
     parts = slices(len(X), -(-side // simd.PADDING) * simd.PADDING)
+    parts = _wide.pieces(len(X), X) if isinstance(X, SparseRows) else parts
     tiles = [(a, b) for i, a in enumerate(parts) for b in parts[i + 1 :]] + [(a, a) for a in parts]
 
     def work(tile: tuple[slice, slice]) -> tuple[Array, Any]:
