@@ -14,7 +14,7 @@ from tailsvm._additive.kernel import Additive
 from tailsvm._errors import InputError
 from tailsvm._estimators.fitted import training_problem
 from tailsvm._estimators.protocol import Description, describe, frozen_params, spec_of
-from tailsvm._evaluation import profiles
+from tailsvm._evaluation import forecast, profiles
 from tailsvm._io.models import Origin
 from tailsvm._io.tables import TrainingTable
 from tailsvm._preparation.statistics import response_spread
@@ -59,7 +59,8 @@ class Case:
     def is_learnt(self) -> bool:
         """Whether the rows had a say in the settings."""
         curves = self.about.curves
-        return curves is not None and (self.about.is_tuned or isinstance(curves.kernel, Additive))
+        is_additive = curves is not None and isinstance(curves.kernel, Additive)
+        return is_additive or self.about.is_tuned or bool(self.about.relativities)
 
     @property
     def target(self) -> str:
@@ -157,9 +158,11 @@ class Case:
     def is_training_table(self) -> bool:
         """Whether the table has the rows that the model was fitted to, in any order."""
         about, profile = self.about, self.origin.profile
-        if about.mean:  # Its curves, like a distribution's, saw rows derived from these.
-            total = self.weights @ about.mean(self.X, **self.table.predict_options)
-            return math.isclose(total, self.weights @ self.y, rel_tol=1e-6)
+        if about.relativities:  # Its curves, like a distribution's, saw rows derived from these.
+            found = forecast(about, self.table)
+            return math.isclose(
+                self.weights @ found.expected, self.weights @ found.actual, rel_tol=1e-6
+            )
         if about.distribution:
             return bool(np.isin(self.model.suspects()["value"], self.y).all()) and (
                 profile is None

@@ -37,9 +37,10 @@ _INFLUENCE = Topic("influence", "Single rows", "Which rows matter most")
 _TAIL = Topic("tail", "Tail", "How heavy the tail is"), tail.section
 _TARIFF = (
     (Topic("relativities", "Relativities", "Relativities"), relativities.section),
+    (Topic("trends", "Trend", "The trend over time"), relativities.trends),
     (Topic("held_out", "Accuracy", "Lift, and actual against expected"), calibration.of_mean),
     (_INFLUENCE, claims.influential),
-    (Topic("cap", "Large claims", "Large claims"), claims.cap),
+    (Topic("cap", "Large claims", "Large claims"), claims.large_claims),
 )
 _DISTRIBUTION = (
     (Topic("figures", "Figures", "Mean, value at risk and layers"), prices.section),

@@ -14,7 +14,8 @@ MOST_COLUMNS = 6  # Whose charts fill a page.
 def of_mean(study: Study) -> Section:
     """Lift, and actual against expected by decile and by the main columns."""
     found, flat = study.held_out, "a flat rate" if study.case.table.offset is None else "the offset"
-    result = found.evaluation(list(study.reliance)[:MOST_COLUMNS])
+    rated = [name for name in study.reliance if name not in study.case.about.model.controls_]
+    result = found.evaluation(rated[:MOST_COLUMNS])
     section = of_totals(
         result, found.method, *found.verdict({flat: found.own.constant_loss}), "held out"
     )

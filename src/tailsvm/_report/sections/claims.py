@@ -1,11 +1,10 @@
-"""The rows that pull hardest on a tariff, and what its largest claims and its cap do."""
+"""The rows that pull hardest on a tariff, and how it treats its large claims."""
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import logit, ndtri
 
 from tailsvm._report import words
 from tailsvm._report.blocks import Block, Cell, Definitions, Headline, Section, Tabulation
-from tailsvm._report.case import Case
 from tailsvm._report.sections.rows import MOST_ROWS, named
 from tailsvm._report.study import Study
 from tailsvm._runtime.arrays import Array
@@ -17,105 +16,102 @@ _LARGEST = 10  # Claims whose share of the total is given.
 
 def influential(study: Study) -> Section:
     """Rank the rows by Cook's distance."""
-    case = study.case
-    rows, expected, moves = _pulls(case)
-    shares = case.weights[rows] * case.y[rows] / (case.weights @ case.y)
+    case, found = study.case, study.fitted.found
+    (rows, moves), own = _pulls(study), "odds" if case.has_classes else "rate"
     cells: list[list[Cell]] = [
-        [named(study, row), words.number(case.y[row], 7), words.number(mean, 3), f"{move:+.1%}"]
-        for row, mean, move in zip(rows.tolist(), expected, moves, strict=True)
+        [named(study, row), words.label(case.y[row]), words.number(mean, 3), f"{move:+.1%}"]
+        for row, mean, move in zip(rows.tolist(), found.expected[rows], moves, strict=True)
     ]
-    header = ["Row", words.shortened(case.target, 24), "Expected", "Moves its own rate by"]
+    header = ["Row", words.shortened(case.target, 24), "Expected", f"Moves its own {own} by"]
     caption = (
         "Ranked by how far the whole tariff would move without the row (Cook's distance). The last "
         "column is a first-order estimate, and holds for rows like that one."
     )
-    caption += " A claim counts only up to the cap here." * (case.model.cap_ is not None)
     text = "Rows are numbered as in the file. Look them up: an error in one of these matters most."
     numbers = case.table.rows[rows].to_list()
-    finding = f"Row {numbers[0]} of the file pulls hardest, and moves its own rate by about "
+    finding = f"Row {numbers[0]} of the file pulls hardest, and moves its own {own} by about "
+    shares = case.weights[rows] * found.actual[rows] / (case.weights @ found.actual)
     facts = {"rows": numbers, "own_rate_move": moves, "share_of_total": shares}
     table = Tabulation("The rows that pull hardest", header, cells, caption)
     return Section([text, table], f"{finding}{moves[0]:+.1%}.", facts=facts)
 
 
-def _pulls(case: Case) -> tuple[Array, Array, Array]:
-    """The top rows, their means, and each one's rate over that of a fit without it, less 1.
+def _pulls(study: Study) -> tuple[Array, Array]:
+    """The top rows, and each one's rate or odds over that of a fit without it, less 1.
 
-    One Newton step without a row moves its log rate by v·score / (1 − v·information), where v is
-    the variance of that log rate.
+    One Newton step without a row moves its linear predictor by v·score / (1 − v·information), where
+    v is that predictor's posterior variance. A large claim counts up to its threshold.
     """
-    model, exposure = case.about.model, case.exposure / case.weights
-    means = model.predict(case.X, **case.table.predict_options)
-    capped = np.minimum(case.y, model.cap_ or np.inf) - (1 - model.excess_weight_) * _excess(case)
-    rates = means / exposure * (case.weights @ capped) / (case.weights @ case.y)
-    precision = case.weights * rates ** (1 - model.power) / model.dispersion_
-    score, information = precision * (capped - exposure * rates), precision * exposure * rates
+    case, found, model = study.case, study.fitted.found, study.case.about.model
+    score, information = case.weights * found.residual, case.weights * found.variance
+    if found.power is not None:
+        seen = np.minimum(case.y, (model.large_claims_ or {}).get("threshold", np.inf))
+        means = found.expected * (case.weights @ seen) / (case.weights @ case.y)
+        precision = (
+            case.weights * (means / study.fitted.exposure) ** (1 - found.power) / model.dispersion_
+        )
+        score, information = precision * (seen - means), precision * means
     rows = np.argsort(-np.abs(score), kind="stable")[:_CANDIDATES]
-    lower, upper = model.predict_interval(case.X[rows])
-    variance = (np.log(upper / lower) / (2 * ndtri(0.975))) ** 2
-    left = np.maximum(1 - variance * information[rows], 0.05)
-    steps = variance * score[rows] / left
-    top = np.argsort(-np.abs(steps) / np.sqrt(variance), kind="stable")[:MOST_ROWS]
-    return rows[top], means[rows[top]], np.expm1(np.minimum(steps[top], 20))
+    ends = model.predict_interval(case.X[rows], **case.table.take(rows).predict_options)
+    lower, upper = logit(ends) if case.has_classes else np.log(ends)
+    variance = ((upper - lower) / (2 * ndtri(0.975))) ** 2
+    steps = variance * score[rows] / np.maximum(1 - variance * information[rows], 0.05)
+    top = np.argsort(-np.abs(steps) / np.sqrt(variance + 1e-300), kind="stable")[:MOST_ROWS]
+    return rows[top], np.expm1(np.minimum(steps[top], 20))
 
 
-def _excess(case: Case) -> Array:
-    """What the curves see only a share of: a row's amount above its part of the total."""
-    share = case.exposure / case.weights * (case.weights @ case.y) / case.exposure.sum()
-    return np.maximum(case.y - share - case.model.excess_threshold_, 0)
-
-
-def cap(study: Study) -> Section:
-    """What rests on the largest claims. Counts without a cap need no such section."""
-    case, model = study.case, study.case.model
-    amounts = case.weights * case.y
+def large_claims(study: Study) -> Section:
+    """The share of the price that rests on large claims. Plain counts need no such section."""
+    case, model = study.case, study.case.about.model
+    if case.has_classes:
+        return Section([])
+    amounts, large = case.weights * case.y, model.large_claims_
     total, top = amounts.sum(), np.argsort(-case.y, kind="stable")[:_LARGEST]
-    first, few = amounts[top[0]] / total, amounts[top].sum() / total
+    first = amounts[top[0]] / total
     facts = {"cap": model.cap_, "loading": model.loading_, "share_of_largest": first}
-    facts["excess_weight"] = model.excess_weight_
-    if model.cap_ is None and model.power == 1 and first < _DOMINANT:
+    facts |= {"excess_weight": model.excess_weight_, **(large or {})}
+    if large is None and model.power == 1 and first < _DOMINANT:
         return Section([])
     largest = (
         f"The largest claim, {words.number(case.y[top[0]], 7)} in row "
-        f"{case.table.rows[int(top[0])]}, is {words.share(first)} of the total"
+        f"{case.table.rows[int(top[0])]}, is {words.share(first)} of the total."
     )
-    if model.cap_ is None:
-        text = (
-            f"The {len(top)} largest claims are {words.share(few)} of the total. This loss is not "
-            "robust, so one claim can move the relativities without limit. With --cap auto they "
-            "see each claim only up to a cap, and the rest comes back as one loading on all rows."
-        )
-        finding = "There is no cap."
-        if model.excess_weight_ < 1:
-            finding = (
-                f"The relativities see only {model.excess_weight_:.0%} of what the costliest risks "
-                f"have above {words.number(model.excess_threshold_, 3)}."
-            )
-            text = (
-                f"{finding} That is the credibility of this excess. The rest is spread over all "
-                f"rows, so the total still agrees. {text}"
-            )
-        return Section([text], f"{finding} {largest}.", first > _DOMINANT, facts)
-    excess = case.weights * np.maximum(case.y - model.cap_, 0)
-    without = 1 + (excess.sum() - excess[top[0]]) / (total - excess.sum())
     pairs = [
-        ("Cap", words.number(model.cap_, 7)),
-        ("Claims above it", f"{np.count_nonzero(excess):,} of {np.count_nonzero(case.y):,}"),
         (
-            "Amount above it",
-            f"{words.number(excess.sum())}, {words.share(excess.sum() / total)} of the total",
-        ),
-        ("Loading", f"{model.loading_:.4f}"),
-        ("With the largest claim cut to the cap", f"{without:.4f}"),
+            f"The {len(top)} largest claims",
+            f"{words.share(amounts[top].sum() / total)} of the total",
+        )
     ]
-    blocks: list[Block] = [
-        "The relativities see each claim only up to the cap. What lies above it comes back as one "
-        "loading, which is part of the base rate. That takes large claims to fall on all rows in "
-        "proportion to their capped cost, and it rests on few claims.",
-        Definitions("The loading", pairs),
-    ]
-    loading = f"{model.loading_ - 1:.1%}"
-    finding = f"Amounts above {words.number(model.cap_)} add {loading} to every rate. {largest}."
-    headline = Headline("Loading", f"+{loading}", f"for amounts above {words.number(model.cap_)}")
-    facts["loading_with_largest_capped"] = without
+    if large is None:
+        finding = "Large claims count in full."
+        text = "So one claim can move the relativities without limit, unless --cap bounds it."
+        if model.excess_weight_ < 1:
+            excess = f"what a risk has above {words.number(model.excess_threshold_, 3)}"
+            finding = f"The relativities see {model.excess_weight_:.0%} of {excess}."
+            text = "The rest is spread over all rows, so the total still agrees."
+        blocks: list[Block] = [f"{finding} {text}", Definitions("Figures", pairs)]
+        return Section(blocks, f"{finding} {largest}", first > _DOMINANT, facts)
+    threshold, share = words.number(large["threshold"], 3), words.share(large["share"])
+    if model.loading_ > 1:
+        text = (
+            "The relativities see each claim only up to the cap. What lies above it comes back as "
+            "one loading on all rows, which is part of the base rate and rests on few claims."
+        )
+        below = total / model.loading_
+        rest = (total - amounts[top[0]] + case.weights[top[0]] * model.cap_) / below
+        pairs += [("Cap", threshold), ("Loading", f"{model.loading_:.4f}")]
+        pairs.append(("With the largest claim cut to the cap", f"{rest:.4f}"))
+        facts["loading_with_largest_capped"] = rest
+    else:
+        text = (
+            "Each risk has a threshold, which moves with its expected size. What lies above it "
+            "stays in the price: it follows the ordinary claims, and departs from them where the "
+            "rows show that some class has more large ones. --large-claims off counts them in full."
+        )
+        pairs += [("Threshold of the median claim", threshold)]
+        pairs.append(("Credibility of their own pattern", f"{model.excess_weight_:.0%}"))
+        threshold = f"about {threshold}"
+    finding = f"Amounts above {threshold} carry {share} of the price. {largest}"
+    blocks = [text, Definitions("Figures", [("Share of the price", share), *pairs])]
+    headline = Headline("Large claims", share, f"of the price, above {threshold}")
     return Section(blocks, finding, first > _DOMINANT, facts, [headline])

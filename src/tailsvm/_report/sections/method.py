@@ -16,8 +16,8 @@ _THESIS = (
 )
 _NOT_ROBUST = (
     "The theorems on robustness need a Lipschitz loss, which no model of a mean can have. They "
-    "apply to the curves of a fit with --quantiles or --distribution. In a tariff, --cap limits "
-    "what one claim can do."
+    "apply to the curves of a fit with --quantiles or --distribution. In a tariff, the threshold "
+    "of large claims, or --cap, limits what one claim can do to the relativities."
 )
 _SCOPE = " This and the theorems concern the quantile curves, not the tail beyond them."
 

@@ -1,6 +1,7 @@
 """A tariff's base rate, the factor of each column with its interval, and the interactions."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -46,6 +47,7 @@ def section(study: Study) -> Section:
         figure, unit = f"odds that {event} are the base odds", "to 1"
     blocks: list[Block] = [
         f"The {figure} of {words.number(base)} {unit}, times {product}.",
+        *_remarks(model),
         *[Charts(charts, f"Bands are 95% intervals. {OBSERVED}", LEGEND)] * bool(charts),
         _ranking(study, ranges),
     ]
@@ -61,6 +63,40 @@ def section(study: Study) -> Section:
         headline = Headline("Average chance", words.share(average), f"that {event}")
     facts = {"base": base, "average": average, "importances": model.importances_, "ranges": ranges}
     return Section(blocks, finding, not main, facts, [headline])
+
+
+def _remarks(model: Any) -> list[str]:
+    """What the prices leave out on purpose."""
+    found = []
+    if controls := [words.shortened(name, 30) for name in model.controls_]:
+        found.append(
+            f"No price depends on {words.joined(controls)}: fitted so that no other column stands "
+            "in, and then averaged out."
+        )
+    if model.heterogeneity_:
+        found.append(
+            f"Policyholders who are alike in all columns differ by {model.heterogeneity_**0.5:.0%} "
+            "of their rate (one standard deviation). These prices are for new ones."
+        )
+    return found
+
+
+def trends(study: Study) -> Section:
+    """A rate a year for each column of dates or years."""
+    case, found = study.case, study.case.about.model.trends_
+    if not found:
+        return Section([])
+    rows = [
+        [words.shortened(name, 40), f"{t['rate']:+.1%}", f"{t['lower']:+.1%} to {t['upper']:+.1%}"]
+        for name, t in found.items()
+    ]
+    text = "Beyond the data, prices follow this trend, and their intervals widen."
+    if swing := getattr(case.about.model, "period_variance_", 0) ** 0.5:
+        text += f" A year's level has a standard deviation of {swing:.1%} about it."
+    changes = [f"{rate} a year with {name} ({ends})" for name, rate, ends in rows]
+    table = Tabulation("Change in a year", ["Column", "Rate", "95% interval"], rows)
+    subject = "The odds change" if case.has_classes else "The rate changes"
+    return Section([text, table], f"{subject} by {words.joined(changes, 3)}.", facts=found)
 
 
 def _range(table: dict[str, Array]) -> Array:
