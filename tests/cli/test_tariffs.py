@@ -77,11 +77,11 @@ def test_the_workbook_and_the_csv_file_hold_the_relativities_of_python():
     for name, sheet in zip(X.columns, book, strict=False):
         (_, *header), *rows = sheet.values
         expected = np.column_stack([model.relativities(name)[each] for each in header])
-        np.testing.assert_allclose([row[1:] for row in rows], expected, rtol=1e-9)
+        np.testing.assert_allclose(np.array([row[1:] for row in rows], float), expected, rtol=1e-9)
         np.testing.assert_allclose(
             flat.filter(pl.col("column") == name)[header], expected, rtol=1e-9
         )
-        assert expected[:, header.index("observed")].sum() == pytest.approx(table["claims"].sum())
+    assert flat.filter(column="region")["observed"].sum() == pytest.approx(table["claims"].sum())
     assert [(cell.value, cell.data_type) for cell in book["region"]["A"][1:3]] == [
         ("0150", "s"),
         ("=1+1", "s"),
@@ -114,14 +114,13 @@ def test_the_exposure_may_be_renamed_or_one_but_is_never_assumed():
     assert "1 row with an exposure of zero: row 3" in tailsvm(COUNTS).err
 
 
-def test_a_dominant_claim_is_named_by_its_row_in_the_file_with_the_flag_to_type():
+def test_a_dominant_claim_is_named_by_its_row_in_the_file():
     table = policies(600)
     table = table.with_columns(table["cost"].scatter(40, 1e8), table["years"].scatter(3, None))
     table.write_csv("t.csv")
     with warnings.catch_warnings(action="default"):
         message = tailsvm(f"{FIT} -t cost --family tweedie --exposure years").err
     assert "row 42;" in message
-    assert "--cap auto" in message
 
 
 def test_a_forgotten_flag_and_a_column_that_repeats_the_target_are_pointed_out():

@@ -9,7 +9,7 @@ import pytest
 from command_line import claims, policies, tailsvm
 from sklearn.base import clone
 
-from tailsvm import load
+from tailsvm import RatingTable, load
 from tailsvm._cluster import sample
 
 FIT = "--target loss --features age,region --weights exposure --quantiles 0.5,0.9 --json"
@@ -55,9 +55,16 @@ def test_a_tariff_of_a_folder_is_that_of_the_file_and_so_is_its_check(on_cluster
     (tmp_path / "book").mkdir()
     for number, part in enumerate([*table.iter_slices(700), table.clear()]):
         part.write_parquet(f"book/part.{number}.parquet")
-    flags = "-t claims --family poisson --exposure years --offset discount --json"
+    (tmp_path / "s.toml").write_text('[factors.age]\nmonotone = "decreasing"\n')
+    flags = "-t claims --family poisson --exposure years --offset discount --spec s.toml --json"
     tailsvm(f"fit book.parquet {flags} -o one.tsvm")
-    assert tailsvm(f"fit book {flags} -o many.tsvm {on_cluster}").json["rows"] == 3000
+    assert (
+        tailsvm(f"fit book {flags} -o many.tsvm --table many.json {on_cluster}").json["rows"]
+        == 3000
+    )
+    assert (
+        np.diff(RatingTable.read("many.json").relativities("age")["relativity"][:-1]) <= 0
+    ).all()
     one, many = (
         tailsvm(f"predict {name}.tsvm book").frame["prediction"] for name in ("one", "many")
     )

@@ -196,7 +196,8 @@ def _opened(model: Path, data: str | None, output: Path | None, *more: Any, **gi
 @app.command()
 def demo(
     name: Annotated[
-        Literal["pricing", "danish", "cauchy", "consistency"], Argument(help="Which example.")
+        Literal["motor", "pricing", "danish", "cauchy", "consistency"],
+        Argument(help="Which example."),
     ],
     output: Annotated[
         Path, Option("--output", "-o", metavar="FOLDER", help="Where its files go.")
@@ -209,6 +210,7 @@ def demo(
 
     \b
     Examples:
+      tailsvm demo motor
       tailsvm demo pricing
       tailsvm demo danish
     """

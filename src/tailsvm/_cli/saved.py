@@ -36,7 +36,7 @@ _FITTED_WITH = {
 }
 _ROLE_NEEDS = {
     "exposure": ["mean"],
-    "offset": ["mean", "explain"],
+    "offset": ["mean"],
     "id": ["relativities", "distribution"],
     "limit": ["distribution"],
     "deductible": ["distribution"],
@@ -158,7 +158,7 @@ def _origin_of(model: Any, path: Path) -> Origin:
 
 
 def _is_sparse(about: Description) -> bool:
-    return about.curves is not None and not isinstance(about.columns, tuple)
+    return about.curves is not None and about.curves.is_sparse
 
 
 class Novelties:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tailsvm._errors import InputError
 
-NAMES = ("pricing", "danish", "cauchy", "consistency")
+NAMES = ("motor", "pricing", "danish", "cauchy", "consistency")
 
 
 class MissingExtra(ImportError):
