@@ -43,7 +43,7 @@ def fit_on_cluster(
     def attempt() -> FittedModel:
         with ClusterTable(connection, layout) as table:
             table.read(partitions.tasks(read, spec.missing, X, y, sample_weight))
-            classes, total = _classes_and_total(spec, table.summaries)
+            classes, total = classes_and_total(spec, table.summaries)
             sample, known = table.sample(classes, total), classes.labels if classes else None
             problem = prepare_rows(spec, sample, table.encoder, DISTRIBUTED, known)
             rank = layout.largest_rank(table.resources, spec.n_centers)
@@ -68,7 +68,7 @@ def _widened(problem: Problem, rank: int) -> Problem:
     return replace(problem, kernel=bind(Gaussian(widths), columns), width=widths)
 
 
-def _classes_and_total(
+def classes_and_total(
     spec: Spec, summaries: list[PartitionSummary]
 ) -> tuple[Classes | None, float]:
     """A classifier learns its classes from each partition's labels, as if they were rows."""

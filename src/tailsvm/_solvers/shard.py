@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tailsvm._errors import InputError
-from tailsvm._runtime.arrays import Array, slices
+from tailsvm._runtime.arrays import Array, slices, spread_rows
 from tailsvm._runtime.sparse import is_wide
 from tailsvm._runtime.threads import Resources
 from tailsvm._solvers.factor import Factor
@@ -25,6 +25,7 @@ from tailsvm.kernels import Kernel, Linear
 Result = TypeVar("Result")
 
 _MOST_KEPT = 64e6  # Bytes of Z. In a larger table most rows are frozen, and never need theirs.
+_SAMPLED = 2000  # Rows whose mean is good to a few per cent.
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +129,11 @@ def _diagonal(kernel: Kernel, X: Array, rows: slice) -> Array:
 
 
 def _size(shard: Shard, kernel: Kernel) -> Array:
+    """The rows, and Σ p √k(x, x). That only steers, so a bounded kernel's is from a sample."""
+    if kernel.bound < 1e75 and len(shard.p) > _SAMPLED:
+        some = spread_rows(len(shard.p), _SAMPLED / len(shard.p))
+        mean = np.average(np.sqrt(kernel.diagonal(shard.X[some])), weights=shard.p[some])
+        return np.array([len(shard.p), mean * shard.p.sum()])
     with np.errstate(over="ignore", invalid="ignore"):
         diagonal = shard.diagonal(kernel)
     if not np.all((diagonal >= 0) & (diagonal < 1e150)):  # Its square must be finite too.

@@ -15,7 +15,7 @@ from tailsvm._cluster.sample import WeightedSample
 from tailsvm._cluster.shard import ClusterShards
 from tailsvm._cluster.table import ClusterTable
 from tailsvm._estimators.additive import engine_of
-from tailsvm._estimators.cluster_fit import _classes_and_total as classes_and_total
+from tailsvm._estimators.cluster_fit import classes_and_total as classes_and_total
 from tailsvm._estimators.cluster_predict import lazily, prepared
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.fitting import solve
