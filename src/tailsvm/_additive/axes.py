@@ -5,6 +5,7 @@ their mean.
 """
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -99,6 +100,11 @@ class Axis:
     @property
     def rank(self) -> int:
         return len(self) if self.basis is None else self.basis.shape[1]
+
+    @property
+    def place(self) -> Hashable:
+        """Axes with the same place put every row in the same cell."""
+        return self.column, self.bins, len(self)
 
     def cells(self, X: Array) -> Array:
         """Each row's cell, or −1."""

@@ -41,7 +41,9 @@ def other_shapes(grids: Grids, edf: Edf) -> Iterator[Term]:
         if _is_curved(grids, at) and not grids.columns[at].form.direction:
             yield from (((at, shape),) for shape in _shapes(grids, at, _MANY_VALUES))
     for term in _interactions(edf):
-        yield from (_with(term, at, shape) for at in dict(term) for shape in _shapes(grids, at))
+        for at in dict(term):  # A number whose values have effects of their own acts as a code.
+            most = _MANY_VALUES if ((at, LEVELS),) in edf else _FEW_VALUES
+            yield from (_with(term, at, shape) for shape in _shapes(grids, at, most))
 
 
 def new_interactions(grids: Grids, edf: Edf, suspects: list[tuple[int, int]]) -> Iterator[Term]:

@@ -39,6 +39,7 @@ class AxisData:
     ) -> None:
         self.position, self.form = position, form or Form()
         self._axes: dict[tuple[str, int], Axis] = {}
+        self._known_bins: dict[bytes, Bins] = {}
         x, bands = np.ascontiguousarray(X[:, position]), self.form.bands
         is_smoothed = self.form.is_ordered and self.form.fixed is None
         self.is_category = not is_smoothed if bands else n_levels > 0
@@ -151,7 +152,7 @@ class AxisData:
         """
         shares, count = self.binned(knots), len(knots)
         if self.form.bands or not extends:
-            return Axis(self.position, self.form.bands or Bins(_midpoints(knots)), shares, basis)
+            return Axis(self.position, self.form.bands or self._bins(knots), shares, basis)
         below, above = self._beyond()
         scaled = self._scaled(np.concatenate([below, knots, above]))
         first, last = scaled[[len(below), len(below) + count - 1]]
@@ -166,8 +167,13 @@ class AxisData:
             bend = np.append(np.abs(distances), [0.0] * self.has_gaps)
             extended = np.column_stack([extended, bend * math.sqrt(np.sum(shares @ basis**2))])
         shares = np.append(np.pad(shares[:count], padding), shares[count:])
-        edges = _midpoints(np.concatenate([below, knots, above]))
-        return Axis(self.position, Bins(edges), shares, extended)
+        return Axis(
+            self.position, self._bins(np.concatenate([below, knots, above])), shares, extended
+        )
+
+    def _bins(self, knots: Array) -> Bins:
+        """Axes with the same knots share their bins, so that a row is located once."""
+        return self._known_bins.setdefault(knots.tobytes(), Bins(_midpoints(knots)))
 
     def _beyond(self) -> tuple[Array, Array]:
         """Knots below and above the range. They meet whole numbers where those are few."""

@@ -4,12 +4,13 @@ Steps of Fisher scoring alternate with each term's best weight, given the others
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
+from tailsvm._additive.axes import Axis
 from tailsvm._additive.columns import LEVELS, LINEAR, ROUGH, SMOOTH, AxisData
 from tailsvm._additive.design import AdditiveFunction, Design
 from tailsvm._additive.families import Family
@@ -31,6 +32,7 @@ _KEPT, _ROWS_PER_KEPT = 600, 25
 # Terms that explain the same thing all move at once, so none may move further than this factor.
 _FACTORS = 2.0 ** np.arange(-3.0, 3.5, 1.0)
 _NEGLIGIBLE = 0.1  # Degrees of freedom, below which a term that is still shrinking is dropped.
+_FELT = 4.0  # A term's squared size in standard errors, from which the fit would miss it.
 _STEADY = 0.7  # A dispersion that falls below this share in one step is still mostly signal.
 _SETTLED = 0.5  # Log evidence. A smaller gain is far within the weights' sampling error.
 
@@ -54,14 +56,19 @@ class Grids:
             range(len(rows.levels)),
         )
         self.grid = cache(lambda term: Grid.of(term, self.columns))
-        self.cells = cache(lambda axis: axis.cells(rows.X))
+        self._cells: dict[Hashable, Array] = {}
+
+    def cells(self, axis: Axis) -> Array:
+        if axis.place not in self._cells:
+            self._cells[axis.place] = axis.cells(self.rows.X)
+        return self._cells[axis.place]
 
     def kernel(self, weights: dict[Term, float]) -> Additive:
         return Additive(tuple(weights), tuple(weights.values()), tuple(map(self.grid, weights)))
 
     def design(self, weights: dict[Term, float]) -> Design:
         kernel = self.kernel(weights)
-        cells = np.array([*map(self.cells, kernel.axes)], np.int32).reshape(-1, len(self.rows.X))
+        cells = np.array([*map(self.cells, kernel.located)], np.int32).reshape(-1, len(self.rows.X))
         return Design(kernel, Tables(kernel.grids), kernel.index_of(cells), 1.0, self.resources)
 
     def mains(self) -> list[Term]:
@@ -150,7 +157,7 @@ class Fit:
         self._aim = self.v + (1 - length) * direction
         self.edf = np.clip(1 - hessian.covariance.variances, 0, 1 - 1e-12)
         self.edf[-1] = 1
-        self._per_information = self.edf / (hessian.information + 1e-300)
+        self._diagonal = hessian.information
         self._measure()
         self.grids.on_step(len(self.design.coordinates))
         return float(direction @ ascent) / 2
@@ -188,6 +195,12 @@ class Fit:
         edf = self.edf[own]
         return self._aim[own] / (1 - edf), edf / (1 - edf)
 
+    def gain(self, term: Term, weight: float) -> float:
+        """The log evidence that one of the fit's terms adds with some weight."""
+        at = self.design.kernel.terms.index(term)
+        factor = weight / self.design.kernel.weights[at]
+        return best_factor(*self._without(self.design.coordinates[at]), np.array([factor]))[1]
+
     def _better_weights(self) -> tuple[dict[Term, float], float]:
         """Each term's best weight given the others, and what all would gain."""
         weights, total = {}, 0.0
@@ -198,6 +211,8 @@ class Fit:
             factor, best, present = best_factor(*self._without(own), _FACTORS)
             if best > 0 or factor * self.edf[own].sum() > _NEGLIGIBLE:
                 weights[term] = weight * factor
+            elif self._aim[own] ** 2 @ self._diagonal[own] > _FELT:
+                weights[term] = weight / 2  # Others could stand in for it, but they may go too.
             total += max(best, 0) - present
         return weights, total
 
@@ -222,6 +237,6 @@ class Fit:
 
     def left_out(self) -> Array:
         """About the t that each row would have if its risk had taken no part in the last step."""
-        variances = self.design.variances(self._per_information)
+        variances = self.design.variances(self.edf / (self._diagonal + 1e-300))
         leverages = np.minimum(variances * self._by_risk(self.information), 0.9)
         return self.t - self._by_risk(self.score) * variances / (1 - leverages)

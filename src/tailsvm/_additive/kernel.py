@@ -157,34 +157,39 @@ class Additive(Kernel):
         return tuple(dict.fromkeys(axis for grid in self.grids for axis in grid.axes))
 
     @cached_property
+    def located(self) -> list[Axis]:
+        """One axis for each way in which the rows are put in cells."""
+        return [*{axis.place: axis for axis in self.axes}.values()]
+
+    @cached_property
     def coordinates(self) -> list[slice]:
         """Where each term's coordinates lie in a vector of all."""
         return consecutive([grid.rank for grid in self.grids])
 
     def index(self, X: Array) -> Array:
         """Each row's place in each term's table. The tables are joined, and end in one for none."""
-        cells = np.zeros((len(self.axes), len(X)), np.int32)
+        cells = np.zeros((len(self.located), len(X)), np.int32)
         self._locator(X, cells)
-        for row, axis in zip(cells, self.axes, strict=True):
+        for row, axis in zip(cells, self.located, strict=True):
             if isinstance(axis, Partition):
                 row[:] = axis.cells(X)
         return self.index_of(cells)
 
     def index_of(self, cells: Array) -> Array:
-        """`index`, from a row of cells for each of the `axes`."""
+        """`index`, from a row of cells for each of the `located` axes."""
         index = np.empty((cells.shape[1], len(self.grids)), np.uint32)
         _join(self._plan[0], cells, self._plan[1], np.empty(256, np.int64), index)
         return index
 
     @cached_property
     def _locator(self) -> Locator:
-        return Locator([(axis.column, axis.bins, len(axis)) for axis in self.axes])
+        return Locator([(axis.column, axis.bins, len(axis)) for axis in self.located])
 
     @cached_property
     def _plan(self) -> tuple[Array, int]:
-        rows, plan, start = {axis: k for k, axis in enumerate(self.axes)}, [], 0
+        rows, plan, start = {axis.place: k for k, axis in enumerate(self.located)}, [], 0
         for grid in self.grids:
-            plan += [[rows[axis], len(axis), -1] for axis in grid.axes]
+            plan += [[rows[axis.place], len(axis), -1] for axis in grid.axes]
             plan[-1][2], start = start, start + grid.n_cells
         return np.array(plan, int).reshape(-1, 3), start
 

@@ -12,6 +12,7 @@ from itertools import chain, islice
 import numpy as np
 
 from tailsvm._additive import candidates
+from tailsvm._additive.background import with_background
 from tailsvm._additive.columns import LEVELS, OUTLIERS, ROUGH
 from tailsvm._additive.evidence import Fit, Grids
 from tailsvm._additive.families import Family
@@ -65,21 +66,21 @@ def learn(
     if asked := assess(fit, given, _candidate):
         fit.reweight(fit.weights | {each.term: max(each.weight, each.unit) for each in asked})
         fit.settle(_LAST_STEPS)
-    _grow(fit, interactions is True)
+    _grow(fit, interactions is True, _MAIN_GAIN)
     # An interaction that was asked for stays, however faint.
     present = [dict(term).keys() for term in fit.weights]
     faint = {each.term: each.unit for each in asked if dict(each.term).keys() not in present}
     fit.held.update(faint)
-    fit.reweight(fit.weights | faint)
+    fit.reweight(with_background(fit, _MAIN_GAIN) if interactions is True else fit.weights | faint)
     fit.settle(_LAST_STEPS)
     return fit
 
 
 def select(grids: Grids, family: Family, dispersion: Dispersion | None = None) -> Fit:
-    """The fit with only those main effects for which there is evidence."""
+    """The fit with only those main effects that gain ln(number of candidates)."""
     fit = Fit(grids, family, dispersion)
     fit.settle(_ROUND_STEPS)
-    _grow(fit, seeks_interactions=False)
+    _grow(fit, False, math.log(len(grids.mains()) + 1))
     fit.settle(_LAST_STEPS)
     return fit
 
@@ -92,7 +93,7 @@ def _given(grids: Grids, interactions: Interactions) -> list[Term]:
     return list(dict.fromkeys(plain + [t for t in rough if candidates.is_affordable(grids, t)]))
 
 
-def _grow(fit: Fit, seeks_interactions: bool) -> None:
+def _grow(fit: Fit, seeks_interactions: bool, main_gain: float) -> None:
     grids, hopeless = fit.grids, set[Term]()
     for _ in range(_MOST_ROUNDS):
         edf = fit.term_edf
@@ -103,7 +104,7 @@ def _grow(fit: Fit, seeks_interactions: bool) -> None:
             if term not in edf and term not in hopeless and candidates.is_affordable(grids, term)
         )
         found = assess(fit, [*islice(terms, _MOST_CANDIDATES + 3 * len(grids.columns))], _candidate)
-        joining = {each.term: each.weight for each in _winners(found, fit.edf.sum())}
+        joining = {each.term: each.weight for each in _winners(found, fit.edf.sum(), main_gain)}
         joining |= _outliers(fit, {term[0][0] for term in joining if len(term) == 1})
         if not joining:
             break
@@ -125,12 +126,12 @@ def _candidate(term: Term, g: Array, h: Array) -> Candidate:
     return Candidate(term, weight, gain, unit)
 
 
-def _winners(found: list[Candidate], edf: float) -> list[Candidate]:
+def _winners(found: list[Candidate], edf: float, main_gain: float) -> list[Candidate]:
     """The best few, one for a set of columns. An interaction must gain ln(number of candidates)."""
     ranked = sorted(found, key=lambda each: -each.gain)
     joining: list[Candidate] = []
     for each in ranked:
-        chance = _MAIN_GAIN if len(each.term) == 1 else math.log(len(found) + 1)
+        chance = main_gain if len(each.term) == 1 else math.log(len(found) + 1)
         if each.gain >= max(chance, edf / 500, ranked[0].gain / 20) and len(joining) < _JOINING:
             columns, taken = dict(each.term).keys(), [dict(other.term).keys() for other in joining]
             joining += [each] * (not any(columns <= other or columns >= other for other in taken))

@@ -1,6 +1,6 @@
 """All that a row has beside its x, and the rules for weights."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Literal, Self
@@ -126,7 +126,7 @@ def _sorted(rows: Array, columns: Iterable[Array]) -> tuple[Array, Array]:
     is_new = np.zeros(len(rows), bool)
     is_new[0] = True
     tied = np.arange(len(rows))
-    for column in columns:
+    for column in _packed(columns):
         values, group = np.fmin(column[rows[tied]], np.inf), np.cumsum(is_new[tied])  # Gaps tie.
         order = np.argsort(values)
         if group[-1] > 1:
@@ -139,6 +139,24 @@ def _sorted(rows: Array, columns: Iterable[Array]) -> tuple[Array, Array]:
         if len(tied) == 0:
             break
     return rows, is_new
+
+
+def _packed(columns: Iterable[Array]) -> Iterator[Array]:
+    """Columns that sort as these do. A run of them with whole numbers becomes one."""
+    key, size = None, 1.0
+    for column in columns:
+        low = float(column.min())
+        count = float(column.max()) - low + 1
+        is_whole = count < 2**31 and np.array_equal(np.floor(column), column)
+        if key is not None and not (is_whole and size * count < 2**53):
+            yield key
+            key, size = None, 1.0
+        if not is_whole:
+            yield column
+            continue
+        key, size = (column - low if key is None else key * count + (column - low)), size * count
+    if key is not None:
+        yield key
 
 
 def per_row(values: Any, name: str, n_rows: int) -> Array:

@@ -150,7 +150,10 @@ def learn_large_claims(
     )
     grids = Grids(replace(grids.rows, weights=weights * ordinary), resources)
     family = LogLink(np.minimum(excess, huge) / ordinary, 1.0)
-    fit = select(grids, family, Dispersion(Fit(grids, family).dispersion))
+    flat = np.average(family.y, weights=grids.rows.weights)
+    # These weights depend on y, so the dispersion is given: Pearson's, as a plain ratio of sums.
+    dispersion = weights @ (ordinary * (family.y - flat)) ** 2 / (flat * weights @ ordinary)
+    fit = select(grids, family, Dispersion(float(dispersion)))
     money = weights * thresholds * units
     level = money @ np.minimum(excess, wild) / (money @ (ordinary * np.exp(fit.t)))
     log_ratio = replace(fit.function, intercept=fit.function.intercept + math.log(level))

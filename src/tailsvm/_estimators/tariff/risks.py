@@ -20,6 +20,7 @@ from tailsvm._runtime.arrays import Array
 
 # Learning sees at most this many risks. Those with a claim tell most, and may take half.
 _MOST_RISKS = 250_000
+_CONTROLS = 4  # Risks without a claim for each with one. They then tell 80% of what all would.
 _WIDE, _WIDEST = 25, 100  # Columns, between which that number falls, to bound time and memory.
 _FILLED = 0.1  # The share of its grid that a table of cells fills.
 _FEW_CELLS = 100  # The dispersion from so many is good to about 15%.
@@ -59,11 +60,15 @@ class Layout:
     @property
     def chances(self) -> Array:
         """Of being drawn for learning: a risk without a claim, and one with."""
+        if self.n_spanning is not None:
+            return np.ones(2)
         counts = np.maximum(self.counts, 1)
         most = _MOST_RISKS * _WIDE / np.clip(len(self.order), _WIDE, _WIDEST)
-        if counts[1] > counts[0] / 2:  # Claims are then no rarer than the rest.
+        if counts[1] * _CONTROLS > counts[0]:  # Claims are then hardly rarer than the rest.
             return np.full(2, min(most / counts.sum(), 1.0))
-        return np.minimum(np.maximum(most - counts[::-1], most / 2) / counts, 1)
+        claims = min(counts[1], most / 2)
+        others = min(max(_CONTROLS * claims, _MOST_RISKS / 5), most - claims)
+        return np.minimum(np.array([others, claims]) / counts, 1)
 
 
 def _spanning(X: Array, levels: tuple[int, ...]) -> int | None:
