@@ -94,7 +94,9 @@ def test_crps_is_twice_the_mean_shifted_pinball_loss(d):
         return np.maximum(LEVELS * residuals, (LEVELS - 1) * residuals) @ MASSES
 
     expected = 2 * np.mean(pinball(y[:, None] - quantiles) - pinball(y[:, None]))
-    assert metrics.crps(y, d) == pytest.approx(expected, rel=2e-3, abs=5e-3)
+    # The score sums over 201 levels, which place each step of a count's quantile only roughly.
+    steps = 1e-3 * np.count_nonzero(d.atoms())
+    assert metrics.crps(y, d) == pytest.approx(expected, rel=2e-3, abs=5e-3 + steps)
 
 
 def test_pooling_averages_the_rows():

@@ -118,7 +118,7 @@ def test_wild_claims_are_listed_with_their_effect():
 def test_a_tail_ends_only_on_clear_evidence():
     y = np.random.default_rng(0).beta(2, 3, 20_000)
     ended = DistributionRegressor().fit(None, y).predict_distribution()
-    assert ended.exceedance_probability(y.max()) > 0 == ended.exceedance_probability(1.2)
+    assert ended.exceedance_probability(y.max()) > 1e-7 > 1e-15 > ended.exceedance_probability(1.2)
     for model, rows in [
         (DistributionRegressor(min_shape=0), 20_000),
         (DistributionRegressor(), 100),
@@ -213,7 +213,7 @@ def test_threads_change_nothing_and_progress_is_shown(capsys):
     X, y, _ = draw(200)
     serial, parallel = quick().fit(X, y), quick().set_params(n_jobs=2, verbose=True).fit(X, y)
     assert np.array_equal(serial.predict(X), parallel.predict(X))
-    assert "Location and scale: 100%" in capsys.readouterr().err
+    assert "Distribution: 100%" in capsys.readouterr().err
 
 
 Y = draw(100)[1]
@@ -227,7 +227,7 @@ Y = draw(100)[1]
         ({}, Y[:8], {}, "at least 12 rows"),
         ({}, 0 * Y, {}, "at least 12 rows"),
         ({}, 1 + (Y > 10), {}, "4 distinct values of y .* got 2"),
-        ({}, Y, {"sample_weight": 0.01}, "weight_kind='sampling'"),
+        ({}, Y, {"sample_weight": 0.01}, 'weight_kind="sampling"'),
         ({}, np.append(Y, np.nan), {}, "missing value"),
         ({"threshold_quantile": 0.999}, Y, {}, "lower threshold_quantile"),
         ({"threshold_quantile": 0.98}, Y, {}, "lower threshold_quantile"),

@@ -7,7 +7,6 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import KFold
 
 from tailsvm._errors import InputError
 from tailsvm._estimators.protocol import Description, describe
@@ -71,30 +70,39 @@ class CurveSearch:
         self._given, self._X, self._resources, self._settings = given, X, resources, settings
         self.estimator: KernelQuantileRegressor | None = None
 
-    def fit(self, rows: Array, response: Response, uses_asinh: bool) -> tuple[Array, Array]:
-        """Return each row's curves when it is held out, and whether it was."""
+    def fit(
+        self, rows: Array, response: Response, groups: Array | None, uses_asinh: bool
+    ) -> tuple[Array, Array]:
+        """Return each row's curves when its group is held out, and whether it was."""
         X, y, weights = _rows_of(self._X, rows), response.y, response.weights
-        if response.weight_kind == "sampling":
-            weights = weights / weights.mean()
         given = _complement(len(y), uses_asinh) if self._given is None else self._given
         fitter = at_levels(given, LEVELS).set_params(**self._settings)
         if isinstance(fitter, SVMSearchCV):
-            curves, self.estimator = fit_search(fitter, X, y, weights), fitter.best_estimator_
+            curves = fit_search(fitter, X, y, weights, groups)
+            self.estimator = fitter.best_estimator_
         else:
             curves, self.estimator = None, fitter.fit(X, y, weights)
         if curves is None:
-            curves = self._by_refits(X, y, weights)
+            curves = self._by_refits(X, response, np.arange(len(y)) if groups is None else groups)
         is_tested = ~np.isnan(curves[:, 0])
         # Only large tables have untested rows, and there a fitted value is as good as held out.
         if not is_tested.all():
             curves[~is_tested] = self._predict(self.estimator, X, np.flatnonzero(~is_tested))
         return curves, is_tested
 
-    def _by_refits(self, X: Any, y: Array, weights: Array) -> Array:
-        curves = np.empty((len(y), len(LEVELS)))
-        for train, test in KFold(_FOLDS, shuffle=True, random_state=0).split(y):
+    def curves(self, rows: Array) -> Array:
+        """Return the fitted curves at rows of the caller's X; no columns if there are none."""
+        if self.estimator is None:
+            return np.empty((len(rows), 0))
+        return self._predict(self.estimator, self._X, rows)
+
+    def _by_refits(self, X: Any, response: Response, groups: Array) -> Array:
+        curves = np.empty((len(response), len(LEVELS)))
+        folds = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % _FOLDS
+        for fold in np.unique(folds):
+            train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
             model = clone(self.estimator).set_params(verbose=False)
-            model.fit(_rows_of(X, train), y[train], weights[train])
+            model.fit(_rows_of(X, train), response.y[train], response.weights[train])
             curves[test] = self._predict(model, X, test)
         return curves
 

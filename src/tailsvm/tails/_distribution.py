@@ -1,5 +1,7 @@
 """The distributions of some rows, and every figure that a user asks of them."""
 
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -20,11 +22,12 @@ from tailsvm.tails._checks import (
     checked_levels,
     like_levels,
 )
-from tailsvm.tails._measures import PredictedRows
-from tailsvm.tails._result import warn_of_no_mean
-from tailsvm.tails._splice import covariates_of
+from tailsvm.tails._measures import N_DRAWS, PredictedRows
+from tailsvm.tails._result import TailWarning, warn_of_no_mean
+from tailsvm.tails._rows import LARGEST
 
 Interval = tuple[Array, Array]
+_UNSEEN_SHARE = 1 / 3  # Of a mean, beyond the largest claim. A Pareto(1.5) list of 80 has a sixth.
 
 
 class Distribution:
@@ -32,11 +35,11 @@ class Distribution:
 
     Every figure has an entry for each row. An amount may be one number, a vector with an entry for
     each row, or `[[a, b, ...]]` for a column of each; with only one row, any vector will do.
-    Intervals allow for error in the curves, the residuals' quantiles, the tail and the atom at 0.
+    Intervals are the posterior's, for the curves, the residuals, the tail and each kind's chance.
     """
 
     def __init__(self, rows: PredictedRows) -> None:
-        self._rows, self._origin = rows, rows.model.origin
+        self._rows = rows
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -44,7 +47,7 @@ class Distribution:
     def __repr__(self) -> str:
         if self._rows.weights is None:
             return f"<Distribution for each of {len(self):,} rows>"
-        return f"<Distribution pooled over {len(self._rows.X):,} rows>"
+        return f"<Distribution pooled over {len(self._rows.rows):,} rows>"
 
     def quantile(self, levels: ArrayLike) -> Array:
         """Compute the value at risk: the least y whose `cdf` reaches the level.
@@ -59,7 +62,7 @@ class Distribution:
         ndarray of shape (n_rows,), or (n_rows, n_levels) for a list
         """
         found = self._rows.estimate(_measures.quantiles, checked_levels(levels)[None])
-        return like_levels(levels, self._origin + found)
+        return like_levels(levels, found)
 
     def expected_shortfall(self, levels: ArrayLike) -> Array:
         """Compute the mean of the quantiles above each level.
@@ -76,7 +79,7 @@ class Distribution:
         found = self._rows.estimate(_measures.shortfalls, checked_levels(levels)[None])
         if np.isinf(found).any():
             warn_of_no_mean("expected shortfall", self.tail_shape().max())
-        return like_levels(levels, self._origin + found)
+        return like_levels(levels, found)
 
     def cdf(self, value: ArrayLike) -> Array:
         """Compute P(Y ≤ value).
@@ -103,7 +106,7 @@ class Distribution:
         ndarray of shape (n_rows,), or (n_rows, n_values) for a matrix
         """
         values = checked_amounts(value, "value")
-        columns = by_row(values - self._origin, "value", len(self))
+        columns = by_row(values, "value", len(self))
         return _like(self._rows.estimate(_measures.survival, columns), values)
 
     def mean(self) -> Array:
@@ -112,12 +115,26 @@ class Distribution:
         Returns
         -------
         ndarray of shape (n_rows,)
-            Infinite, with a `TailWarning`, where the tail's shape is 1 or more.
+            Infinite, with a `TailWarning`, where the tail's shape is 1 or more. There is a warning
+            too if over a third of it lies beyond the largest claim in training.
         """
-        found = self._rows.estimate(_measures.means)
+        found, beyond = self._rows.estimate(_measures.means, self._largest).T
         if np.isinf(found).any():
             warn_of_no_mean("mean", self.tail_shape().max())
-        return self._origin + found[:, 0]
+        elif (share := beyond.sum() / (np.abs(found).sum() or 1)) > _UNSEEN_SHARE:
+            warnings.warn(
+                f"{share:.0%} of the mean lies beyond the largest claim that was seen, "
+                f"{self._largest[0, 0]:,.10g}, and rests on the tail's shape alone. A limited "
+                "mean, layer(limit), is firmer.",
+                TailWarning,
+                stacklevel=2,
+            )
+        return found
+
+    @property
+    def _largest(self) -> Array:
+        largest = self._rows.model.largest
+        return np.array([[LARGEST if largest is None or largest <= 0 else largest]])
 
     def layer(self, limit: ArrayLike, attachment: ArrayLike = 0) -> Array:
         """Compute a layer's expected cost, E min(max(Y − attachment, 0), limit).
@@ -140,15 +157,13 @@ class Distribution:
         return _like(found, limit, attachment)
 
     def tail_shape(self) -> Array:
-        """Give the shape ξ of each row's Pareto tail; for pooled rows, the largest.
+        """Give the shape ξ of each row's far tail, before any maximum; pooled, the largest.
 
         Returns
         -------
         ndarray of shape (n_rows,)
         """
-        rows = self._rows
-        shapes = np.ravel(rows.model.splice.tail.parameters(covariates_of(rows.parameters))[0])
-        return np.full(len(self), shapes if rows.weights is None else shapes.max())
+        return self._rows.estimate(_measures.shapes)[:, 0]
 
     def sample(self, n: int, random_state: Any = None) -> Array:
         """Draw values from each row's distribution.
@@ -162,14 +177,11 @@ class Distribution:
         -------
         ndarray of shape (n_rows, n)
         """
-        if not isinstance(n, Integral) or n < 1:
-            raise InputError(f"n must be a whole number from 1 up; got {n!r}.")
-        is_generator = isinstance(random_state, np.random.Generator)
-        rng = random_state if is_generator else check_random_state(random_state)
+        rng = _generator(n, random_state)
         rows, levels = self._rows, rng.random((len(self), n))
         if rows.weights is not None:
-            rows, levels = rows.take(rng.choice(len(rows.X), n, p=rows.weights)), levels.T
-        return self._origin + rows.estimate(_measures.quantiles, levels).reshape(len(self), n)
+            rows, levels = rows.take(rng.choice(len(rows.rows), n, p=rows.weights)), levels.T
+        return rows.estimate(_measures.quantiles, levels).reshape(len(self), n)
 
     def pooled(self, weights: ArrayLike | None = None) -> "Distribution":
         """Pool the rows into the distribution of one claim drawn from them.
@@ -201,36 +213,85 @@ class Distribution:
         -------
         Distribution
         """
-        return Distribution(self._rows.take(np.asarray(rows)))
+        chosen = np.atleast_1d(np.arange(len(self))[np.asarray(rows)])
+        return self if self._rows.weights is not None else Distribution(self._rows.take(chosen))
+
+    def unpooled(self) -> tuple["Distribution", Array | None]:
+        """Undo `pooled`.
+
+        Returns
+        -------
+        rows : Distribution
+            Those of positive weight.
+        shares : ndarray or None
+            Their chances of being drawn; None if this distribution is not pooled.
+        """
+        return Distribution(replace(self._rows, weights=None)), self._rows.weights
 
     def atoms(self) -> Array:
-        """List the amounts that have a positive probability in some row.
+        """List the amounts that have a positive probability in some row: lumps and maxima.
 
         Returns
         -------
         ndarray
+            Sorted.
         """
-        return np.full(int(self._rows.model.atom is not None), self._origin)
+        amounts = np.union1d(self._rows.model.amounts, self._rows.rows.maxima)
+        return amounts[(amounts < LARGEST) & (amounts <= self._rows.highest.max())]
 
-    def draws(self, n: int, random_state: Any = None) -> list["Distribution"]:
+    def draws(self, n: int, random_state: Any = None) -> Sequence["Distribution"]:
         """Draw distributions like this one, which differ by the error of the fit.
+
+        One `random_state` gives the same errors of the fit whatever the rows. The draws of a large
+        pool stand on 400 representative rows.
 
         Parameters
         ----------
         n : int
-        random_state : int, Generator or None
+        random_state : int, Generator, RandomState or None
 
         Returns
         -------
-        list of Distribution
+        sequence of Distribution
+            Each is made when it is asked for.
         """
-        rows = self._rows
-        drawn = list(rows.model.redrawn(rows.X, rows.parameters, rows.resources))
-        order = np.resize(np.random.default_rng(random_state).permutation(len(drawn)), n)
-        return [
-            Distribution(replace(rows, model=replace(rows.model, splice=splice), parameters=moved))
-            for splice, moved in (drawn[k] for k in order)
-        ]
+        seed = int(_generator(n, random_state).random() * 2**52)
+        return _Draws(self._rows.draws(max(n + n % 2, N_DRAWS), seed), range(n))
+
+    def increased_limit_factors(
+        self, limits: ArrayLike, base: float, confidence: float = 0.95
+    ) -> dict[str, Array]:
+        """Compute E min(Y, limit) / E min(Y, base), for one row or a pooled one.
+
+        Parameters
+        ----------
+        limits : float or list of floats
+        base : float
+            The basic limit, whose factor is 1.
+        confidence : float
+
+        Returns
+        -------
+        dict of arrays
+            "limit", "factor", and the interval's "lower" and "upper" ends.
+        """
+        check_confidence(confidence)
+        if len(self) != 1:
+            raise InputError(
+                f"Increased limit factors are for one row, and there are {len(self):,}. Choose "
+                "one by take([row]), or pool them by pooled()."
+            )
+        asked, basic = checked_amounts(limits, "limits").ravel(), checked_amounts(base, "base")
+        if basic.size != 1 or not 0 < basic.item() < np.inf:
+            raise InputError(f"base must be one positive, finite amount; got {base!r}.")
+        if asked.size == 0 or asked.min() <= 0:
+            raise InputError(f"limits must be one or more positive amounts; got {limits!r}.")
+        columns = np.append(basic, asked)[None]
+        (factors,) = self._rows.estimate(_measures.limit_factors, columns)
+        if np.isinf(factors).any():
+            warn_of_no_mean("factor of an infinite limit", self.tail_shape().max())
+        lower, upper = self._rows.interval(_measures.limit_factors, confidence, columns)[:, 0]
+        return {"limit": asked.copy(), "factor": factors, "lower": lower, "upper": upper}
 
     def quantile_interval(self, levels: ArrayLike, confidence: float = 0.95) -> Interval:
         """Compute the confidence interval of `quantile`.
@@ -274,7 +335,8 @@ class Distribution:
             The upper end is infinite where the data allow a shape of 1.
         """
         check_confidence(confidence)
-        lower, upper = self._origin + self._rows.interval(_measures.means, confidence)[..., 0]
+        ends = self._rows.interval(_measures.means, confidence)
+        lower, upper = np.minimum(ends, self._rows.highest)[..., 0]
         return lower, upper
 
     def layer_interval(
@@ -293,24 +355,47 @@ class Distribution:
         """
         check_confidence(confidence)
         limits, starts = self._layer(limit, attachment)
-        ends = np.minimum(self._rows.interval(_measures.layers, confidence, limits, starts), limits)
+        most = np.clip(self._rows.highest - starts, 0, limits)
+        ends = np.minimum(self._rows.interval(_measures.layers, confidence, limits, starts), most)
         return _like(ends[0], limit, attachment), _like(ends[1], limit, attachment)
 
     def _level_interval(self, measure: Any, levels: ArrayLike, confidence: float) -> Interval:
         check_confidence(confidence)
         ends = self._rows.interval(measure, confidence, checked_levels(levels)[None])
-        lower, upper = like_levels(levels, self._origin + ends)
+        lower, upper = like_levels(levels, np.minimum(ends, self._rows.highest))
         return lower, upper
 
     def _layer(self, limit: ArrayLike, attachment: ArrayLike) -> tuple[Array, Array]:
         limits, attachments = checked_layer(limit, attachment)
         limits = by_row(limits, "limit", len(self))
-        starts = by_row(attachments - self._origin, "attachment", len(self))
+        starts = by_row(attachments, "attachment", len(self))
         if len({limits.shape[1], starts.shape[1]} - {1}) > 1:
             raise InputError(
                 f"There are {limits.shape[1]} limits, but {starts.shape[1]} attachments."
             )
         return limits, starts
+
+
+class _Draws(Sequence[Distribution]):
+    """Draws of many rows would fill the memory if they were all held."""
+
+    def __init__(self, drawn: Callable[[int], PredictedRows], numbers: range) -> None:
+        self._drawn, self._numbers = drawn, numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return _Draws(self._drawn, self._numbers[at])
+        return Distribution(self._drawn(self._numbers[at]))
+
+
+def _generator(n: int, random_state: Any) -> Any:
+    if not isinstance(n, Integral) or n < 1:
+        raise InputError(f"n must be a whole number from 1 up; got {n!r}.")
+    is_generator = isinstance(random_state, np.random.Generator)
+    return random_state if is_generator else check_random_state(random_state)
 
 
 def _like(found: Array, *amounts: ArrayLike) -> Array:

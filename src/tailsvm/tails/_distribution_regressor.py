@@ -4,41 +4,60 @@ import copy
 import warnings
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from tailsvm._errors import InputError
+from tailsvm._errors import InputError, Parameter
 from tailsvm._estimators.protocol import Description, describe
 from tailsvm._estimators.quantile import KernelQuantileRegressor
 from tailsvm._estimators.settings import check_choice, is_word, threads
 from tailsvm._preparation.dataset import Dataset
 from tailsvm._preparation.encoder import Encoder, are_names
+from tailsvm._preparation.groups import read_groups
 from tailsvm._preparation.response import WeightKind
 from tailsvm._preparation.table import read_table
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
+from tailsvm._runtime.progress import progress
 from tailsvm._runtime.threads import Resources, serial_blas
 from tailsvm._selection.search import SVMSearchCV
 from tailsvm.metrics import crps
 from tailsvm.tails._checks import checked_min_shape, read_response
 from tailsvm.tails._curves import CurveSearch, describe_curves
 from tailsvm.tails._distribution import Distribution
+from tailsvm.tails._exceedances import counts
+from tailsvm.tails._history import ClaimHistory, claim_history, read_dates
+from tailsvm.tails._incomplete import is_incomplete
+from tailsvm.tails._maximum import checked_maxima, maxima_for
 from tailsvm.tails._measures import PredictedRows
-from tailsvm.tails._result import METHODS, GPDFit
-from tailsvm.tails._suspects import of_suspects
-from tailsvm.tails._tail import TailSettings
-from tailsvm.tails._training import DistributionFit, train
+from tailsvm.tails._residuals import TailSettings
+from tailsvm.tails._result import METHODS, GPDFit, TailWarning
+from tailsvm.tails._rows import LARGEST
+from tailsvm.tails._scoring import cut_crps
+from tailsvm.tails._summary import DistributionFit
+from tailsvm.tails._training import Training
 from tailsvm.tails._warnings import warn_of
+
+_BY_ROW = dict.fromkeys(["sample_weight", "censored", "truncated_at", "maximum"], True)
+_UNFLAGGED = (
+    "The model was fitted to censored or truncated rows, but these are scored as complete. Pass ",
+    Parameter("censored"),
+    " and ",
+    Parameter("truncated_at"),
+    ", or censored=False if none is cut. In cross-validation, first call "
+    "sklearn.set_config(enable_metadata_routing=True).",
+)
 
 
 class DistributionRegressor(RegressorMixin, BaseEstimator):
-    """The whole distribution of y given X: robust curves for the body, and a Pareto tail beyond.
+    """The whole distribution of y given X: robust curves for the body, and a long tail beyond.
 
-    It tunes itself, and allows for zeros, policy limits and deductibles.
+    It tunes itself, and allows for zeros, fixed benefits, rounded amounts, large claims of a kind
+    of their own, repeated rows, trends, policy limits, deductibles and sums insured.
 
     Parameters
     ----------
@@ -47,8 +66,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         models by held-out loss. None tunes one: by the full search up to 500 rows, and beyond
         that a Matérn kernel on 300 centres.
     threshold_quantile : float or "auto"
-        The level where the tail starts, among the values that are not 0. "auto" gives the tail
-        4.5 √n rows, and at most a quarter.
+        The level where the tail starts, among the ordinary claims. "auto" averages over several.
     min_shape : float or None
         The least shape allowed. In any case a tail gets an end only on clear evidence.
     tail_method : "likelihood" or "robust"
@@ -65,14 +83,25 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
     Attributes
     ----------
     estimator_ : KernelQuantileRegressor or None
-        The quantile curves of the values that are not 0, before blending. None without X.
-    gpd_ : GPDFit
-        The fit to the standardised excesses, with its errors; its threshold is 0.
-    threshold_quantile_ : float
-    n_exceedances_ : float
-        How many observations the tail rests on.
+        The quantile curves of the ordinary claims, before blending. None without X.
+    atoms_ : dict of arrays
+        Each "value" that has a chance of its own, and its "share" of the training rows.
     has_atom_ : bool
-        Whether y is exactly 0 with a positive probability.
+        Whether y is exactly 0, or the least deductible, with a positive probability.
+    total_loss_share_ : float or None
+        The share of training rows at their maximum; None if there is no maximum.
+    has_maximum_ : bool
+        Whether the maximum varied by row, so that predictions need it.
+    large_claims_ : dict or None
+        If large claims follow X in a way of their own: their "share" of the rows, and "median".
+    threshold_quantile_ : float
+        The level of the likeliest threshold.
+    gpd_ : GPDFit
+        One plain fit to all the claims above that level, in y's units, for checks and plots.
+    n_exceedances_ : float
+        How many observations lie above it.
+    history_ : object or None
+        The claims by year, if `fit` was given `dates`.
 
     Examples
     --------
@@ -82,6 +111,9 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
     >>> model.predict_distribution(None).mean().round(-2)
     array([500.])
     """
+
+    __metadata_request__fit: ClassVar = _BY_ROW | {"groups": True}
+    __metadata_request__score: ClassVar = _BY_ROW
 
     def __init__(
         self,
@@ -125,6 +157,9 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         *,
         censored: ArrayLike | None = None,
         truncated_at: ArrayLike | None = None,
+        maximum: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        dates: ArrayLike | None = None,
     ) -> Self:
         """Fit the distribution of the uncapped loss, given that it exceeds the least deductible.
 
@@ -138,6 +173,14 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
             True where the loss is at least y, as at a policy limit.
         truncated_at : float or array, optional
             The amount under which a row would not have been recorded, as with a deductible.
+        maximum : float or array, optional
+            What no loss can exceed, such as the sum insured; infinite for none. A loss that reaches
+            it is a total loss. Without it, a pile of claims at the largest amount is taken as one.
+        groups : array of shape (n_rows,), optional
+            Labels of the rows that belong to one claim or policyholder. They are held out together,
+            and count for as much as they differ. By default, rows that plainly recur are grouped.
+        dates : array of shape (n_rows,), optional
+            Dates or years of the claims, for `Frequency.from_history`.
 
         Returns
         -------
@@ -150,7 +193,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
             `suspects` raise the mean.
         """
         refuse_distributed("DistributionRegressor", X, y, sample_weight)
-        level, settings, resources = self._checked()
+        settings, resources = self._checked()
         search = CurveSearch(self.estimator, X, resources, n_jobs=self.n_jobs, verbose=self.verbose)
         table = None if X is None else read_table(X)
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
@@ -162,15 +205,29 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
                 raise InputError(f"X has {len(table)} rows, but y has {len(response)}.")
             encoder = Encoder.of(table, response.weights > 0, self.missing)
             encoded = encoder.encode(table)
-        with serial_blas():
+        if groups is not None:
+            response = replace(response, groups=read_groups(groups, len(response)))
+        maxima = None if maximum is None else checked_maxima(maximum, response)
+        times = None if dates is None else read_dates(dates, len(response))
+        with serial_blas(), progress("Distribution", self.verbose) as update:
             data = Dataset(encoded, response, encoder)
-            trained, doubts = train(data, search.fit, level, settings, resources, self.verbose)
+            trained, doubts = Training(data, maxima, search, settings, resources, update).run()
         self.model_: DistributionFit = trained
         self.estimator_: KernelQuantileRegressor | None = search.estimator
-        warn_of(doubts + of_suspects(trained.suspects, self.tail_method))
+        self.history_: ClaimHistory | None = None
+        if times is not None:
+            recorded = np.ones(len(response))
+            if (entries := response.truncated_at) is not None:
+                with warnings.catch_warnings(action="ignore"):  # Of rows without weight.
+                    rows = self.predict_distribution(X, maximum)
+                recorded = rows.exceedance_probability(np.nextafter(entries, -np.inf))
+                recorded[entries <= trained.model.origin] = 1
+            repeats = counts(response) * (response.weights > 0)
+            self.history_ = claim_history(times, response.y, repeats, recorded)
+        warn_of(doubts)
         return self
 
-    def _checked(self) -> tuple[float | None, TailSettings, Resources]:
+    def _checked(self) -> tuple[TailSettings, Resources]:
         level: Any = None if is_word(self.threshold_quantile, "auto") else self.threshold_quantile
         if not (
             is_word(self.threshold_quantile, "auto")
@@ -181,16 +238,18 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
             )
         check_choice("tail_method", self.tail_method, METHODS)
         check_choice("missing", self.missing, ["model", "error"])
-        settings = TailSettings(self.tail_method, checked_min_shape(self.min_shape))
-        return level, settings, Resources(threads(self.n_jobs))
+        settings = TailSettings(self.tail_method, checked_min_shape(self.min_shape), level)
+        return settings, Resources(threads(self.n_jobs))
 
-    def predict_distribution(self, X: Any = None) -> Distribution:
+    def predict_distribution(self, X: Any = None, maximum: ArrayLike | None = None) -> Distribution:
         """Predict each row's distribution.
 
         Parameters
         ----------
         X : array or frame, or None
-            None gives one row, for a model that was fitted without X.
+            None gives one row, or one for each maximum, if the model was fitted without X.
+        maximum : float or array, optional
+            Each row's, as in `fit`. It is needed if it varied there.
 
         Returns
         -------
@@ -200,7 +259,8 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         refuse_distributed("DistributionRegressor", X)
         model, resources = self.model_.model, Resources(threads(self.n_jobs))
         if self.estimator_ is None:
-            encoded = curves = np.empty((1 if X is None else np.shape(X)[0], 0))
+            n_rows = np.asarray(maximum).size if X is None else np.shape(X)[0]
+            encoded = curves = np.empty((n_rows, 0))
         elif X is None:
             raise InputError(
                 "This model was fitted with X, so it needs rows to predict. For one distribution "
@@ -209,43 +269,69 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         else:
             fitted = describe(self.estimator_).fitted
             table = fitted.table(X, type(self).__name__)
-            encoded, remarks = model.encoder.encode_new(table, self.missing)
+            encoded, remarks = model.encoder.encode_new(table, self.missing, is_held=True)
             for remark in remarks:
                 warnings.warn(remark, stacklevel=2)
             # The curves saw no rows of 0, so they may know fewer categories.
             is_same = fitted.units.encoder == model.encoder
             theirs = encoded if is_same else fitted.units.encoder.encode(table)
-            curves = fitted.predict(theirs, resources)
+            body = model.components[0].body
+            curves = fitted.predict(body.inside(theirs) if body else theirs, resources)
+        maxima = maxima_for(model.maximum, maximum, len(encoded))
         with serial_blas():
-            parameters = model.parameters(encoded, curves, resources)
-        return Distribution(PredictedRows(model, encoded.copy(), parameters, resources))
+            rows = model.rows(encoded, maxima, curves, resources)
+        return Distribution(PredictedRows(model, rows, resources))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, maximum: ArrayLike | None = None) -> Array:
         """Predict the median.
 
         Parameters
         ----------
         X : array or frame, or None
+        maximum : float or array, optional
+            Each row's, as in `fit`. It is needed if it varied there.
 
         Returns
         -------
         ndarray of shape (n_rows,)
         """
-        return self.predict_distribution(X).quantile(0.5)
+        return self.predict_distribution(X, maximum).quantile(0.5)
 
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        censored: ArrayLike | None = None,
+        truncated_at: ArrayLike | None = None,
+        maximum: ArrayLike | None = None,
+    ) -> float:
         """Score the distributions by minus `metrics.crps`. Higher is better.
 
         Parameters
         ----------
         X : array or frame, or None
         y, sample_weight : array of shape (n_rows,)
+        censored, truncated_at, maximum : array, optional
+            As in `fit`. Rows that limits or deductibles have cut are scored on what they show.
 
         Returns
         -------
         float
+
+        Warns
+        -----
+        TailWarning
+            If the training rows were cut, and neither `censored` nor `truncated_at` is given.
         """
-        return -crps(y, self.predict_distribution(X), sample_weight=sample_weight)
+        predicted = self.predict_distribution(X, maximum)
+        sample = read_response(y, sample_weight, "sampling", censored, truncated_at)
+        if self.model_.was_cut and censored is None and truncated_at is None:
+            warnings.warn(TailWarning(*_UNFLAGGED), stacklevel=2)
+        if is_incomplete(sample):
+            return -cut_crps(sample, predicted)
+        return -crps(sample.y, predicted, sample_weight=sample.weights)
 
     def suspects(self) -> dict[str, Array]:
         """List the training rows that are too large for the tail of the others, worst first.
@@ -268,12 +354,12 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         other = copy.copy(self)
-        other.model_ = self.model_.without_suspects()
+        other.model_ = self.model_.clean or self.model_
         return other
 
     @property
     def gpd_(self) -> GPDFit:
-        return self.model_.model.splice.tail.gpd
+        return self.model_.gpd
 
     @property
     def n_exceedances_(self) -> float:
@@ -281,11 +367,30 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
 
     @property
     def threshold_quantile_(self) -> float:
-        return self.model_.model.splice.residuals.level
+        return self.model_.level
 
     @property
     def has_atom_(self) -> bool:
-        return self.model_.model.atom is not None
+        return self.model_.model.origin in self.model_.model.amounts
+
+    @property
+    def atoms_(self) -> dict[str, Array]:
+        model = self.model_.model
+        is_fixed = model.amounts < min(model.maximum.common or np.inf, LARGEST)
+        return {"value": model.amounts[is_fixed], "share": self.model_.shares[is_fixed]}
+
+    @property
+    def total_loss_share_(self) -> float | None:
+        return self.model_.total_share
+
+    @property
+    def has_maximum_(self) -> bool:
+        return self.model_.model.maximum.common is None
+
+    @property
+    def large_claims_(self) -> dict[str, float] | None:
+        large = self.model_.large
+        return large and dict(zip(["share", "median"], large, strict=True))
 
     @property
     def n_features_in_(self) -> int:

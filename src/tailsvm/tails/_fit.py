@@ -173,7 +173,8 @@ def _by_likelihood(
             "extended down to it. Raise the threshold to the least truncated_at."
         )
     scale = math.exp(best.log_scale + log_unit) if best.log_scale else likelihood.largest
-    covariance, doubts = np.full((2, 2), np.nan), []
+    covariance = np.full((2, 2), np.nan)
+    doubts: list[Doubt] = []
     if best.shape > LEAST_SHAPE:
         covariance = likelihood.covariance(best, sandwich=sandwich)
     if best.shape > -0.5 and best in peaks[1:]:
@@ -211,4 +212,4 @@ def _exceedance_rate(
         # The complement has the same error, and gives exactly 0 where every value exceeds.
         return rate, standard_error(sample, 1.0 * is_below), []
     estimated = product_limit(sample)
-    return *estimated.at(threshold), _warnings.of_truncation(estimated)
+    return *estimated.at(threshold), _warnings.of_truncation(estimated.has_gap)

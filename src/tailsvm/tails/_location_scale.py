@@ -1,28 +1,31 @@
 """Quantile curves that share their rows: a robust centre, plus a scale times a constant.
 
 Every row informs every level, so these beat curves fitted level by level wherever few rows lie
-beyond a level. Both parts are additive fits, tuned by their evidence, on a transformed y.
+beyond a level. Both are additive fits, tuned by their evidence, on a transformed y.
 """
 
-from dataclasses import dataclass, replace
-from itertools import count
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tailsvm._additive.design import AdditiveFunction
-from tailsvm._additive.evidence import CountedRows, Fit, Grids
-from tailsvm._additive.families import Location
+from tailsvm._additive.evidence import Fit
+from tailsvm._additive.families import Family, Location, LogLink, quantile
 from tailsvm._additive.learning import learn
-from tailsvm._additive.posterior import Posterior
-from tailsvm._additive.proposal import learn_scale
 from tailsvm._preparation import statistics
-from tailsvm._preparation.dataset import Dataset
 from tailsvm._preparation.response import Response
 from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._runtime.arrays import Array
-from tailsvm._runtime.progress import Update
 from tailsvm._runtime.threads import Resources
-from tailsvm.tails._exceedances import counts
+from tailsvm.tails._claims import Claims
+from tailsvm.tails._curve import AdditiveCurve, Errors, beside, left_out
+from tailsvm.tails._incomplete import (
+    LARGEST_SIZE,
+    IncompleteLocation,
+    IncompleteScale,
+    is_incomplete,
+    moved,
+)
+from tailsvm.tails._survival import product_limit
 
 # The median, and the furthest levels that a few hundred rows can still fit one by one.
 LEVELS = (0.1, 0.5, 0.9)
@@ -31,83 +34,86 @@ LEVELS = (0.1, 0.5, 0.9)
 _SMALL_LEVEL, _LINEAR_BELOW = 0.02, 8
 # In spreads. Far beyond any fitted value, and its square is finite.
 _FARTHEST = 1e100
-# Residuals count up to this quantile when transforms are compared, so that no wild row decides.
-_LARGEST_RESIDUAL = 0.99
-
-
-@dataclass(frozen=True, eq=False)
-class AdditiveCurve:
-    """An additive function, with the posterior covariance of its coordinates if that is kept.
-
-    `absorbed` holds the rows' mean features where an error that all rows share is made good by the
-    residuals' distribution, and so is counted there.
-    """
-
-    function: AdditiveFunction
-    covariance: Posterior | None = None
-    absorbed: Array | None = None
-
-    @classmethod
-    def with_errors(cls, fit: Fit, is_relative: bool) -> "AdditiveCurve":
-        weights = fit.rows.weights
-        posterior = fit.posterior()
-        mean = posterior.design(fit.rows.X).pull(weights / weights.sum()) if is_relative else None
-        return cls(fit.function, posterior, mean)
-
-    def errors(self, X: Array, n_draws: int, seed: int, resources: Resources) -> Array:
-        """Return draws of the function's error, a row for each, in pairs of opposite sign."""
-        assert self.covariance is not None
-        draws = self.covariance.draws(n_draws // 2, np.random.default_rng(seed))
-        design = self.covariance.design(X, resources)
-        errors = np.array([design.values(draw) for draw in draws])
-        if self.absorbed is not None:
-            errors -= (draws @ self.absorbed)[:, None]
-        return np.concatenate([errors, -errors])
+# Of the range of the fitted centres. Columns that cancel in every training row, as two dates do,
+# may add up to anything in a new one, so its centre is held this far beyond them.
+_MARGIN = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class LocationScale:
     """At `LEVELS`, the quantiles of `target(y)` are centre + exp(log_scale) · quantiles.
 
-    `log_scale` sees the centre as one more column, and is held within `bounds`.
+    `log_scale` sees the centre as one more column, and is held within `bounds`. Without one the
+    scale is constant. The centre is held within `reach`.
     """
 
     target: TargetScaling
     centre: AdditiveCurve
-    log_scale: AdditiveCurve
+    log_scale: AdditiveCurve | None
     bounds: Array
     quantiles: Array
+    reach: Array = field(default_factory=lambda: np.array([-np.inf, np.inf]))
 
     def predict(self, X: Array, resources: Resources) -> Array:
         """Return the curves in y's units."""
-        centres = self.centre.function(X, resources)
-        return self.curves(centres, self.log_scale.function(_beside(X, centres), resources))
+        centres = self.centres(X, resources)
+        if self.log_scale is None:
+            return self.curves(centres, np.zeros(len(X)))
+        return self.curves(centres, self.log_scale.function(beside(X, centres), resources))
+
+    def centres(self, X: Array, resources: Resources) -> Array:
+        return self.centre.function(X, resources).clip(*self.reach)
 
     def curves(self, centres: Array, log_scales: Array) -> Array:
-        scales = np.exp(np.clip(log_scales, *self.bounds))
+        scales = np.exp(log_scales.clip(*self.bounds))
         return self.target.inverse(centres[:, None] + scales[:, None] * self.quantiles)
 
-    def errors(self, X: Array, n_draws: int, resources: Resources) -> tuple[Array, Array]:
-        """Return draws of the centre's error and the log scale's, a row for each draw."""
-        wider = _beside(X, self.centre.function(X, resources))
-        log_scales = np.clip(self.log_scale.function(wider, resources), *self.bounds)
+    def errors(
+        self, X: Array, inside: Array, count: int, seed: int, resources: Resources
+    ) -> tuple[Errors, Errors]:
+        """Draw the centre's error, and the log scale's at the nearest rows `inside` the data."""
+        of_centre = self.centre.errors(X, count, seed, resources)
+        if self.log_scale is None:
+            return of_centre, lambda _: np.zeros(1)
+        wider = beside(inside, self.centres(inside, resources))
+        log_scales = self.log_scale.function(wider, resources).clip(*self.bounds)
         # The centre's covariance takes the noise as equal everywhere, and it is not.
         noise = np.exp(log_scales - self.log_scale.function.intercept)
-        return (
-            noise * self.centre.errors(X, n_draws, 0, resources),
-            self.log_scale.errors(wider, n_draws, 1, resources),
-        )
+        of_scale = self.log_scale.errors(wider, count, seed + 1, resources)
+        return lambda k: noise * of_centre(k), of_scale
 
 
 @dataclass(frozen=True, eq=False)
 class Centre:
-    """A fitted centre, with each row's value when left out, and a cost to rank transforms by."""
+    """A fitted centre, which lies `shift` above its `fit`, with the rows' held-out `residuals`.
+
+    The `cost` ranks transforms: minus the log-likelihood of y under Laplace noise on their scale.
+    """
 
     target: TargetScaling
     fit: Fit
+    shift: float
     left_out: Array
-    residuals: Array
+    residuals: Response
     cost: float
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutModel:
+    """A model, with the `curves` that each row would have had if left out.
+
+    Those betray the row's own y, so a further fit may see only the fitted `centres`.
+    """
+
+    model: LocationScale
+    centres: Array
+    curves: Array
+    fits: tuple[Fit, ...]
+
+    def with_errors(self) -> LocationScale:
+        centre, *scale = map(AdditiveCurve.with_errors, self.fits)
+        centre = replace(centre, function=self.model.centre.function)
+        return replace(self.model, centre=centre, log_scale=scale[0] if scale else None)
 
 
 def targets_for(sample: Response) -> list[TargetScaling]:
@@ -121,69 +127,51 @@ def targets_for(sample: Response) -> list[TargetScaling]:
     return [TargetScaling(bend, centre, spread), TargetScaling.of(y, weights, True, False)]
 
 
-def grids_of(X: Array, levels: tuple[int, ...], sample: Response, resources: Resources) -> Grids:
-    return Grids(CountedRows(X, levels, sample.weights, counts(sample)), resources)
-
-
-def fit_centre(grids: Grids, y: Array, target: TargetScaling, interactions: bool = True) -> Centre:
-    """The cost is minus the log-likelihood of y under Laplace noise on the transformed scale."""
-    weights, scaled = grids.rows.weights, np.clip(target(y), -_FARTHEST, _FARTHEST)
-    fit = learn(grids, Location(scaled), interactions)
+def fit_centre(
+    claims: Claims, target: TargetScaling, resources: Resources, interactions: bool = True
+) -> Centre:
+    scaled = moved(claims.sample, lambda y: target(y).clip(-_FARTHEST, _FARTHEST))
+    weights, is_cut = scaled.weights, is_incomplete(scaled)
+    family = IncompleteLocation(scaled) if is_cut else Location(scaled.y)
+    fit = learn(claims.grids(resources), family, interactions)
     centres = left_out(fit)
-    sizes = np.abs(scaled - centres)
-    cap = statistics.nonzero_quantile(sizes, weights, _LARGEST_RESIDUAL) or 1.0
+    sizes = np.abs(scaled.y - centres)
+    cap = statistics.nonzero_quantile(sizes, weights, LARGEST_SIZE) or 1.0
     size = np.average(np.minimum(sizes, cap), weights=weights) or 1.0
-    cost = np.log(size) + np.average(np.log(target.slope(scaled)), weights=weights)
-    return Centre(target, fit, centres, scaled - centres, float(cost))
+    cost = np.log(size) + np.average(np.log(target.slope(scaled.y)), weights=weights)
+    shift = float(_quantiles(moved(scaled, lambda y: y - centres))[1]) if is_cut else 0.0
+    residuals = moved(scaled, lambda y: y - centres - shift)
+    return Centre(target, fit, shift, centres + shift, residuals, float(cost))
 
 
 def fit_location_scale(
-    centre: Centre, interactions: bool = True, keeps_errors: bool = False
-) -> tuple[LocationScale, Array]:
-    """Return the model, and the curves that each row would have had if left out."""
-    rows, resources = centre.fit.rows, centre.fit.grids.resources
-    # The left-out centre would betray each row's own y, so the scale sees the fitted one.
-    wider = replace(rows, X=_beside(rows.X, centre.fit.t), levels=(*rows.levels, 0))
-    scale = learn_scale(Grids(wider, resources), centre.residuals, interactions)
-    bounds = statistics.quantiles(scale.t, rows.weights, [0.005, 0.995])
-    log_scales = np.clip(left_out(scale), *bounds)
-    quantiles = statistics.quantiles(centre.residuals / np.exp(log_scales), rows.weights, [*LEVELS])
-    curves = (
-        AdditiveCurve.with_errors(fit, is_relative=True)
-        if keeps_errors
-        else AdditiveCurve(fit.function)
-        for fit in (centre.fit, scale)
-    )
-    model = LocationScale(centre.target, next(curves), next(curves), bounds, quantiles)
-    return model, model.curves(centre.left_out, log_scales)
+    claims: Claims, centre: Centre, resources: Resources, has_scale: bool = True
+) -> HeldOutModel:
+    fitted, weights = centre.fit.t + centre.shift, claims.sample.weights
+    function = replace(centre.fit.function, intercept=centre.fit.function.intercept + centre.shift)
+    fits, scale, bounds, log_scales = [centre.fit], None, np.zeros(2), np.zeros(len(claims))
+    if has_scale:
+        fit = learn(claims.with_column(fitted).grids(resources), scale_family(centre.residuals))
+        bounds, scale = statistics.quantiles(fit.t, weights, [0.005, 0.995]), fit.function
+        fits, log_scales = [*fits, fit], left_out(fit).clip(*bounds)
+    quantiles = _quantiles(moved(centre.residuals, lambda r: r / np.exp(log_scales)))
+    reach = np.array([fitted.min(), fitted.max()]) + _MARGIN * np.ptp(fitted) * np.array([-1, 1])
+    curves = AdditiveCurve(function), None if scale is None else AdditiveCurve(scale)
+    model = LocationScale(centre.target, *curves, bounds, quantiles, reach)
+    held_out = model.curves(centre.left_out.clip(*reach), log_scales)
+    return HeldOutModel(model, fitted, held_out, tuple(fits))
 
 
-def fit_location_scales(
-    data: Dataset, resources: Resources, update: Update
-) -> tuple[list[LocationScale], list[Array]]:
-    """Return a model for each transform of y, the likeliest first, and their left-out curves."""
-    sample, targets, done = data.response, targets_for(data.response), count(1)
-
-    def centre_for(target: TargetScaling) -> Centre:
-        grids = grids_of(data.X, data.encoder.levels, sample, resources)
-        found = fit_centre(grids, sample.y, target)
-        update(next(done) / (2 * len(targets)), "fitted a location")
-        return found
-
-    def model_for(centre: Centre) -> tuple[LocationScale, Array]:
-        found = fit_location_scale(centre, keeps_errors=centre is centres[0])
-        update(next(done) / (2 * len(targets)), "fitted a scale")
-        return found
-
-    centres = sorted(resources.map(centre_for, targets), key=lambda centre: centre.cost)
-    fits = resources.map(model_for, centres)
-    return [model for model, _ in fits], [curves for _, curves in fits]
+def scale_family(residuals: Response) -> Family:
+    """Return the family whose function is the logarithm of the residuals' mean size."""
+    if is_incomplete(residuals):
+        return IncompleteScale(residuals)
+    sizes = np.abs(residuals.y)
+    cap = quantile(sizes, residuals.weights, LARGEST_SIZE) or 1.0
+    return LogLink(sizes.clip(1e-4 * cap, cap), 2.0)
 
 
-def left_out(fit: Fit) -> Array:
-    """A constant stays as it is, so that tied responses keep tied residuals."""
-    return fit.left_out() if fit.weights else fit.t
-
-
-def _beside(X: Array, column: Array) -> Array:
-    return np.column_stack([X, column])
+def _quantiles(sample: Response) -> Array:
+    if is_incomplete(sample):
+        return product_limit(sample).quantiles(-np.log1p(-np.array(LEVELS)))
+    return statistics.quantiles(sample.y, sample.weights, [*LEVELS])

@@ -38,6 +38,7 @@ from tailsvm.tails._checks import (
 from tailsvm.tails._conditional import Conditional
 from tailsvm.tails._curves import at_levels, describe_curves
 from tailsvm.tails._measures import shortfalls
+from tailsvm.tails._mixture import Mixture
 from tailsvm.tails._result import GPDFit, TailWarning, warn_of_no_mean
 from tailsvm.tails._standardised import fit_standard_tail, scale_floor, with_curve_errors
 from tailsvm.tails._warnings import warn_of
@@ -190,7 +191,7 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         -------
         ndarray of shape (n_rows,), or (n_rows, n_levels) for a list
         """
-        return like_levels(levels, self._at(X).quantiles(self._covered(levels)))
+        return like_levels(levels, self._at(X).exceeded_by(1 - self._covered(levels)))
 
     def expected_shortfall(self, X: Any, levels: ArrayLike) -> Array:
         """Predict the mean beyond each quantile; infinite, with a warning, from shape 1 up.
@@ -204,7 +205,7 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         -------
         ndarray of shape (n_rows,), or (n_rows, n_levels) for a list
         """
-        (found,) = shortfalls([self._at(X)], self._covered(levels))
+        (found,) = shortfalls([Mixture.of(self._at(X))], self._covered(levels))
         if self.gpd_.shape >= 1:
             warn_of_no_mean("expected shortfall", self.gpd_.shape)
         return like_levels(levels, found)
@@ -316,7 +317,7 @@ class ParetoTailRegressor(RegressorMixin, BaseEstimator):
         rows, covered = self._at(X), self._covered(levels)
         if len(rows.curves) != len(weights):
             raise InputError(f"X has {len(rows.curves)} rows, but y has {len(weights)}.")
-        return count_exceedances(sample, rows.quantiles(covered)[weights > 0], covered)
+        return count_exceedances(sample, rows.exceeded_by(1 - covered)[weights > 0], covered)
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Score the median by minus its shifted pinball risk; `backtest` judges the tail.

@@ -1,111 +1,192 @@
-"""The quantiles of the standardised residuals up to the tail's threshold, and their errors.
+"""The distribution of the residuals that all rows share: its quantiles, and their posterior.
 
-They are those of the product-limit estimate. Where the data run out at the bottom, an exponential
-tail carries on. An error is drawn as an error in the knots' levels, by Greenwood's formula.
+In the body they are those of the product-limit estimate, and in the tail those of `_averaging`.
+Where the data run out at the bottom, an exponential tail carries on. Beyond the last quantile a
+generalised Pareto tail does, with the shape and the scale that the last three imply.
 """
 
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, exprel, log_expit, logit, ndtri
 
-from tailsvm._errors import InputError
+from tailsvm._additive.posterior import Posterior
+from tailsvm._errors import InputError, Parameter
 from tailsvm._preparation.response import Response
+from tailsvm._preparation.scaling import TargetScaling
 from tailsvm._runtime.arrays import Array
+from tailsvm.tails._averaging import average_tails
+from tailsvm.tails._conditional import Conditional
 from tailsvm.tails._exceedances import FEWEST_EXCEEDANCES
+from tailsvm.tails._rows import RowParameters, standardised
 from tailsvm.tails._survival import ProductLimit, censored_rows, product_limit
 
-# Logits of the levels. Steps of 1/4 follow a Pareto quantile of shape 1/2 to within 0.2%; further
-# down only the order of magnitude is known, and the last is the least level that 1 − level tells.
-_ODDS = np.concatenate([[-36, -18, -12, -9], np.arange(-7, -3, 0.5), np.arange(-3, 12, 0.25)])
-# The tail gets 4.5 √n rows: a tenth of 2,000, a hundredth of 200,000, and never over a quarter.
-_TAIL_ROWS, _LARGEST_TAIL = 4.5, 0.25
+# Logits of the levels. Steps of 1/3 follow a Pareto quantile of shape 1/2 to within 0.3%; further
+# down only the order of magnitude is known, and the first is the least level that 1 − level tells.
+_ODDS = np.concatenate(
+    [[-36, -18, -12, -9], np.arange(-7, -3, 0.5), np.arange(-3, 2, 0.25), np.arange(6, 120) / 3]
+)
+_BEYOND = 4.0  # The knots go on to a chance e⁴ = 55 times below that of the largest row.
+# The lowest threshold leaves 4.5 √n rows: a tenth of 2,000, and a hundredth of 200,000. A short
+# list of claims cannot spare any, so up to 200 take part whatever their share.
+_TAIL_ROWS, _SHORT_LIST = 4.5, 200
+_FEWEST_LEFT = 20  # By the highest threshold. Fewer could not tell one family from another.
 # The lower tail is extrapolated from so many rows, which fix its slope to within a quarter.
 _LOWEST_ROWS = 16
+_END_EVIDENCE = float(ndtri(0.99))  # A tail ends only if its shape is below 0 by a test at 1%.
+_TINY = np.finfo(float).tiny
+
+
+@dataclass(frozen=True)
+class TailSettings:
+    """`level` is the threshold's, or None to average over several. Amounts are 0 at `ground`."""
+
+    method: str
+    min_shape: float
+    level: float | None = None
+    ground: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
-class ResidualQuantiles:
-    """`knots` are the quantiles at the logits `odds`, and the last is exceeded with `rate`.
+class Residuals:
+    """`knots` are the quantiles at the logits `odds`. Those before `first` are extrapolated.
 
-    `variances` are those of the cumulative hazard at the knots. Before `first`, knots extrapolate.
-    `step` is the mean excess over the last knot.
+    The `posterior` is that of logarithms: of the lower tail's slope, of the hazard up to each knot
+    from `first` to `start`, and of each further gap in the `typical` row's y. `least` is the least
+    positive y in training, or None if some y was negative.
     """
 
+    target: TargetScaling
+    typical: RowParameters
     odds: Array
     knots: Array
-    variances: Array
     first: int
-    rate: float
-    step: float
+    start: int
+    posterior: Posterior
+    least: float | None
+    least_shape: float
 
-    @property
-    def threshold(self) -> float:
-        return float(self.knots[-1])
+    def at(self, parameters: RowParameters) -> Conditional:
+        curves = parameters.values(self.knots, self.target)
+        if self.least is not None:  # A floor that falls with the level makes no atom of its own.
+            np.maximum(curves, self.least * expit(self.odds), out=curves)
+        gaps = np.maximum(np.diff(curves[:, -3:]), _TINY)
+        step = self.odds[-1] - self.odds[-2]
+        shape = np.maximum(np.diff(np.log(gaps)) / step, self.least_shape)
+        scale = gaps[:, 1:] / (step * exprel(-shape * step))
+        return Conditional(self.odds, curves, float(expit(-self.odds[-1])), shape, scale)
 
-    @property
-    def level(self) -> float:
-        return float(expit(self.odds[-1]))
+    def draws(self, count: int, rng: np.random.Generator) -> list[Self]:
+        """Return versions that the data support as well, by Latin hypercube sampling."""
+        size, n_rises = len(self.posterior.variances), self.start - self.first + 1
+        ranks = rng.permuted(np.tile(np.arange(count), (size, 1)), axis=1).T
+        errors = self.posterior.errors(ndtri((ranks + 0.5) / count))
+        errors[:, 1 : 1 + n_rises] -= self.posterior.variances[1 : 1 + n_rises] / 2  # Mean 1.
+        slopes, by_rise, by_gap = np.split(np.exp(errors), [1, 1 + n_rises], axis=1)
 
-    def redrawn(self, rng: np.random.Generator) -> "ResidualQuantiles":
-        """Return the same knots at levels that the data would support as well."""
-        hazards = -log_expit(-self.odds[self.first :])
-        rises = np.diff(hazards, prepend=0)
-        spreads = np.maximum(np.diff(self.variances[self.first :], prepend=0) / rises**2, 1e-12)
-        drawn = np.cumsum(rises * np.maximum(rng.gamma(1 / spreads, spreads), 1e-6))
-        odds = drawn + np.log(-np.expm1(-drawn))
-        slope = math.exp(rng.standard_normal() / math.sqrt(_LOWEST_ROWS))
-        lower = odds[0] + slope * (self.odds[: self.first] - self.odds[self.first])
-        rate = self.rate * math.exp(hazards[-1] - drawn[-1])
-        return replace(self, odds=np.append(lower, odds), rate=rate)
+        rises = np.tile(np.diff(-log_expit(-self.odds[self.first :]), prepend=0), (count, 1))
+        rises[:, :n_rises] *= by_rise
+        hazards = np.cumsum(rises, axis=1)
+        odds = hazards + np.log(-np.expm1(-hazards))
+        lower = odds[:, :1] + slopes * (self.odds[: self.first] - self.odds[self.first])
+
+        (values,) = self.typical.values(self.knots[self.start :], self.target)
+        knots = np.tile(self.knots, (count, 1))
+        tails = values[0] + np.cumsum(np.diff(values) * by_gap, axis=1)
+        knots[:, self.start + 1 :] = self.typical.standardised(self.target(tails))
+        pairs = zip(np.hstack([lower, odds]), np.maximum.accumulate(knots, axis=1), strict=True)
+        return [replace(self, odds=odds, knots=knots) for odds, knots in pairs]
+
+
+@dataclass(frozen=True, eq=False)
+class ResidualFit:
+    """`moved` has the rows as the typical row's y. The likeliest threshold is at the `level`."""
+
+    residuals: Residuals
+    moved: Response
+    level: float
+    has_gap: bool
 
 
 def fit_residuals(
-    residuals: Response, level: float | None
-) -> tuple[ResidualQuantiles, ProductLimit]:
-    """Summarise residuals up to the `level` of the threshold, or choose one."""
-    estimated = product_limit(residuals)
-    top = logit(_automatic_level(residuals, estimated) if level is None else level)
-    odds = np.append(_ODDS[: np.searchsorted(_ODDS, top - 0.1)], top)
-    # The slack keeps a level that is reached exactly from going to the next value by rounding.
-    reached = np.searchsorted(-estimated.survival, -expit(-odds) * (1 + 1e-9))
-    if (n_above := len(estimated.values) - 1 - reached[-1]) < FEWEST_EXCEEDANCES:
-        raise InputError(
-            f"A tail needs {FEWEST_EXCEEDANCES} distinct uncensored values above the "
-            f"{expit(top):.3g} quantile, and there are {max(n_above, 0)}. Give more rows of "
-            "varied y, or lower threshold_quantile."
-        )
-    knots, threshold = estimated.values[reached], estimated.values[reached[-1]]
-    first = int(np.searchsorted(odds, logit(min(_LOWEST_ROWS / residuals.count, 0.2))))
-    first = min(first, len(odds) - 1)
-    masses = -np.diff(estimated.survival[: reached[first] + 1], prepend=1)
-    deficit = masses @ (knots[first] - estimated.values[: len(masses)]) / masses.sum()
-    knots[:first] = knots[first] + deficit * (log_expit(odds[:first]) - log_expit(odds[first]))
+    sample: Response, parameters: RowParameters, target: TargetScaling, settings: TailSettings
+) -> ResidualFit:
+    """Fit to rows with the `parameters` that each would have had if it were held out."""
+    typical, standard = parameters.typical(sample.weights), standardised(sample, parameters, target)
+    moved = _as_values(standard, typical, target)
+    is_positive = sample.y.min() > 0
+    ground = settings.ground if is_positive else math.inf
+    estimated = product_limit(moved)
+    firsts = _thresholds(moved, estimated, settings)
 
-    going = estimated.survival > 0
-    hazards = np.append(0, -np.log(estimated.survival[going]))
-    variances = np.interp(-log_expit(-odds), hazards, np.append(0, estimated.variance[going]))
-    rate = min(float(estimated.survival[reached[-1]]), float(expit(-top)))
-    step = _mean_excess(residuals.take(residuals.y > threshold), threshold)
-    return ResidualQuantiles(odds, knots, variances, first, rate, step), estimated
+    reach = max(math.log(sample.total), estimated.hazards[-2]) + _BEYOND
+    odds = _ODDS[: np.searchsorted(_ODDS, reach) + 1]
+    hazards = -log_expit(-odds)
+    lowest = min(_LOWEST_ROWS / sample.total, 0.2, -math.expm1(-estimated.hazards[-2]) / 2)
+    first = int(np.searchsorted(odds, logit(lowest)))
+    start = max(first, int(np.searchsorted(hazards, estimated.hazards[firsts[0]])) - 1)
+    tail = average_tails(
+        moved, estimated, firsts, hazards[start:], ground, settings.min_shape, settings.method
+    )
+    values = estimated.quantiles(hazards)
+    values[start + 1 :] = values[start] + np.cumsum(np.exp(tail.log_gaps))
+    knots = typical.standardised(target(values))
+
+    under = estimated.values[: max(np.searchsorted(estimated.values, values[first]), 1)]
+    masses = -np.diff(estimated.survival[: len(under)], prepend=1) + _TINY
+    deficit = np.average(knots[first] - typical.standardised(target(under)), weights=masses)
+    knots[:first] = knots[first] + abs(deficit) * (log_expit(odds[:first]) - log_expit(odds[first]))
+
+    by_rise = estimated.relative_variances(np.append(0, hazards[first : start + 1]))
+    variances = np.concatenate([[1 / _LOWEST_ROWS], by_rise, tail.covariance.diagonal()])
+    posterior = Posterior(np.arange(1 + len(by_rise), len(variances)), tail.covariance, variances)
+    last = np.append(np.zeros(len(tail.log_gaps) - 2), [-1, 1])
+    may_end = last @ tail.log_gaps + _END_EVIDENCE * abs(last @ tail.covariance @ last) ** 0.5 < 0
+    least_shape = settings.min_shape if may_end else max(settings.min_shape, 0.0)
+    least = float(sample.y.min()) if is_positive else None
+    found = Residuals(target, typical, odds, knots, first, start, posterior, least, least_shape)
+    likeliest = firsts[int(tail.threshold_shares.argmax())]
+    level = -math.expm1(-estimated.hazards[likeliest])
+    return ResidualFit(found, moved, level, estimated.has_gap)
 
 
-def _automatic_level(residuals: Response, estimated: ProductLimit) -> float:
-    """Go lower than usual if limits or ties would hide over half of the tail's rows."""
-    share = min(_TAIL_ROWS / math.sqrt(residuals.count), _LARGEST_TAIL)
-    exact = residuals.take(~censored_rows(residuals))
-    masses = np.bincount(np.searchsorted(estimated.values, exact.y), exact.weights)
-    above = (masses.sum() - np.cumsum(masses)) / residuals.total
-    enough = np.flatnonzero(above[:-FEWEST_EXCEEDANCES] >= share / 2)
-    most = 1 - estimated.survival[enough[-1]] if len(enough) else 1.0
-    return float(np.clip(most, 0.05, 1 - share))
+def _as_values(standard: Response, typical: RowParameters, target: TargetScaling) -> Response:
+    (y,) = typical.values(standard.y, target)
+    if standard.truncated_at is None:
+        return replace(standard, y=y)
+    is_late = np.isfinite(standard.truncated_at)
+    (entries,) = typical.values(np.where(is_late, standard.truncated_at, 0), target)
+    return replace(standard, y=y, truncated_at=np.where(is_late, entries, -np.inf))
 
 
-def _mean_excess(tail: Response, threshold: float) -> float:
-    """An exponential's estimate, with the top tenth censored so that no wild row moves it."""
-    is_exact = ~censored_rows(tail)
-    cap = np.quantile(tail.y[is_exact], 0.9, method="higher")
-    starts = threshold if tail.truncated_at is None else np.clip(tail.truncated_at, threshold, cap)
-    exposure = tail.weights @ (np.minimum(tail.y, cap) - starts)
-    return float(exposure / (tail.weights @ (is_exact & (tail.y <= cap)))) or float(cap - threshold)
+def usual_tail_count(total: float) -> float:
+    """Return how many of so many rows one generalised Pareto fit should take."""
+    return min(_TAIL_ROWS * math.sqrt(total), total / 4)
+
+
+def _thresholds(sample: Response, estimated: ProductLimit, settings: TailSettings) -> list[int]:
+    """Return the first distinct value above each. Each leaves half the rows of the last one."""
+    highest = len(estimated.values) - FEWEST_EXCEEDANCES
+    if settings.level is not None:
+        first = int(np.searchsorted(estimated.hazards[:-1], -math.log1p(-settings.level) - 1e-9))
+        if first > highest:
+            raise InputError(
+                f"A tail needs {FEWEST_EXCEEDANCES} distinct uncensored values above the "
+                f"{settings.level:.3g} quantile, and there are {len(estimated.values) - first}. "
+                "Give more rows of varied y, or lower ",
+                Parameter("threshold_quantile"),
+                ".",
+            )
+        return [first]
+    if highest < 1:
+        raise InputError("y does not vary enough to have a tail. Give more rows of varied y.")
+    counts = np.array([usual_tail_count(estimated.counts_from[0])])
+    if settings.method != "robust":
+        # What limits hide of the tail, more rows under them must make good.
+        hidden = sample.weights @ censored_rows(sample)
+        most = max(_TAIL_ROWS * math.sqrt(sample.total) + hidden, _SHORT_LIST)
+        most = min(most, estimated.counts_from[0])
+        counts = most * 0.5 ** np.arange(max(round(math.log2(most / _FEWEST_LEFT)), 0) + 1)
+    return np.unique(np.minimum(estimated.firsts(counts), highest)).tolist()

@@ -43,6 +43,10 @@ class Suspects:
     probability: Array
     effect: Array
 
+    @classmethod
+    def none(cls) -> "Suspects":
+        return cls(np.empty(0, int), *np.empty((3, 0)))
+
 
 def of_suspects(suspects: Suspects, method: str) -> list[Doubt]:
     """Return a doubt if there are suspects, and the tail follows them."""

@@ -10,7 +10,6 @@ from tailsvm._preparation.response import Response
 from tailsvm._runtime.arrays import Array
 from tailsvm.tails._exceedances import FEWEST_EXCEEDANCES
 from tailsvm.tails._result import GPDFit, TailWarning
-from tailsvm.tails._survival import ProductLimit
 
 # Rounding also ties values, but thins them out towards the top; a policy limit piles them up.
 _PILE_ROWS = 5
@@ -87,14 +86,14 @@ def of_limits(tail: Response) -> list[Doubt]:
     return doubts
 
 
-def of_truncation(estimated: ProductLimit) -> list[Doubt]:
+def of_truncation(has_gap: bool) -> list[Doubt]:
     """Return a doubt if no row links the small values with the large."""
     doubt = (
         "The few rows with the least truncated_at all end before the next rows start, so the data "
         "do not say how common small values are, and every probability may be too high. Leave "
         "those rows out."
     )
-    return [doubt] if estimated.has_gap else []
+    return [doubt] if has_gap else []
 
 
 def _is_round(values: Array) -> Array:

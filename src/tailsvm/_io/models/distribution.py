@@ -1,5 +1,6 @@
 """The records of `DistributionRegressor`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.base import BaseEstimator
 from tailsvm._additive.design import AdditiveFunction
 from tailsvm._additive.kernel import Additive
 from tailsvm._additive.posterior import Posterior
+from tailsvm._io.models import distribution_2
 from tailsvm._io.models.archive import Damaged
 from tailsvm._io.models.estimators import is_fitted_machine, with_attributes
 from tailsvm._io.models.values import (
@@ -16,59 +18,87 @@ from tailsvm._io.models.values import (
     is_a,
     is_count,
     is_finite,
+    is_flag,
+    is_number,
     is_positive,
     optional,
     tuple_of,
 )
 from tailsvm._preparation.encoder import Column, Encoder
 from tailsvm._preparation.scaling import TargetScaling
-from tailsvm._runtime.threads import Resources
+from tailsvm._runtime.arrays import Array
 from tailsvm.tails import DistributionRegressor, GPDFit
 from tailsvm.tails._body import Body
-from tailsvm.tails._location_scale import LEVELS, AdditiveCurve, LocationScale
-from tailsvm.tails._model import Atom, DistributionModel
-from tailsvm.tails._residuals import ResidualQuantiles
-from tailsvm.tails._splice import Splice
+from tailsvm.tails._curve import AdditiveCurve, Chance
+from tailsvm.tails._format_2 import Splice
+from tailsvm.tails._history import ClaimHistory
+from tailsvm.tails._location_scale import LocationScale
+from tailsvm.tails._model import Component, DistributionModel, Maximum
+from tailsvm.tails._residuals import Residuals
+from tailsvm.tails._rows import RowParameters
+from tailsvm.tails._summary import DistributionFit
 from tailsvm.tails._suspects import Suspects
-from tailsvm.tails._tail import Tail
-from tailsvm.tails._training import DistributionFit
-from tailsvm.tails._trend import TailTrend
 
 _VECTOR = floats(1)
+_POSTERIOR = ("chosen", "dense", "variances")
 
 
 def _is_integers(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "i"
 
 
+def _split_errors(errors: Posterior | None) -> dict[str, Any]:
+    return {name: getattr(errors, name, None) for name in _POSTERIOR}
+
+
 def _split_curve(curve: AdditiveCurve) -> dict[str, Any]:
-    function, errors = curve.function, curve.covariance
-    matrices = dict.fromkeys(["chosen", "dense", "variances"]) if errors is None else vars(errors)
-    return matrices | {
-        "kernel": function.kernel,
-        "coef": function.coef,
-        "intercept": function.intercept,
-    }
+    function, errors = curve.function, curve.posterior
+    own = {name: getattr(function, name) for name in ("kernel", "coef", "intercept")}
+    return own | _split_errors(errors) | {"error_kernel": errors and errors.kernel}
 
 
 def _join_curve(
-    kernel: Additive, coef: Any, intercept: float, absorbed: Any, **errors: Any
+    kernel: Additive, coef: Any, intercept: float, absorbed: Any, error_kernel: Any, **errors: Any
 ) -> AdditiveCurve:
     if len(coef) != sum(grid.rank for grid in kernel.grids):
         raise Damaged("a curve does not match its kernel")
-    covariance = None if errors["dense"] is None else Posterior(**errors, kernel=kernel)
-    return AdditiveCurve(AdditiveFunction(kernel, coef, intercept), covariance, absorbed)
+    own = kernel if error_kernel is None else error_kernel
+    posterior = None if errors["dense"] is None else Posterior(**errors, kernel=own)
+    return AdditiveCurve(AdditiveFunction(kernel, coef, intercept), posterior, absorbed)
 
 
-def _join_model(columns: tuple[Column, ...], **parts: Any) -> DistributionModel:
-    """Arrays that do not fit together fail here, on one row, and not at the first prediction."""
-    model, row = DistributionModel(Encoder(columns), **parts), np.zeros((1, len(columns)))
-    parameters = model.parameters(row, np.zeros((1, len(LEVELS))), Resources(1))
-    model.splice.at(parameters).means()
-    return model
+def _split_residuals(residuals: Residuals) -> dict[str, Any]:
+    typical = np.concatenate([*vars(residuals.typical).values()])
+    return _split_errors(residuals.posterior) | {"typical": typical}
 
+
+def _join_residuals(typical: Array, **fields: Any) -> Residuals:
+    posterior = Posterior(*map(fields.pop, _POSTERIOR))
+    return Residuals(typical=RowParameters(*typical[:, None]), posterior=posterior, **fields)
+
+
+def _split_model(model: DistributionModel) -> dict[str, Any]:
+    maximum = model.maximum
+    return {"columns": model.encoder.columns, "maximum": maximum.common, "is_unit": maximum.is_unit}
+
+
+def _join_model(columns: Any, maximum: Any, is_unit: bool, **parts: Any) -> DistributionModel:
+    return DistributionModel(Encoder(columns), maximum=Maximum(maximum, is_unit), **parts).checked()
+
+
+_REGRESSOR = with_attributes(
+    "DistributionRegressor",
+    DistributionRegressor,
+    optional(is_a(BaseEstimator)),
+    {
+        "estimator": optional(is_fitted_machine),
+        "model": is_a(DistributionFit),
+        "history": optional(is_a(ClaimHistory)),
+    },
+)
 
 RECORDS = (
+    *distribution_2.RECORDS,
     Record(
         "additive_curve",
         AdditiveCurve,
@@ -79,10 +109,12 @@ RECORDS = (
             "chosen": optional(_is_integers),
             "dense": optional(floats(2)),
             "variances": optional(_VECTOR),
+            "error_kernel": optional(is_a(Additive)),
             "absorbed": optional(_VECTOR),
         },
         _split_curve,
         _join_curve,
+        added={"error_kernel": None},
     ),
     Record(
         "location_scale",
@@ -90,59 +122,59 @@ RECORDS = (
         {
             "target": is_a(TargetScaling),
             "centre": is_a(AdditiveCurve),
-            "log_scale": is_a(AdditiveCurve),
+            "log_scale": optional(is_a(AdditiveCurve)),
             "bounds": _VECTOR,
             "quantiles": _VECTOR,
+            "reach": floats(1, allow_infinite=True),
         },
+        added={"reach": np.array([-np.inf, np.inf])},
     ),
-    Record("body", Body, {"models": tuple_of(LocationScale), "shares": floats(2)}),
+    Record(
+        "body",
+        Body,
+        {
+            "models": tuple_of(LocationScale),
+            "shares": floats(2),
+            "ranges": optional(floats(2, allow_infinite=True)),
+            "stretch": optional(is_a(AdditiveCurve)),
+            "stretch_bounds": optional(_VECTOR),
+        },
+        added=dict.fromkeys(["ranges", "stretch", "stretch_bounds"]),
+    ),
     Record(
         "atom",
-        Atom,
+        Chance,
         {"curve": optional(is_a(AdditiveCurve)), "constant": is_finite, "error": is_finite},
     ),
     Record(
-        "residual_quantiles",
-        ResidualQuantiles,
-        dict.fromkeys(["odds", "knots", "variances"], _VECTOR)
-        | {"first": is_count, "rate": is_positive, "step": is_positive},
+        "residuals",
+        Residuals,
+        dict.fromkeys(["typical", "odds", "knots", "variances"], _VECTOR)
+        | {"target": is_a(TargetScaling), "first": is_count, "start": is_count}
+        | {"chosen": _is_integers, "dense": floats(2)}
+        | {"least": optional(is_positive), "least_shape": is_finite},
+        _split_residuals,
+        _join_residuals,
     ),
     Record(
-        "tail_trend",
-        TailTrend,
-        {"index": is_count, "bounds": _VECTOR, "slopes": _VECTOR, "covariance": floats(2)},
+        "claim_kind",
+        Component,
+        {"body": optional(is_a(Body)), "residuals": is_a(Residuals, Splice)},
     ),
     Record(
-        "tail",
-        Tail,
-        {
-            "gpd": is_a(GPDFit),
-            "shape": is_finite,
-            "scale": is_positive,
-            "trend": optional(is_a(TailTrend)),
-        },
-    ),
-    Record(
-        "splice",
-        Splice,
-        {
-            "target": is_a(TargetScaling),
-            "residuals": is_a(ResidualQuantiles),
-            "tail": is_a(Tail),
-            "least": optional(is_positive),
-        },
-    ),
-    Record(
-        "distribution",
+        "claim_sizes",
         DistributionModel,
         {
             "columns": tuple_of(Column),
             "origin": is_finite,
-            "body": optional(is_a(Body)),
-            "atom": optional(is_a(Atom)),
-            "splice": is_a(Splice),
+            "amounts": _VECTOR,
+            "chances": tuple_of(Chance),
+            "components": tuple_of(Component),
+            "maximum": optional(is_number),
+            "is_unit": is_flag,
+            "largest": optional(is_finite),
         },
-        lambda model: {"columns": model.encoder.columns},
+        _split_model,
         _join_model,
     ),
     Record(
@@ -156,14 +188,25 @@ RECORDS = (
         },
     ),
     Record(
-        "distribution_fit",
+        "claim_fit",
         DistributionFit,
-        {"model": is_a(DistributionModel), "suspects": is_a(Suspects), "clean_tail": is_a(Tail)},
+        {
+            "model": is_a(DistributionModel),
+            "gpd": is_a(GPDFit),
+            "level": is_finite,
+            "shares": is_a(np.ndarray),
+            "total_share": optional(is_finite),
+            "large": optional(tuple_of(float)),
+            "was_cut": is_flag,
+            "suspects": is_a(Suspects),
+            "clean": optional(is_a(DistributionFit)),
+        },
     ),
-    with_attributes(
-        "DistributionRegressor",
-        DistributionRegressor,
-        optional(is_a(BaseEstimator)),
-        {"estimator": optional(is_fitted_machine), "model": is_a(DistributionFit)},
+    Record(
+        "claim_history",
+        ClaimHistory,
+        dict.fromkeys(["exposure", "amount", "weight"], _VECTOR)
+        | {"first_year": is_count, "year": _is_integers},
     ),
+    replace(_REGRESSOR, added={"history": None}),
 )

@@ -1,0 +1,102 @@
+"""An additive function of the rows with its posterior, and a probability that varies as one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, ndtri
+
+from tailsvm._additive.design import AdditiveFunction
+from tailsvm._additive.evidence import Fit
+from tailsvm._additive.families import Binomial
+from tailsvm._additive.learning import learn
+from tailsvm._additive.posterior import Posterior
+from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.threads import Resources
+from tailsvm.tails._claims import Claims
+
+_MORE_STEPS, _SETTLED = 6, 0.05  # The second is a tenth of a claim that is expected but not seen.
+
+#: From the number of a draw to the rows' errors in it.
+Errors = Callable[[int], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveCurve:
+    """An additive function, with its posterior if that is kept.
+
+    `absorbed` holds the rows' mean features where an error that all rows share is made good by the
+    residuals' distribution, and so is counted there.
+    """
+
+    function: AdditiveFunction
+    posterior: Posterior | None = None
+    absorbed: Array | None = None
+
+    @classmethod
+    def with_errors(cls, fit: Fit, is_relative: bool = True) -> Self:
+        posterior, shares = fit.posterior(), fit.information / fit.information.sum()
+        mean = posterior.design(fit.rows.X).pull(shares) if is_relative else None
+        return cls(fit.function, posterior, mean)
+
+    def errors(self, X: Array, count: int, seed: int, resources: Resources) -> Errors:
+        """Draw the function's error `count` times. The second half mirrors the first."""
+        assert self.posterior is not None
+        draws = self.posterior.draws(count // 2, np.random.default_rng(seed))
+        if self.absorbed is not None:
+            draws[:, -1] -= draws @ self.absorbed
+        design, draws = self.posterior.design(X, resources), np.concatenate([draws, -draws])
+        return lambda k: design.values(draws[k])
+
+
+@dataclass(frozen=True, eq=False)
+class Chance:
+    """The log odds that a claim is not of some kind: a `curve`, or a `constant` with its error."""
+
+    curve: AdditiveCurve | None
+    constant: float = 0.0
+    error: float = 0.0
+
+    def log_odds(self, X: Array, resources: Resources) -> Array:
+        if self.curve is None:
+            return np.full(len(X), self.constant)
+        return self.curve.function(X, resources)
+
+    def errors(self, X: Array, count: int, seed: int, resources: Resources) -> Errors:
+        if self.curve is None:
+            return (self.error * normal_scores(count, np.random.default_rng(seed))).__getitem__
+        return self.curve.errors(X, count, seed, resources)
+
+
+def fit_chance(
+    claims: Claims, is_other: Array, offset: Array, interactions: bool, resources: Resources
+) -> Chance:
+    """Fit a logistic model. The `offset` allows for kinds that are recorded unequally often."""
+    if claims.levels:
+        fit = learn(claims.grids(resources, offset), Binomial(1.0 * is_other), interactions)
+        for _ in range(
+            _MORE_STEPS
+        ):  # Where a class has none of a kind, a step gains 1 in log odds.
+            if fit.step() < _SETTLED:
+                break
+        return Chance(AdditiveCurve.with_errors(fit, is_relative=False))
+    weights = claims.effective(is_other).weights
+    constant = brentq(lambda t: weights @ (is_other - expit(t + offset)), -100, 100)
+    chances = expit(constant + offset)
+    return Chance(None, constant, float(weights @ (chances * (1 - chances))) ** -0.5)
+
+
+def normal_scores(count: int, rng: np.random.Generator) -> Array:
+    """Return evenly spread standard normal deviates, in random order."""
+    return ndtri((rng.permutation(count) + 0.5) / count)
+
+
+def left_out(fit: Fit) -> Array:
+    """A constant stays as it is, so that tied responses keep tied residuals."""
+    return fit.left_out() if fit.weights else fit.t
+
+
+def beside(X: Array, column: Array) -> Array:
+    return np.column_stack([X, column])
