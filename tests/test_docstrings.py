@@ -18,7 +18,7 @@ def is_ours(thing):
 
 def members(kind):
     """Methods and properties. Those like `coef_` belong under the class's Attributes."""
-    for name in dir(kind) if inspect.isclass(kind) else ():
+    for name in dir(kind) if inspect.isclass(kind) and not issubclass(kind, Exception) else ():
         member = inspect.getattr_static(kind, name)
         owner = next(base for base in kind.__mro__ if name in vars(base))
         is_public = name == "__call__" or name == name.strip("_")
@@ -32,7 +32,8 @@ def members(kind):
 def results(things):
     """The classes of ours that these functions, or the methods of these classes, return."""
     functions = [f for each in things for f in (each, *dict(members(each)).values())]
-    kinds = {f.__annotations__.get("return") for f in functions if inspect.isfunction(f)}
+    named = [(f, f.__annotations__.get("return")) for f in functions if inspect.isfunction(f)]
+    kinds = {f.__globals__.get(kind) if isinstance(kind, str) else kind for f, kind in named}
     return sorted((k for k in kinds if inspect.isclass(k) and is_ours(k)), key=str)
 
 
