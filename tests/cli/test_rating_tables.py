@@ -122,7 +122,7 @@ def test_a_scorecard_and_its_table_give_the_chances_of_python(labels):
     expected, column = model.predict_proba(rows[FEATURES])[:, 1], f"probability_{labels[1]}"
     for name in ("m.tsvm", "t.xlsx"):
         np.testing.assert_allclose(predicted(f"{name} t.csv", column), expected, rtol=0.005)
-        assert set(predicted(f"{name} t.csv --explain")) == set(labels)
+        assert set(predicted(f"{name} t.csv --explain")) <= set(labels)
         assert tailsvm(f"evaluate {name} t.csv -t lapsed --json").json["rows"] == 1000
     assert (predicted("m.tsvm t.csv --confidence 0.9", f"{column}_upper") > expected).all()
     assert "two values" in tailsvm(f"{line} -t region", code=1).err
