@@ -180,3 +180,16 @@ def test_renewals_are_not_taken_for_the_training_rows():
     for rows, is_training in ((renewed, False), (frame, True), (frame[:1500], True)):
         rows.write_csv("new.csv")
         assert tailsvm("evaluate m.tsvm new.csv --json").json["has_training_rows"] == is_training
+
+
+@pytest.mark.slow
+def test_a_model_with_other_columns_and_an_offset_is_a_rival():
+    book(4000, seed=1).with_columns(known=2).write_csv("old.csv")
+    tailsvm(
+        "fit old.csv -t n --features age,year --family poisson --exposure years "
+        "--offset known -o m.tsvm"
+    )
+    frame = book(2000).with_columns(known=2)
+    found = check(frame, "--against m.tsvm")["comparison"]
+    prices = tailsvm("predict m.tsvm new.csv").frame["prediction"]
+    assert found["current"] == pytest.approx(prices.sum())

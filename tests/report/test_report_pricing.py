@@ -13,7 +13,6 @@ from portfolios import portfolio
 from sklearn.base import clone
 
 from tailsvm import load
-from tailsvm._estimators.protocol import describe, frozen_params
 
 pytestmark = pytest.mark.slow
 
@@ -53,7 +52,7 @@ def test_a_tariffs_lift_is_near_the_truth_and_its_top_row_moves_as_in_a_refit():
 
     assert found["influence"]["rows"][0] == 7 + 2
     X, kept = table["age", "region"], np.delete(np.arange(len(y)), 7)
-    without = clone(model).set_params(**frozen_params(describe(model)))
+    without = clone(model)
     without.fit(X[kept], y[kept], exposure=book.exposure[kept])
     move = model.predict(X[[7]])[0] / without.predict(X[[7]])[0] - 1
     assert found["influence"]["own_rate_move"][0] == pytest.approx(move, rel=0.3)
@@ -177,3 +176,33 @@ def test_a_tariff_with_an_offset_is_reported_and_checked_with_it():
     check = tailsvm("evaluate m.tsvm new.csv --by known --json").json
     assert check["flags"] == []
     assert check["expected"] == pytest.approx(old.sum(), rel=0.01)
+
+
+def test_the_trend_and_the_large_claims_share_are_near_the_truth():
+    rng = np.random.default_rng(0)
+    year, has_claim = rng.integers(2016, 2024, 6000), rng.random(6000) < 0.5
+    level = 100 * 1.08 ** (year - 2016)
+    cost = has_claim * level * (1 + rng.pareto(2, 6000))
+    found, page, _ = report(pl.DataFrame({"year": year, "cost": cost}), "-t cost --family tweedie")
+    trend, large = found["trends"]["year"], found["cap"]
+    assert 0.03 < trend["lower"] < 0.08 < trend["upper"] < 0.13
+    assert f"{trend['rate']:+.1%} a year" in found["summary"]["trends"]
+    # One Pareto(2) claim in twenty exceeds √20, and what lies above is half of 1/√20 of the mean.
+    assert large["share"] == pytest.approx(0.5 / 20**0.5, abs=0.04)
+    assert f"carry {large['share']:.1%} of the price" in page
+
+
+def test_a_scorecard_has_odds_ratios_and_a_held_out_loss_near_the_truth():
+    rng = np.random.default_rng(0)
+    kind = rng.choice(["a", "b"], 4000)
+    chance = np.where(kind == "a", 0.2, 0.5)
+    table = pl.DataFrame({"kind": kind, "lapse": np.where(rng.random(4000) < chance, "yes", "no")})
+    found, page, _ = report(table, "-t lapse --family binomial")
+    low, high = found["relativities"]["ranges"]["kind"]
+    assert high / low == pytest.approx(4, rel=0.2)
+    entropy = -np.mean(chance * np.log(chance) + (1 - chance) * np.log(1 - chance))
+    assert found["held_out"]["loss"] == pytest.approx(entropy, rel=0.03)
+    assert "odds ratio" in page
+    assert tailsvm("report m.tsvm t.csv -o r.html --json").json["summary"] == found["summary"]
+    table[1:].write_csv("t.csv")
+    assert "is not the table" in tailsvm("report m.tsvm t.csv -o r.html", code=1).err

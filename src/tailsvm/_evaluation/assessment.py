@@ -36,7 +36,7 @@ _BANDS = 10  # Deciles, as in a lift chart.
 _FEWEST_SIZES = 30  # For the mean of their logarithms to be about normal.
 
 
-def assess(rows: Rows, by: list[str], n_training: float) -> Evaluation:
+def assess(rows: Rows, by: list[str], n_training: float | None = None) -> Evaluation:
     """Sum and test some rows, also by these columns of theirs."""
     plan = Assessment.of(rows, rows.totals, by, None)
     return plan.result(plan.tally(rows), rows, n_training)

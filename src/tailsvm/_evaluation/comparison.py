@@ -18,7 +18,7 @@ from tailsvm._evaluation.forecasts import deviances, exposure_of
 from tailsvm._evaluation.groupings import Grouping
 from tailsvm._evaluation.results import Comparison, LiftBand, Move, Mover
 from tailsvm._evaluation.rows import Rows, Totals
-from tailsvm._io.tables import ColumnRule, Rules, TrainingTable, conform
+from tailsvm._io.tables import Rules, TrainingTable, conform
 from tailsvm._io.tables.limits import quote
 from tailsvm._io.tables.names import find_name
 from tailsvm._runtime.arrays import Array
@@ -74,24 +74,19 @@ class Rival:
     def columns(self) -> list[str]:
         if self.rules is None:
             return [self.name]
-        return [each.name for each in (*self._features, self.rules.offset) if each]
-
-    @property
-    def _features(self) -> list[ColumnRule]:
-        """Prices do not depend on a control."""
-        return [each for each in self.rules.features if not each.is_optional] if self.rules else []
+        used = [each for each in self.rules.features if not each.is_optional]
+        return [each.name for each in (*used, self.rules.offset) if each]
 
     def prices(self, table: TrainingTable) -> Array:
         """NaN for a row that has none, such as new business."""
-        X, options = table.others, dict[str, Any](exposure=exposure_of(table))
+        X: Any = table.others
+        options: dict[str, Any] = {"exposure": exposure_of(table)}
         if self.rules is not None:
-            own = tuple(each for each in self._features if each not in table.rules.features)
-            known = table.X.to_dict() | (
-                conform(X, replace(self.rules, features=own, missing="model")).to_dict()
-                if own
-                else {}
+            X = (
+                conform(X, replace(self.rules, missing="model"))
+                if self.rules.features
+                else table.rows.to_frame()
             )
-            X = pl.DataFrame([known[each.name] for each in self._features] or [table.rows])
             if self.rules.offset:
                 options["offset"] = np.log(named(table.others, self.rules.offset.name).to_numpy())
             elif any(

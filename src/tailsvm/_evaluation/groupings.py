@@ -9,6 +9,7 @@ import polars as pl
 from tailsvm._runtime.arrays import Array
 from tailsvm.metrics._expected import equal_bands, tied_ranks
 
+FEWEST_ROWS = 5  # A page gives no amounts of a group with fewer, which could be one person's.
 _YEARS = 1900, 2100  # Whole numbers between these are taken for years.
 _LONGEST_RECORD = 15  # Years. Dates of birth, or of a vehicle's making, span more.
 
@@ -35,10 +36,10 @@ class Grouping:
     @classmethod
     def of_rates(cls, rates: Array, exposure: Array, count: int | None = None) -> Self:
         """So many bands, or a group for each rate. Those that differ by rounding stay together."""
-        ranks = tied_ranks(rates)
-        return cls._of_codes(
-            pl.Series(rates), equal_bands(ranks, exposure, count) if count else ranks
-        )
+        codes = tied_ranks(rates)
+        if count:
+            codes = _joined(equal_bands(codes, exposure, count))
+        return cls._of_codes(pl.Series(rates), codes)
 
     @classmethod
     def _of_codes(cls, values: pl.Series, codes: Array) -> Self:
@@ -67,6 +68,17 @@ class Grouping:
         pairs = zip(self.lows, self.highs, strict=True)
         own = [" to ".join(dict.fromkeys(map(_label, pair))) for pair in pairs]
         return [*own, "(empty)", "(other)"]
+
+
+def _joined(bands: Array) -> Array:
+    """The bands, where one of too few rows is joined to a neighbour."""
+    sizes, starts, count = np.bincount(bands), [], 0
+    for band, size in enumerate(sizes):
+        count += size
+        if count >= FEWEST_ROWS and sizes[band + 1 :].sum() >= FEWEST_ROWS:
+            starts.append(band + 1)
+            count = 0
+    return np.searchsorted(starts, bands, side="right")
 
 
 def _label(value: object) -> str:

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tailsvm._evaluation.groupings import numbers as numbers
+from tailsvm._evaluation.groupings import numbers
 from tailsvm._runtime.arrays import Array
 
-FEWEST_ROWS = 5  # A page gives no amounts of a level with fewer, which could be one person's.
 _DAY = 86_400_000  # milliseconds
 
 

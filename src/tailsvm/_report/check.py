@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tailsvm._evaluation.groupings import FEWEST_ROWS
 from tailsvm._evaluation.results import Evaluation, Group, LayerCheck
 from tailsvm._report import comparison, words
-from tailsvm._report.averages import FEWEST_ROWS
 from tailsvm._report.axes import ChartAxis
 from tailsvm._report.blocks import (
     Block,

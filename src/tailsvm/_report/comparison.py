@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from tailsvm._evaluation.groupings import FEWEST_ROWS
 from tailsvm._evaluation.results import Comparison, Periods, Stability
 from tailsvm._report import words
-from tailsvm._report.averages import FEWEST_ROWS
 from tailsvm._report.axes import ChartAxis
 from tailsvm._report.blocks import Bar, Block, Cell, Charts, Headline, Remarked, Tabulation
 from tailsvm._report.charts import LABEL, Chart, Mark, rule

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from tailsvm._evaluation.chance import ALPHA
+from tailsvm._evaluation.groupings import FEWEST_ROWS
 from tailsvm._evaluation.results import Evaluation, Group, LayerCheck
 from tailsvm._io.tables.limits import count, listing, quote
-from tailsvm._report.averages import FEWEST_ROWS
 from tailsvm._report.words import layer, level_name, number, ratio, total
 
 Finding = tuple[str, bool]

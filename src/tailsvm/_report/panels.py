@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from tailsvm._evaluation.groupings import numbers
 from tailsvm._report import words
-from tailsvm._report.averages import commonest, is_categorical, like, numbers, quantile
+from tailsvm._report.averages import commonest, is_categorical, like, quantile
 from tailsvm._report.axes import ChartAxis
 from tailsvm._report.charts import LABEL, VOLUME, Chart, Mark, estimates
 from tailsvm._runtime.arrays import Array

@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 import polars as pl
 
+from tailsvm._evaluation.groupings import numbers
 from tailsvm._report import words
-from tailsvm._report.averages import commonest, is_categorical, numbers, quantile
+from tailsvm._report.averages import commonest, is_categorical, quantile
 from tailsvm._report.blocks import Block, Caution, Cell, Remarked, Section, Tabulation
 from tailsvm._report.case import Case
 from tailsvm._report.panels import MOST_CATEGORIES

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
+from tailsvm._evaluation.groupings import FEWEST_ROWS
 from tailsvm._report import words
-from tailsvm._report.averages import FEWEST_ROWS, is_categorical, quantile
+from tailsvm._report.averages import is_categorical, quantile
 from tailsvm._report.axes import ChartAxis
 from tailsvm._report.blocks import Bar, Block, Charts, Section, Tabulation
 from tailsvm._report.case import Case

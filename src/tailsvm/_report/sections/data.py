@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 
+from tailsvm._evaluation.groupings import numbers
 from tailsvm._io.tables import ColumnRule
 from tailsvm._io.tables.columns import MARK_NAMES, ORDER_NAMES
 from tailsvm._report import words
-from tailsvm._report.averages import is_categorical, numbers
+from tailsvm._report.averages import is_categorical
 from tailsvm._report.blocks import Cell, Histogram, Remarked, Section, Tabulation
 from tailsvm._report.study import Study
 

@@ -48,8 +48,10 @@ def guarantees_section(study: Study) -> Section:
     ]
     blocks: list[Block] = [certificate + _SCOPE * bool(case.about.shortfall)]
     blocks += [Definitions("Theorems that apply", applying)] * bool(applying)
-    if case.about.mean:  # No setting of a tariff is a remedy.
-        return Section([*blocks, _NOT_ROBUST], *verdict, facts)
+    if case.about.relativities:  # No setting of a tariff is a remedy.
+        return Section(
+            [*blocks, _NOT_ROBUST if case.about.mean else Footnote(_THESIS)], *verdict, facts
+        )
     blocks += [Definitions("Theorems that would apply with other settings", others)] * bool(others)
     blocks.append(Footnote(f"{_THESIS} {found.setting}"))
     return Section(blocks, *verdict, facts)

@@ -71,7 +71,7 @@ def _relative(study: Study, column: pl.Series) -> Array:
 def totals(study: Study) -> Section:
     """A table cannot be refitted, so it is checked on the rows as they are."""
     rows = study.fitted
-    result = assess(rows, study.case.X.columns[: calibration.MOST_COLUMNS], np.inf)
+    result = assess(rows, study.case.X.columns[: calibration.MOST_COLUMNS])
     text = (
         "A rating table cannot be refitted, so these figures come from all the rows. If it was "
         "made from them, they flatter it: use later rows, or the report of its model."

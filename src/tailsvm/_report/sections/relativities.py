@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tailsvm._evaluation.groupings import Grouping
+from tailsvm._evaluation.groupings import FEWEST_ROWS, Grouping
 from tailsvm._report import words
-from tailsvm._report.averages import FEWEST_ROWS, is_categorical
+from tailsvm._report.averages import is_categorical
 from tailsvm._report.axes import ChartAxis
 from tailsvm._report.blocks import Bar, Block, Cell, Charts, Headline, Remarked, Section, Tabulation
 from tailsvm._report.case import Case
@@ -54,7 +54,8 @@ def section(study: Study) -> Section:
     main = [f"{words.shortened(name, 30)} ({factor_range(ranges[name])})" for name in moving[:3]]
     finding = "No column changes the rate, so all rows get the same."
     if main:
-        finding = f"The rate depends most on {words.joined(main)}."
+        subject = "The odds depend" if case.has_classes else "The rate depends"
+        finding = f"{subject} most on {words.joined(main)}."
     if joint:
         finding += f" Interactions make up {words.share(joint)} of its variation."
     average = case.weights @ study.fitted.found.actual / case.exposure.sum()
@@ -93,7 +94,7 @@ def trends(study: Study) -> Section:
     text = "Beyond the data, prices follow this trend, and their intervals widen."
     if swing := getattr(case.about.model, "period_variance_", 0) ** 0.5:
         text += f" A year's level has a standard deviation of {swing:.1%} about it."
-    changes = [f"{rate} a year with {name} ({ends})" for name, rate, ends in rows]
+    changes = [f"{rate} a year ({ends}) along {words.quoted(name)}" for name, rate, ends in rows]
     table = Tabulation("Change in a year", ["Column", "Rate", "95% interval"], rows)
     subject = "The odds change" if case.has_classes else "The rate changes"
     return Section([text, table], f"{subject} by {words.joined(changes, 3)}.", facts=found)
@@ -151,6 +152,7 @@ def _observed(study: Study, grid: pl.Series, values: Array) -> tuple[Array, Arra
         return x[on], x[on]
     x, sizes, weights = x[on], rows.sizes[on], rows.weights.values[on]
     actual, expected = weights * rows.found.actual[on], weights * rows.found.expected[on]
+    expected *= rows.totals["actual"] / rows.totals["expected"] or 1  # The level is no relativity.
     at_one = expected / np.interp(x, places[~np.isnan(places)], values[~np.isnan(places)])
     codes = Grouping.of(pl.Series(x), sizes, _POINTS, _POINTS).codes(pl.Series(x))
     sums = np.array([np.bincount(codes, v) for v in (sizes, sizes * x, actual, expected, at_one)])

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tailsvm._evaluation.groupings import FEWEST_ROWS
 from tailsvm._report import words
-from tailsvm._report.averages import FEWEST_ROWS, quantile
+from tailsvm._report.averages import quantile
 from tailsvm._report.blocks import Bar, Cell, Remarked, Section, Tabulation
 from tailsvm._report.study import MOST_REFITTED_EXACTLY, NamedCurve, Study
 from tailsvm._runtime.arrays import Array
