@@ -186,6 +186,22 @@ def where_unequal(_: Any, a: Any, b: Any, then: Any) -> Any:
     )
 
 
+def _as_integers(builder: Any, vector: Vector, x: Any) -> Any:
+    return builder.bitcast(x, ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.lanes))
+
+
+@intrinsic
+def rough_quotient(_: Any, a: Any, b: Any) -> Any:
+    """a / b to within an eighth, for positive b. A float's bits are nearly its logarithm."""
+
+    def emit(builder: Any, vector: Vector, x: Any, y: Any) -> Any:
+        one, bits = (_as_integers(builder, vector, each) for each in (vector.constant(1.0), y))
+        inverse = builder.bitcast(builder.sub(builder.add(one, one), bits), vector.llvm)
+        return builder.fmul(x, inverse)
+
+    return a(a, b), _lanewise(emit)
+
+
 @intrinsic
 def largest(_: Any, a: Any) -> Any:
     """The largest lane. No lane may be NaN."""

@@ -47,7 +47,7 @@ def _steepest(K: Array, state: Array, i: int, j: int, move: float) -> tuple[int,
 
 @inlined
 def _partner(K: Array, state: Array, i: int, steepest: float, flat: float) -> tuple[int, float]:
-    """The row whose fall gains most with row i's rise, and twice that gain."""
+    """The row whose fall gains most with row i's rise, and about twice that gain."""
     m, width = len(K), simd.lanes(K)
     top = where = simd.filled(K, 0.0)
     level, own = simd.filled(K, steepest), simd.filled(K, state[_DIAGONAL, i])
@@ -55,7 +55,9 @@ def _partner(K: Array, state: Array, i: int, steepest: float, flat: float) -> tu
         slope = level - simd.load(state, k) - simd.load(state, _DOWN * m + k)
         slope = simd.where_above(slope, 0.0, slope, 0.0)
         curvature = simd.load(K, i * m + k) * -2.0 + simd.load(state, _DIAGONAL * m + k) + own
-        gain = slope * slope / simd.where_above(curvature, flat, curvature, flat)
+        gain = simd.rough_quotient(
+            slope * slope, simd.where_above(curvature, flat, curvature, flat)
+        )
         where = simd.where_above(gain, top, simd.load(state, _NUMBER * m + k), where)
         top = simd.where_above(gain, top, gain, top)
     best = simd.largest(top)

@@ -71,11 +71,13 @@ def _lay_out(X: Array, form: Form, sign: float, near: float, step: int, out: Arr
     d, order, factors, limit = form.d, form.order, form.factors, form.limit
     lane = start = 0
     for i in range(len(X)):
-        norm = 0.0
+        norm, first = 0.0, i * X.shape[1]
         for k in range(d):
-            value = min(max(X[i, order[k]] * factors[k], -limit), limit)
-            out[start + k * step + lane] = sign * value
-            norm += value * value / 2
+            value = simd.item(X, first + simd.item(order, k)) * simd.item(factors, k)
+            value = value if abs(value) <= limit else math.copysign(limit, value)
+            out[np.uint64(start + k * step + lane)] = sign * value
+            norm += value * value
+        norm /= 2
         if norm <= near:
             out[start + d * step + lane] = norm
         else:

@@ -6,6 +6,7 @@ rate −du/dt. The working sets work from the multipliers: each row tells the du
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -37,7 +38,7 @@ class DualSlopes:
     down: Array
     loss_gap: float
 
-    @property
+    @cached_property
     def violation(self) -> Array:
         """How far each row is from optimal or, if negative, how far t can move before it is not."""
         return np.maximum(self.up, -self.down)

@@ -71,17 +71,25 @@ def _slope_changes(
 
 
 @compiled
-def _dual_slopes(
-    rows: Array, epsilon: float, delta: float, t: Array, u: Array, out: Array
-) -> float:
-    loss_gap = 0.0
+def _dual_slopes(rows: Array, epsilon: float, delta: float, t: Array, u: Array, out: Array) -> None:
+    """Each result has a loop of its own, without a sum, so that it can be vectorised."""
+    y, cost, lower, upper, up, down, gaps = (
+        rows[0],
+        rows[1],
+        rows[2],
+        rows[3],
+        out[0],
+        out[1],
+        out[2],
+    )
     for i in range(len(t)):
-        r, lower, upper = rows[0, i] - t[i], rows[2, i], rows[3, i]
-        slope = r - delta * u[i]
-        out[0, i] = slope - (epsilon if u[i] >= 0 else -epsilon) if u[i] < upper else -math.inf
-        out[1, i] = slope - (epsilon if u[i] > 0 else -epsilon) if u[i] > lower else math.inf
-        loss_gap += rows[1, i] * row_gap(r, u[i], lower, upper, epsilon, delta)
-    return loss_gap
+        slope = y[i] - t[i] - delta * u[i] - (epsilon if u[i] >= 0 else -epsilon)
+        up[i] = slope if u[i] < upper[i] else -math.inf
+    for i in range(len(t)):
+        slope = y[i] - t[i] - delta * u[i] - (epsilon if u[i] > 0 else -epsilon)
+        down[i] = slope if u[i] > lower[i] else math.inf
+    for i in range(len(t)):
+        gaps[i] = cost[i] * row_gap(y[i] - t[i], u[i], lower[i], upper[i], epsilon, delta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +113,9 @@ class BoxTerms(Terms):
         return step / (1 + step * self.delta)
 
     def dual_slopes(self, t: Array, u: Array) -> DualSlopes:
-        out = np.empty((2, len(t)))
-        loss_gap = _dual_slopes(self.rows, self.epsilon, self.delta, t, u, out)
-        return DualSlopes(out[0], out[1], loss_gap)
+        out = np.empty((3, len(t)))
+        _dual_slopes(self.rows, self.epsilon, self.delta, t, u, out)
+        return DualSlopes(out[0], out[1], float(out[2].sum()))
 
     def is_free(self, u: Array) -> Array:
         return (self.lower < u) & (u < self.upper) & ((u != 0) | (self.epsilon == 0))
