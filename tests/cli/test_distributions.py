@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from command_line import claims, tailsvm
 
-from tailsvm import DistributionRegressor, KernelQuantileRegressor
+from tailsvm import DistributionRegressor, KernelQuantileRegressor, load
 
 pytestmark = pytest.mark.filterwarnings("ignore::tailsvm.tails.TailWarning")
 
@@ -132,3 +132,26 @@ def test_an_impossible_limit_or_deductible_is_refused_by_row(line, message):
     Path("t.csv").write_text(f"loss,excess,limit\n150,100,200\n{line}\n")
     flags = "--distribution --limit limit --deductible excess"
     assert message in tailsvm(f"fit t.csv -t loss {flags}", code=1).err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flag", ["--no-tune", "--no-features"])
+def test_no_figure_passes_a_rows_maximum_and_layers_stand_beside_their_burning_cost(flag):
+    rng = np.random.default_rng(0)
+    insured = rng.choice([1e4, 5e4, 2e5], 600)
+    loss = (insured * np.minimum(0.1 * rng.pareto(1.2, 600), 1)).round(2)
+    day = pl.Series(rng.integers(17_000, 19_500, 600)).cast(pl.Date)
+    pl.DataFrame({"insured": insured, "day": day, "loss": loss}).write_csv("t.csv")
+    line = f"fit t.csv -t loss --distribution --maximum insured {flag} --layer 50kxs20k -o m.tsvm"
+    facts = tailsvm(f"{line} --date day --json").json
+    assert "day" not in [each["name"] for each in facts["features"]]
+    assert facts["total_loss_share"] == pytest.approx(np.mean(loss == insured))
+    assert facts["layers"][0]["burning_cost"] == pytest.approx(np.clip(loss - 2e4, 0, 5e4).mean())
+    assert not facts["flags"]
+    assert load("m.tsvm").history_ is not None
+    found = tailsvm("predict m.tsvm t.csv --quantiles 0.999 --mean").frame
+    assert found["quantile_0.999"].to_list() == insured.tolist()
+    (pooled,) = tailsvm("predict m.tsvm t.csv --mean --pooled --json").json
+    assert pooled["mean"] == pytest.approx(found["mean"].mean())
+    pl.DataFrame({"insured": [100.0], "loss": [101.0]}).write_csv("t.csv")
+    assert "row 2: '101.0' exceeds its maximum" in tailsvm(line, code=1).err

@@ -90,7 +90,8 @@ def tail(case: Case) -> Summary:
         quantile(measure(case.table.features, levels), 0.5, case.weights)
         for measure in (model.predict_quantiles, model.expected_shortfall)
     )
-    lines = [shape(gpd)] + [
+    shape = f"{gpd.shape:.3f} (standard error {words.number(gpd.shape_se, 2)})"
+    lines = [("Tail shape", f"{shape}, from {words.number(gpd.n_exceedances, 9)} exceedances")] + [
         (
             f"At {percent(level)}",
             f"value at risk {words.number(var)}, expected shortfall {words.number(es)} "
@@ -109,8 +110,3 @@ def tail(case: Case) -> Summary:
         median_value_at_risk=at_risk,
         median_expected_shortfall=shortfall,
     )
-
-
-def shape(gpd: Any) -> tuple[str, str]:
-    estimate = f"{gpd.shape:.3f} (standard error {words.number(gpd.shape_se, 2)})"
-    return "Tail shape", f"{estimate}, from {words.number(gpd.n_exceedances, 9)} exceedances"

@@ -1,12 +1,12 @@
 """The summary of a distribution: pooled figures, suspects and burning costs."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from tailsvm._cli.figures import distribution_columns
 from tailsvm._cli.requests import Figures, Layer
-from tailsvm._cli.summary.curves import shape
 from tailsvm._cli.summary.text import Summary
 from tailsvm._evaluation.layers import layer_checks, tower
 from tailsvm._io.tables.limits import listing
@@ -23,7 +23,7 @@ _MOST_SUSPECTS = 12  # They fit on a line; --json has all.
 def distribution(case: Case) -> Summary:
     model, table = case.model, case.table
     claim = _claim(model, case)
-    figures, gpd = _figures(claim, case), model.gpd_
+    figures, shape = _figures(claim, case), float(claim.tail_shape()[0])
     suspects = table.rows.gather(np.asarray(model.suspects()["row"], int)).to_list()
     without = _figures(_claim(model.without_suspects(), case), case) if suspects else None
     lines = [("Figures", f"for a claim drawn from these rows, with {_CONFIDENCE:.0%} intervals")]
@@ -31,13 +31,11 @@ def distribution(case: Case) -> Summary:
         value, low, high = (words.number(figures[name + end]) for end in ("", "_lower", "_upper"))
         other = f"; {words.number(without[name])} without the suspects" if without else ""
         lines.append((words.capital(name.replace("_", " ")), f"{value} ({low} to {high}){other}"))
-    lines.append(shape(gpd))
+    lines.append(
+        ("Tail shape", f"{shape:.2f}, from {words.number(model.n_exceedances_, 9)} claims")
+    )
     n_censored = int(np.sum(table.fit_options.get("censored", 0)))
-    if table.limit is not None:
-        reached = f"{n_censored:,} of {len(case.y):,} rows reach theirs"
-        lines.append(("Limits", f"{reached}; the figures are for losses without a limit"))
-    if least := np.min(table.fit_options.get("truncated_at", 0)):
-        lines.append(("Deductibles", f"the figures are for losses over {words.number(least, 9)}"))
+    lines += _as_recorded(case, n_censored)
     if suspects:
         rows = listing(list(map(str, suspects)), _MOST_SUSPECTS)
         lines.append(("Suspects", f"too large for the model: row {rows}"))
@@ -48,7 +46,10 @@ def distribution(case: Case) -> Summary:
     facts = {
         "pooled": figures,
         "confidence": _CONFIDENCE,
-        "shape": gpd.shape,
+        "shape": shape,
+        "atoms": model.atoms_,
+        "total_loss_share": model.total_loss_share_,
+        "large_claims": model.large_claims_,
         "censored": n_censored,
         "suspects": suspects,
         "pooled_without_suspects": without,
@@ -57,6 +58,27 @@ def distribution(case: Case) -> Summary:
     }
     tables = list(map(as_text, burning_costs(checks)))
     return Summary(f"Distribution of {case.target}", lines, facts, tables=tables)
+
+
+def _as_recorded(case: Case, n_censored: int) -> Iterator[tuple[str, str]]:
+    """Lines on fixed amounts, total losses, large claims, limits and deductibles."""
+    model, table = case.model, case.table
+    atoms = zip(model.atoms_["value"], model.atoms_["share"], strict=True)
+    if amounts := [f"{words.number(value, 9)} ({words.share(share)})" for value, share in atoms]:
+        yield "Fixed amounts", words.joined(amounts, 4)
+    if model.total_loss_share_ is not None:
+        yield "Total losses", f"{words.share(model.total_loss_share_)} of the rows"
+    if large := model.large_claims_:
+        size = f"with a median of {words.number(large['median'], 3)}"
+        yield (
+            "Large claims",
+            f"{words.share(large['share'])} of the rows, {size}, are modelled apart",
+        )
+    if table.limit is not None:
+        reached = f"{n_censored:,} of {len(case.y):,} rows reach theirs"
+        yield "Limits", f"{reached}; the figures are for losses without a limit"
+    if least := np.min(table.fit_options.get("truncated_at", 0)):
+        yield "Deductibles", f"the figures are for losses over {words.number(least, 9)}"
 
 
 def _burning_cost(check: Any) -> dict[str, Any]:
