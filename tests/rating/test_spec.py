@@ -33,7 +33,7 @@ def test_names_and_values_are_spelt_as_the_table_s():
     found = read("""
         interactions = [["region", "VEH.AGE"]]
         [factors.veh.age]
-        fixed = {0 = 1.0, 0.5 = 0.9}
+        fixed = {2 = 1.0, 0.5 = 0.9}
         base = "largest"
         [factors.region]
         bands = [["zürich", 7]]
@@ -47,7 +47,7 @@ def test_names_and_values_are_spelt_as_the_table_s():
     assert found == {
         "interactions": [("Region", "veh.age")],
         "factors": {
-            "veh.age": RatingFactor(fixed={0: 1, 0.5: 0.9}, base="largest"),
+            "veh.age": RatingFactor(fixed={2: 1, 0.5: 0.9}, base="largest"),
             "Region": RatingFactor(bands=[["Zürich", "7"]], fixed={"0150": 2}),
             "start": RatingFactor("increasing", [dt.date(2020, 1, 1), dt.datetime(2021, 7, 1)]),
             "garage": RatingFactor(fixed={True: 0.8, False: 1}),
