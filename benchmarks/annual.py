@@ -159,8 +159,6 @@ def book(arguments):
 
     policies = pl.read_parquet(arguments.folder / "freMTPL2freq.parquet")
     claims = pl.read_parquet(arguments.folder / "freMTPL2sev.parquet").select("IDpol", "ClaimAmount")
-    costs = claims.group_by("IDpol").agg(cost=pl.col("ClaimAmount").sum())
-    policies = policies.join(costs, "IDpol", "left", maintain_order="left")
     features = ["Area", "VehPower", "VehAge", "DrivAge", "BonusMalus"]
     features += ["VehBrand", "VehGas", "Density", "Region"]
 
@@ -185,12 +183,12 @@ def book(arguments):
         took = time.perf_counter() - began
         print(f"Tariff {seconds:.1f} s; total and allocation {took:.1f} s: {took / seconds:.2f} times")
         print("Mean {:,.0f}; 1 in 200 {:,.0f}; mean beyond it {:,.0f}".format(*figures))
-        print(f"Actual {policies['cost'].sum():,.0f}; {len(shares['group'])} regions")
+        print(f"Actual {policies['ClaimTotal'].sum():,.0f}; {len(shares['group'])} regions")
         return
     parts = np.random.default_rng(0).permutation(len(policies)) % (2 * arguments.parts)
     tariff, sizes, _ = fits(policies.filter(parts >= arguments.parts))
     held_out = [policies.filter(parts == part) for part in range(arguments.parts)]
-    places = np.array([total(tariff, sizes, rows).cdf(rows["cost"].sum()) for rows in held_out])
+    places = np.array([total(tariff, sizes, rows).cdf(rows["ClaimTotal"].sum()) for rows in held_out])
     inside = [np.mean(np.abs(places - 0.5) < share / 2) for share in (0.5, 0.9)]
     print(f"{len(places)} parts of {len(held_out[0]):,} policies; by fifth of the forecast:")
     print(np.histogram(places, np.linspace(0, 1, 6))[0], f"highest level {places.max():.4f}")

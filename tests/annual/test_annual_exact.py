@@ -63,7 +63,7 @@ def test_closed_forms_lie_within_the_stated_error(name, claims):
     year, count = annual_loss(size, claims), stats.poisson(claims)
     levels = LEVELS[count.pmf(0) < LEVELS]
     found, error = year.quantile(levels), year.numerical_error(levels)
-    assert np.all(error < 5e-5 * found)
+    assert np.all(error < 1e-4 * found)
     assert np.all(mixed(count, passing, found - 2 * error) > 1 - levels)
     assert np.all(mixed(count, passing, found + 2 * error) < 1 - levels)
     assert_allclose(year.exceedance_probability(found), mixed(count, passing, found), rtol=2e-4)

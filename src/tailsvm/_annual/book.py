@@ -71,12 +71,13 @@ def read_book(severity: Any, claims: Any, n_draws: int, rng: np.random.Generator
             f"severity has {len(sizes):,} rows, but claims {given}. Give an expected count for "
             "each row, or for a total count pass severity.pooled()."
         )
-    is_drawn = n_draws > 0 and any(True for _ in sizes.draws(1, rng))
+    is_drawn = n_draws > 0 and sizes.has_error
     weights = rates if is_by_row and claims.mean else np.ones(len(sizes))
     weights = weights if pooled is None else pooled
     classes = classes_of(sizes, weights, _MOST_CLASSES[is_drawn])
     few, shares = sizes.take(classes.rows), classes.shares(weights)
 
+    drawn = few.draws(n_draws, rng) if is_drawn else ()
     frequencies: Iterable[Frequency] = [claims]
     if is_drawn or (n_draws and claims.has_error):
         frequencies = claims.draws(n_draws, rng)
@@ -93,7 +94,7 @@ def read_book(severity: Any, claims: Any, n_draws: int, rng: np.random.Generator
     index = tail_index(edges, table[0, 0])
     if is_drawn:
         edges = np.append(edges, edges[-1] * _FURTHER[edges[-1] < 1e300 / _FURTHER])
-        table, masses = _tabulated(few.draws(n_draws, rng), mixes, edges)
+        table, masses = _tabulated(drawn, mixes, edges)
         pool = _within_horizon(edges, table, index, claims.mean)
     else:
         pool = Survival.of(edges, table, np.array([index]))

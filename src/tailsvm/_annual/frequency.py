@@ -217,15 +217,15 @@ class _PastFrequency(Frequency):
     has_error = True
 
     def __init__(self, posterior: CountPosterior, exposure: float) -> None:
-        (middle,), (contagion,) = posterior.at(np.array([0.5]))
-        mean = posterior.rates[middle] * exposure
+        rate, contagion, slope = posterior.estimate()
+        mean = rate * exposure
         super().__init__(mean, mean + contagion * mean**2)
-        self.trend = None if posterior.slopes is None else math.expm1(posterior.slopes[middle])
-        self._posterior = posterior
+        self.trend = None if slope is None else math.expm1(slope)
+        self._posterior, self._exposure = posterior, exposure
 
     def _draws(self, n: int, rng: np.random.Generator) -> Iterator[Frequency]:
-        for factor, contagion in zip(*self._posterior.draws(n, rng), strict=True):
-            mean = factor * self.mean
+        for rate, contagion in zip(*self._posterior.draws(n, rng), strict=True):
+            mean = rate * self._exposure
             yield Frequency(mean, mean + contagion * mean**2)
 
 

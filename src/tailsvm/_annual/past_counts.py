@@ -1,9 +1,11 @@
 """Next year's count from past years': a negative binomial with a log-linear trend on evidence.
 
 The count of year t has the mean exposure · exp(a + b t) and the contagion c. The posterior of c is
-found on a grid, with a and b integrated out by Laplace's method.
+found on a grid, with a and b integrated out by Laplace's method. The estimate is that of the
+likelier model, with b or without. Draws come from both, so a doubtful trend widens the count.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,15 +16,16 @@ from tailsvm._runtime.arrays import Array
 # The swing √c is 0 with prior probability 1/2, and otherwise exponential with this mean.
 _USUAL_SWING = 0.25
 _SWINGS = np.geomspace(1e-4, 4, 160)
-_CONTAGIONS = np.append(1e-14, _SWINGS**2)  # The first stands for Poisson.
+_SHOWN = np.append(0, _SWINGS**2)
+_CONTAGIONS = np.maximum(_SHOWN, 1e-14)  # So that one formula serves Poisson too.
 _USUAL_TREND = 0.1  # A year: the scale of a trend's Cauchy prior.
-_TREND_EVIDENCE = 3.0  # The Bayes factor that a trend needs, which is the usual "positive" one.
-FEWEST_FOR_TREND = 4  # Years, which leave two degrees of freedom for the swings.
+_TREND_ODDS = 1 / 3  # A priori. A trend then needs a Bayes factor of 3, the usual "positive" one.
+_FEWEST_FOR_TREND = 4  # Years, which leave two degrees of freedom for the swings.
 _RIDGE = 4.0  # The precision that keeps b finite when all claims fall in an end year.
 
 
 @dataclass(frozen=True, eq=False)
-class CountPosterior:
+class _Model:
     """For each contagion: its log evidence, next year's rate, that rate's squared relative error,
     and the slope b, which is None without a trend.
     """
@@ -32,34 +35,48 @@ class CountPosterior:
     errors: Array
     slopes: Array | None
 
-    def at(self, levels: Array) -> tuple[Array, Array]:
-        """Return the grid's positions at these posterior quantiles, and their contagions."""
-        found = np.searchsorted(np.cumsum(softmax(self.evidence))[:-1], levels)
-        return found, np.where(found == 0, 0.0, _CONTAGIONS[found])
+
+@dataclass(frozen=True, eq=False)
+class CountPosterior:
+    """The models with and without a trend, or one of them."""
+
+    models: Sequence[_Model]
+
+    def estimate(self) -> tuple[float, float, float | None]:
+        """Return the likelier model's rate, contagion and slope, at its median contagion."""
+        best = max(self.models, key=lambda model: logsumexp(model.evidence))
+        at = int(_positions(best.evidence, np.array(0.5)))
+        return best.rates[at], _SHOWN[at], None if best.slopes is None else best.slopes[at]
 
     def draws(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Return n rates, as factors with mean 1, and contagions, from a Latin hypercube."""
-        found, contagions = self.at((rng.permutation(n) + 0.5) / n)
-        errors = self.errors[found]
-        rates = self.rates[found] * errors * gammaincinv(1 / errors, (rng.permutation(n) + 0.5) / n)
-        return rates / rates.mean(), contagions
+        """Return n rates and contagions, from a Latin hypercube over all the models."""
+        evidence, rates, errors = np.hstack([[m.evidence, m.rates, m.errors] for m in self.models])
+        at, levels = _positions(evidence, _shuffled_levels(n, rng)), _shuffled_levels(n, rng)
+        drawn = rates[at] * errors[at] * gammaincinv(1 / errors[at], levels)
+        return drawn * (softmax(evidence) @ rates / drawn.mean()), _SHOWN[at % len(_SHOWN)]
 
 
 def fit_counts(counts: Array, exposure: Array, trend: bool | None) -> CountPosterior:
     """Fit consecutive years, of which some may have no exposure. None lets the evidence decide."""
     seen = np.flatnonzero(exposure)
     times, counts, exposure = seen - len(counts), counts[seen], exposure[seen]
+    if trend is None and (len(seen) < _FEWEST_FOR_TREND or not counts.any()):
+        trend = False
     if not counts.any():  # Jeffreys' half a claim: none so far does not mean none ever.
         counts = 0.5 * exposure / exposure.sum()
-    level = _posterior(counts, exposure, None)
-    if trend is False or (trend is None and len(seen) < FEWEST_FOR_TREND):
-        return level
-    sloped = _posterior(counts, exposure, times)
-    gain = logsumexp(sloped.evidence) - logsumexp(level.evidence)
-    return sloped if trend or gain > np.log(_TREND_EVIDENCE) else level
+    options = {None: [None, times], False: [None], True: [times]}[trend]
+    return CountPosterior([_model(counts, exposure, each) for each in options])
 
 
-def _posterior(counts: Array, exposure: Array, times: Array | None) -> CountPosterior:
+def _positions(evidence: Array, levels: Array) -> Array:
+    return np.searchsorted(np.cumsum(softmax(evidence))[:-1], levels)
+
+
+def _shuffled_levels(n: int, rng: np.random.Generator) -> Array:
+    return (rng.permutation(n) + 0.5) / n
+
+
+def _model(counts: Array, exposure: Array, times: Array | None) -> _Model:
     """Next year is at time 0."""
     design = np.ones((len(counts), 1))
     if times is not None:
@@ -76,8 +93,9 @@ def _posterior(counts: Array, exposure: Array, times: Array | None) -> CountPost
     slopes = None
     if times is not None:
         slopes, error = coefficients[:, 1], np.sqrt(covariance[:, 1, 1])
-        evidence += np.log(np.sqrt(2 * np.pi) * error * voigt_profile(slopes, error, _USUAL_TREND))
-    return CountPosterior(evidence, np.exp(coefficients[:, 0]), covariance[:, 0, 0], slopes)
+        occam = np.sqrt(2 * np.pi) * error * voigt_profile(slopes, error, _USUAL_TREND)
+        evidence += np.log(_TREND_ODDS * occam)
+    return _Model(evidence, np.exp(coefficients[:, 0]), covariance[:, 0, 0], slopes)
 
 
 def _newton(counts: Array, exposure: Array, design: Array) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -17,6 +17,8 @@ _UNCOUNTED = 1e-10  # The chance that a sum of that many probabilities may leave
 
 class Sizes(Protocol):
     """A distribution for each of some rows."""
+
+    has_error: ClassVar[bool]
 
     def __len__(self) -> int: ...
 
@@ -58,6 +60,7 @@ def read_severity(severity: Any) -> tuple[Sizes, Array | None]:
 @dataclass(frozen=True)
 class _Fitted:
     rows: Distribution
+    has_error: ClassVar[bool] = True
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -84,6 +87,7 @@ class _Single:
 
     function: Callable[[Array], Array]
     known: Array
+    has_error: ClassVar[bool] = False
 
     def __len__(self) -> int:
         return 1
@@ -111,6 +115,7 @@ class _Frozen:
 
     frozen: Any
     n_rows: int
+    has_error: ClassVar[bool] = False
 
     def __len__(self) -> int:
         return self.n_rows

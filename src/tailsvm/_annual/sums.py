@@ -79,7 +79,7 @@ class Sum:
         """Return the quantiles' errors. That of a chance moves the level."""
         inner = self._inner
         quantiles, errors = inner.quantiles(levels)
-        scatter = self.book.misfit * (1 - levels)
+        scatter = -self.book.misfit * levels * np.log(levels)  # As for the year's largest claim.
         if len(self.book.counts) > 1 or len(self.parts) > 1:
             chances = inner.survival(quantiles, by_draw=True)
             scatter += chances.std(axis=0, ddof=1) / np.sqrt(len(chances))

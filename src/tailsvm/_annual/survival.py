@@ -183,7 +183,8 @@ def mesh(
     """
     rungs = ladder(survival, tolerance / 10)[0]
     edges = np.geomspace(rungs[0], rungs[-1], 4 * len(rungs) - 3)
-    edges = np.unique(np.concatenate([[0], edges, breaks[(breaks > 0) & (breaks < edges[-1])]]))
+    top = 1.01 * rungs[-1]  # An atom on the last rung is then inside.
+    edges = np.unique(np.concatenate([[0, top], edges, breaks[(breaks > 0) & (breaks < top)]]))
     starts, ends, done, worst = edges[:-1], edges[1:], [edges[-1:]], 0.0
     while len(starts):
         at = survival(_points(starts, ends, 5).ravel()).reshape(5, -1)
