@@ -68,7 +68,9 @@ def cheapest(figure, expected, span):
 def race(name, ours, theirs, expected, span):
     error = np.abs(np.divide(ours(), expected) - 1).max()
     own, (log2, peer) = milliseconds(ours), cheapest(theirs, np.array(expected), span)
-    print(f"{name:44} {error:8.0e} {own:7.1f} {peer:8.1f} {log2!s:>5} {own / peer:6.2f}", flush=True)
+    print(
+        f"{name:44} {error:8.0e} {own:7.1f} {peer:8.1f} {log2!s:>5} {own / peer:6.2f}", flush=True
+    )
 
 
 def speed(_):
@@ -104,7 +106,10 @@ def speed(_):
 def calibration(arguments):
     """Fit ten years. The truth gives the exact chance that a new year passes the 1 in 200."""
     print("Sizes, claims a year: % of years over the 99.5% total; % of 90% intervals that cover")
-    for name, size in {"Pareto(1.5)": stats.pareto(1.5), "lognormal(1.5)": stats.lognorm(1.5)}.items():
+    for name, size in {
+        "Pareto(1.5)": stats.pareto(1.5),
+        "lognormal(1.5)": stats.lognorm(1.5),
+    }.items():
         for claims in (15, 100):
             truth = annual_loss(size, claims)
             # Layers that a claim reaches twice a year, and once in five years.
@@ -117,7 +122,9 @@ def calibration(arguments):
                 fit = DistributionRegressor(n_jobs=1).fit(None, size.rvs(counts.sum(), rng))
                 row = []
                 for has_error in (True, False):
-                    year = annual_loss(fit.predict_distribution(), Frequency.from_counts(counts), has_error)
+                    year = annual_loss(
+                        fit.predict_distribution(), Frequency.from_counts(counts), has_error
+                    )
                     ends = np.array([year.premium_interval(each, 0.9) for each in treaties])
                     covers = (ends[:, 0] <= premiums) & (premiums <= ends[:, 1])
                     row += [truth.exceedance_probability(year.quantile(0.995)), *covers]
@@ -132,8 +139,16 @@ def calibration(arguments):
 
 def counts(arguments):
     """Ten years' counts, with every claim of size 1."""
-    print("Mean, swing, trend: % with a trend found; % of years over the 99.5% count, and as Poisson")
-    for mean, swing, trend in [(100, 0, 0), (100, 0.3, 0), (100, 0, 0.08), (100, 0.15, 0.08), (3, 0, 0)]:
+    print(
+        "Mean, swing, trend: % with a trend; % of years over the 99.5% count, and as Poisson"
+    )
+    for mean, swing, trend in [
+        (100, 0, 0),
+        (100, 0.3, 0),
+        (100, 0, 0.08),
+        (100, 0.15, 0.08),
+        (3, 0, 0),
+    ]:
 
         def law(mean, variance):
             if variance <= mean * (1 + 1e-9):
@@ -150,7 +165,10 @@ def counts(arguments):
             naive = stats.poisson(np.mean(past)).ppf(0.995)
             found.append([count.trend is not None, *truths[-1].sf([worst, naive])])
         shares = 100 * np.mean(found, axis=0)
-        print(f"{mean}, {swing}, {trend}: {shares[0]:.0f}; {shares[1]:.2f}, {shares[2]:.1f}", flush=True)
+        print(
+            f"{mean}, {swing}, {trend}: {shares[0]:.0f}; {shares[1]:.2f}, {shares[2]:.1f}",
+            flush=True,
+        )
 
 
 def book(arguments):
@@ -158,7 +176,9 @@ def book(arguments):
     import polars as pl
 
     policies = pl.read_parquet(arguments.folder / "freMTPL2freq.parquet")
-    claims = pl.read_parquet(arguments.folder / "freMTPL2sev.parquet").select("IDpol", "ClaimAmount")
+    claims = pl.read_parquet(arguments.folder / "freMTPL2sev.parquet").select(
+        "IDpol", "ClaimAmount"
+    )
     features = ["Area", "VehPower", "VehAge", "DrivAge", "BonusMalus"]
     features += ["VehBrand", "VehGas", "Density", "Region"]
 
@@ -166,8 +186,13 @@ def book(arguments):
         began = time.perf_counter()
         tariff = KernelTweedieRegressor(1, n_jobs=arguments.jobs)
         tariff.fit(rows[features], rows["ClaimNb"], exposure=rows["Exposure"])
-        seconds, paid = time.perf_counter() - began, claims.join(rows, "IDpol", maintain_order="left")
-        sizes = DistributionRegressor(n_jobs=arguments.jobs).fit(paid[features], paid["ClaimAmount"])
+        seconds, paid = (
+            time.perf_counter() - began,
+            claims.join(rows, "IDpol", maintain_order="left"),
+        )
+        sizes = DistributionRegressor(n_jobs=arguments.jobs).fit(
+            paid[features], paid["ClaimAmount"]
+        )
         return tariff, sizes, seconds
 
     def total(tariff, sizes, rows):
@@ -181,14 +206,18 @@ def book(arguments):
         figures = year.mean(), year.quantile(0.995), year.expected_shortfall(0.995)
         shares = year.allocation(0.995, by=policies["Region"])
         took = time.perf_counter() - began
-        print(f"Tariff {seconds:.1f} s; total and allocation {took:.1f} s: {took / seconds:.2f} times")
+        print(
+            f"Tariff {seconds:.1f} s; total and allocation {took:.1f} s: {took / seconds:.2f} times"
+        )
         print("Mean {:,.0f}; 1 in 200 {:,.0f}; mean beyond it {:,.0f}".format(*figures))
         print(f"Actual {policies['ClaimTotal'].sum():,.0f}; {len(shares['group'])} regions")
         return
     parts = np.random.default_rng(0).permutation(len(policies)) % (2 * arguments.parts)
     tariff, sizes, _ = fits(policies.filter(parts >= arguments.parts))
     held_out = [policies.filter(parts == part) for part in range(arguments.parts)]
-    places = np.array([total(tariff, sizes, rows).cdf(rows["ClaimTotal"].sum()) for rows in held_out])
+    places = np.array(
+        [total(tariff, sizes, rows).cdf(rows["ClaimTotal"].sum()) for rows in held_out]
+    )
     inside = [np.mean(np.abs(places - 0.5) < share / 2) for share in (0.5, 0.9)]
     print(f"{len(places)} parts of {len(held_out[0]):,} policies; by fifth of the forecast:")
     print(np.histogram(places, np.linspace(0, 1, 6))[0], f"highest level {places.max():.4f}")

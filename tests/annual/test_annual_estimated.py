@@ -62,7 +62,9 @@ def test_a_short_history_widens_the_count_as_the_conjugate_formula_does():
     assert_allclose(year.cdf(amounts), stats.nbinom.cdf(amounts, 24, 8 / 9), atol=0.008)
     plain = annual_loss(ONE, Frequency.from_counts(counts), parameter_error=False)
     assert_allclose(plain.cdf(amounts), stats.poisson.cdf(amounts, 3), atol=1e-9)
-    assert_allclose(year.premium_interval(Treaty(1), 0.9), stats.gamma.interval(0.9, 24, 0, 1 / 8), 0.04)
+    assert_allclose(
+        year.premium_interval(Treaty(1), 0.9), stats.gamma.interval(0.9, 24, 0, 1 / 8), 0.04
+    )
 
 
 @pytest.mark.parametrize("counts", [[0] * 10, [7], [0, 0, 0, 0, 9], [1e6, 2e6, 5e5], [0.5, 1.5]])

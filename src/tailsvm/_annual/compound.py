@@ -19,7 +19,8 @@ from tailsvm._runtime.arrays import Array
 
 # The change at the last halving, as a share of the band. Draws' own error allows a wider one.
 _TOLERANCE, _DRAWN_TOLERANCE = 1e-5, 2e-4
-_FIRST_SIZE, _LAST_SIZE, _MOST_CELLS = 2**10, 2**21, 2**23  # The last is draws times points.
+_FIRST_SIZE, _LAST_SIZE, _MOST_CELLS = 2**9, 2**21, 2**23  # The last is draws times points.
+_SHARED_BANDS = 3  # A treaty's deductible and its refills mostly lie within so many.
 _UNDER_FLOOR = 1e-14  # The total's chance of lying under its floor, at most.
 _NOISE = 1e-11  # Of a probability: rounding, as the tilt magnifies it.
 _LARGEST_BAND = 1010  # Its window is still a float.
@@ -71,12 +72,11 @@ class Compound:
         """Return the integral of the survival function between each start and end, in rows."""
         limits, means = np.append(starts, ends), self.means(by_draw)[:, None]
         found = np.where(limits < np.inf, limits, means)
-        for band, here in self._by_band(limits):
+        for band, here in self._by_band(limits, _SHARED_BANDS):
 
-            def measure(
-                lattice: Lattice, at: Array = limits[here], reach: float = 2.0**band
-            ) -> tuple[Array, Array]:
+            def measure(lattice: Lattice, at: Array = limits[here]) -> tuple[Array, Array]:
                 areas, chances = lattice.limited(at), lattice.survival(at).mean(axis=0)
+                reach = 2.0 ** self._bands(at)
                 return areas, self._tolerance * reach * chances + _NOISE * areas.mean(axis=0)
 
             # From one grid, the errors at a thin layer's two ends cancel.
@@ -125,11 +125,14 @@ class Compound:
         bands = np.ceil(np.log2(np.maximum(amounts - floor, max(reach, 2.0**-_LARGEST_BAND))))
         return np.minimum(bands, _LARGEST_BAND).astype(int)
 
-    def _by_band(self, amounts: Array) -> list[tuple[int, Array]]:
+    def _by_band(self, amounts: Array, shared: int = 1) -> list[tuple[int, Array]]:
+        """Group the amounts that need a grid. Up to `shared` bands use the highest one's."""
         (open_,) = np.nonzero((amounts > 0) & (amounts < np.inf))
-        if len(open_):
-            open_ = open_[amounts[open_] > self._floor[0]]
-        bands = self._bands(amounts[open_]) if len(open_) else open_
+        if len(open_) == 0:
+            return []
+        open_ = open_[amounts[open_] > self._floor[0]]
+        bands = self._bands(amounts[open_])
+        bands += (bands.max(initial=-_LARGEST_BAND) - bands) % shared
         return [(band, open_[bands == band]) for band in np.unique(bands).tolist()]
 
     def _window(self, band: int) -> Window:
@@ -138,7 +141,7 @@ class Compound:
             floor, reach = self._floor[0], 2.0**band
             start, width = max(floor - reach / 4, 0), 2 * reach
             # That blur has a variance of up to step · floor, and must stay well inside.
-            step = width / max(_FIRST_SIZE, _power_of_two(_FIRST_SIZE * floor / width))
+            step = width / max(_FIRST_SIZE, _power_of_two(2 * _FIRST_SIZE * floor / width))
             unit = atom_step(self.counts, self.sizes, width, 4 * width / self._last_size)
             if unit is not None:
                 step = unit / max(_power_of_two(unit / step / 2), 1)

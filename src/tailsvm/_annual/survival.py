@@ -212,8 +212,8 @@ def _cut(starts: Array, ends: Array, pieces: Array) -> tuple[Array, Array]:
 
 def tail_index(edges: Array, chances: Array) -> float:
     """Return the α of S ∝ y^−α far out, from S at the cells' starts, where it still has digits."""
-    far = min(np.count_nonzero(chances >= 100 * NEGLIGIBLE), len(chances) - 1)
-    near = min(np.count_nonzero(chances >= 1e4 * NEGLIGIBLE), far) - 1
+    far = min(int(np.sum(chances >= 100 * NEGLIGIBLE)), len(chances) - 1)
+    near = min(int(np.sum(chances >= 1e4 * NEGLIGIBLE)), far) - 1
     if near < 1 or chances[far] <= 0:
         return np.inf
     return float(np.log(chances[near] / chances[far]) / np.log(edges[far] / edges[near]))

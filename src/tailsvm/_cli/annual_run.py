@@ -14,7 +14,7 @@ from tailsvm._annual.total import annual_loss
 from tailsvm._annual.treaty import Treaty, read_tower
 from tailsvm._cli.annual import AnnualRequest, CountFlags, TreatyFlags
 from tailsvm._cli.outputs import print_json, table_name, write_page
-from tailsvm._cli.predict import watched
+from tailsvm._cli.predict import Results, watched
 from tailsvm._cli.requests import Reading
 from tailsvm._cli.saved import Saved, open_model
 from tailsvm._cli.terminal import ignoring_column_warnings, say, show, working
@@ -46,7 +46,6 @@ def run(request: AnnualRequest, count: CountFlags, terms: TreatyFlags, reading: 
     if not sizes.about.distribution:
         raise InputError(f"{sizes.path} holds no claim sizes. Fit them with --distribution.")
     with ignoring_column_warnings(), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", append=True)
         severity, frequency, source, groups = _book(request, count, sizes, reading)
         with working() as step:
             step("Adding up the year")
@@ -138,9 +137,9 @@ def _read(
     """Every row counts in a total, so one that cannot be priced is an error."""
     source = io.BytesIO(data) if isinstance(data, bytes) else data
     pieces = read_pieces(source, saved.origin.rules, options)
-    quiet = ((replace(piece, notes=()) if is_again else piece, {}) for piece in pieces)
+    quiet: Results = ((replace(piece, notes=()) if is_again else piece, {}) for piece in pieces)
     frames, given, labels, n_rows = [], [], [], 0
-    for piece, _ in watched(saved, quiet):  # type: ignore[arg-type]
+    for piece, _ in watched(saved, quiet):
         if not piece.complete.all():
             raise InputError(
                 f"Row {piece.rows.filter(~piece.complete)[0]} lacks a value that {saved.path} "

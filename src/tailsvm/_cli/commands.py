@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import tailsvm
 from tailsvm._cli import flags
+from tailsvm._cli.annual import annual
 from tailsvm._cli.combine import combine
 from tailsvm._cli.flags import grouped
 from tailsvm._cli.outputs import check_files
@@ -182,6 +183,7 @@ def report(
 
 
 app.command()(combine)
+app.command()(grouped(annual))
 
 
 def _opened(model: Path, data: str | None, output: Path | None, *more: Any, **given: Any) -> Any:

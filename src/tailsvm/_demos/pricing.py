@@ -8,11 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from tailsvm import DistributionRegressor, KernelTweedieRegressor, plots
+from tailsvm import (
+    DistributionRegressor,
+    Frequency,
+    KernelTweedieRegressor,
+    Treaty,
+    annual_loss,
+    plots,
+)
 from tailsvm._demos.data import r_table
 from tailsvm._demos.output import print_table, saved_figure, say
 
-YEARS = 11  # The fire claims are those of 1980 to 1990.
+# The fire claims come in time order, without the dates that they have in R. These are their counts.
+COUNTS = dict(enumerate([166, 170, 181, 153, 163, 207, 238, 226, 210, 235, 218], start=1980))
 # As (limit, attachment): one that many claims reach, one that few do, and one that none does.
 LAYERS = ((30, 20), (50, 50), (200, 300))
 CONFIDENCE = 0.9  # As in the tutorials.
@@ -21,40 +29,37 @@ FACTORS = ["District", "Group", "Age"]
 
 def run(folder: Path) -> None:
     fires = r_table("evir", "danish").rename(columns={"dat": "loss"})
+    fires["year"] = np.repeat(list(COUNTS), list(COUNTS.values()))
     motor = r_table("MASS", "Insurance")
     motor["District"] = "District " + motor["District"].astype(str)
     folder.mkdir(parents=True, exist_ok=True)
-    price_layers(fires["loss"].to_numpy(), folder / "layers.png")
+    price_layers(fires, folder / "layers.png")
     fit_tariff(motor, folder / "tariff.png")
     for name, table in {"fires.csv": fires, "motor.csv": motor}.items():
         table.to_csv(folder / name, index=False)
         print(f"Saved {folder / name}")
 
 
-def price_layers(losses: Any, picture: Path) -> None:
-    claim = DistributionRegressor().fit(None, losses).predict_distribution(None)
+def price_layers(fires: Any, picture: Path) -> None:
+    claim = DistributionRegressor().fit(None, fires["loss"]).predict_distribution(None)
+    count = Frequency.from_counts(list(COUNTS.values()))
+    year, tower = annual_loss(claim, count), [Treaty(*layer) for layer in LAYERS]
     say(
-        f"The yearly cost of reinsurance layers, in million kroner, from {len(losses):,} Danish "
-        "fire claims (Copenhagen Re, in the R package evir). The burning cost is what a layer "
-        "would have paid."
+        f"Premiums of reinsurance layers for {max(COUNTS) + 1}, in million kroner, from "
+        f"{len(fires):,} Danish fire claims (Copenhagen Re, in the R package evir). "
+        f"{count.mean:.0f} claims are expected, and one year in 200 costs over "
+        f"{year.quantile(0.995):,.0f}. The burning cost is what a layer would have paid."
     )
     rows = []
-    for limit, attachment in LAYERS:
-        paid = np.clip(losses - attachment, 0, limit)
-        interval = claim.layer_interval(limit, attachment, CONFIDENCE)
-        figures = (
-            len(losses)
-            / YEARS
-            * np.hstack([paid.mean(), claim.layer(limit, attachment), *interval])
-        )
-        name, count = f"{limit} xs {attachment}", np.count_nonzero(paid)
-        rows.append([name, str(count), *(f"{figure:.1f}" for figure in figures)])
+    for treaty in tower:
+        burnt = treaty.burning_cost(fires["loss"], fires["year"])["ceded"].mean()
+        figures = burnt, year.premium(treaty), *year.premium_interval(treaty, CONFIDENCE)
+        reached = np.count_nonzero(fires["loss"] > treaty.attachment)
+        rows.append([str(treaty), str(reached), *(f"{figure:.1f}" for figure in figures)])
     print_table(["Layer", "Claims", "Burning cost", "Price", f"{CONFIDENCE:.0%} from", "to"], rows)
     with saved_figure(picture, 7, 4.4) as figure:
-        ax, attachments = figure.subplots(), np.linspace(10, 300, 30)
-        plots.plot_layer_prices(
-            claim, 50, attachments, ax=ax, confidence=CONFIDENCE, name="million kroner"
-        )
+        ax = figure.subplots()
+        plots.plot_tower(year, tower, ax=ax, confidence=CONFIDENCE, name="million kroner")
     print()
 
 

@@ -38,9 +38,10 @@ _COMPLETE = 0.99  # A year with more of its claims on record is called whole.
 
 @dataclass(frozen=True, eq=False)
 class Outlook:
-    """Next year's total, and what was asked of it. `plain` takes the fits as true, if `year` does not.
+    """Next year's total, and what was asked of it.
 
-    `source` says where the count came from, and `groups` has a label for each row, by column.
+    `plain` takes the fits as true, if `year` does not. `source` says where the count came from,
+    and `groups` has a label for each row, by column.
     """
 
     year: AnnualLoss
@@ -141,7 +142,9 @@ def _treaty(outlook: Outlook) -> Section:
         marks = estimates(np.arange(len(tower)), table["premium"][order], spans, BLUE, False)
         layers = ChartAxis.of_categories("", [layer_name(tower[at]) for at in order])
         chart = Chart("Tower", layers, ChartAxis.around("premium", [0, *spans.ravel()]), marks)
-        blocks.append(Charts([chart], "Each layer's premium" + ", in its interval" * has_error + "."))
+        blocks.append(
+            Charts([chart], "Each layer's premium" + ", in its interval" * has_error + ".")
+        )
     layers_facts = [
         asdict(treaty) | {name: column[at] for name, column in table.items()}
         for at, treaty in enumerate(tower)
@@ -183,7 +186,9 @@ def _past(outlook: Outlook, totals: dict[str, AnnualLoss]) -> Section:
         Charts([chart], "The line is next year's mean.", [("Past years", _COLOURS[name])]),
         Tabulation("Past years", ["Year", *map(words.capital, columns)], rows, caption),
     ]
-    return Section(blocks, finding, facts={"year": past.years, "recorded": past.exposure, **columns})
+    return Section(
+        blocks, finding, facts={"year": past.years, "recorded": past.exposure, **columns}
+    )
 
 
 def _groups(outlook: Outlook) -> Section:
@@ -207,8 +212,8 @@ def _groups(outlook: Outlook) -> Section:
         header = [words.shortened(name, 30), "Claims", "Amount", "Share"]
         blocks.append(Tabulation(f"By {words.shortened(name, 60)}", header, rows, caption))
         findings.append(
-            f"By {header[0]}, {words.quoted(rows[0][0])} brings the most: {rows[0][3]} of the worst "
-            f"years' total, with {words.share(claims[order[0]] / (claims.sum() or 1))} of the claims."
+            f"By {header[0]}, {words.quoted(rows[0][0])} brings the most: {rows[0][3]} of the "
+            f"worst years, from {words.share(claims[order[0]] / (claims.sum() or 1))} of claims."
         )
     return Section(blocks, " ".join(findings), facts={"level": level, "by": facts})
 
@@ -236,8 +241,8 @@ def _basis(outlook: Outlook, totals: dict[str, AnnualLoss]) -> Section:
         ("Numerical error", f"Of the 1 in 200: {listed}."),
         (
             "Dependence",
-            "Policies share the year's swing in the count, and the errors of the fits. No one event "
-            "hits many policies, and sizes have no good and bad years: add catastrophes and "
+            "Policies share the year's swing in the count, and the errors of the fits. No one "
+            "event hits many policies, and sizes have no good and bad years: add catastrophes and "
             "changes in inflation yourself.",
         ),
     ]
