@@ -243,7 +243,15 @@ class _TariffFrequency(Frequency):
         return mean + swing * mean**2 + (1 + swing) * self._model.heterogeneity_ * (rates @ rates)
 
     def _draws(self, n: int, rng: np.random.Generator) -> Iterator[Frequency]:
-        for rates in self._model.draw_means(self._X, n, random_state=rng, **self._options):
+        """The book's total moves by the mean of the rows' log errors.
+
+        Their plain sum would lie above the fitted total on average, which the data pin down.
+        """
+        assert self.rates is not None
+        shares, is_used = self.rates / (self.mean or 1), self.rates > 0
+        for drawn in self._model.draw_means(self._X, n, random_state=rng, **self._options):
+            move = shares[is_used] @ np.log(drawn[is_used] / self.rates[is_used])
+            rates = drawn * (self.mean * math.exp(move) / (drawn.sum() or 1))
             yield Frequency(rates, self._variance(rates))
 
 
