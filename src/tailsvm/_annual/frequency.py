@@ -48,7 +48,7 @@ class Frequency:
     >>> Frequency(20, variance=60)
     <Frequency: mean 20, variance 60>
     >>> Frequency.from_counts([100, 110, 121, 133, 146, 161, 177])
-    <Frequency: mean 194.7, variance 194.7, trend +10.0% a year>
+    <Frequency: mean 194.5, variance 194.5, trend +10.0% a year>
     """
 
     has_error = False

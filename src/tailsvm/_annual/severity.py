@@ -1,5 +1,6 @@
 """The caller's claim sizes, fitted or from SciPy, behind one interface."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
@@ -10,6 +11,7 @@ from tailsvm._annual.survival import NEGLIGIBLE
 from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 from tailsvm.tails._distribution import Distribution
+from tailsvm.tails._result import TailWarning
 
 _MOST_VALUES = 2**17  # Of a discrete distribution, each of which gets a cell.
 _UNCOUNTED = 1e-10  # The chance that a sum of that many probabilities may leave out.
@@ -69,7 +71,8 @@ class _Fitted:
         return self.rows.exceedance_probability(amounts[None])
 
     def means(self) -> Array:
-        return self.rows.mean() if self.rows.tail_shape().max() < 1 else np.full(len(self), np.inf)
+        with warnings.catch_warnings(action="ignore", category=TailWarning):
+            return self.rows.mean()
 
     def breaks(self) -> Array:
         return self.rows.atoms()

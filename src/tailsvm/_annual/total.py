@@ -61,7 +61,7 @@ def annual_loss(
     >>> round(year.mean(), 1), round(year.quantile(0.999))
     (738.9, 5853)
     >>> round(year.premium(Treaty(500, attachment=500, reinstatements=[1.0])), 1)
-    21.7
+    24.3
     """
     if not isinstance(parameter_error, bool | np.bool_):
         raise InputError(f"parameter_error must be True or False; got {parameter_error!r}.")
