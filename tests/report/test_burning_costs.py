@@ -65,6 +65,8 @@ def test_each_row_is_priced_on_its_own_deductible_and_limit():
     assert found[0].total.actual == pytest.approx(np.clip(y - 5, 0, 5).sum())
     assert found[0].total.expected == pytest.approx(found[0].total.actual, rel=0.02)
     assert not flags(found)
+    low = frame.filter(limit=8)  # No row reaches the higher layers.
+    assert not flags(checks(low, limit="limit", deductible="floor"))
 
 
 @pytest.mark.slow

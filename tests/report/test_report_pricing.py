@@ -13,6 +13,7 @@ from portfolios import portfolio
 from sklearn.base import clone
 
 from tailsvm import load
+from tailsvm._estimators.protocol import describe, frozen_params
 
 pytestmark = pytest.mark.slow
 
@@ -52,10 +53,14 @@ def test_a_tariffs_lift_is_near_the_truth_and_its_top_row_moves_as_in_a_refit():
 
     assert found["influence"]["rows"][0] == 7 + 2
     X, kept = table["age", "region"], np.delete(np.arange(len(y)), 7)
-    without = clone(model)
-    without.fit(X[kept], y[kept], exposure=book.exposure[kept])
-    move = model.predict(X[[7]])[0] / without.predict(X[[7]])[0] - 1
-    assert found["influence"]["own_rate_move"][0] == pytest.approx(move, rel=0.3)
+    # The estimate allows in part for what a refit would learn anew.
+    kept_settings, learnt_anew = (
+        model.predict(X[[7]])[0]
+        / each.fit(X[kept], y[kept], exposure=book.exposure[kept]).predict(X[[7]])[0]
+        - 1
+        for each in (clone(model).set_params(**frozen_params(describe(model))), clone(model))
+    )
+    assert 0.8 * kept_settings < found["influence"]["own_rate_move"][0] < 1.2 * learnt_anew
 
 
 @pytest.mark.filterwarnings("ignore::tailsvm.DataWarning")
@@ -206,3 +211,19 @@ def test_a_scorecard_has_odds_ratios_and_a_held_out_loss_near_the_truth():
     assert tailsvm("report m.tsvm t.csv -o r.html --json").json["summary"] == found["summary"]
     table[1:].write_csv("t.csv")
     assert "is not the table" in tailsvm("report m.tsvm t.csv -o r.html", code=1).err
+
+
+def test_a_fixed_benefit_and_total_losses_are_listed_and_no_figure_passes_a_maximum():
+    rng = np.random.default_rng(0)
+    insured = rng.choice([20e3, 50e3], 600)
+    loss = np.where(rng.random(600) < 0.2, 750, insured * np.minimum(rng.pareto(1.2, 600) / 10, 1))
+    table = pl.DataFrame({"insured": insured, "loss": loss.round(2)})
+    found, page, _ = report(table, "-t loss --distribution --maximum insured --no-features")
+    assert found["kinds"]["atoms"] == {
+        "value": [750],
+        "share": pytest.approx([np.mean(loss == 750)]),
+    }
+    assert found["kinds"]["total_loss_share"] == pytest.approx(np.mean(loss == insured))
+    assert max(each["upper"] for each in found["figures"]["expected_shortfall"]) <= 50e3 + 1e-6
+    assert "Take care" not in page
+    assert tailsvm("evaluate m.tsvm t.csv --json").json["layers"][0]["total"]["p_value"] > 0.1

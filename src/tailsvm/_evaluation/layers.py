@@ -105,7 +105,8 @@ def _groups(
     # The rows of one risk are paid together, which multiplies the model's variance too.
     own, apart = weights.scatter(codes, size, paid - mean), weights.squares * (paid - mean) ** 2
     modelled *= max(own.sum() / (apart.sum() or np.inf), 1)
-    unit = widening * np.maximum(modelled, own / np.maximum(actual, expected)) + 1e-9 * expected
+    least = 1e-6 * max(mean.max(), paid.max(), 1e-200)  # Above the rounding of a sure payment.
+    unit = widening * np.maximum(modelled, own / np.maximum(actual, expected)) + least
     count, rate = actual / unit, expected / unit
     at_least = np.where(count > 0, gammainc(np.maximum(count, 1e-300), rate), 1)
     p_values = np.minimum(2 * np.minimum(at_least, gammaincc(count + 1, rate)), 1)

@@ -181,7 +181,11 @@ def _group_table(
 
 def ratio_cell(group: Group) -> Remarked:
     """Actual ÷ expected, over the range that chance explains."""
-    chance = "" if group.upper is None else f"{group.lower:.2f} to {group.upper:.2f}"
+    chance = (
+        ""
+        if group.upper is None or not group.upper < 1000
+        else f"{group.lower:.2f} to {group.upper:.2f}"
+    )
     return Remarked(words.ratio(group.actual, group.expected), chance)
 
 

@@ -44,6 +44,7 @@ _TARIFF = (
 )
 _DISTRIBUTION = (
     (Topic("figures", "Figures", "Mean, value at risk and layers"), prices.section),
+    (Topic("kinds", "Kinds", "Fixed amounts and kinds of claim"), prices.kinds),
     (
         Topic("burning_cost", "Burning cost", "Each layer beside its burning cost"),
         prices.burning_costs,

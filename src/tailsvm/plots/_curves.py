@@ -74,7 +74,8 @@ def plot_curves(
     if y is not None and np.shape(y) != (len(table),):
         raise InputError(f"y must have a value for each of {len(table)} rows; got {np.shape(y)}.")
     rows = _along(X, table, position, at)
-    curves = model.predict(rows).reshape(len(rows), -1)
+    no_offset = {"offset": 0} if getattr(model, "has_offset_", False) else {}
+    curves = model.predict(rows, **no_offset).reshape(len(rows), -1)
     along, ax = table.columns[position], axes_or_new(ax)
     is_category = along.kind == "category"
     x = _drawable(read_table(rows), position)

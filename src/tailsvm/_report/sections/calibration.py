@@ -57,7 +57,7 @@ def of_distribution(study: Study) -> Section:
     if study.case.X.width:
         finding += " " + found.verdict({"one distribution for all": found.own.constant_loss})[0]
     blocks: list[Block] = [found.method, *check.coverage(result)]
-    if study.case.table.limit is not None or study.case.model.has_atom_:
+    if study.case.table.limit is not None or len(study.case.model.atoms_["value"]):
         blocks.append(
             Footnote(
                 "A row at its limit, or at an amount that many share, counts in part on each side."

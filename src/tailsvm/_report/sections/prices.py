@@ -141,10 +141,38 @@ def _introduction(study: Study, mean: Priced) -> str:
     if table.limit is not None:
         count = int(table.fit_options["censored"].sum())
         text += f" The figures are before policy limits, which {count:,} of the rows reached."
+    text += " No loss exceeds its row's maximum." * (table.maximum is not None)
     if table.deductible is not None:
         least = words.number(table.fit_options["truncated_at"].min(), 7)
         text += f" They are for a loss that exceeds the least deductible, {least}."
     return text
+
+
+def kinds(study: Study) -> Section:
+    """The amounts that have a chance of their own, and claims that are a kind of their own."""
+    model = study.case.model
+    atoms, total, large = model.atoms_, model.total_loss_share_, model.large_claims_
+    commonest = np.argsort(-atoms["share"], kind="stable")
+    shares = {
+        f"exactly {words.number(atoms['value'][at], 12)}": atoms["share"][at] for at in commonest
+    }
+    if total:
+        shares = {"a total loss": total} | shares
+    if large:
+        shares = {
+            f"a large claim, of about {words.number(large['median'], 2)}": large["share"]
+        } | shares
+    if not shares:
+        return Section([])
+    rows = [[words.capital(name), words.share(share)] for name, share in shares.items()]
+    clauses = [f"{words.share(share)} are {name}" for name, share in shares.items()]
+    text = "Each has a chance of its own. The features may change that, but not a fixed amount."
+    rest = f"{len(rows) - 2 * MOST_ROWS:,} rarer amounts are left out." * (
+        len(rows) > 2 * MOST_ROWS
+    )
+    table = Tabulation("Kinds of claim", ["Kind", "Share of the rows"], rows[: 2 * MOST_ROWS], rest)
+    facts = {"atoms": atoms, "total_loss_share": total, "large_claims": large}
+    return Section([text, table], f"Of the rows, {words.joined(clauses, 4)}.", facts=facts)
 
 
 def suspects(study: Study) -> Section:

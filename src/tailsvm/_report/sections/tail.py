@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tailsvm._evaluation.forecasts import distribution_of, terms_of, weights_of
 from tailsvm._report import words
 from tailsvm._report.averages import quantile
 from tailsvm._report.axes import ChartAxis
@@ -13,6 +14,7 @@ from tailsvm._report.blocks import Block, Charts, Headline, Section
 from tailsvm._report.charts import Chart, Mark, estimates, rule
 from tailsvm._report.sections.prices import priced, risk_measures, risk_table
 from tailsvm._report.study import Study
+from tailsvm._runtime.arrays import Array
 from tailsvm.plots._style import BLUE, GREY, percent
 from tailsvm.plots._tails import observed_survival
 from tailsvm.tails import GPDFit, TailWarning, fit_gpd
@@ -20,6 +22,7 @@ from tailsvm.tails import GPDFit, TailWarning, fit_gpd
 _LEVELS = [0.99, 0.999]  # One in a hundred, and one in a thousand.
 _LEAST_ROWS = 200  # A tenth of them make the tail.
 _LEAST_EXCEEDANCES = 20  # With fewer, a shape's error is as large as any usual shape.
+_MOST_ROWS = 5_000  # Whose distributions are averaged for a chart.
 _STEPS = 6  # Of a curve that costs a fit or an interval at each.
 
 
@@ -46,7 +49,8 @@ def _of_model(study: Study) -> Section:
         measures.append(priced([f"{percent(q)} {name}" for q in levels], figure(row, levels), ends))
     note = "They allow for error in the curves and in the tail."
     blocks: list[Block] = [
-        _introduction(study, model.threshold_quantile, gpd),
+        f"Above the {words.level_name(model.threshold_quantile)}, {case.target} is taken to follow "
+        f"a generalised Pareto distribution, fitted to {_count(gpd)} rows. {_shape(gpd)}",
         risk_table("For a typical row", levels, *measures, note=note),
         _without_largest(gpd),
         _checks(gpd, "scaled excess"),
@@ -62,19 +66,51 @@ def _of_model(study: Study) -> Section:
 
 
 def _of_distribution(study: Study) -> Section:
-    model = study.case.model
-    gpd, level = model.gpd_, round(model.threshold_quantile_, 3)
-    blocks: list[Block] = [_introduction(study, level, gpd)]
-    if gpd.censored is None and gpd.entries is None:  # Else the rows' ranks are not their chances.
-        blocks.append(_checks(gpd, "scaled excess"))
-    return Section(blocks, _shape(gpd), _is_worrying(gpd), _facts(gpd))
+    """The model averages several tails, so one plain fit to the largest claims stands beside it."""
+    case, gpd = study.case, study.case.model.gpd_
+    table = case.table.take(study.spread(_MOST_ROWS))
+    each = distribution_of(case.about, table)
+    low, high = each.tail_shape().min(), each.tail_shape().max()
+    shape = f"{low:.2f}" + f" to {high:.2f}, by row" * (f"{low:.2f}" != f"{high:.2f}")
+    finding, is_endless = f"The tail's shape is {shape}.", case.model.total_loss_share_ is None
+    if not is_endless:
+        finding += " No loss exceeds its maximum."
+    elif high >= 0.5:
+        finding += f" It is so heavy that it has no finite {'mean' if high >= 1 else 'variance'}."
+    text = f"{finding} The model averages several thresholds."
+    if not gpd.at_boundary:
+        text += (
+            f" One generalised Pareto fit to the {_count(gpd)} rows above "
+            f"{words.number(gpd.threshold, 3)}, whatever their features, has the shape "
+            f"{gpd.shape:.2f} ({words.span(gpd.shape_interval(), 2)})."
+        )
+    floor, limit, seen = (np.reshape(v, (-1, 1)) for v in terms_of(each, table))
 
+    def recorded(amounts: Array) -> Array:
+        """The chance of a larger loss, as the rows were recorded."""
+        chances = np.minimum(each.exceedance_probability(amounts[None]) / seen, 1)
+        chances = np.where(amounts < floor, 1, chances) * (amounts < limit)
+        return np.average(
+            np.broadcast_to(chances, (len(table.y), len(amounts))), 0, weights_of(table)
+        )
 
-def _introduction(study: Study, level: float, gpd: GPDFit) -> str:
-    return (
-        f"Above the {words.level_name(level)}, {study.case.target} is taken to follow a "
-        f"generalised Pareto distribution, fitted to {_count(gpd)} rows. {_shape(gpd)}"
-    )
+    values, which = np.unique(case.y, return_inverse=True)
+    shares = np.bincount(which, case.weights) / case.weights.sum()
+    beyond = np.cumsum(shares[::-1])[::-1] - shares / 2  # Ties stand halfway down their step.
+    shown = np.flatnonzero((beyond < 0.5) & (values > 0))
+    blocks: list[Block] = [text]
+    if len(shown) > 1:
+        amounts = np.geomspace(*values[shown[[0, -1]]] * (1 - 1e-9), 60)
+        chart = _survival(
+            words.shortened(case.target, 30),
+            values[shown],
+            beyond[shown],
+            amounts,
+            recorded(amounts),
+        )
+        is_plain = gpd.censored is None and gpd.entries is None and is_endless
+        blocks.append(_with_thresholds(chart, gpd if is_plain else None))
+    return Section(blocks, finding, is_endless and high >= 1, _facts(gpd) | {"shapes": [low, high]})
 
 
 def _of_errors(study: Study) -> Section:
@@ -154,18 +190,27 @@ def _checks(gpd: GPDFit, name: str) -> Charts:
     chances = np.geomspace(survival[len(survival) // 10], survival[-1], 40)
     fitted = gpd.quantile(1 - gpd.exceedance_rate * chances) - gpd.threshold
     shown = slice(len(survival) // 10, None)  # The least excesses would take most of a log axis.
-    axes = (
-        ChartAxis.around(name, [*excesses[shown], *fitted], "log"),
-        ChartAxis.around("share beyond", chances, "chance"),
+    return _with_thresholds(_survival(name, excesses[shown], survival[shown], fitted, chances), gpd)
+
+
+def _survival(name: str, values: Array, shares: Array, amounts: Array, chances: Array) -> Chart:
+    """The `shares` of rows beyond some values, and the model's `chances` beyond some amounts."""
+    x, y = (
+        ChartAxis.around(name, [*values, *amounts], "log"),
+        ChartAxis.around("share beyond", shares, "chance"),
     )
-    marks = [
-        Mark("dots", excesses[shown], survival[shown], GREY),
-        Mark("line", fitted, chances, BLUE),
-    ]
-    charts = [Chart("Observed and fitted", *axes, marks)]
-    caption = "The tail fits if the dots follow the line"
-    distinct = np.unique(excesses)
-    if len(distinct) > 2 * _LEAST_EXCEEDANCES:
+    return Chart(
+        "Observed and fitted",
+        x,
+        y,
+        [Mark("dots", values, shares, GREY), Mark("line", amounts, chances, BLUE)],
+    )
+
+
+def _with_thresholds(first: Chart, gpd: GPDFit | None) -> Charts:
+    charts, caption = [first], "The tail fits if the dots follow the line"
+    distinct = np.unique(gpd.excesses if gpd else [])
+    if gpd and len(distinct) > 2 * _LEAST_EXCEEDANCES:
         counts = np.geomspace(_LEAST_EXCEEDANCES, len(distinct), _STEPS)[:-1].astype(int)
         fits = [*(_refitted(gpd, slice(None), at) for at in distinct[-counts - 1]), gpd]
         x, shapes, errors = np.array([(f.n_exceedances, f.shape, f.shape_se) for f in fits]).T
