@@ -82,5 +82,6 @@ def test_costs_and_probabilities_have_tables_too():
     model = KernelTweedieRegressor(1.5, n_jobs=1).fit(X, costs)
     assert_allclose(model.rating_table().predict(X), model.predict(X), rtol=0.005)
     model = KernelLogisticRegression(n_jobs=1).fit(X, np.where(counts > 0, "yes", "no"))
-    assert (table := model.rating_table()).classes == ("no", "yes")
+    table = model.rating_table()
+    assert table.classes == ("no", "yes")
     assert_allclose(table.predict(X), model.predict_proba(X)[:, 1], rtol=0.005)

@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose
 from tailsvm import InputError
 from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.table import read_table
-from tailsvm._rating.banding import reach_of, roundest
+from tailsvm._rating.banding import reach_of
 from tailsvm._rating.tabulation import Term, Treatment, tabulate
+from tailsvm._runtime.rounding import roundest
 
 pytestmark = pytest.mark.filterwarnings("ignore::tailsvm.DataWarning")
 
@@ -160,8 +161,17 @@ def test_a_trend_goes_on_beyond_the_data_in_a_few_bands():
     later = tariff.frame.with_columns(pl.col("start") + dt.timedelta(days=1500))
     trend = tariff.predict(later) / tariff.predict(tariff.frame).max()
     error = np.abs(np.log(table.predict(later) / tariff.predict(later)))
-    assert (error <= 0.005 + 0.1 * np.log(trend)).all()
+    assert (error <= 0.01 + 0.1 * np.log(trend)).all()
     assert (table.factors["start"].axes[0].ends > high).sum() < 20
+
+
+def test_no_band_lies_below_zero_or_has_more_digits_than_a_spreadsheet_keeps():
+    tariff, _ = book(0)
+    tariff.add(lambda x: x, age=np.arange(-99.5, 200)).add(lambda x, y: 9 * x * y, value=30, age=9)
+    table = tariff.table(0.005, **WHOLE)
+    assert 0 < table.factors["age"].axes[0].ends[0] < 18
+    ends = table.factors["age × value"].axes[1].ends.tolist()
+    assert ends == [float(f"{end:.15g}") for end in ends]
 
 
 def test_a_scorecard_keeps_both_probabilities_within_the_tolerance():

@@ -5,7 +5,6 @@ one, which then counts for both bands. Along one axis the best ends are a shorte
 an end costs 1 and a little for each of its digits.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,8 +12,8 @@ import numpy as np
 
 from tailsvm._rating.rules import SECONDS
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.rounding import DIGITS, first_within, roundest
 
-_DIGITS = 17  # Every double is a decimal of so many.
 _COST_OF_A_DIGIT = 0.1  # In bands: an end of 13 digits is as bad as two ends of one or two.
 _DATE_STEPS = ("10Y", "Y", "6M", "3M", "M", "D", "h", "m", "s")
 
@@ -71,23 +70,6 @@ class Slices:
         return (_roundest_dates if self.is_date else roundest)(limits[:-1], limits[1:])
 
 
-def roundest(above: Array, most: Array) -> tuple[Array, Array]:
-    """In each interval (above, most], the number of fewest digits, and those. A last 5 is half.
-
-    An empty interval has infinitely many.
-    """
-    top = np.floor(np.log10(np.maximum(np.abs([above, most]).max(axis=0), 1e-280))) + 1
-
-    def floor(step: int) -> Array:
-        exponent, unit = top - (step + 1) // 2, 5.0 if step % 2 else 1.0
-        up, down = 10.0 ** np.maximum(-exponent, 0), 10.0 ** np.maximum(exponent, 0)
-        count = np.round(most * up / down / unit) * unit
-        count -= unit * (count * down / up > most)
-        return count * down / up + 0.0  # Not −0.
-
-    return _first_within(above, most, floor, 2 * _DIGITS - 3, 0.5)
-
-
 def _roundest_dates(above: Array, most: Array) -> tuple[Array, Array]:
     """Ends are whole seconds."""
     seconds = np.round(most * SECONDS).astype(np.int64)
@@ -97,21 +79,8 @@ def _roundest_dates(above: Array, most: Array) -> tuple[Array, Array]:
         floored = moments.astype(f"datetime64[{_DATE_STEPS[step]}]").astype("datetime64[s]")
         return floored.astype(np.int64) / SECONDS
 
-    found, digits = _first_within(above, most, floor, len(_DATE_STEPS), 1.0)
-    return found, np.where(digits < _DIGITS, digits, np.inf)
-
-
-def _first_within(
-    above: Array, most: Array, floor: Callable[[int], Array], n_steps: int, digits_a_step: float
-) -> tuple[Array, Array]:
-    """`floor(step)` rounds `most` down, the more finely the later the step."""
-    found, digits = most.copy(), np.where(above < most, _DIGITS, np.inf)
-    for step in reversed(range(n_steps)):
-        with np.errstate(over="ignore", invalid="ignore"):
-            rounded = floor(step)
-        is_within = (above < rounded) & (rounded <= most)
-        found[is_within], digits[is_within] = rounded[is_within], step * digits_a_step
-    return found, digits
+    found, digits = first_within(above, most, floor, len(_DATE_STEPS), 1.0)
+    return found, np.where(digits < DIGITS, digits, np.inf)
 
 
 def reach_of(highest: Array, lowest: Array, width: float) -> Array:

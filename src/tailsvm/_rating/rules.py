@@ -27,7 +27,8 @@ def rules_of(table: "RatingTable") -> dict[str, str]:
     return {
         "price": price + " Each row's known factor is one more." * table.has_offset,
         "bands": "A band includes its lower end, and stops short of the next band's.",
-        "out of range": "The first band has no lower end, and the last no upper end.",
+        "out of range": "The first band has no lower end, and the last no upper end. Any bands "
+        "beyond the training range follow the fitted trend.",
         "missing": f"A missing value gets the relativity of {MISSING}. So does empty text, "
         "unless it is a level.",
         "levels": "A label must match exactly, in case, spaces and leading zeros. Any other gets "

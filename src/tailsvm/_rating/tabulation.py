@@ -14,18 +14,19 @@ import numpy as np
 
 from tailsvm._errors import InputError
 from tailsvm._preparation.encoder import Column
-from tailsvm._rating.banding import Slices, Surface
+from tailsvm._rating.banding import Surface
 from tailsvm._rating.factors import Axis, Bands, Factor, Peril
 from tailsvm._rating.rows import name_of
-from tailsvm._rating.rules import SECONDS
 from tailsvm._rating.table import RatingTable
 from tailsvm._rating.terms import (
     Grid,
     Term,
     Treatment,
+    as_saved,
     each_monotone,
     levels_of,
     n_ordered,
+    slices_of,
     summed,
 )
 from tailsvm._runtime.arrays import Array
@@ -35,8 +36,8 @@ __all__ = ["Term", "Treatment", "tabulate"]
 _SHARES = 0.6 ** np.arange(12)  # Of the tolerance, that a factor is tried with; down to 1 / 275.
 _UNITS = 4096  # Into which the knapsack cuts the tolerance.
 _EQUAL = 1e-14  # Log relativities this close differ only by rounding.
-# Beyond the data, a band may miss this share of the way that the curve has come since. So bands
-# widen geometrically, and a trend is seldom known better.
+# Beyond the data, a band may miss the tolerance and this share of the curve's further move. So
+# bands widen geometrically, and a trend is seldom known better.
 _BEYOND = 0.1
 
 
@@ -64,7 +65,7 @@ def tabulate(
         for at, (column, treatment) in enumerate(known.values())
         if column.kind == "category"
     }
-    drafts = _drafts(summed(Grid.of(term, named, levels) for term in terms), known)
+    drafts = _drafts(summed(Grid.of(term, named, levels) for term in terms), known, tolerance)
     left = math.log1p(tolerance) * (1 - 1e-6)  # The rest is for rounding.
     errors, factors = _shared_out(drafts, left), []
     for at, draft in enumerate(drafts):  # What one factor leaves unspent goes to the later ones.
@@ -83,7 +84,9 @@ def tabulate(
     return RatingTable((peril,), tuple(named), link, **facts)
 
 
-def _drafts(grids: list[Grid], known: Mapping[str, tuple[Column, Treatment]]) -> list["_Draft"]:
+def _drafts(
+    grids: list[Grid], known: Mapping[str, tuple[Column, Treatment]], tolerance: float
+) -> list["_Draft"]:
     """The largest come last. Terms that are monotone only together are not coarsened at all."""
     joint = set()
     for name, (_, treatment) in known.items():
@@ -99,7 +102,7 @@ def _drafts(grids: list[Grid], known: Mapping[str, tuple[Column, Treatment]]) ->
                 (c, replace(t, is_exact=True, monotone=t.monotone * (c.name not in joint)))
                 for c, t in own
             ]
-        drafts.append(_Draft.of(grid, own))
+        drafts.append(_Draft.of(grid, own, tolerance))
     if not any(draft.surface.slices for draft in drafts):  # Bands and levels alone stay exact.
         drafts = [replace(draft, may_go=False) for draft in drafts]
     return sorted(drafts, key=lambda draft: draft.values.size)
@@ -117,12 +120,14 @@ class _Draft:
     may_go: bool
 
     @classmethod
-    def of(cls, grid: Grid, known: Sequence[tuple[Column, Treatment]]) -> "_Draft":
-        grid = grid.on([_to_seconds(a, c) for a, (c, _) in zip(grid.axes, known, strict=True)])
+    def of(
+        cls, grid: Grid, known: Sequence[tuple[Column, Treatment]], tolerance: float
+    ) -> "_Draft":
+        grid = grid.on([as_saved(axis, *own) for axis, own in zip(grid.axes, known, strict=True)])
         values, exposure, slices = grid.values, grid.exposure, {}
         for at, (axis, (column, treatment)) in enumerate(zip(grid.axes, known, strict=True)):
             if isinstance(axis, Bands) and not treatment.is_exact:
-                slices[at] = _slices(
+                slices[at] = slices_of(
                     axis.ends, grid.margin(at), column, treatment, values.ndim == 1
                 )
                 cells = axis.cells(np.append(slices[at].low, np.nan))
@@ -132,7 +137,8 @@ class _Draft:
         slack = np.where((exposure > 0) | bool(directions), 0.0, np.inf)
         if values.ndim == 1 and slices and len(held := np.flatnonzero(exposure[:-1])):
             nearest = np.append(np.clip(np.arange(len(values) - 1), held[0], held[-1]), -1)
-            slack = _BEYOND * np.abs(values - values[nearest])
+            moved = np.abs(values - values[nearest])
+            slack = _BEYOND * moved + np.minimum(moved, tolerance)
         may_go = values.ndim > 1 and not any(own.is_exact for _, own in known)
         surface = Surface(values - slack, values + slack, slices)
         return cls(grid.axes, values, exposure, surface, directions, may_go)
@@ -174,39 +180,6 @@ class _Draft:
 def _error(highest: Array, lowest: Array) -> float:
     widest = float((highest - lowest).max())
     return widest / 2 if widest > _EQUAL else 0.0
-
-
-def _to_seconds(axis: Axis, column: Column) -> Axis:
-    """Files give a time to the second."""
-    if not (isinstance(axis, Bands) and column.kind == "date"):
-        return axis
-    seconds = np.round(axis.ends * SECONDS)
-    return replace(axis, ends=np.unique(seconds + (seconds / SECONDS < axis.ends)) / SECONDS)
-
-
-def _slices(
-    ends: Array, exposure: Array, column: Column, treatment: Treatment, goes_beyond: bool
-) -> Slices:
-    """Where training values may lie in each cell. A curve that `goes_beyond` them has more."""
-    if not len(ends):
-        return Slices(np.zeros(1), np.zeros(1), False)
-    values = None if treatment.values is None else np.sort(treatment.values)
-    is_whole = treatment.is_whole or (values is not None and not (values % 1 > 0).any())
-    low = np.append(min(ends[0], column.low) - 1, ends)
-    high = np.append(np.nextafter(ends, -np.inf), max(ends[-1], column.high) + 1)
-    is_inside = (high >= column.low) & (low <= column.high)
-    low = np.where(is_inside, np.maximum(low, column.low), low)
-    high = np.where(is_inside, np.minimum(high, column.high), high)
-    if values is not None:
-        first, last = np.searchsorted(values, low), np.searchsorted(values, high, "right")
-        low = np.where(is_inside, np.append(values, np.inf)[first], low)
-        high = np.where(is_inside, np.append(-np.inf, values)[last], high)
-    if is_whole:
-        low, high = np.ceil(low), np.floor(high)
-    kept = (low <= high) & ((exposure[:-1] > 0) | (~is_inside & goes_beyond))
-    if not kept.any():
-        return Slices(ends[:1], ends[:1], False)
-    return Slices(np.nan_to_num(low[kept]), np.nan_to_num(high[kept]), column.kind == "date")
 
 
 def _shared_out(drafts: Sequence[_Draft], most: float) -> list[float]:

@@ -1,5 +1,6 @@
 """A fit's terms as tables of log relativities, on the axes of a rating table."""
 
+import decimal
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +9,15 @@ from typing import Self
 import numpy as np
 
 from tailsvm._preparation.encoder import Column
+from tailsvm._rating.banding import Slices
 from tailsvm._rating.factors import Axis, Bands, Levels, joined
 from tailsvm._rating.rows import name_of
+from tailsvm._rating.rules import SECONDS
 from tailsvm._runtime.arrays import Array
 
 _ROUNDING = 1e-10  # A step against a constraint that is smaller than this is a rounding error.
+# A spreadsheet keeps 15 digits, and takes numbers that differ only in the last two for equal.
+_TWELVE_DIGITS = decimal.Context(12, decimal.ROUND_CEILING)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,3 +145,43 @@ def each_monotone(grids: list[Grid], column: str, direction: int) -> list[Grid] 
     found = summed(found)
     mains = (grid for grid in found if grid.columns == (column,))
     return None if any((g.least_steps(0, direction) < -_ROUNDING).any() for g in mains) else found
+
+
+def as_saved(axis: Axis, column: Column, treatment: Treatment) -> Axis:
+    """The axis with its ends rounded up to what every file keeps: a second, or twelve digits."""
+    if isinstance(axis, Levels):
+        return axis
+    ends = axis.ends
+    if column.kind == "date":
+        seconds = np.round(ends * SECONDS)
+        ends = (seconds + (seconds / SECONDS < ends)) / SECONDS
+    elif not treatment.is_exact and treatment.values is None:
+        ends = np.array([float(_TWELVE_DIGITS.create_decimal(repr(end))) for end in ends.tolist()])
+    return replace(axis, ends=np.unique(ends))
+
+
+def slices_of(
+    ends: Array, exposure: Array, column: Column, treatment: Treatment, goes_beyond: bool
+) -> Slices:
+    """Where training values may lie in each cell. A curve that `goes_beyond` them has more."""
+    if not len(ends):
+        return Slices(np.zeros(1), np.zeros(1), False)
+    values = None if treatment.values is None else np.sort(treatment.values)
+    low = np.append(min(ends[0], column.low) - 1, ends)
+    high = np.append(np.nextafter(ends, -np.inf), max(ends[-1], column.high) + 1)
+    is_inside = (high >= column.low) & (low <= column.high)
+    first, last = np.maximum(low, column.low), np.minimum(high, column.high)
+    if values is not None:
+        first = np.append(values, np.inf)[np.searchsorted(values, low)]
+        last = np.append(-np.inf, values)[np.searchsorted(values, high, "right")]
+    is_whole = treatment.is_whole or (values is not None and not (values % 1 > 0).any())
+    room = 0 if is_whole else high / 4 - low / 4  # For a round end between cells without rows.
+    low, high = np.where(is_inside, first, low + room), np.where(is_inside, last, high - room)
+    if is_whole:
+        low, high = np.ceil(low), np.floor(high)
+    is_truth = is_whole and (column.low, column.high) == (0, 1)
+    is_possible = (low >= 0) | (column.low < 0) | (column.kind == "date")
+    is_followed = ~is_inside & is_possible & (goes_beyond and not is_truth)
+    if not (kept := (low <= high) & ((exposure[:-1] > 0) | is_followed)).any():
+        return Slices(ends[:1], ends[:1], False)
+    return Slices(np.nan_to_num(low[kept]), np.nan_to_num(high[kept]), column.kind == "date")
