@@ -31,6 +31,7 @@ MODELS = {
     "Tail": ("size", 2_000, "--tail 0.99"),
     "Regression": ("size", 2_000, ""),
     "Probabilities": ("claimed", 2_000, "--loss logistic"),
+    "Scorecard": ("claimed", 10_000, "--family binomial"),
 }
 FRESH_TABLES = 5
 

@@ -8,24 +8,47 @@ import pytest
 from command_line import tailsvm
 
 from tailsvm._estimators.protocol import Description
+from tailsvm._evaluation import Check
 from tailsvm._evaluation.layers import layer_checks
+from tailsvm._io.models import Origin
 from tailsvm._io.tables import read_training
+from tailsvm._report.findings import findings
 
 LAYERS = [(5.0, 5.0), (30.0, 20.0), (np.inf, 10.0)]
 
 
 @dataclass
 class Lomax:
-    """P(Y > y) = (1 + y) ** -1.5 for every row."""
+    """P(Y > y) = (1 + y) ** -1.5 for every row, and unreachable claims add `far` to the mean."""
+
+    far: float = 0.0
+
+    def __len__(self):
+        return 1
+
+    def predict(self, X):
+        return self.quantile(0.5)
 
     def predict_distribution(self, X):
         return self
 
+    pooled = predict_distribution
+
     def exceedance_probability(self, value):
         return (1 + value) ** -1.5
 
+    def cdf(self, value):
+        return 1 - self.exceedance_probability(value)
+
+    def quantile(self, levels):
+        return (1 - np.array([levels])) ** (-1 / 1.5) - 1
+
     def layer(self, limit, attachment):
-        return 2 * ((1 + attachment) ** -0.5 - (1 + attachment + limit) ** -0.5)
+        near = 2 * ((1 + attachment) ** -0.5 - (1 + attachment + limit) ** -0.5)
+        return np.atleast_1d(near + self.far * np.isinf(limit))
+
+    def mean(self):
+        return self.layer(np.inf, 0)
 
 
 def checks(frame, **roles):
@@ -71,9 +94,7 @@ def test_each_row_is_priced_on_its_own_deductible_and_limit():
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::tailsvm.tails.TailWarning")
-def test_evaluate_tests_limited_totals_and_flags_a_total_that_rests_on_the_far_tail(
-    tmp_path, monkeypatch
-):
+def test_evaluate_tests_limited_totals_and_flags_an_infinite_mean(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
     for name, index in (("old", 2.5), ("new", 2.5), ("light", 5)):
@@ -83,5 +104,14 @@ def test_evaluate_tests_limited_totals_and_flags_a_total_that_rests_on_the_far_t
     assert fresh["flags"] == []
     assert light["layers"][0]["attachment"] == 0
     assert light["layers"][0]["total"]["is_flagged"]
-    tailsvm("fit old.csv -t y --distribution --no-features --min-shape 0.995 -o m.tsvm")
-    assert "rests on the far tail" in tailsvm("evaluate m.tsvm new.csv").out
+    tailsvm("fit old.csv -t y --distribution --no-features --min-shape 1.1 -o m.tsvm")
+    assert "mean is infinite" in tailsvm("evaluate m.tsvm new.csv --json").json["flags"][0]
+
+
+def test_a_total_that_rests_on_amounts_beyond_any_claim_is_flagged():
+    table = read_training(losses(np.random.default_rng(0), 1000).lazy(), "y", [])
+    results = (Check(Description(Lomax(far)), Origin(table.rules)).run(table) for far in (0, 1000))
+    sound, wild = (findings(each)["overall"][1] for each in results)
+    assert not sound[1]
+    assert wild[1]
+    assert "0.002. The expected total rests on the far tail: 99.8%" in wild[0]

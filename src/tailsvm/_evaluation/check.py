@@ -147,7 +147,9 @@ class Check:
         asked = [*limited, *(origin.layers or usual)]
         checks = layers.layer_checks(self.about, table, asked, origin.weight_kind, n_training)
         amount, share = layers.share_beyond(each, table, weights)
-        is_untested = share > 0.5 and result.total.actual < result.total.expected / 2
+        is_untested = share == 1 or (
+            share > 0.5 and result.total.actual < result.total.expected / 2
+        )
         return replace(result, layers=checks, beyond=(amount, share) if is_untested else None)
 
 

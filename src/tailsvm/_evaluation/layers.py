@@ -5,6 +5,7 @@ size of a payment is the model's variance over its mean, or the rows' own if tha
 large claim, or the lack of one, raises a flag only if the model all but rules it out.
 """
 
+import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -19,6 +20,7 @@ from tailsvm._evaluation.groupings import Grouping
 from tailsvm._evaluation.results import Group, LayerCheck
 from tailsvm._io.tables import TrainingTable
 from tailsvm._runtime.arrays import Array
+from tailsvm.tails import TailWarning
 
 Layers = Sequence[tuple[float, float]]  # Limits and attachments.
 
@@ -125,5 +127,6 @@ def share_beyond(each: Any, table: TrainingTable, weights: Weights) -> tuple[flo
     pooled = each.pooled(weights.values if len(each) > 1 else None)
     rare = float(pooled.quantile(1 - 0.1 / (weights.count + 1))[0])
     amount = max(rare, float(weights.values @ table.y.to_numpy()), 0.0)
-    mean = float(pooled.mean()[0])
-    return amount, float(pooled.layer(np.inf, amount)[0] / mean) if 0 < mean < np.inf else 0.0
+    with warnings.catch_warnings(action="ignore", category=TailWarning):  # The forecast gave it.
+        mean, beyond = float(pooled.mean()[0]), float(pooled.layer(np.inf, amount)[0])
+    return amount, 1.0 if mean == np.inf else beyond / mean if mean > 0 else 0.0

@@ -50,6 +50,8 @@ def _overall(result: Evaluation) -> Iterator[Finding]:
     )
     if whole.lower is not None:
         yield f"{totals} Chance explains {whole.lower:.3f} to {whole.upper:.3f}.", whole.is_flagged
+    elif result.beyond and not result.adds_up:
+        yield "The model's mean is infinite, so only limited totals can be tested or priced.", True
     elif result.beyond:
         amount, share = result.beyond
         rest = f"{share:.1%} of it lies above {total(amount)}, where these rows cannot test it."
