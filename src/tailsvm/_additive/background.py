@@ -52,7 +52,8 @@ def _sizes(fit: Fit) -> dict[Term, float]:
     grids, variances = fit.grids, Counter[int]()
     for table in fit.function.tables:
         (axis, *others) = table.axes
-        if not (others or grids.columns[axis.column].form.is_alone):
+        form = grids.columns[axis.column].form
+        if not (others or form.is_alone or form.direction):  # Limits on so many would be slow.
             variances.update({axis.column: float(axis.shares @ table.values**2)})
     strongest = [at for at, _ in variances.most_common(_MOST_COLUMNS)]
     pairs = [candidates.plain(grids, pair, GENTLE) for pair in combinations(strongest, 2)]
