@@ -170,6 +170,22 @@ def test_a_book_from_a_tariff_and_sizes_by_row():
         annual_loss(sizes, count.rates[:10])
 
 
+def test_a_tariffs_error_and_swings_reach_the_count():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"year": np.repeat(range(2010, 2022), 500), "age": rng.integers(20, 70, 6000)})
+    counts = rng.poisson(np.repeat(np.exp(0.2 * np.tile([1, -1, -1, 1], 3)), 500))
+    swinging = Frequency.from_tariff(
+        KernelTweedieRegressor().fit(X, counts), X[:500].assign(year=2022)
+    )
+    assert swinging.contagion**0.5 == pytest.approx(0.22, abs=0.04)
+
+    counts, book = rng.poisson(0.1, 6000), X[["age"]].sample(50_000, replace=True, random_state=0)
+    steady = Frequency.from_tariff(KernelTweedieRegressor().fit(X[["age"]], counts), book, 0.5)
+    totals = [each.mean for each in steady.draws(400, 0, np.zeros(50_000, int))]
+    assert np.mean(totals) == pytest.approx(25_000 * counts.mean(), rel=0.01)
+    assert np.std(totals) / steady.mean == pytest.approx(counts.sum() ** -0.5, rel=0.15)
+
+
 def test_the_plots_show_the_figures():
     year, tower = annual_loss(stats.lognorm(1), 10), [Treaty(30, 20), Treaty(5, 5)]
     ax = plots.plot_exceedance_curve(year, tower, longest=200, ax=Figure().subplots())

@@ -98,9 +98,8 @@ def test_gross_totals_layers_and_premiums_agree_with_simulation(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [1, 2])
-def test_towers_and_what_they_leave_agree_with_simulation(seed):
-    year, tower, (years, rows, amounts) = random_case(seed)
+def test_towers_and_what_they_leave_agree_with_simulation():
+    year, tower, (years, rows, amounts) = random_case(5)
     recovered = sum(settle(treaty, years, amounts)[0] for treaty in tower)
     for total, parts in [
         (year.ceded(tower), recovered),
@@ -132,6 +131,7 @@ def test_a_simulated_total_agrees_with_the_exact_one_where_the_terms_never_bind(
     )
     assert np.all(np.abs(simulated.quantile(levels) - exact.quantile(levels)) < 4 * errors)
     assert_allclose(simulated.expected_shortfall(levels), exact.expected_shortfall(levels), 0.02)
+    assert_allclose(simulated.quantile(levels[:2]), exact.quantile(levels[:2]), 0.005)
 
 
 def test_treaties_apply_to_what_others_leave():

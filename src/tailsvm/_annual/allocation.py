@@ -48,8 +48,6 @@ def read_groups(by: Any, n_rows: int) -> tuple[Array, Array]:
             f"by has {len(labels):,} labels, but claims has {n_rows:,} row{'s' * (n_rows > 1)}. "
             "Give an expected count and a label for each policy."
         )
-    return np.unique(labels.astype(str) if _is_mixed(labels) else labels, return_inverse=True)
-
-
-def _is_mixed(labels: Array) -> bool:
-    return labels.dtype == object and any(isinstance(each, str) for each in labels)
+    if labels.dtype == object and any(isinstance(each, str) for each in labels):
+        labels = labels.astype(str)  # Numbers among words cannot be sorted.
+    return np.unique(labels, return_inverse=True)

@@ -17,7 +17,7 @@ from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
 
 # Without and with draws of the sizes, whose own error is far larger than the table's.
-_TOLERANCES, _MOST_CLASSES = (2e-5, 1e-3), (512, 96)
+_TOLERANCES, _MOST_CLASSES = (2e-5, 4e-3), (512, 96)
 _MOST_CELLS, _MOST_VALUES = 2**19, 2**22  # Of a mesh; and those times the classes.
 _NEGATIVE = 1e-6  # A smaller chance of a negative claim, as under a narrow normal, counts as 0.
 # Past the claim of this return period, in years, no draw's tail falls more slowly than the fit's.
@@ -75,17 +75,19 @@ def read_book(severity: Any, claims: Any, n_draws: int, rng: np.random.Generator
     weights = rates if is_by_row and claims.mean else np.ones(len(sizes))
     weights = weights if pooled is None else pooled
     classes = classes_of(sizes, weights, _MOST_CLASSES[is_drawn])
-    few, shares = sizes.take(classes.rows), classes.shares(weights)
+    few, shares = sizes.take(classes.rows), classes.shares(np.bincount(classes.labels, weights))
 
     drawn = few.draws(n_draws, rng) if is_drawn else ()
     frequencies: Iterable[Frequency] = [claims]
     if is_drawn or (n_draws and claims.has_error):
-        frequencies = claims.draws(n_draws, rng)
+        frequencies = claims.draws(
+            n_draws, rng, classes.labels if is_by_row else np.zeros(len(rates), int)
+        )
     laws, mixes = [], []
     for each in frequencies:
         laws.append((each.mean, each.contagion))
         # A tariff's error also moves the mix of classes, which is felt where sizes are drawn too.
-        is_moved = is_by_row and is_drawn and each is not claims and each.mean > 0
+        is_moved = is_by_row and is_drawn and each.mean > 0
         mixes.append(classes.shares(each.rates) if is_moved and each.rates is not None else shares)
     counts = Counts(*np.transpose(laws))
 

@@ -30,9 +30,9 @@ class Classes:
     factors: Array
     scales: Array
 
-    def shares(self, rates: Array) -> Array:
-        """Return each class's share of the claims, for these expected counts of the rows."""
-        weights = self.factors * np.bincount(self.labels, rates, len(self.rows))
+    def shares(self, counts: Array) -> Array:
+        """Return the standing rows' shares of the claims, for the classes' expected counts."""
+        weights = self.factors * counts
         return weights / weights.sum()
 
 

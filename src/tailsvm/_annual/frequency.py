@@ -1,22 +1,27 @@
 """`Frequency`: how many claims next year brings, and how well that is known."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike
+from sklearn.utils import _safe_indexing  # Public, despite its name.
 from sklearn.utils.validation import check_is_fitted
 
+from tailsvm._annual.cover import share_of
 from tailsvm._annual.past_counts import CountPosterior, fit_counts
 from tailsvm._annual.treaty import read_amount
-from tailsvm._errors import InputError
+from tailsvm._errors import DataWarning, InputError
 from tailsvm._estimators.protocol import describe
 from tailsvm._preparation.series import read_numbers, refuse_rows
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import refuse_distributed
 
 MOST_CLAIMS = 1e9  # A year. Beyond it, a total's spread is lost in the rounding of its mean.
+_SAMPLED_ROWS = 2**15  # Whose errors are drawn. They add under a hundredth of one row's error.
 
 
 class Frequency:
@@ -74,22 +79,31 @@ class Frequency:
         """The c of variance = mean + c · mean²: the variance of the year's common factor."""
         return (self.variance / self.mean - 1) / self.mean if self.mean else 0.0
 
-    def draws(self, n: int, random_state: Any = None) -> Iterator["Frequency"]:
+    def draws(
+        self, n: int, random_state: Any = None, classes: ArrayLike | None = None
+    ) -> Iterator["Frequency"]:
         """Draw frequencies like this one, which differ by the error of its estimate.
 
         Parameters
         ----------
         n : int
         random_state : int, Generator or None
+        classes : array of int, optional
+            Each row's class, from 0 up. The draws then have a row for each class, which is far
+            quicker for a large book.
 
         Returns
         -------
         iterator of n Frequency
         """
-        return self._draws(n, np.random.default_rng(random_state))
+        labels = None if classes is None or self.rates is None else np.asarray(classes)
+        return self._draws(n, np.random.default_rng(random_state), labels)
 
-    def _draws(self, n: int, rng: np.random.Generator) -> Iterator["Frequency"]:
-        return iter([self] * n)
+    def _draws(self, n: int, rng: Generator, labels: Array | None) -> Iterator["Frequency"]:
+        whole = (
+            self if labels is None else Frequency(np.bincount(labels, self.rates), self.variance)
+        )
+        return iter([whole] * n)
 
     def spread(self, weights: ArrayLike) -> "Frequency":
         """Share the whole book's count among policies.
@@ -200,7 +214,7 @@ class Frequency:
                 "model must be a tariff of claim counts, KernelTweedieRegressor(power=1). For "
                 "other expected counts, pass the array itself as claims."
             )
-        return _TariffFrequency(model, X, {"exposure": exposure, "offset": offset})
+        return _TariffFrequency(model, X, exposure, offset)
 
 
 class _SpreadFrequency(Frequency):
@@ -209,8 +223,9 @@ class _SpreadFrequency(Frequency):
         self.has_error, self.trend = whole.has_error, whole.trend
         self._whole, self._shares = whole, shares
 
-    def _draws(self, n: int, rng: np.random.Generator) -> Iterator[Frequency]:
-        return (_SpreadFrequency(each, self._shares) for each in self._whole.draws(n, rng))
+    def _draws(self, n: int, rng: Generator, labels: Array | None) -> Iterator[Frequency]:
+        shares = self._shares if labels is None else np.bincount(labels, self._shares)
+        return (_SpreadFrequency(each, shares) for each in self._whole.draws(n, rng))
 
 
 class _PastFrequency(Frequency):
@@ -223,36 +238,57 @@ class _PastFrequency(Frequency):
         self.trend = None if slope is None else math.expm1(slope)
         self._posterior, self._exposure = posterior, exposure
 
-    def _draws(self, n: int, rng: np.random.Generator) -> Iterator[Frequency]:
+    def _draws(self, n: int, rng: Generator, labels: Array | None) -> Iterator[Frequency]:
         for rate, contagion in zip(*self._posterior.draws(n, rng), strict=True):
             mean = rate * self._exposure
             yield Frequency(mean, mean + contagion * mean**2)
 
 
 class _TariffFrequency(Frequency):
+    """Each policy's mean is its rate, times its own factor, times the year's."""
+
     has_error = True
 
-    def __init__(self, model: Any, X: Any, options: dict[str, Any]) -> None:
-        self._model, self._X, self._options = model, X, options
-        rates = model.predict(X, **options)
-        super().__init__(rates, self._variance(rates))
+    def __init__(self, model: Any, X: Any, exposure: Any, offset: Any) -> None:
+        rates = model.predict(X, exposure=exposure, offset=offset)
+        mean, swing = rates.sum(), math.expm1(model.period_variance_)
+        own = (1 + swing) * model.heterogeneity_ * (rates @ rates)
+        super().__init__(rates, mean + swing * mean**2 + own)
+        self._model, self._X, self._offset = model, X, None if offset is None else 0.0
 
-    def _variance(self, rates: Array) -> float:
-        """Each policy's mean is its rate times its own factor, times the year's."""
-        mean, swing = rates.sum(), math.expm1(self._model.period_variance_)
-        return mean + swing * mean**2 + (1 + swing) * self._model.heterogeneity_ * (rates @ rates)
+    def _draws(self, n: int, rng: Generator, labels: Array | None) -> Iterator[Frequency]:
+        """A class moves by the mean of its rows' log errors, and so does the whole book.
 
-    def _draws(self, n: int, rng: np.random.Generator) -> Iterator[Frequency]:
-        """The book's total moves by the mean of the rows' log errors.
-
-        Their plain sum would lie above the fitted total on average, which the data pin down.
+        The rows' plain sum would lie above the fitted total on average, which the data pin down.
         """
         assert self.rates is not None
-        shares, is_used = self.rates / (self.mean or 1), self.rates > 0
-        for drawn in self._model.draw_means(self._X, n, random_state=rng, **self._options):
-            move = shares[is_used] @ np.log(drawn[is_used] / self.rates[is_used])
-            rates = drawn * (self.mean * math.exp(move) / (drawn.sum() or 1))
-            yield Frequency(rates, self._variance(rates))
+        if self.mean == 0:
+            yield from super()._draws(n, rng, labels)
+            return
+        labels = np.arange(len(self.rates)) if labels is None else labels
+        totals = np.bincount(labels, self.rates)
+        rows, weights = _sample(share_of(self.rates, totals[labels]), labels)
+        X, labels = _safe_indexing(self._X, rows), labels[rows]
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # `predict` gave them.
+            fitted = self._model.predict(X, offset=self._offset)
+            draws = self._model.draw_means(X, n, offset=self._offset, random_state=rng)
+        weights /= np.bincount(labels, weights)[labels]
+        for drawn in draws:
+            moves = np.bincount(labels, weights * np.log(drawn / fitted), len(totals))
+            rates, mean = totals * np.exp(moves), self.mean * math.exp(totals @ moves / self.mean)
+            yield Frequency(rates * (mean / rates.sum()), mean + self.contagion * mean**2)
+
+
+def _sample(shares: Array, labels: Array) -> tuple[Array, Array]:
+    """Return rows that stand for their classes, by systematic sampling, and their weights."""
+    (rows,) = np.nonzero(shares)
+    size = max(_SAMPLED_ROWS, 4 * (labels.max() + 1))
+    if len(rows) <= size:
+        return rows, shares[rows]
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    ends = np.cumsum(shares[rows])
+    hits = np.diff(np.round(ends * (size / ends[-1])), prepend=0)
+    return rows[hits > 0], hits[hits > 0]
 
 
 def read_counts(values: Any, name: str) -> Array:

@@ -64,7 +64,11 @@ def fit_counts(counts: Array, exposure: Array, trend: bool | None) -> CountPoste
         trend = False
     if not counts.any():  # Jeffreys' half a claim: none so far does not mean none ever.
         counts = 0.5 * exposure / exposure.sum()
-    options: dict[bool | None, list[Array | None]] = {None: [None, times], False: [None], True: [times]}
+    options: dict[bool | None, list[Array | None]] = {
+        None: [None, times],
+        False: [None],
+        True: [times],
+    }
     return CountPosterior([_model(counts, exposure, each) for each in options[trend]])
 
 

@@ -2,7 +2,8 @@
 
 A year's largest claims are drawn one by one. The rest, if there are many, enter each sum as
 correlated normal amounts given their number (Asmussen and Rosiński). In some years one claim is
-drawn from far in the tail, and importance weights make up for it.
+drawn from far in the tail, and importance weights make up for it. The sum before annual terms is
+known exactly, and the years are post-stratified on it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
 from tailsvm._annual.book import Book
 from tailsvm._annual.cover import Cover, share_of
@@ -20,6 +22,8 @@ _LARGE_CLAIMS = 32  # A year, on average. Sums of the others are close to normal
 # Claims drawn in all, where a year costs as much as 8. It makes 200,000 to a million years.
 _WORK, _YEAR_WORK = 2**23, 8
 _FAR_SHARE = 0.25  # Of the years. No weight then exceeds 4/3.
+_STRATA = expit(np.arange(-3, 11, 0.1))  # Levels from 5% to 1 in 50,000, a tenth apart in odds.
+_TIED = 1e-10  # Relative. Sums that differ by rounding are one atom.
 _BLOCKS = 64  # Without draws, whose scatter gives the error.
 
 
@@ -63,7 +67,7 @@ class Simulation:
         return totals[np.searchsorted(cumulative[1:-1], levels)], np.zeros(len(levels))
 
     def survival(self, amounts: Array, by_draw: bool = False) -> Array:
-        amounts = amounts * (1 + 1e-10)  # Sums that differ by rounding are one atom.
+        amounts = amounts * (1 + _TIED)
         if by_draw:
             return np.transpose([self._by_block(self._sample[0] > each) for each in amounts])
         totals, cumulative = self._ordered
@@ -80,7 +84,7 @@ class Simulation:
         """
         totals, weights = self._sample
         paid, threshold = outer(totals), outer(self.quantiles(np.array([level]))[0])
-        is_tied = np.isclose(paid, threshold, rtol=1e-10, atol=0)
+        is_tied = np.isclose(paid, threshold, rtol=_TIED, atol=0)
         is_above = (paid > threshold) & ~is_tied
         tied = (1 - level - self._by_block(is_above).mean()) / self._by_block(is_tied).mean()
         tail = weights * (is_above + np.clip(tied, 0, 1) * is_tied) * share_of(paid, totals)
@@ -100,11 +104,23 @@ class Simulation:
     @cached_property
     def _sample(self) -> tuple[Array, Array]:
         """The totals and their weights, which average 1, with a row for each block."""
-        totals, weights = [], []
+        totals, plain, weights = [], [], []
         for years in self._blocks():
             totals.append(sum(p.year(z) for p, z in zip(self._parts, years.sums, strict=True)))
-            weights.append(years.weights / years.weights.mean())
-        return np.array(totals), np.array(weights)
+            plain.append(years.sums.sum(axis=0))
+            weights.append(years.weights)
+        return np.array(totals), self._stratified(np.array(plain), np.array(weights))
+
+    def _stratified(self, plain: Array, weights: Array) -> Array:
+        """Reweight the years so that their sum before annual terms has its exact distribution."""
+        exact = self._book.compound(Cover.of(s for part in self._parts for s in part.claim.spans))
+        cuts = np.unique(exact.quantiles(_STRATA, slack=100)[0])
+        cuts = np.append(0, (cuts[1:] + cuts[:-1]) / 2)  # Which keeps most of them off the atoms.
+        chances = -np.diff(exact.survival(cuts)[0], prepend=1, append=0).clip(max=0)
+        strata = np.searchsorted(cuts * (1 + _TIED), plain)
+        drawn = np.bincount(strata.ravel(), weights.ravel(), len(chances))
+        weights = weights * share_of(chances, drawn)[strata]
+        return weights / weights.mean()
 
     @cached_property
     def _ordered(self) -> tuple[Array, Array]:

@@ -107,7 +107,7 @@ def _book(
             raise InputError(f"{tariff.path} holds no counts. Fit them with --family poisson.")
         book = _read(tariff, data, options, request.by)
         frequency = Frequency.from_tariff(tariff.model, book.X, **book.options)
-        source = f"by {tariff.path.name}, from {book.n_rows:,} policies"
+        source = f" by {tariff.path.name}, from {book.n_rows:,} policies"
         is_by_row = rules.features or rules.maximum
         rows = _read(sizes, data, options, (), True) if is_by_row else _Rows(None, {}, {}, 1)
     return sizes.model.predict_distribution(rows.X, **rows.options), frequency, source, book.groups
@@ -115,12 +115,12 @@ def _book(
 
 def _whole_count(count: CountFlags, sizes: Saved) -> tuple[Frequency, str]:
     if count.claims is not None:
-        return Frequency(count.claims, count.variance), "as given"
+        return Frequency(count.claims, count.variance), ", as given"
     growth, trend = 1.0 if count.growth is None else count.growth, not count.no_trend and "auto"
     grown = f" and a book {growth:g} times as large" * (growth != 1)
     if count.counts:
         found = Frequency.from_counts(count.counts, next_exposure=growth, trend=trend)
-        return found, f"from the counts of {len(count.counts)} years{grown}"
+        return found, f", from the counts of {len(count.counts)} years{grown}"
     if (past := sizes.model.history_) is None:
         raise InputError(
             "Give the number of claims, by --claims, --counts or --frequency. Or fit the sizes "
@@ -128,7 +128,7 @@ def _whole_count(count: CountFlags, sizes: Saved) -> tuple[Frequency, str]:
         )
     found = Frequency.from_history(sizes.model, growth, trend=trend)
     first, last = past.years[[0, -1]]
-    return found, f"in {last + 1}, from the counts of {first} to {last}{grown}"
+    return found, f" in {last + 1}, from the counts of {first} to {last}{grown}"
 
 
 def _read(

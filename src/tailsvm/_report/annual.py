@@ -40,7 +40,7 @@ _COMPLETE = 0.99  # A year with more of its claims on record is called whole.
 class Outlook:
     """Next year's total, and what was asked of it.
 
-    `plain` takes the fits as true, if `year` does not. `source` says where the count came from,
+    `plain` takes the fits as true, if `year` does not. `source` ends a sentence on the count,
     and `groups` has a label for each row, by column.
     """
 
@@ -151,6 +151,7 @@ def _treaty(outlook: Outlook) -> Section:
     ]
     facts = {"premium": premium, "lower": ends[0], "upper": ends[1], "layers": layers_facts}
     finding = f"The premium is {words.total(premium)}" + f" ({interval})" * has_error + "."
+    finding += f" It is for {'; '.join(map(str, tower))}."
     headline = Headline("Premium", words.total(premium), interval)
     return Section(blocks, finding, False, facts | {"confidence": outlook.confidence}, [headline])
 
@@ -220,9 +221,9 @@ def _groups(outlook: Outlook) -> Section:
 
 def _basis(outlook: Outlook, totals: dict[str, AnnualLoss]) -> Section:
     count, plain = outlook.frequency, outlook.plain
-    claims = f"{words.total(count.mean)} claims are expected, {outlook.source}"
+    claims = f"{words.total(count.mean)} claims are expected{outlook.source}"
     if count.trend is not None:
-        claims += f", which grow by {count.trend:+.1%} a year"
+        claims += f", with a trend of {count.trend:+.1%} a year"
     is_poisson = math.isclose(count.variance, count.mean)
     claims += f". Their variance is {words.total(count.variance)}" + " (Poisson)" * is_poisson + "."
     errors = {name: each.numerical_error(SOLVENCY) for name, each in totals.items()}

@@ -35,7 +35,7 @@ def plot_exceedance_curve(
     longest: float = 1000,
     label: str = "Gross",
     ax: Axes | None = None,
-    name: str = "value",
+    name: str | None = None,
 ) -> Axes:
     """Draw the total that is exceeded once in so many years.
 
@@ -49,8 +49,8 @@ def plot_exceedance_curve(
     label : str
         Of the total's own curve. Call again with the same `ax` to compare totals.
     ax : Axes, optional
-    name : str
-        What the amounts are, with their units.
+    name : str, optional
+        The amounts' unit.
 
     Returns
     -------
@@ -74,7 +74,7 @@ def plot_exceedance_curve(
     for text, curve in curves:
         ax.plot(periods, curve, label=literal(text))
     ax.set(xscale="log", xlim=(1, longest), title="A year's total")
-    ax.set(xlabel="Return period (years)", ylabel=f"Total exceeded ({literal(name)})")
+    ax.set(xlabel="Return period (years)", ylabel=_titled("Total exceeded", name))
     label_log_axis(ax.xaxis, 1, longest)
     ax.yaxis.set_major_formatter("{x:,.10g}")
     ax.legend(loc="upper left", frameon=False)
@@ -87,7 +87,7 @@ def plot_tower(
     *,
     confidence: float = 0.95,
     ax: Axes | None = None,
-    name: str = "value",
+    name: str | None = None,
 ) -> Axes:
     """Draw a tower's layers, and the gaps between them, with each layer's premium as a bar.
 
@@ -100,8 +100,8 @@ def plot_tower(
     confidence : float
         Of the premiums' intervals.
     ax : Axes, optional
-    name : str
-        What the amounts are, with their units.
+    name : str, optional
+        The amounts' unit.
 
     Returns
     -------
@@ -138,12 +138,16 @@ def plot_tower(
     ax.set_yticks(range(len(ends)), [amount(e, 11) if e < math.inf else "no limit" for e in ends])
     ax.set(xlim=(0, right), ylim=(0, len(ends) - 1))
     ax.set_title("Tower", loc="left")
-    ax.set(xlabel=f"Premium ({literal(name)})", ylabel="Size of a claim")
+    ax.set(xlabel=_titled("Premium", name), ylabel="Size of a claim")
     ax.grid(False, axis="x")
     ax.xaxis.set_major_formatter("{x:,.10g}")
     ax.locator_params(axis="x", nbins=6)
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
     return ax
+
+
+def _titled(title: str, unit: str | None) -> str:
+    return title if unit is None else f"{title} ({literal(unit)})"
 
 
 def _caption(ax: Axes, y: float, text: str) -> None:
