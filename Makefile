@@ -36,11 +36,13 @@ docs: $(VENV)/has-test
 demo: $(VENV)/has-demo
 	$(BIN)/tailsvm demo danish
 	$(BIN)/tailsvm demo pricing
-	$(BIN)/tailsvm fit output/fires.csv --target loss --distribution --layer 50xs50 \
+	$(BIN)/tailsvm fit output/fires.csv --target loss --distribution --date year --layer 50xs50 \
 		--output output/fires.tsvm --report output/fires.html
+	$(BIN)/tailsvm annual output/fires.tsvm --treaty 50xs50 --reinstatements 1,1 \
+		--report output/treaty.html
 	$(BIN)/tailsvm fit output/motor.csv --target Claims --family poisson --exposure Holders \
 		--output output/motor.tsvm --relativities output/tariff.xlsx --report output/motor.html
-	@echo Open output/fires.html and output/motor.html
+	@echo Open output/fires.html, output/treaty.html and output/motor.html
 
 bench: $(VENV)/has-bench
 	$(BIN)/python benchmarks/speed.py
