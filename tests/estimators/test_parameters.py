@@ -105,10 +105,10 @@ def test_an_automatic_tube_is_at_most_half_the_median_residual(noise):
 
 
 def test_the_consistent_schedule_meets_the_theorem():
-    X, y, _ = convex.sample(10, 1)
+    X, y, _ = convex.sample(5, 1)  # Too few to be taken for copies.
     n = np.array([1e5, 1e7, 1e9])
     model = KernelQuantileRegressor(lam="consistent")
-    lam = np.array([model.fit(X, y, total / 10).lam_ for total in n])
+    lam = np.array([model.fit(X, y, total / 5).lam_ for total in n])
     assert np.all(np.diff(lam) < 0)
     assert np.all(np.diff(lam**2 * n / np.log(n)) > 0)
 

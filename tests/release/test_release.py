@@ -13,7 +13,10 @@ SETTINGS = ("lam_", "width_", "epsilon_", "support", "holds", "converged")
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FIGURES)
-def test_a_call_gives_what_it_gave(name):
+def test_a_call_gives_what_it_gave(name, monkeypatch):
+    # Some calls leave a setting automatic, and that release took no repeat for a copy.
+    for module in ("_preparation.copies", "_robustness.curve"):
+        monkeypatch.setattr(f"tailsvm.{module}.copies_of", lambda X, y, counts: 1.0)
     found = CALLS[name]()
     assert FIGURES[name].keys() <= found.keys()
     for key, recorded in FIGURES[name].items():

@@ -19,7 +19,7 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_bands_and_leading_rows_are_those_of_influence(name):
     rng = np.random.default_rng(0)
-    X, weights = rng.normal(size=(600, 2)), rng.integers(1, 4, 600)
+    X, weights = rng.normal(size=(600, 2)), rng.integers(1, 4, 600) / 3
     y = np.sin(2 * X[:, 0]) + X[:, 1] + 0.5 * rng.standard_t(3, 600)
     model = MODELS[name].fit(X, y, weights)
     exact = Influence(model, X, y, weights)

@@ -17,7 +17,7 @@ from tailsvm._estimators import settings
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.fitting import solve
 from tailsvm._estimators.problem import prepare, read
-from tailsvm._estimators.protocol import Description, describe, spec_of
+from tailsvm._estimators.protocol import Description, spec_of
 from tailsvm._estimators.spec import Kind, Spec
 from tailsvm._preparation.encoder import are_names
 from tailsvm._preparation.wide import takes_sparse_rows
@@ -29,7 +29,7 @@ from tailsvm.kernels import Kernel
 
 def evaluate(model: Any, X: Any, finish: Callable[[FittedModel, Array], Array]) -> Any:
     """What `finish` makes of an estimator's functions' values at X; lazily, if X is on Dask."""
-    fitted = describe(model).fitted
+    fitted = model.__tailsvm_describe__().fitted
     if is_distributed(X):
         from tailsvm._estimators.cluster_predict import lazily
 

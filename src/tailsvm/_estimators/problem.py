@@ -14,6 +14,7 @@ from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import WITH_EPSILON, Spec
 from tailsvm._preparation import defaults, labels, statistics, wide
 from tailsvm._preparation.binding import bind
+from tailsvm._preparation.copies import n_observations
 from tailsvm._preparation.dataset import Dataset, read_response, row_numbers
 from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.precomputed import kernel_values, lookup_of
@@ -155,22 +156,27 @@ def prepare_rows(
             f"y's spread of {spread:.3g} is too extreme: {range_in_words(y_range)}. "
             "Use standardize=True."
         )
+    # A tariff's weights are exposures, and a cluster's rows are a sample that stands for the rest.
+    is_literal = spec.kind == "mean" or fingerprint == DISTRIBUTED
+    count = rows.total if is_literal else n_observations(rows.X, rows.y, rows.weights)
     losses, epsilon, proposal = _losses(spec, rows, classes), None, None
     check_size(losses[0], rows.y)
     if is_word(spec.kernel, "additive"):
         responses = [np.where(rows.y == k, 1.0, -1.0) for k in positives_of(classes)]
         responses = responses or [rows.y] * len(losses)
         proposal = additive.learnt(spec, rows, units.levels, responses, losses)
-    kernel, width = (proposal.kernel, None) if proposal else _kernel(spec, rows, units, lookup)
+    kernel, width = (
+        (proposal.kernel, None) if proposal else _kernel(spec, rows, units, lookup, count)
+    )
     penalties = proposal.lams if proposal and spec.has_auto_lam else None
     if spec.has_epsilon:
-        epsilon = _epsilon(spec, rows, units, kernel, proposal, spread)
+        epsilon = _epsilon(spec, rows, units, kernel, proposal, spread, count)
         losses = [WITH_EPSILON[spec.loss][0](epsilon / units.target.scale)]
         penalties = penalties and (penalties[0] * typical_multiplier(losses[0], spread),)
     objectives = tuple(
         Objective(loss, float(lam), bool(spec.fit_intercept), spread)
         for loss, lam in zip(
-            losses, penalties or lams(spec, losses, spread, rows.total), strict=True
+            losses, penalties or lams(spec, losses, spread, rows.total, count), strict=True
         )
     )
     return Problem(
@@ -205,7 +211,9 @@ def _units(spec: Spec, rows: Rows, encoder: Encoder) -> Units:
     return Units(encoder, features, target, shares)
 
 
-def _kernel(spec: Spec, rows: Rows, units: Units, lookup: Kernel | None) -> tuple[Kernel, Any]:
+def _kernel(
+    spec: Spec, rows: Rows, units: Units, lookup: Kernel | None, count: float
+) -> tuple[Kernel, Any]:
     """The kernel on the points, and its width by input column (None for an object)."""
     if lookup is not None:
         return lookup, None
@@ -214,7 +222,9 @@ def _kernel(spec: Spec, rows: Rows, units: Units, lookup: Kernel | None) -> tupl
     if isinstance(spec.kernel, Kernel):
         return bind(spec.kernel, units.encoder.columns), None
     if spec.has_auto_width:
-        width = np.asarray(defaults.automatic_widths(spec.kernel, rows, units, spec.n_centers))
+        width = np.asarray(
+            defaults.automatic_widths(spec.kernel, rows, units, spec.n_centers, count)
+        )
     else:
         width = (
             np.array(spec.width, float)
@@ -244,23 +254,31 @@ def _losses(spec: Spec, rows: Rows, classes: Array | None) -> list[Loss]:
 
 
 def _epsilon(
-    spec: Spec, rows: Rows, units: Units, kernel: Kernel, proposal: Proposal | None, spread: float
+    spec: Spec,
+    rows: Rows,
+    units: Units,
+    kernel: Kernel,
+    proposal: Proposal | None,
+    spread: float,
+    count: float,
 ) -> float:
     """In the caller's units."""
     if not is_word(spec.epsilon, "auto"):
         return float(spec.epsilon)
     if proposal is None:
-        noise = defaults.noise_level(rows, kernel, spread, spec.resources)
+        noise = defaults.noise_level(rows, count, kernel, spread, spec.resources)
     else:
         noise = additive.noise_level(proposal, rows)
     return WITH_EPSILON[spec.loss][1] * max(noise, _LEAST_NOISE * spread) * units.target.scale
 
 
-def lams(spec: Spec, losses: list[Loss], spread: float, total: float) -> Array:
-    """λ for each function, on rows whose weights sum to `total`."""
+def lams(
+    spec: Spec, losses: list[Loss], spread: float, total: float, count: float | None = None
+) -> Array:
+    """λ for each function, on rows whose weights sum to `total` and hold `count` observations."""
     if spec.C is None and isinstance(spec.lam, str):
-        is_consistent = spec.lam == "consistent"
-        return np.array([defaults.automatic_lam(L, spread, total, is_consistent) for L in losses])
+        is_consistent, count = spec.lam == "consistent", count or total
+        return np.array([defaults.automatic_lam(L, spread, count, is_consistent) for L in losses])
     name, given = ("lam", spec.lam) if spec.C is None else ("C", spec.C)
     values = np.asarray(given, float)
     if values.ndim and len(values) != len(losses):

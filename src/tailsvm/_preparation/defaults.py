@@ -1,8 +1,10 @@
-"""The automatic width, λ and noise level. Each scales with the data, so units do not matter."""
+"""The automatic width, λ and noise level. Each scales with the data, so units do not matter.
+
+A `count` is that of the independent observations, which leaves out copies of a row.
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import zip_longest
 
 import numpy as np
@@ -70,7 +72,9 @@ def _n_varying(X: Array, units: Units) -> int:
     return max(len(np.unique(units.owners[np.ravel(ranges) > 0])), 1)
 
 
-def automatic_width(name: str, rows: Rows, units: Units, n_centers: int | None = None) -> float:
+def automatic_width(
+    name: str, rows: Rows, units: Units, n_centers: int | None, count: float
+) -> float:
     """A radial kernel's width shrinks as rows accumulate, and the faster the fewer inputs vary."""
     if name == "linear":
         return 1.0
@@ -78,39 +82,42 @@ def automatic_width(name: str, rows: Rows, units: Units, n_centers: int | None =
         return diameter(rows, units.levels) * (2 if name == "exp_dot" else 1)
     d = _n_varying(rows.X, units)
     # A bandwidth's usual form n^(−1 / (a + b·d)). The constants here and below are empirical.
-    shrinkage = max(rows.total / (10 * d**2), 1) ** (-1 / (2 + 3 * d))
+    shrinkage = max(count / (10 * d**2), 1) ** (-1 / (2 + 3 * d))
     if n_centers is not None and n_centers < len(rows.y):  # A narrower kernel sags between centres.
         shrinkage = max(shrinkage, min(_COVERING / n_centers, 1) ** (1 / d))
     return diameter(rows, units.levels) * shrinkage * (1 if name == "rbf" else 1.5)
 
 
-def automatic_widths(name: str, rows: Rows, units: Units, n_centers: int | None) -> float | Array:
+def automatic_widths(
+    name: str, rows: Rows, units: Units, n_centers: int | None, count: float
+) -> float | Array:
     """`automatic_width`, or one for each column if a category has very many values.
 
     Nearly any two rows differ in such a column, so under a narrow radial kernel no row would tell
     of another. It gets a wide width of its own, and has no say in that of the others.
     """
     if BY_NAME[name] not in RADIAL or max(units.levels) <= _MANY_LEVELS:
-        return automatic_width(name, rows, units, n_centers)
+        return automatic_width(name, rows, units, n_centers, count)
     is_many = np.greater(units.levels, _MANY_LEVELS)
     some = spread_rows(len(rows.y), _SPREAD_ROWS / len(rows.y))
     X, response = np.where(is_many, 0, rows.X[some]), rows.response.take(some)
-    response = replace(response, weights=response.p * rows.total)
-    width = automatic_width(name, Rows(X, response, some), units, n_centers)
+    width = automatic_width(name, Rows(X, response, some), units, n_centers, count)
     return np.where(is_many[: len(units.encoder.columns)], max(width, _MANY_WIDTH), width)
 
 
-def automatic_lam(loss: Loss, spread: float, total: float, is_consistent: bool = False) -> float:
+def automatic_lam(loss: Loss, spread: float, count: float, is_consistent: bool = False) -> float:
     """C = 3 for a loss of slope 1 and a y of spread 1; other sizes are converted to those.
 
     The consistent schedule is n^−0.45 / 500, which has λ → 0 and λ² n / ln n → ∞.
     """
     slope = typical_multiplier(loss, spread)
     size = slope / spread if slope < math.inf else 1.0
-    return size * (total**-0.45 / 500 if is_consistent else 1 / (2 * _DEFAULT_C * total))
+    return size * (count**-0.45 / 500 if is_consistent else 1 / (2 * _DEFAULT_C * count))
 
 
-def noise_level(rows: Rows, kernel: Kernel, spread: float, resources: Resources) -> float:
+def noise_level(
+    rows: Rows, count: float, kernel: Kernel, spread: float, resources: Resources
+) -> float:
     """An estimate of the median absolute noise in y, from a sample of the rows.
 
     Both the differences between nearest neighbours and the held-out errors of a rough median fit
@@ -126,7 +133,8 @@ def noise_level(rows: Rows, kernel: Kernel, spread: float, resources: Resources)
     train, test = slice(0, None, 2), slice(1, None, 2)
     total = float(weights[train].sum())
     workspace = Workspace(kernel, X[train], weights[train] / total, resources)
-    objective = Objective(Absolute(), automatic_lam(Absolute(), spread, total), True, spread)
+    lam = automatic_lam(Absolute(), spread, total * (count / rows.total))
+    objective = Objective(Absolute(), lam, True, spread)
     pilot = workspace.solve(y[train], objective, 1e-9 * spread, Budget(max_iter=300)).function
     errors = np.abs(y[test] - pilot(X[test], resources))
     differences = np.abs(y - y[_nearest(kernel, X, resources)]) / math.sqrt(2)

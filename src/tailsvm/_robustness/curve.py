@@ -13,6 +13,7 @@ from tailsvm._estimators.fitted import training_problem
 from tailsvm._estimators.fitting import tol_aimed_at
 from tailsvm._estimators.problem import Problem, class_weighted
 from tailsvm._estimators.protocol import Description, spec_of
+from tailsvm._preparation.copies import copies_of
 from tailsvm._preparation.dataset import Dataset, read_response
 from tailsvm._preparation.response import checked_weights
 from tailsvm._robustness.features import AdditiveFeatures, Nystroem
@@ -128,6 +129,14 @@ class FittedCurve:
     def merged(self, values: Array) -> Array:
         """The sums of a per-row array over each merged row."""
         return np.bincount(self.origin + 1, values, len(self.sample.y) + 1)[1:]
+
+    def variance_weights(self, weight_kind: str, may_be_copies: bool = True) -> tuple[Array, float]:
+        """Each merged row's weight on its squared influence in a variance, and the observations."""
+        counts = np.where(self.shares > 0, self.repeats if weight_kind == "repeats" else 1, 0)
+        squares = np.divide(self.shares**2, counts, out=np.zeros(len(counts)), where=counts > 0)
+        counts, sample = self.merged(counts), self.sample
+        copies = copies_of(sample.X, sample.y, counts) if may_be_copies else 1
+        return self.merged(squares) * copies, float(np.sum(counts / copies))
 
     def unmerged(self, values: Array) -> Array:
         """A merged row's value for each of the caller's rows; 0 for one without weight."""

@@ -38,8 +38,7 @@ class DrawnInfluence:
     @serial_blas()
     def __init__(self, curve: FittedCurve, weight_kind: str) -> None:
         self._curve, sample, kernel = curve, curve.sample, curve.fitted.kernel
-        counts = np.maximum(curve.repeats, 1e-300) if weight_kind == "repeats" else 1
-        self._squares = curve.merged(curve.shares**2 / counts)
+        self._squares = curve.variance_weights(weight_kind)[0]
         self._pulls = curve.fit.u / (2 * sample.objective.lam)
         found = curvature.smoothed(sample, curve.fit, self._squares)
         is_additive = isinstance(kernel, Additive) and curve.fitted.n_centers is None

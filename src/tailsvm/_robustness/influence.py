@@ -41,7 +41,8 @@ class Influence:
     weight_kind : "repeats" or "sampling", optional
         Whether a weight counts observations, or only says how much its one observation matters,
         as exposure does. The variance is Σ p_i IF_i² / Σw or Σ p_i² IF_i². The default is a tail
-        model's own kind, and else "repeats".
+        model's own kind, and else "repeats". Unless "repeats" is given, repeats that chance cannot
+        explain count as copies of one observation.
     exposure, offset, groups : optional
         Those with which a `KernelTweedieRegressor` was fitted. Its values, and `y_q`, are then
         rates per exposure. Its cap, loading and balance stay fixed, so a change is that of the
@@ -83,6 +84,7 @@ class Influence:
     ) -> None:
         found = describe(model)
         check_covered(found)
+        may_be_copies = weight_kind != "repeats"
         weight_kind = found.weight_kind if weight_kind is None else weight_kind
         check_weight_kind(weight_kind)
         index, self.classes = function_index(found, quantile, label), found.classes
@@ -90,10 +92,8 @@ class Influence:
             found, PolicyData(X, y, sample_weight, exposure, offset, groups), index
         )
         self._sample = curve.sample
-        counts = np.where(curve.shares > 0, curve.repeats if weight_kind == "repeats" else 1, 0)
-        self._count = float(counts.sum())
-        squares = np.divide(curve.shares**2, counts, out=np.zeros(len(counts)), where=counts > 0)
-        self._linearisations = Linearisations(curve, curve.merged(squares))
+        squares, self._count = curve.variance_weights(weight_kind, may_be_copies)
+        self._linearisations = Linearisations(curve, squares)
 
     @serial_blas()
     def curve(self, X: Any) -> Array:

@@ -2,7 +2,8 @@
 
 The solver goes to a tight gap. For a box loss the equations on the undecided rows are then solved
 outright, and every row's optimality condition is checked. A large fit with curvature, whose
-certificate meets its floor long before its error does, gets two more Newton steps instead.
+certificate meets its floor long before its error does, gets two more Newton steps instead,
+and so does one by conjugate gradients.
 """
 
 import numpy as np
@@ -13,6 +14,7 @@ from tailsvm._robustness.derivative import Linearised
 from tailsvm._robustness.kkt import KKT, TIE
 from tailsvm._robustness.sample import Optimum, PrimalDual, RKHSFunction, Sample
 from tailsvm._runtime.arrays import EPS
+from tailsvm._solvers.workspace import is_on_weights
 from tailsvm.losses import BoxLoss
 
 _TIGHT, _TIGHT_SMOOTH = 1e-11, 1e-14  # At 1e-6 the rows on a kink are often misread.
@@ -35,7 +37,9 @@ def optimum(sample: Sample, start: PrimalDual) -> Optimum:
     roots = np.sqrt(sample.diagonal)
     rounding = 8 * EPS * float((sample.cost * np.abs(fit.u)) @ roots) * float(np.median(roots))
     tie = TIE * objective.spread + 10 * rounding
-    if objective.loss.max_curvature > 0 and len(fit.u) > _MANY and sample.factor(gap) is not None:
+    is_iterative = is_on_weights(sample.kernel, sample.X) and not is_box
+    is_large = objective.loss.max_curvature > 0 and len(fit.u) > _MANY
+    if is_iterative or (is_large and sample.factor(gap) is not None):
         polished: PrimalDual | None = _by_newton(sample, fit, gap)
     else:
         polished = _polished(sample, fit, gap, tie / 10) if is_box else None

@@ -49,7 +49,7 @@ class Cholesky:
 
 @cache
 def _routine(name: str) -> Any:
-    module: Any = cython_lapack if name == "dpotrf" else cython_blas
+    module: Any = cython_lapack if name in vars(cython_lapack)["__pyx_capi__"] else cython_blas
     capsule, api = module.__pyx_capi__[name], ctypes.pythonapi
     name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))
     address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -58,7 +58,7 @@ def _routine(name: str) -> Any:
     return ctypes.CFUNCTYPE(None)(address_of(capsule, name_of(capsule)))
 
 
-def _call(name: str, flags: str, *args: Any) -> None:
+def call_fortran(name: str, flags: str, *args: Any) -> None:
     """A Fortran routine, which takes its flags, integers and doubles by reference."""
     kinds: dict[type, Any] = {int: ctypes.c_int, float: ctypes.c_double}
     boxed = [ctypes.byref(kinds[type(arg)](arg)) if type(arg) in kinds else arg for arg in args]
@@ -76,17 +76,17 @@ def _factorise(A: Array, resources: Resources) -> bool:
 
     def divide(k: int, rows: slice) -> None:
         size = rows.stop - rows.start, _TILE
-        _call("dtrsm", "RLTN", *size, 1.0, *tile(k, k), *tile(k + _TILE + rows.start, k))
+        call_fortran("dtrsm", "RLTN", *size, 1.0, *tile(k, k), *tile(k + _TILE + rows.start, k))
 
     def update(k: int, columns: slice) -> None:
         j, end = k + _TILE + columns.start, k + _TILE + columns.stop
-        _call("dsyrk", "LN", end - j, _TILE, -1.0, *tile(j, k), 1.0, *tile(j, j))
+        call_fortran("dsyrk", "LN", end - j, _TILE, -1.0, *tile(j, k), 1.0, *tile(j, j))
         if end < n:
             size = n - end, end - j, _TILE
-            _call("dgemm", "NT", *size, -1.0, *tile(end, k), *tile(j, k), 1.0, *tile(end, j))
+            call_fortran("dgemm", "NT", *size, -1.0, *tile(end, k), *tile(j, k), 1.0, *tile(end, j))
 
     for k in range(0, n, _TILE):
-        _call("dpotrf", "L", min(_TILE, n - k), *tile(k, k), ctypes.byref(status))
+        call_fortran("dpotrf", "L", min(_TILE, n - k), *tile(k, k), ctypes.byref(status))
         if status.value:
             return False
         rest = max(n - k - _TILE, 0)

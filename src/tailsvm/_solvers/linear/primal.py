@@ -82,7 +82,8 @@ class _WeightSpace:
         residual = self._descent - self._descent[-1] * mean
         d, residual[-1], mean[-1] = rows.zeros(), 0, 0
         search, size = residual.copy(), residual @ residual
-        goal = _FORCING**2 * size
+        # The share falls with the root of the gradient, which keeps convergence superlinear.
+        goal = size * min(_FORCING**2, math.sqrt(size / (self.w[:-1] @ self.w[:-1] + 1e-300)))
         for count in range(_MOST_PRODUCTS):
             if size <= goal:
                 break
