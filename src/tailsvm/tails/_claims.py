@@ -7,7 +7,9 @@ import numpy as np
 from scipy.stats import rankdata
 
 from tailsvm._additive.evidence import CountedRows, Grids
-from tailsvm._preparation.groups import codes_of, same_risk
+from tailsvm._preparation.groups import codes_of
+from tailsvm._preparation.dataset import Dataset
+from tailsvm._selection.copies import risks_of
 from tailsvm._preparation.response import Response
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
@@ -32,15 +34,16 @@ class Claims:
     source: Array
 
     @classmethod
-    def of(cls, X: Array, levels: tuple[int, ...], merged: Response) -> Self:
-        """From rows whose repeats have been merged. Weights are rescaled to Kish's count."""
+    def of(cls, data: Dataset) -> Self:
+        """From sorted rows whose repeats have been merged. Weights are rescaled to Kish's count."""
+        X, levels, merged = data.X, data.encoder.levels, data.response
         weights, counts = merged.weights, np.ones(len(merged))
         if merged.weight_kind == "repeats":
             counts = _independent_repeats(X, merged)
         weights = weights * (weights.sum() / (weights**2 / counts).sum())
         groups = None if merged.groups is None else codes_of(merged.groups)
         if groups is None and levels:
-            groups = same_risk(X, levels)
+            groups = codes_of(risks_of(replace(data, response=Response(merged.y, np.ones(len(X))))))
         if groups is not None and groups.max() + 1 == len(groups):
             groups = None
         sample = replace(merged, weights=weights, weight_kind="repeats", groups=None)

@@ -27,6 +27,8 @@ from tailsvm.tails._rows import RowParameters, standardised
 from tailsvm.tails._survival import product_limit
 from tailsvm.tails._suspects import find_suspects
 
+_NEAR = 0.2  # In log-likelihood a row: errors a fifth larger, which interactions may make good.
+
 #: Fits quantile curves to complete rows, given whether asinh suits y. Returns each row's curves,
 #: and whether they are held-out values.
 CurveFitter = Callable[[Claims, bool], tuple[Array, Array]]
@@ -52,27 +54,47 @@ class ComponentFit:
         return Component(self.body, fit.residuals)
 
 
-def fit_models(claims: Claims, resources: Resources) -> list[HeldOutModel]:
-    """Return a location-scale model for each transform of y, the likeliest first."""
-    centres = resources.map(
-        lambda to: fit_centre(claims, to, resources), targets_for(claims.sample)
+def fit_models(claims: Claims, interactions: bool, resources: Resources) -> list[HeldOutModel]:
+    """Return a location-scale model for each transform of y, the likeliest first.
+
+    That of y itself seeks interactions only if it comes near the other without them.
+    """
+    bent, plain = targets_for(claims.sample)
+    is_signed = bool(claims.sample.y.min() < 0)
+    first, second = resources.map(
+        lambda each: fit_centre(claims, each[0], resources, interactions and each[1]),
+        [(bent, True), (plain, is_signed)],
     )
-    centres.sort(key=lambda centre: centre.cost)
-    return resources.map(lambda centre: fit_location_scale(claims, centre, resources), centres)
+    is_near = second.cost < first.cost + _NEAR
+    if interactions and is_near and not is_signed:
+        second = fit_centre(claims, plain, resources, True)
+    return resources.map(
+        lambda each: fit_location_scale(claims, each[0], resources, interactions and each[1]),
+        sorted([(first, True), (second, is_near)], key=lambda each: each[0].cost),
+    )
 
 
-def find_large(claims: Claims, found: HeldOutModel, resources: Resources) -> Array:
-    """Return whether each row is a large claim, given a model of them all."""
-    at, target = _alone(found), found.model.target
-    stretch = find_stretch(claims.with_column(found.centres), at, target, resources)
+def split_large(claims: Claims, resources: Resources) -> tuple[Array, list[HeldOutModel], bool]:
+    """Return which rows are large claims, the others' models, and whether their tail may vary."""
+    if not claims.levels:
+        return np.zeros(len(claims), bool), [], False
+    models = fit_models(claims, True, resources)
+    first = models[0]
+    at, target = _alone(first), first.model.target
+    stretch = find_stretch(claims.with_column(first.centres), at, target, resources)
     sample = claims.effective(standardised(claims.sample, at, target).y)
     logs = np.zeros(len(claims)) if stretch is None else stretch.fitted
-    return large_claims(sample, at, (found.centres, logs), target)
+    is_large = large_claims(sample, at, (first.centres, logs), target)
+    if is_large.any():
+        interactions = any(len(term) > 1 for fit in first.fits for term in fit.weights)
+        models = fit_models(claims.take(~is_large), interactions, resources)
+    return is_large, models, stretch is not None
 
 
 def fit_ordinary(
     claims: Claims,
     models: list[HeldOutModel],
+    may_stretch: bool,
     fit_curves: CurveFitter | None,
     settings: TailSettings,
     resources: Resources,
@@ -92,7 +114,8 @@ def fit_ordinary(
     shares = fit_shares(target, proposed, whole.sample, is_tested)
     body = Body((first, *(each.model for each in models[1:])), shares, ranges_of(claims))
     at = body.blend([each[: len(claims)] for each in proposed])
-    if stretch := find_stretch(claims.with_column(models[0].centres), at, target, resources):
+    wider = claims.with_column(models[0].centres)
+    if may_stretch and (stretch := find_stretch(wider, at, target, resources)):
         body, at = (
             with_stretch(body, stretch),
             replace(at, outer=at.outer * np.exp(stretch.held_out)),
@@ -102,8 +125,8 @@ def fit_ordinary(
 
 def fit_large(claims: Claims, settings: TailSettings, resources: Resources) -> ComponentFit:
     """Large claims are too few for more than main effects on their centre."""
-    centre = fit_centre(claims, targets_for(claims.sample)[0], resources, interactions=False)
-    found = fit_location_scale(claims, centre, resources, has_scale=False)
+    centre = fit_centre(claims, targets_for(claims.sample)[0], resources, False)
+    found = fit_location_scale(claims, centre, resources, False, has_scale=False)
     body = Body((found.with_errors(),), np.ones((1, len(LEVELS))), ranges_of(claims))
     return _with_residuals(claims, _alone(found), body, replace(settings, level=None))
 

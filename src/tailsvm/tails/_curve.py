@@ -11,7 +11,7 @@ from scipy.special import expit, ndtri
 from tailsvm._additive.design import AdditiveFunction
 from tailsvm._additive.evidence import Fit
 from tailsvm._additive.families import Binomial
-from tailsvm._additive.learning import learn
+from tailsvm._additive.learning import learn, select
 from tailsvm._additive.posterior import Posterior
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
@@ -71,11 +71,14 @@ class Chance:
 
 
 def fit_chance(
-    claims: Claims, is_other: Array, offset: Array, interactions: bool, resources: Resources
+    claims: Claims, is_other: Array, offset: Array, is_main: bool, resources: Resources
 ) -> Chance:
-    """Fit a logistic model. The `offset` allows for kinds that are recorded unequally often."""
+    """Fit a logistic model. The `offset` allows for kinds that are recorded unequally often.
+
+    The chance of a claim at all `is_main`. Any other has only main effects, and only on evidence.
+    """
     if claims.levels:
-        fit = learn(claims.grids(resources, offset), Binomial(1.0 * is_other), interactions)
+        fit = (learn if is_main else select)(claims.grids(resources, offset), Binomial(1.0 * is_other))
         for _ in range(
             _MORE_STEPS
         ):  # Where a class has none of a kind, a step gains 1 in log odds.

@@ -22,8 +22,8 @@ from tailsvm.tails._location_scale import LEVELS
 # Where no search gives held-out values. They only weigh the curves, so few folds will do.
 _FOLDS = 3
 # The location-scale models are additive and use every row, so on larger tables one radial kernel on
-# a few hundred centres adds as much to the blend as the full search does, in a third of its time.
-_FULL_SEARCH_ROWS, _CENTERS = 500, 300
+# a few centres adds as much to the blend as the full search does, in a third of its time.
+_FULL_SEARCH_ROWS, _CENTERS = 500, 150
 
 
 def at_levels(estimator: Any, levels: Sequence[float]) -> Any:

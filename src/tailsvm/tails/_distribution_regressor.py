@@ -64,7 +64,7 @@ class DistributionRegressor(RegressorMixin, BaseEstimator):
     estimator : KernelQuantileRegressor, an SVMSearchCV of one, or None
         Fits curves at the levels 0.1, 0.5 and 0.9, which are blended with those of location-scale
         models by held-out loss. None tunes one: by the full search up to 500 rows, and beyond
-        that a Matérn kernel on 300 centres.
+        that a Matérn kernel on 150 centres.
     threshold_quantile : float or "auto"
         The level where the tail starts, among the ordinary claims. "auto" averages over several.
     min_shape : float or None

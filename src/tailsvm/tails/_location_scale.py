@@ -128,7 +128,7 @@ def targets_for(sample: Response) -> list[TargetScaling]:
 
 
 def fit_centre(
-    claims: Claims, target: TargetScaling, resources: Resources, interactions: bool = True
+    claims: Claims, target: TargetScaling, resources: Resources, interactions: bool
 ) -> Centre:
     scaled = moved(claims.sample, lambda y: target(y).clip(-_FARTHEST, _FARTHEST))
     weights, is_cut = scaled.weights, is_incomplete(scaled)
@@ -145,13 +145,14 @@ def fit_centre(
 
 
 def fit_location_scale(
-    claims: Claims, centre: Centre, resources: Resources, has_scale: bool = True
+    claims: Claims, centre: Centre, resources: Resources, interactions: bool, has_scale: bool = True
 ) -> HeldOutModel:
     fitted, weights = centre.fit.t + centre.shift, claims.sample.weights
     function = replace(centre.fit.function, intercept=centre.fit.function.intercept + centre.shift)
     fits, scale, bounds, log_scales = [centre.fit], None, np.zeros(2), np.zeros(len(claims))
     if has_scale:
-        fit = learn(claims.with_column(fitted).grids(resources), scale_family(centre.residuals))
+        grids = claims.with_column(fitted).grids(resources)
+        fit = learn(grids, scale_family(centre.residuals), interactions)
         bounds, scale = statistics.quantiles(fit.t, weights, [0.005, 0.995]), fit.function
         fits, log_scales = [*fits, fit], left_out(fit).clip(*bounds)
     quantiles = _quantiles(moved(centre.residuals, lambda r: r / np.exp(log_scales)))

@@ -12,7 +12,7 @@ from tailsvm._runtime.progress import Update
 from tailsvm._runtime.threads import Resources
 from tailsvm.tails import _measures
 from tailsvm.tails._claims import Claims
-from tailsvm.tails._component import ComponentFit, find_large, fit_large, fit_models, fit_ordinary
+from tailsvm.tails._component import ComponentFit, fit_large, fit_ordinary, split_large
 from tailsvm.tails._curve import Chance, fit_chance
 from tailsvm.tails._curves import CurveSearch
 from tailsvm.tails._kinds import Kinds, sort_claims
@@ -44,7 +44,7 @@ class Training:
         """Return the fit, and every reason to doubt it."""
         data, given = self.data, [] if self.maxima is None else [self.maxima]
         merged, first, places = data.response.grouped([*data.X.T, *given])
-        claims = Claims.of(data.X[first], data.encoder.levels, merged)
+        claims = Claims.of(Dataset(data.X[first], merged, data.encoder))
         kinds = sort_claims(claims, given[0][first] if given else None)
 
         def predict(model: DistributionModel, rows: Array) -> PredictedRows:
@@ -77,17 +77,11 @@ class Training:
             return curves - shift, is_tested
 
         self.update(0.0, f"{len(claims):,} rows")
-        models = fit_models(claims, resources) if claims.levels else []
-        is_large = (
-            find_large(claims, models[0], resources) if models else np.zeros(len(claims), bool)
-        )
+        is_large, models, may_stretch = split_large(claims, resources)
         ordinary = claims.take(~is_large)
-        if is_large.any():
-            self.update(0.3, f"{is_large.sum():,} large claims")
-            models = fit_models(ordinary, resources)
         self.update(0.5, "fitting the curves and the tail")
         fitter = fit_curves if encoder.columns else None
-        fits = [fit_ordinary(ordinary, models, fitter, settings, resources)]
+        fits = [fit_ordinary(ordinary, models, may_stretch, fitter, settings, resources)]
         model = replace(model, components=(fits[0].component(fits[0].whole),))
         if not is_large.any():
             return model, fits
@@ -126,11 +120,9 @@ class Training:
                     "say how often a loss is larger. Leave those rows out."
                 )
             offset = np.log(_recorded(model, kinds, rows, predict))
-            interactions = (
-                kinds.amounts[place] == kinds.origin
-            )  # Other atoms are too rare for them.
+            is_main = bool(kinds.amounts[place] == kinds.origin)
             return fit_chance(
-                kinds.claims.take(rows), is_other, offset, bool(interactions), self.resources
+                kinds.claims.take(rows), is_other, offset, is_main, self.resources
             )
 
         if sample.truncated_at is None:  # Then no chance depends on those after it.
