@@ -29,14 +29,16 @@ def book(rng, n, unit=1):
     return np.column_stack([rng.integers(18, 70, n), value, rng.integers(0, [8, 40], (n, 2))])
 
 
-@pytest.mark.parametrize("unit", [1, 500])
+@pytest.mark.parametrize("unit", [1, 500, 5000])
 @pytest.mark.parametrize("renewed", [1.0, 0.4])
 def test_a_panel_is_known_though_its_ages_and_years_move(unit, renewed):
     rng = np.random.default_rng(0)
     first = np.column_stack([book(rng, 2000, unit), np.full(2000, 2020)])
     stayers = first[: int(renewed * 2000)]
     X = np.vstack([first, *(stayers + np.array([k, 0, 0, 0, k]) for k in (1, 2, 3))])
-    assert risk_key(X, (0, 0, 8, 0, 0), np.ones(len(X))) == (1, 2, 3)
+    codes = same_risk(X, (0, 0, 8, 0, 0))
+    assert np.all(codes[2000:].reshape(3, -1) == codes[: len(stayers)])
+    assert len({*codes}) > 1700
 
 
 def test_copies_are_one_risk_as_rows_or_as_weights():

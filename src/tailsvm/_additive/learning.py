@@ -52,12 +52,17 @@ def learn(
     interactions: Interactions = True,
     dispersion: Dispersion | None = None,
     has_offset: bool = True,
+    is_sceptical: bool = False,
 ) -> Fit:
-    """The fit with the best terms found."""
+    """The fit with the best terms found.
+
+    If it `is_sceptical`, a main effect too must gain ln(number of candidates) to join.
+    """
     fit = Fit(grids, family, dispersion, has_offset)
     given = _given(grids, interactions)
     # A column may matter only once the others are there, so all begin, if the rows can hold them.
-    mains = sorted(assess(fit, grids.mains(), _candidate), key=lambda each: -each.gain)
+    mains = [] if is_sceptical else assess(fit, grids.mains(), _candidate)
+    mains.sort(key=lambda each: -each.gain)
     mains = sorted(mains[: max(len(fit.t) // 4, 100)], key=lambda each: each.term)
     weights = {each.term: max(each.weight, each.unit) for each in mains}
     fit.held = {term for term in grids.mains() if grids.columns[term[0][0]].form.is_control}
@@ -66,7 +71,9 @@ def learn(
     if asked := assess(fit, given, _candidate):
         fit.reweight(fit.weights | {each.term: max(each.weight, each.unit) for each in asked})
         fit.settle(_LAST_STEPS)
-    _grow(fit, interactions is True, _MAIN_GAIN)
+    _grow(
+        fit, interactions is True, math.log(len(grids.mains()) + 2) if is_sceptical else _MAIN_GAIN
+    )
     # An interaction that was asked for stays, however faint.
     present = [dict(term).keys() for term in fit.weights]
     faint = {each.term: each.unit for each in asked if dict(each.term).keys() not in present}
@@ -77,12 +84,8 @@ def learn(
 
 
 def select(grids: Grids, family: Family, dispersion: Dispersion | None = None) -> Fit:
-    """The fit with only those main effects that gain ln(number of candidates)."""
-    fit = Fit(grids, family, dispersion)
-    fit.settle(_ROUND_STEPS)
-    _grow(fit, False, math.log(len(grids.mains()) + 1))
-    fit.settle(_LAST_STEPS)
-    return fit
+    """The fit with only those main effects for which there is clear evidence."""
+    return learn(grids, family, False, dispersion, is_sceptical=True)
 
 
 def _given(grids: Grids, interactions: Interactions) -> list[Term]:

@@ -53,10 +53,30 @@ def _identifier(label: str) -> float:
 
 
 def identifiers(X: Array, key: Sequence[int]) -> Array:
-    """An identifier for each row that is a hash of its values in the `key` columns."""
-    state = np.zeros(len(X), np.uint64)
-    for at in key:
-        state ^= np.fmin(X[:, at] + 0.0, np.inf).view(np.uint64)
+    """An identifier for each row that is a hash of its values in the `key` columns.
+
+    The entry ~j stands for a column j that grows by 1 from row to row of a risk, as an age does.
+    A row then has the identifier of the first in its chain.
+    """
+    columns = [X[:, max(at, ~at)] for at in key]
+    ids = _hashed(columns, len(X))
+    if min(key, default=0) >= 0:
+        return ids
+    ids, firsts, places = np.unique(ids, return_index=True, return_inverse=True)
+    before = _hashed([x[firsts] - (at < 0) for at, x in zip(key, columns, strict=True)], len(ids))
+    links = np.searchsorted(ids, before).clip(max=len(ids) - 1)
+    links = np.where(ids[links] == before, links, np.arange(len(ids)))
+    for _ in range(len(ids).bit_length()):  # Pointer jumping.
+        links, last = links[links], links
+        if np.array_equal(links, last):
+            break
+    return ids[links][places]
+
+
+def _hashed(columns: Sequence[Array], n_rows: int) -> Array:
+    state = np.zeros(n_rows, np.uint64)
+    for x in columns:
+        state ^= np.fmin(x + 0.0, np.inf).view(np.uint64)
         for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # As in SplitMix64.
             state ^= state >> np.uint64(31)
             state *= np.uint64(multiplier)
@@ -80,7 +100,7 @@ def same_risk(X: Array, levels: Sequence[int], weights: Array | None = None) -> 
 def risk_key(X: Array, levels: Sequence[int], weights: Array) -> tuple[int, ...] | None:
     """The columns on which the rows of one risk agree, if far more rows do so than by chance.
 
-    Others may drift, as an age or a year does. This is Fellegi and Sunter's record linkage.
+    Others may drift, or grow by 1 as in `identifiers`. This is Fellegi and Sunter's record linkage.
     """
     if len(X) > _SEARCHED and any(levels):
         codes = X[:, np.argmax(levels)]
@@ -96,15 +116,23 @@ def risk_key(X: Array, levels: Sequence[int], weights: Array) -> tuple[int, ...]
 
     def is_plain(key: Array) -> bool:
         share, n_groups = _ties(identifiers(X, key.tolist()), counts)
-        is_a_category = n_groups <= 2 * max(levels[at] for at in key) < 2 * len(X)
+        columns = np.maximum(key, ~key)
+        chance = chances[columns].prod()
+        if key.min() < 0:  # Links are then counted in place of ties, since a chain has many.
+            share = (_ties(identifiers(X, columns.tolist()), counts)[1] - n_groups) / len(X) ** 2
+        is_a_category = n_groups <= 2 * max(levels[at] for at in columns) < 2 * len(X)
         is_small = counts.sum() <= _MOST_ROWS * n_groups
-        return share > _EXCESS * chances[key].prod() and is_small and not is_a_category
+        return share > _EXCESS * chance and is_small and not is_a_category
 
-    matches = _agreements(X, tying, -np.log(chances[tying]))
-    patterns, often = np.unique(matches, axis=0, return_counts=True)
-    stable = tying[patterns[often.argmax()]]
-    keys = [stable] * int(len(stable) > 1 and 6 * often.max() >= _PROBES) + [np.arange(X.shape[1])]
-    return next((tuple(key.tolist()) for key in keys if is_plain(key)), None)
+    is_whole = [not levels[at] and not np.any(X[:, at] % 1 > 0) for at in tying]
+    steps = _steps(X, tying, -np.log(chances[tying]), np.array(is_whole))
+    patterns, often = np.unique(steps, axis=0, return_counts=True)
+    usual = patterns[often.argmax()]
+    stable, chained = tying[usual == 0], np.where(usual == 0, tying, ~tying)[usual >= 0]
+    keys = [stable, chained] if len(stable) > 1 and 6 * often.max() >= _PROBES else []
+    if keys and chances[stable].prod() * len(X) > 0.5:  # A row would often have a stranger's key.
+        keys.reverse()
+    return next((tuple(k.tolist()) for k in [*keys, np.arange(X.shape[1])] if is_plain(k)), None)
 
 
 def _ties(x: Array, counts: Array) -> tuple[float, int]:
@@ -116,43 +144,36 @@ def _ties(x: Array, counts: Array) -> tuple[float, int]:
 
 @compiled
 def _best_matches(
-    columns: Array,
-    probes: Array,
-    worth: Array,
-    whole: float,
-    scores: Array,
-    best: Array,
-    matches: Array,
+    columns: Array, probes: Array, worth: Array, whole: float, scores: Array, best: Array
 ) -> None:
-    """Raise each probe's `best` score, and note the match, among rows that score below `whole`."""
+    """Raise each probe's `best`, which is a score below `whole` and then that row's differences."""
     for probe in range(len(probes)):
         scores[:] = 0
-        for at in range(len(worth)):
-            x, value, gain = columns[at], probes[probe, at], worth[at]
+        for at in range(len(columns)):
+            x, value, equal, near = columns[at], probes[probe, at], worth[0, at], worth[1, at]
             for i in range(len(x)):
-                scores[i] += gain * (x[i] == value)
+                scores[i] += equal * (x[i] == value) + near * (abs(x[i] - value) == 1)
         for i in range(columns.shape[1]):
-            if best[probe] < scores[i] < whole:
-                best[probe] = scores[i]
-                for at in range(len(worth)):
-                    matches[probe, at] = columns[at, i] == probes[probe, at]
+            if best[probe, 0] < scores[i] < whole:
+                best[probe, 0] = scores[i]
+                for at in range(len(columns)):
+                    x, value = columns[at], probes[probe, at]
+                    best[probe, at + 1] = 0 if x[i] == value else x[i] - value
 
 
-def _agreements(X: Array, columns: Array, worth: Array) -> Array:
-    """For some rows, whether each column agrees with that of the row's best match.
+def _steps(X: Array, columns: Array, worth: Array, is_whole: Array) -> Array:
+    """For some rows, how each column differs in the row's best match: by 0, by a step of 1, or −1.
 
-    An agreement is `worth` minus the logarithm of its chance. Equal rows would show no drift, so
-    they count only if they differ in a column that never ties.
+    An agreement is `worth` minus the logarithm of its chance, and a step is twice as likely. Equal
+    rows would show no drift, so they count only if they differ in a column that never ties.
     """
-    worth = np.maximum(worth, 0.01)
-    if len(columns) < X.shape[1]:  # Such a column stands as one that agrees with nothing.
-        worth = np.append(worth, 0.01)
-    probes = np.full((_PROBES, len(worth)), np.nan)
-    rows = np.random.default_rng(0).integers(len(X), size=_PROBES)
-    probes[:, : len(columns)] = np.fmin(X[rows][:, columns], np.inf)
-    best, matches, scores = np.zeros(_PROBES), np.zeros(probes.shape), np.empty(_ROWS_AT_ONCE)
+    worth = np.maximum([worth, (worth - np.log(2)) * is_whole], [[0.01], [0]])
+    whole = worth[0].sum() - 0.005 if len(columns) == X.shape[1] else np.inf
+    probes = np.fmin(X[np.random.default_rng(0).integers(len(X), size=_PROBES)][:, columns], np.inf)
+    best, scores = np.zeros((_PROBES, len(columns) + 1)), np.empty(_ROWS_AT_ONCE)
     for some in slices(len(X), _ROWS_AT_ONCE):
-        block = np.zeros((len(worth), some.stop - some.start))
-        block[: len(columns)] = np.fmin(X[some].T[columns], np.inf)
-        _best_matches(block, probes, worth, worth.sum() - 0.005, scores, best, matches)
-    return matches[:, : len(columns)] > 0
+        block = np.ascontiguousarray(np.fmin(X[some].T[columns], np.inf))
+        _best_matches(block, np.ascontiguousarray(probes), worth, whole, scores, best)
+    steps = np.where((np.abs(best[:, 1:]) == 1) & is_whole, best[:, 1:], 0)
+    steps *= np.where(steps.sum(axis=1, keepdims=True) < 0, -1, 1)  # The match came before the row.
+    return np.where(steps > 0, 1, -1 * (best[:, 1:] != 0))

@@ -9,6 +9,7 @@ import numpy as np
 from tailsvm._additive.axes import Axis
 from tailsvm._additive.columns import LEVELS
 from tailsvm._additive.design import AdditiveFunction, Design, TermTable
+from tailsvm._additive.evidence import Fit
 from tailsvm._additive.forms import Form
 from tailsvm._estimators.fitted import FittedModel
 from tailsvm._estimators.fitting import solve
@@ -108,7 +109,7 @@ def with_tariff(fitted: FittedModel, learnt: Learnt, total: Total) -> FittedMode
         rates,
         1.0 if power is None else math.exp(shift) / loading,
         loading,
-        total(_squares, observed / seen) / observed**2,
+        total(_squares, observed / seen) / observed**2 + _variance_of_balance(fit),
         noise.pearson * rates.exposure * rates.unit ** (2 - (power or 2)),
         tables,
         effects,
@@ -188,6 +189,17 @@ def _expected(policies: Policies, power: float | None, unit: float, shift: float
 def _squares(policies: Policies, loading: float) -> float:
     rows = policies.rows
     return float(rows.weights @ (rows.y - loading * policies.seen) ** 2)
+
+
+def _variance_of_balance(fit: Fit | None) -> float:
+    """The fit weights large policyholders down, but the total that it must meet has their luck."""
+    if fit is None or not fit.noise.heterogeneity:
+        return 0.0
+    rows, noise = fit.rows, fit.noise
+    information = rows.weights * fit.family(fit.t + rows.offset, rows.weights)[1]
+    own = np.bincount(np.asarray(rows.groups), information / rows.multiplicity)[rows.groups]
+    plain = information @ (noise.dispersion + noise.heterogeneity * own) / information.sum() ** 2
+    return max(float(plain - 1 / (noise.sampling * fit.information.sum())), 0.0)
 
 
 def _experience(policies: Policies, power: float, shift: float) -> list[tuple[Array, ...]]:

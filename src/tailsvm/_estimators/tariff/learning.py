@@ -85,7 +85,13 @@ def learn_tariff(spec: Spec, settings: Settings, encoder: Encoder, total: Total)
     fit = None
     if has_terms or layout.has_groups:  # Another kernel takes the heterogeneity of main effects.
         grids = Grids(rows, spec.resources, forms=forms)
-        fit = learn(grids, family_of(power, risks.y), has_terms and interactions, dispersion)
+        fit = learn(
+            grids,
+            family_of(power, risks.y),
+            has_terms and interactions,
+            dispersion,
+            is_sceptical=risks.has_few_claims,
+        )
         if changed := [at for at, factor in factors.items() if factor.is_auto]:
             for at in changed:
                 forms[at] = banding.automatic_bands(fit, at, encoder.columns[at])

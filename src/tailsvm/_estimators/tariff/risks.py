@@ -54,7 +54,9 @@ class Layout:
         if sum(counts[:2]) <= _MOST_RISKS:
             n_spanning = _spanning(np.concatenate(total(Policies.cells)), encoder.levels)
         keys = total(Policies.key, encoder.levels) if n_spanning is None else []
-        key = tuple(at for at in order if at in min(keys, key=len, default=order))
+        key = tuple(
+            sorted(min(keys, key=len, default=order), key=lambda at: order.index(max(at, ~at)))
+        )
         return cls(order, key, n_spanning, False, tuple(counts[:2]))
 
     @property
@@ -147,13 +149,17 @@ class Risks:
             self.X, levels, self.weights * copies, self.counts, given, groups, copies
         )
 
+    @property
+    def has_few_claims(self) -> bool:
+        return np.count_nonzero(self.y) < min(_FEW_CLAIMS, len(self.y) / 2)
+
     def dispersion(
         self, layout: Layout, power: float | None, amount: float, interactions: bool
     ) -> tuple[Dispersion, float]:
         """What is known of φ, and a factor on it for the intervals. y is counted in `amount`."""
         least = 1.0 if power is None else _unit_of_counts(self.totals) / amount * (power == 1)
         n_cells, n_claims = len(self.y), np.count_nonzero(self.y)
-        if not least and n_claims < min(_FEW_CLAIMS, n_cells / 2):
+        if not least and self.has_few_claims:
             return Dispersion(self._flat(power)), 1.0
         if layout.n_spanning is None:
             return Dispersion(least), 1.0
