@@ -27,11 +27,12 @@ class Grouping:
     @classmethod
     def of(cls, column: pl.Series, exposure: Array, count: int = 10, most: int = 25) -> Self:
         """A number or date with more than `most` values is cut into `count` bands."""
-        known = column.alias("").drop_nulls()
-        codes = known.rank("dense").to_numpy().astype(int) - 1
-        if column.dtype != pl.String and codes.max(initial=0) >= most:
-            codes = equal_bands(codes, exposure[column.is_not_null().to_numpy()], count)
-        return cls._of_codes(known, codes)
+        rows = pl.DataFrame({"value": column, "exposure": exposure}).drop_nulls()
+        values, totals = rows.group_by("value").sum().sort("value")
+        codes = np.arange(len(values))
+        if column.dtype != pl.String and len(values) > most:
+            codes = equal_bands(codes, totals.to_numpy(), count)
+        return cls._of_codes(values, codes)
 
     @classmethod
     def of_rates(cls, rates: Array, exposure: Array, count: int | None = None) -> Self:

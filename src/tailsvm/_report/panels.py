@@ -48,10 +48,13 @@ def steps_along(values: Array, weights: Array) -> Array:
     lower, upper = quantile(values, [0.02, 0.98], weights)
     reach = (upper - lower) / 2 or np.inf
     near = values[(values >= lower - reach) & (values <= upper + reach)]
-    if len(distinct := np.unique(near)) <= MOST_CATEGORIES:
-        return distinct
+    distinct = np.unique(near)
     low, high = distinct[[0, -1]]
     is_long = low > 0 and high > 6 * np.median(near) > 9 * low
+    # Each whole number may have an effect of its own, which even steps would miss.
+    is_whole = not is_long and not (distinct % 1).any() and high - low <= 3 * _STEPS
+    if len(distinct) <= MOST_CATEGORIES or is_whole:
+        return distinct
     return (np.geomspace if is_long else np.linspace)(low, high, _STEPS)
 
 
@@ -62,7 +65,11 @@ def axis_along(grid: pl.Series) -> ChartAxis:
     x = numbers(grid)
     if grid.dtype.is_temporal():
         return ChartAxis.around("", x, "date")
-    is_geometric = len(x) > MOST_CATEGORIES and x[0] > 0 and x[-1] - x[-2] > 2 * (x[1] - x[0])
+    is_geometric = (
+        len(x) == _STEPS
+        and x[0] > 0
+        and np.allclose(x, np.geomspace(x[0], x[-1], _STEPS), rtol=1e-6)
+    )
     is_whole = len(x) <= MOST_CATEGORIES and (x == x.round()).all()
     return ChartAxis.around("", x, "log" if is_geometric else "whole" if is_whole else "linear")
 
@@ -89,8 +96,10 @@ def panel(
 def positions(grid: pl.Series, column: pl.Series) -> Array:
     """Where each of a column's values lies along the grid's axis; NaN if it is not on it."""
     if is_categorical(grid):
-        places = {value: at for at, value in enumerate(grid)}
-        return np.array([places.get(value, np.nan) for value in column], float)
+        places = pl.DataFrame({"value": grid.cast(column.dtype)}).with_row_index("at")
+        rows = column.alias("value").to_frame()
+        found = rows.join(places, "value", "left", nulls_equal=True, maintain_order="left")
+        return found["at"].cast(pl.Float64).to_numpy(writable=True)
     x, ends = numbers(column), numbers(grid.drop_nulls())
     return np.where((x >= ends.min(initial=np.inf)) & (x <= ends.max(initial=-np.inf)), x, np.nan)
 

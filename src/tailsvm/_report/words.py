@@ -62,6 +62,8 @@ def ratio(above: float, below: float) -> str:
     """One figure over another, or a dash."""
     if not 0 < below < math.inf:
         return "–"
+    if 0 < above < below / 1000:
+        return "under 0.001"
     return f"{above / below:.3f}" if above < 1000 * below else "over 1,000"
 
 
@@ -71,7 +73,7 @@ def layer(limit: float, attachment: float) -> str:
 
 def share(value: float) -> str:
     """A measured share, with enough decimals to tell it from 0% and 100%."""
-    rest = min(abs(value), abs(1 - value))
+    rest = round(min(abs(value), abs(1 - value)), 12)
     return f"{value:.{1 if rest == 0 or rest >= 0.02 else 2 if rest >= 0.002 else 3}%}"
 
 
