@@ -15,7 +15,7 @@ from tailsvm._additive.columns import GENTLE
 from tailsvm._additive.evidence import Fit
 from tailsvm._additive.kernel import Term
 from tailsvm._additive.scores import assess
-from tailsvm._additive.variances import best_factor
+from tailsvm._additive.variances import gains_at, peak
 
 _MOST_COLUMNS = 12  # They make 66 pairs, and each costs a look-up in every row.
 _MOST_CELLS = 1024  # Dozens of these must fit in the processor's cache together.
@@ -26,7 +26,8 @@ _LEAST_EDF = 0.15  # A smaller term is not worth its look-up.
 def with_background(fit: Fit, least_gain: float) -> dict[Term, float]:
     """The fit's weights, with the faint pairs' if together they add so much log evidence.
 
-    A pair that was chosen against no interaction must then stand out against its faint one too.
+    A pair that is already there is either one of the faint or stands out, with the prior odds of
+    one pair among all. So its evidence is that of a mixture, and it stays only if it stands out.
     """
     sizes, weights = _sizes(fit), fit.weights
     new = [term for term in sizes if term not in weights]
@@ -34,14 +35,18 @@ def with_background(fit: Fit, least_gain: float) -> dict[Term, float]:
     if not any(h.any() for *_, h in found):
         return weights
     g, h = (np.concatenate([each[k] for each in found]) for k in (1, 2))
-    factor, gain, _ = best_factor(g, h, _TRIED / h.max())
+    factors, odds = _TRIED / h.max(), math.log(len(sizes))
+    gains = gains_at(g, h, factors)
+    own = {t: fit.gains(t, np.array([weights[t]]))[0] - odds for t in sizes if t in weights}
+    for term, alone in own.items():
+        gains += np.logaddexp(fit.gains(term, factors * sizes[term]), alone)
+        gains -= np.logaddexp(0, alone)
+    factor, gain, _ = peak(gains, factors)
     if gain <= least_gain:
         return weights
     faint = {term: factor * sizes[term] for term, _, h in found if factor * h.sum() > _LEAST_EDF}
-    for term in (term for term in sizes if term in weights):
-        if fit.gain(term, weights[term]) - fit.gain(term, factor * sizes[term]) < math.log(
-            len(sizes)
-        ):
+    for term, alone in own.items():
+        if fit.gains(term, np.array([factor * sizes[term]]))[0] > alone:
             faint[term] = factor * sizes[term]
     fit.held.update(faint)
     return weights | faint

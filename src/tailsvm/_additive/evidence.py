@@ -22,7 +22,7 @@ from tailsvm._additive.noise import Dispersion, Noise, estimate_noise
 from tailsvm._additive.posterior import Posterior
 from tailsvm._additive.scores import assess
 from tailsvm._additive.tables import Tables
-from tailsvm._additive.variances import best_factor, integrated
+from tailsvm._additive.variances import best_factor, gains_at, integrated
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
 
@@ -195,11 +195,11 @@ class Fit:
         edf = self.edf[own]
         return self._aim[own] / (1 - edf), edf / (1 - edf)
 
-    def gain(self, term: Term, weight: float) -> float:
-        """The log evidence that one of the fit's terms adds with some weight."""
+    def gains(self, term: Term, weights: Array) -> Array:
+        """The log evidence that one of the fit's terms adds with each of some weights."""
         at = self.design.kernel.terms.index(term)
-        factor = weight / self.design.kernel.weights[at]
-        return best_factor(*self._without(self.design.coordinates[at]), np.array([factor]))[1]
+        factors = weights / self.design.kernel.weights[at]
+        return gains_at(*self._without(self.design.coordinates[at]), factors)
 
     def _better_weights(self) -> tuple[dict[Term, float], float]:
         """Each term's best weight given the others, and what all would gain."""

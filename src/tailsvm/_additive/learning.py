@@ -107,7 +107,7 @@ def _grow(fit: Fit, seeks_interactions: bool, main_gain: float) -> None:
             if term not in edf and term not in hopeless and candidates.is_affordable(grids, term)
         )
         found = assess(fit, [*islice(terms, _MOST_CANDIDATES + 3 * len(grids.columns))], _candidate)
-        joining = {each.term: each.weight for each in _winners(found, fit.edf.sum(), main_gain)}
+        joining = {each.term: each.weight for each in _winners(found, edf, main_gain)}
         joining |= _outliers(fit, {term[0][0] for term in joining if len(term) == 1})
         if not joining:
             break
@@ -129,13 +129,17 @@ def _candidate(term: Term, g: Array, h: Array) -> Candidate:
     return Candidate(term, weight, gain, unit)
 
 
-def _winners(found: list[Candidate], edf: float, main_gain: float) -> list[Candidate]:
-    """The best few, one for a set of columns. An interaction must gain ln(number of candidates)."""
-    ranked = sorted(found, key=lambda each: -each.gain)
+def _winners(found: list[Candidate], edf: candidates.Edf, main_gain: float) -> list[Candidate]:
+    """The best few, one for a set of columns. An interaction must beat the prior odds against it.
+
+    Those are the number of candidates over that of the interactions found, and one more.
+    """
+    ranked, total = sorted(found, key=lambda each: -each.gain), sum(edf.values())
+    odds = (len(found) + 1) / (1 + sum(len(term) > 1 for term in edf))
     joining: list[Candidate] = []
     for each in ranked:
-        chance = main_gain if len(each.term) == 1 else math.log(len(found) + 1)
-        if each.gain >= max(chance, edf / 500, ranked[0].gain / 20) and len(joining) < _JOINING:
+        chance = main_gain if len(each.term) == 1 else max(math.log(odds), main_gain)
+        if each.gain >= max(chance, total / 500, ranked[0].gain / 20) and len(joining) < _JOINING:
             columns, taken = dict(each.term).keys(), [dict(other.term).keys() for other in joining]
             joining += [each] * (not any(columns <= other or columns >= other for other in taken))
     return joining

@@ -31,10 +31,20 @@ def _gains(g: Array, h: Array, factors: Array, out: Array) -> None:
         out[j] = (s * explained - logarithm - math.log(product)) / 2
 
 
-def best_factor(g: Array, h: Array, factors: Array) -> tuple[float, float, float]:
-    """The best s within `factors` of even ratios, its gain, and the gain of the middle factor."""
+def gains_at(g: Array, h: Array, factors: Array) -> Array:
+    """The log evidence that the term adds with each s of `factors`."""
     gains = np.empty(len(factors))
     _gains(g, h, factors, gains)
+    return gains
+
+
+def best_factor(g: Array, h: Array, factors: Array) -> tuple[float, float, float]:
+    """The best s within `factors` of even ratios, its gain, and the gain of the middle factor."""
+    return peak(gains_at(g, h, factors), factors)
+
+
+def peak(gains: Array, factors: Array) -> tuple[float, float, float]:
+    """`best_factor`, from the gain at each factor."""
     at, values = int(gains.argmax()), gains.tolist()
     factor, best = float(factors[at]), values[at]
     if 0 < at < len(values) - 1:  # Refine by a parabola through the neighbours.
@@ -55,11 +65,8 @@ def integrated(g: Array, h: Array, fitted: float) -> float:
     s = np.geomspace(min(0.003 / (h.sum() + 1e-300), 0.003), 9 * scale, _POINTS)
     if fitted:  # A term of many coordinates has a narrow peak, near the fitted variance.
         s = np.union1d(s, fitted * np.geomspace(1 / 3, 3, _POINTS // 2))
-    gains = np.empty(len(s))
-    _gains(g, h, s, gains)
-    chances = np.exp(gains - s / (2 * scale) - np.max(gains - s / (2 * scale))) * np.gradient(
-        np.sqrt(s)
-    )
+    gains = gains_at(g, h, s) - s / (2 * scale)
+    chances = np.exp(gains - gains.max()) * np.gradient(np.sqrt(s))
     variances = s[:, None] / (1 + s[:, None] * h)
     over_rows = h / h.sum() if h.any() else np.full(len(h), 1 / len(h))
     errors = (variances + (g * (variances - fitted / (1 + fitted * h))) ** 2) @ over_rows
