@@ -129,9 +129,7 @@ def risk_key(X: Array, levels: Sequence[int], weights: Array) -> tuple[int, ...]
     patterns, often = np.unique(steps, axis=0, return_counts=True)
     usual = patterns[often.argmax()]
     stable, chained = tying[usual == 0], np.where(usual == 0, tying, ~tying)[usual >= 0]
-    keys = [stable, chained] if len(stable) > 1 and 6 * often.max() >= _PROBES else []
-    if keys and chances[stable].prod() * len(X) > 0.5:  # A row would often have a stranger's key.
-        keys.reverse()
+    keys = [chained, stable] if len(stable) > 1 and 6 * often.max() >= _PROBES else []
     return next((tuple(k.tolist()) for k in [*keys, np.arange(X.shape[1])] if is_plain(k)), None)
 
 

@@ -16,8 +16,8 @@ from tailsvm._additive.forms import Form
 from tailsvm._additive.kernel import Term
 from tailsvm._estimators.tariff.factors import banded, grouped
 from tailsvm._preparation.encoder import Column
-from tailsvm._rating.banding import roundest
 from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.rounding import roundest
 
 _LOST = 0.01  # Of the column's effect, unless that is less than one free parameter gains by chance.
 _PIECES = 150  # Into which a column is first cut.

@@ -90,4 +90,4 @@ def _treatment(fitted: FittedModel, at: int) -> Treatment:
         return Treatment(role.direction, role.is_banded, role.base, order=order)
     numbers = listed[~np.isnan(listed)]
     values = numbers if role.is_listed else None
-    return Treatment(role.direction, role.is_banded, role.base, values, not np.any(numbers % 1))
+    return Treatment(role.direction, role.is_banded, role.base, values, role.is_whole)

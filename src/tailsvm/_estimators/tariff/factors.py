@@ -79,7 +79,8 @@ class RatingFactor:
 class Role:
     """What a fitted tariff keeps of a column's settings. `base` is an encoded value.
 
-    A number `is_listed` if its one-way table has all its training values.
+    A number `is_listed` if its one-way table has all its training values, and `is_whole` if
+    those are whole numbers.
     """
 
     direction: int = 0
@@ -87,6 +88,7 @@ class Role:
     base: float | None = None
     is_control: bool = False
     is_listed: bool = False
+    is_whole: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -94,7 +94,7 @@ def with_tariff(fitted: FittedModel, learnt: Learnt, total: Total) -> FittedMode
     if power is None:  # The probabilities are the function's own.
         function = replace(function, intercept=function.intercept + shift)
         fitted = replace(fitted, functions=(function,))
-    tables, is_whole = one_way.tabulated(total, learnt, function, shift)
+    tables, is_listed = one_way.tabulated(total, learnt, function, shift)
     experience = None
     if learnt.layout.has_groups and power is not None:
         level = shift + math.log(seen / observed)
@@ -113,7 +113,10 @@ def with_tariff(fitted: FittedModel, learnt: Learnt, total: Total) -> FittedMode
         noise.pearson * rates.exposure * rates.unit ** (2 - (power or 2)),
         tables,
         effects,
-        {at: _role(learnt, at, table, is_whole[at]) for at, table in enumerate(tables)},
+        {
+            at: _role(learnt, at, table, is_listed[at], not total(_fractions, at))
+            for at, table in enumerate(tables)
+        },
         noise.heterogeneity,
         experience,
         cell_exposure if np.ndim(cell_exposure) else None,
@@ -136,7 +139,7 @@ def _priced(function: AdditiveFunction, learnt: Learnt) -> tuple[AdditiveFunctio
     return (function if len(priced) == len(columns) else function.within(priced)), priced
 
 
-def _role(learnt: Learnt, at: int, table: OneWay, is_listed: bool) -> Role:
+def _role(learnt: Learnt, at: int, table: OneWay, is_listed: bool, is_whole: bool) -> Role:
     factor, column = learnt.factors.get(at, Factor(Form())), learnt.encoder.columns[at]
     form, base = factor.form, factor.base
     if isinstance(base, str):
@@ -148,7 +151,7 @@ def _role(learnt: Learnt, at: int, table: OneWay, is_listed: bool) -> Role:
             bands = form.bands.cells(table.values, form.n_bands + 1)
             exposure = exposure * (bands == np.bincount(bands, exposure).argmax())
         base = float(table.values[exposure.argmax()])
-    return Role(form.direction, form.bands is not None, base, form.is_control, is_listed)
+    return Role(form.direction, form.bands is not None, base, form.is_control, is_listed, is_whole)
 
 
 def _evaluate(policies: Policies, fitted: FittedModel) -> Array | int:
@@ -160,6 +163,11 @@ def _evaluate(policies: Policies, fitted: FittedModel) -> Array | int:
     design = Design.of(function.kernel, rows.X, True, policies.resources)
     policies.state = design.look_up(function.joined) + function.intercept
     return design.cell_sums(rows.weights * policies.exposure)[:-1]
+
+
+def _fractions(policies: Policies, at: int) -> int:
+    x = policies.rows.X[:, at]
+    return int(np.count_nonzero(x > np.floor(x)))
 
 
 def _offsets(policies: Policies) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from tailsvm._additive.design import AdditiveFunction
-from tailsvm._additive.evidence import CountedRows, Fit, Grids
+from tailsvm._additive.evidence import CountedRows, Grids
 from tailsvm._additive.families import Location, LogLink
 from tailsvm._additive.learning import select
 from tailsvm._additive.noise import Dispersion

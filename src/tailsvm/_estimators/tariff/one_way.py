@@ -30,12 +30,12 @@ def tabulated(
     """Also whether each table has all its column's values."""
     rows, columns = learnt.rows, learnt.encoder.columns
     terms = function.kernel.terms if isinstance(function, AdditiveFunction) else ()
-    listed, is_whole = [], []
+    listed, is_listed = [], []
     for at, column in enumerate(columns):
         values = (
             np.arange(float(column.n_levels)) if column.n_levels else distinct_values(total, at)
         )
-        is_whole.append(values is not None)
+        is_listed.append(values is not None)
         if values is None:  # A number that acts as a code, such as a postcode, is not cut down.
             is_code = ((at, LEVELS),) in terms and at not in learnt.factors
             values = _some_values(rows.X[:, at], rows.weights, is_code)
@@ -49,7 +49,7 @@ def tabulated(
             order = np.append(order, np.arange(len(order), len(values)))  # A gap stays last.
             table = OneWay(*(each[order] for each in vars(table).values()))
         tables.append(table)
-    return tables, is_whole
+    return tables, is_listed
 
 
 def _some_values(x: Array, weights: Array, is_all: bool) -> Array:
