@@ -23,9 +23,10 @@ from tailsvm._additive.posterior import Posterior
 from tailsvm._additive.scores import assess
 from tailsvm._additive.tables import Tables
 from tailsvm._additive.variances import best_factor, gains_at, integrated
-from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.threads import Resources
 
+_ROWS_AT_ONCE = 2**14
 _DENSE = 400  # Coordinates. Beyond this a step's time grows faster than its accuracy.
 # The posterior's coordinates with covariances (3 MB), and the rows from which each is summed.
 _KEPT, _ROWS_PER_KEPT = 600, 25
@@ -67,9 +68,16 @@ class Grids:
         return Additive(tuple(weights), tuple(weights.values()), tuple(map(self.grid, weights)))
 
     def design(self, weights: dict[Term, float]) -> Design:
-        kernel = self.kernel(weights)
-        cells = np.array([*map(self.cells, kernel.located)], np.int32).reshape(-1, len(self.rows.X))
-        return Design(kernel, Tables(kernel.grids), kernel.index_of(cells), 1.0, self.resources)
+        kernel, n_rows = self.kernel(weights), len(self.rows.X)
+        cells = self.resources.map(self.cells, kernel.located)
+        index = np.empty((n_rows, len(kernel.grids)), np.uint32)
+
+        def fill(rows: slice) -> None:
+            own = np.array([each[rows] for each in cells], np.int32)
+            index[rows] = kernel.index_of(own.reshape(-1, rows.stop - rows.start))
+
+        self.resources.map(fill, slices(n_rows, _ROWS_AT_ONCE))
+        return Design(kernel, Tables(kernel.grids), index, 1.0, self.resources)
 
     def mains(self) -> list[Term]:
         """The terms of each column that varies. A number's trend has a weight of its own."""
@@ -226,10 +234,10 @@ class Fit:
         for (term, weight), own in zip(self.weights.items(), self.design.coordinates, strict=True):
             if term not in self.held:
                 g, h = self._without(own)
-                weights[term] = integrated(g / math.sqrt(weight), h / weight, weight)
+                weights[term] = _integrated(term, g / math.sqrt(weight), h / weight, weight)
         dropped = [term for term in self.grids.mains() if term not in weights]
         weights |= dict.fromkeys(dropped, 1.0)  # That of a term on which no row has information.
-        weights |= assess(self, dropped, lambda term, g, h: (term, integrated(g, h, 0.0)))
+        weights |= assess(self, dropped, lambda term, g, h: (term, _integrated(term, g, h, 0.0)))
         design = self._design(weights)
         rows = WeightedRows(design, self.information * (self.noise.sampling / inflation))
         sampled = _ROWS_PER_KEPT if len(design) > _KEPT * _ROWS_PER_KEPT / 2 else math.inf
@@ -240,3 +248,7 @@ class Fit:
         variances = self.design.variances(self.edf / (self._diagonal + 1e-300))
         leverages = np.minimum(variances * self._by_risk(self.information), 0.9)
         return self.t - self._by_risk(self.score) * variances / (1 - leverages)
+
+
+def _integrated(term: Term, g: Array, h: Array, fitted: float) -> float:
+    return integrated(g, h, fitted, are_levels=term == ((term[0][0], LEVELS),))

@@ -55,18 +55,20 @@ def peak(gains: Array, factors: Array) -> tuple[float, float, float]:
     return factor, best, values[len(values) // 2]
 
 
-def integrated(g: Array, h: Array, fitted: float) -> float:
+def integrated(g: Array, h: Array, fitted: float, are_levels: bool) -> float:
     """The s whose normal posterior has the mean squared error of the `fitted` one's estimate.
 
     That error is averaged over the posterior of s. The prior of √s is half-normal, and nearly flat:
-    its scale is that of a whole unit of the fitted values, or of the term if that is larger.
+    its scale is that of a whole unit of the fitted values, or of the term if that is larger. For the
+    levels of a category it is flat in s: Stein's harmonic prior, which keeps their coverage where
+    the rows can hardly tell s from 0.
     """
     scale = max(1.0, 4 * fitted)
     s = np.geomspace(min(0.003 / (h.sum() + 1e-300), 0.003), 9 * scale, _POINTS)
     if fitted:  # A term of many coordinates has a narrow peak, near the fitted variance.
         s = np.union1d(s, fitted * np.geomspace(1 / 3, 3, _POINTS // 2))
     gains = gains_at(g, h, s) - s / (2 * scale)
-    chances = np.exp(gains - gains.max()) * np.gradient(np.sqrt(s))
+    chances = np.exp(gains - gains.max()) * np.gradient(s if are_levels else np.sqrt(s))
     variances = s[:, None] / (1 + s[:, None] * h)
     over_rows = h / h.sum() if h.any() else np.full(len(h), 1 / len(h))
     errors = (variances + (g * (variances - fitted / (1 + fitted * h))) ** 2) @ over_rows
