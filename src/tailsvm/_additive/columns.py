@@ -141,8 +141,9 @@ class AxisData:
         """The share of the weight that is nearest to each knot, and then that of missing values."""
         if self.form.bands:
             return self.shares
-        size = len(knots) + self.has_gaps
-        return np.bincount(Bins(_midpoints(knots)).cells(self._values, size), self.shares, size)
+        cells = np.searchsorted(_midpoints(knots), self._values)
+        cells[len(self.numbers) :] = len(knots)
+        return np.bincount(cells, self.shares, len(knots) + self.has_gaps)
 
     def on_knots(self, knots: Array, basis: Array, extends: bool, may_bend: bool = False) -> Axis:
         """The axis with these features at the knots, and perhaps with their trend beyond.

@@ -19,8 +19,8 @@ from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.simd import compiled
 from tailsvm._runtime.threads import Resources
 
-_PIECE = 2**20  # Look-ups that are worth a thread.
-_MOST_PIECES = 8  # Each one sums into a table of its own.
+_PIECE = 2**19  # Look-ups that are worth a thread.
+_MOST_PIECES, _PER_CELL = 8, 20  # Each one sums into a table of its own, which must repay itself.
 _ROWS_AT_ONCE = 2**13  # When predicting, so that the rows stay in the cache.
 
 
@@ -73,7 +73,8 @@ class Design:
 
     @cached_property
     def _pieces(self) -> list[slice]:
-        count = min(max(self.index.size // _PIECE // 2 * 2, 1), _MOST_PIECES)
+        count = self.index.size // max(_PIECE, _PER_CELL * self.tables.n_cells)
+        count = min(max(count // 2 * 2, 1 + (self.index.size > _PIECE)), _MOST_PIECES)
         return slices(len(self), -(-len(self) // count))
 
     def take(self, rows: Array) -> "Design":

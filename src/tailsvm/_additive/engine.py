@@ -18,7 +18,7 @@ from tailsvm._additive.bounded import step_within
 from tailsvm._additive.design import AdditiveFunction, Design
 from tailsvm._additive.hessian import Hessian, WeightedRows
 from tailsvm._additive.kernel import Additive
-from tailsvm._runtime.arrays import Array
+from tailsvm._runtime.arrays import Array, slices
 from tailsvm._solvers import newton
 from tailsvm._solvers.iterate import Iterate
 from tailsvm._solvers.problem import Budget, Certified, Function, Objective, rounding_floor
@@ -27,35 +27,66 @@ from tailsvm._solvers.terms import BoxTerms, typical_multiplier
 
 _DENSE = 300  # Coordinates. More would cost more than the conjugate gradients that they save.
 _NARROWEST = 0.05  # The largest proximal step, over the one whose band alone would do. Measured.
+_PIECE = 2**15  # Rows.
 _MOST_ROUNDS = 8  # Each asks for a quarter of the last gap; two nearly always do.
 _FORCING = 0.25  # What is left of the gradient after a step. The rows at a kink change anyway.
 
 
 class _Rows:
-    """A shard's part in one solve."""
+    """A shard's part in one solve. Its rows are taken in pieces that stay in the cache."""
 
     def __init__(self, shard: Shard, design: Design, objective: Objective, v: Array) -> None:
-        self.design, self._terms = design, shard.terms(objective)
-        self.iterate = Iterate(self._terms, design.values(v), np.zeros(len(design)))
+        terms, t = shard.terms(objective), design.values(v)
+        self.design, self.batch, self._pieces = design, terms.batch, []
+        for rows in slices(len(design), _PIECE):
+            own = terms.take(np.arange(rows.start, rows.stop))
+            self._pieces.append((rows, Iterate(own, t[rows], np.zeros(len(own.y)))))
+
+    def _each(self, work: Callable[[slice, Iterate], Any]) -> Array:
+        """The sum of `work` over the pieces."""
+        return np.sum(self.design.resources.map(lambda piece: work(*piece), self._pieces), axis=0)
 
     def measure(self, length: float, recentres: bool, step: float) -> Array:
         """Move along the last direction, or recentre. Then Zᵀα, the loss's gap, the movement."""
-        if length:
-            self.iterate.move(self._change, length)
-        if recentres:
-            self.iterate.centre = self.iterate.u
-        proximal = self.iterate.proximal(step)
-        self.curved = WeightedRows(self.design, proximal.weights)
-        pull = self.design.pull(self._terms.cost * proximal.u)
-        return np.append(pull, [proximal.loss_gap, proximal.movement])
+        alpha, weights = np.empty((2, len(self.design)))
+
+        def measure(rows: slice, iterate: Iterate) -> tuple[float, float]:
+            if length:
+                iterate.move(self._change[rows], length)
+            if recentres:
+                iterate.centre = iterate.u
+            proximal = iterate.proximal(step)
+            alpha[rows], weights[rows] = iterate.terms.cost * proximal.u, proximal.weights
+            return proximal.loss_gap, proximal.movement
+
+        sums = self._each(measure)
+        self.curved = WeightedRows(self.design, weights)
+        return np.append(self.design.pull(alpha), sums)
 
     def slope_change(self, direction: Array | None, lengths: Array) -> Array:
         if direction is not None:
             self._change = self.design.values(direction)
-        return self.iterate.slope_change(self._change, lengths)
+        return self._each(lambda rows, iterate: iterate.slope_change(self._change[rows], lengths))
 
     def try_shift(self, shift: float, nudge: float) -> Array:
-        return self.iterate.try_shift(shift, nudge)
+        return self._each(lambda _, iterate: iterate.try_shift(shift, nudge))
+
+    def certify(self, v: Array) -> tuple[Array, Array, Array]:
+        """Afresh: the multipliers, the fitted values, and Zᵀα, the loss's gap, Σ|α| and Σ|α||t|."""
+        t, (u, alpha) = self.design.values(v), np.empty((2, len(self.design)))
+
+        def certify(rows: slice, iterate: Iterate) -> tuple[float, float, float]:
+            terms, iterate.t = iterate.terms, t[rows]
+            if isinstance(terms, BoxTerms):
+                u[rows], loss_gap = iterate.u, terms.dual_slopes(t[rows], iterate.u).loss_gap
+            else:
+                u[rows], loss_gap = terms.proximal(t[rows], iterate.u, math.inf).u, 0.0
+            alpha[rows] = terms.cost * u[rows]
+            sizes = np.abs(alpha[rows])
+            return loss_gap, sizes.sum(), sizes @ np.abs(t[rows])
+
+        sums = self._each(certify)
+        return u, t, np.append(self.design.pull(alpha), sums)
 
 
 def _enter(shard: Shard, kernel: Additive, objective: Objective, v: Array) -> int:
@@ -63,7 +94,7 @@ def _enter(shard: Shard, kernel: Additive, objective: Objective, v: Array) -> in
     if last is None or last.kernel != kernel or last.constant != objective.has_intercept:
         last = Design.of(kernel, shard.X, objective.has_intercept, shard.resources)
     shard.state = _Rows(shard, last, objective, v)
-    return shard.state.iterate.terms.batch
+    return shard.state.batch
 
 
 def _call(shard: Shard, method: Callable[..., Any], *args: Any) -> Any:
@@ -75,16 +106,8 @@ def _call_curved(shard: Shard, method: Callable[..., Any], *args: Any) -> Any:
 
 
 def _certify(shard: Shard, v: Array) -> Array:
-    """Afresh: Zᵀα, the loss's gap, Σ|α| and Σ|α||t|."""
-    design, iterate = shard.state.design, shard.state.iterate
-    terms, t = iterate.terms, design.values(v)
-    if isinstance(terms, BoxTerms):
-        u, loss_gap = iterate.u, terms.dual_slopes(t, iterate.u).loss_gap
-    else:
-        u, loss_gap = terms.proximal(t, iterate.u, math.inf).u, 0.0
-    shard.u, shard.fitted = u, t
-    iterate.t, sizes = t, terms.cost * np.abs(u)
-    return np.append(design.pull(terms.cost * u), [loss_gap, sizes.sum(), sizes @ np.abs(t)])
+    shard.u, shard.fitted, sums = shard.state.certify(v)
+    return sums
 
 
 class _Space:

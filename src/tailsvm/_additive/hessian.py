@@ -54,7 +54,8 @@ class WeightedRows:
             return Z.T @ Z
 
         total = np.zeros((len(chosen), len(chosen)))
-        pieces = slices(len(design), max(2**19 // len(chosen), 512))
+        count = 2 * -(-len(design) * len(chosen) // 2**20)  # An even number suits two threads.
+        pieces = slices(len(design), max(-(-len(design) // max(count, 1)), 512))
         for wave in slices(len(pieces), 8):
             total += sum(design.resources.map(part, pieces[wave]))
         return total

@@ -176,7 +176,7 @@ class Additive(Kernel):
         return self.index_of(cells)
 
     def index_of(self, cells: Array) -> Array:
-        """`index`, from a row of cells for each of the `located` axes."""
+        """`index`, from a contiguous row of cells for each of the `located` axes."""
         index = np.empty((cells.shape[1], len(self.grids)), np.uint32)
         _join(self._plan[0], cells, self._plan[1], np.empty(256, np.int64), index)
         return index

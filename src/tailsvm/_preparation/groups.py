@@ -58,29 +58,58 @@ def identifiers(X: Array, key: Sequence[int]) -> Array:
     The entry ~j stands for a column j that grows by 1 from row to row of a risk, as an age does.
     A row then has the identifier of the first in its chain.
     """
-    columns = [X[:, max(at, ~at)] for at in key]
-    ids = _hashed(columns, len(X))
+    ids = _hashed(X, key, 0)
     if min(key, default=0) >= 0:
         return ids
-    ids, firsts, places = np.unique(ids, return_index=True, return_inverse=True)
-    before = _hashed([x[firsts] - (at < 0) for at, x in zip(key, columns, strict=True)], len(ids))
-    links = np.searchsorted(ids, before).clip(max=len(ids) - 1)
-    links = np.where(ids[links] == before, links, np.arange(len(ids)))
+    links = first_places(ids, _hashed(X, key, 1))
+    links = np.where(links < 0, np.arange(len(ids)), links)
     for _ in range(len(ids).bit_length()):  # Pointer jumping.
         links, last = links[links], links
         if np.array_equal(links, last):
             break
-    return ids[links][places]
+    return ids[links]
 
 
-def _hashed(columns: Sequence[Array], n_rows: int) -> Array:
-    state = np.zeros(n_rows, np.uint64)
-    for x in columns:
-        state ^= np.fmin(x + 0.0, np.inf).view(np.uint64)
-        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # As in SplitMix64.
-            state ^= state >> np.uint64(31)
-            state *= np.uint64(multiplier)
+@compiled
+def _mix(bits: Array, state: Array) -> None:
+    """As in SplitMix64."""
+    shift = np.uint64(31)
+    for i in range(len(state)):
+        mixed = state[i] ^ bits[i]
+        mixed = (mixed ^ (mixed >> shift)) * np.uint64(0xBF58476D1CE4E5B9)
+        state[i] = (mixed ^ (mixed >> shift)) * np.uint64(0x94D049BB133111EB)
+
+
+def _hashed(X: Array, key: Sequence[int], back: int) -> Array:
+    """With the columns that grow taken so many steps `back`."""
+    state = np.zeros(len(X), np.uint64)
+    for rows in slices(len(X), 4 * _ROWS_AT_ONCE):
+        for at in key:
+            x = X[rows, max(at, ~at)] + (0.0 - back * (at < 0))
+            _mix(np.fmin(x, np.inf, dtype=float).view(np.uint64), state[rows])
     return (state >> np.uint64(64 - _BITS)).astype(float)
+
+
+@compiled
+def _probe(known: Array, sought: Array, slots: Array, out: Array) -> None:
+    """A hash table with linear probing. Its `slots` are a power of 2, and −1 if free."""
+    mask, golden, shift = len(slots) - 1, np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+    for i in range(len(known) + len(sought)):
+        value = known[i] if i < len(known) else sought[i - len(known)]
+        slot = np.int64(np.uint64(value) * golden >> shift) & mask
+        while slots[slot] >= 0 and known[slots[slot]] != value:
+            slot = (slot + 1) & mask
+        if i >= len(known):
+            out[i - len(known)] = slots[slot]
+        elif slots[slot] < 0:
+            slots[slot] = i
+
+
+def first_places(known: Array, sought: Array) -> Array:
+    """Where each sought identifier first stands among the known ones, or −1."""
+    slots, out = np.full(2 << len(known).bit_length(), -1, np.int32), np.empty(len(sought), np.intp)
+    _probe(np.require(known, float, "CW"), np.require(sought, float, "CW"), slots, out)
+    return out
 
 
 def codes_of(ids: Array) -> Array:
@@ -120,7 +149,7 @@ def risk_key(X: Array, levels: Sequence[int], weights: Array) -> tuple[int, ...]
         chance = chances[columns].prod()
         if key.min() < 0:  # Links are then counted in place of ties, since a chain has many.
             share = (_ties(identifiers(X, columns.tolist()), counts)[1] - n_groups) / len(X) ** 2
-        is_a_category = n_groups <= 2 * max(levels[at] for at in columns) < 2 * len(X)
+        is_a_category = n_groups <= 2 * max(levels[at] for at in columns.tolist()) < 2 * len(X)
         is_small = counts.sum() <= _MOST_ROWS * n_groups
         return share > _EXCESS * chance and is_small and not is_a_category
 
@@ -165,7 +194,7 @@ def _steps(X: Array, columns: Array, worth: Array, is_whole: Array) -> Array:
     An agreement is `worth` minus the logarithm of its chance, and a step is twice as likely. Equal
     rows would show no drift, so they count only if they differ in a column that never ties.
     """
-    worth = np.maximum([worth, (worth - np.log(2)) * is_whole], [[0.01], [0]])
+    worth = np.array([np.maximum(worth, 0.01), np.maximum(worth - np.log(2), 0) * is_whole])
     whole = worth[0].sum() - 0.005 if len(columns) == X.shape[1] else np.inf
     probes = np.fmin(X[np.random.default_rng(0).integers(len(X), size=_PROBES)][:, columns], np.inf)
     best, scores = np.zeros((_PROBES, len(columns) + 1)), np.empty(_ROWS_AT_ONCE)

@@ -99,7 +99,7 @@ class Policies:
         self, credibility: Credibility, is_shared: bool
     ) -> list[tuple[Array, Array]]:
         """Find each group's information. It is given out if other blocks may share the groups."""
-        self.state = credibility.by_group(self.posed, self.resources)
+        self.state = credibility.by_group(self.posed, self.resources, self.ids(credibility.key))
         return [self.state[:2]] * is_shared
 
     def discount(self, credibility: Credibility, shared: tuple[Array, Array]) -> int:

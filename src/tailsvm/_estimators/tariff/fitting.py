@@ -105,6 +105,7 @@ def with_tariff(fitted: FittedModel, learnt: Learnt, total: Total) -> FittedMode
             if ratio
             else Experience(*np.zeros((2, 0)))
         )
+    fractions = total(_fractions)
     tariff = Tariff(
         rates,
         1.0 if power is None else math.exp(shift) / loading,
@@ -114,7 +115,7 @@ def with_tariff(fitted: FittedModel, learnt: Learnt, total: Total) -> FittedMode
         tables,
         effects,
         {
-            at: _role(learnt, at, table, is_listed[at], not total(_fractions, at))
+            at: _role(learnt, at, table, is_listed[at], not fractions[at])
             for at, table in enumerate(tables)
         },
         noise.heterogeneity,
@@ -165,9 +166,10 @@ def _evaluate(policies: Policies, fitted: FittedModel) -> Array | int:
     return design.cell_sums(rows.weights * policies.exposure)[:-1]
 
 
-def _fractions(policies: Policies, at: int) -> int:
-    x = policies.rows.X[:, at]
-    return int(np.count_nonzero(x > np.floor(x)))
+def _fractions(policies: Policies) -> Array:
+    """For each column, how many of its values are not whole."""
+    columns = [*policies.rows.X.T]
+    return np.array(policies.resources.map(lambda x: np.count_nonzero(x > np.floor(x)), columns))
 
 
 def _offsets(policies: Policies) -> int:

@@ -37,9 +37,15 @@ class Credibility:
     key: tuple[int, ...]
     power: float | None
 
-    def by_group(self, rows: Rows, resources: Resources) -> tuple[Array, Array, Array]:
-        """The groups' identifiers and information, and each row's place among them."""
-        ids, places = np.unique(group_ids(rows, self.key), return_inverse=True)
+    def by_group(
+        self, rows: Rows, resources: Resources, ids: Array | None = None
+    ) -> tuple[Array, Array, Array]:
+        """The groups' identifiers and information, and each row's place among them.
+
+        The rows' own `ids` are found unless they are given.
+        """
+        own = group_ids(rows, self.key) if ids is None else ids
+        ids, places = np.unique(own, return_inverse=True)
         information = moments(self.power, rows, self.pilot(rows.X, resources))[1]
         return ids, np.bincount(places, information), places
 

@@ -15,7 +15,7 @@ from tailsvm._estimators.tariff.book import Policies, Total
 from tailsvm._estimators.tariff.cells import by_row, first_rows, taken
 from tailsvm._estimators.tariff.rates import family_of
 from tailsvm._preparation.encoder import Encoder, are_names
-from tailsvm._preparation.groups import codes_of, identifiers
+from tailsvm._preparation.groups import codes_of, first_places, identifiers
 from tailsvm._runtime.arrays import Array
 
 # Learning sees at most this many risks. Those with a claim tell most, and may take half.
@@ -151,7 +151,7 @@ class Risks:
 
     @property
     def has_few_claims(self) -> bool:
-        return np.count_nonzero(self.y) < min(_FEW_CLAIMS, len(self.y) / 2)
+        return int(np.count_nonzero(self.y)) < min(_FEW_CLAIMS, len(self.y) / 2)
 
     def dispersion(
         self, layout: Layout, power: float | None, amount: float, interactions: bool
@@ -184,7 +184,7 @@ class Risks:
 
 def _block(policies: Policies, layout: Layout, claimed: Array, power: float | None) -> list[Risks]:
     ids, rows, chances = policies.ids(layout.key), policies.without_fixed, layout.chances
-    chance = chances[np.isin(ids, claimed) * 1] if len(claimed) else np.full(len(ids), chances[0])
+    chance = chances[(first_places(claimed, ids) >= 0) * 1]
     kept = np.arange(len(ids))
     if chances.min() < 1:
         kept = np.flatnonzero(identifiers(ids[:, None], [0]) < chance * 2**52)
