@@ -110,3 +110,10 @@ def test_jitter_is_reported(engine, monkeypatch):
 
     monkeypatch.setattr(Cholesky, "__init__", jittered)
     assert workspace.solve(y, objective, 1e-6, Budget()).jitter == 1e-12
+
+
+@pytest.mark.parametrize("size", [1, 40, 750])
+def test_the_inverse_of_a_matrix_given_by_its_upper_triangle(size):
+    root = np.random.default_rng(0).normal(size=(size, 2 * size))
+    matrix = root @ root.T
+    assert np.allclose(Cholesky(np.triu(matrix)).inverse(), np.linalg.inv(matrix), atol=1e-12)

@@ -85,14 +85,14 @@ def positives_of(classes: Array | None) -> tuple[int, ...]:
 
 def read(spec: Spec, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Dataset:
     """Check training data and encode it. What the memory cannot hold is refused first."""
-    table = _read_sparse(spec, X) if issparse(X) else read_table(X)
+    table: Any = _read_sparse(spec, X) if issparse(X) else read_table(X)
     has_classes = spec.kind == "classification"
     response, classes = read_response(y, sample_weight, len(table), has_classes, offset=offset)
     data = Dataset(row_numbers(len(table)), response, Encoder(()), classes)
     weights = class_weighted(spec, data)
     if classes is not None:
         labels.check_classes(classes, np.bincount(response.y.astype(int), weights, len(classes)))
-    if isinstance(table, SparseRows):
+    if issparse(X):
         data = replace(data, X=table, encoder=wide.encoder_of(wide.SparseColumns(table.n_columns)))
         _check_memory(spec, data)
         return data

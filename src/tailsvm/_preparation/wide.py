@@ -67,11 +67,12 @@ def read_sparse(X: Any) -> SparseRows:
     except ValueError as error:
         raise InputError(f"X is not a valid sparse matrix: {error}.") from None
     with np.errstate(over="ignore", invalid="ignore"):
-        faults = () if np.isfinite(rows.data.sum()) else np.flatnonzero(~np.isfinite(rows.data))
+        is_finite = np.isfinite(rows.data.sum())
+    faults = np.empty(0, int) if is_finite else np.flatnonzero(~np.isfinite(rows.data))
     if len(faults):
         raise InputError(
             f"Column {rows.indices[faults[0]]} of X holds NaN or infinity in ",
-            AtRows(np.searchsorted(rows.indptr, faults[0], side="right") - 1),
+            AtRows(int(np.searchsorted(rows.indptr, faults[0], side="right")) - 1),
             ". Sparse rows cannot have missing values: fill them, or fit a dense table.",
         )
     return rows

@@ -109,7 +109,7 @@ class SparseRows:
         return out
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        known = {np.concatenate: _stacked, np.vstack: _stacked, np.unique: _unique}
+        known: dict[Any, Any] = {np.concatenate: _stacked, np.vstack: _stacked, np.unique: _unique}
         known[np.array_equal] = _are_equal
         return known[function](*args, **options) if function in known else NotImplemented
 

@@ -46,6 +46,11 @@ class Cholesky:
     def solve(self, rhs: Any) -> Array:
         return lapack.dpotrs(self._factor.T, rhs, lower=True)[0]
 
+    def inverse(self) -> Array:
+        """The whole symmetric inverse, in a third of the work of solving with an identity."""
+        upper = np.triu(lapack.dpotri(self._factor.T, lower=True)[0].T)
+        return upper + np.triu(upper, 1).T
+
 
 @cache
 def _routine(name: str) -> Any:

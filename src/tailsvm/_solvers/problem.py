@@ -57,7 +57,8 @@ class Expansion:
 
     def __call__(self, X: Array, resources: Resources | None = None) -> Array:
         """The values at the rows of X, which is in the same units as the centres."""
-        X, centres = (SparseRows.of(A) if issparse(A) else A for A in (X, self.centers))
+        tables: list[Any] = [SparseRows.of(A) if issparse(A) else A for A in (X, self.centers)]
+        X, centres = tables
         with serial_blas():
             values = apply(self.kernel, X, centres, self.coef, resources or Resources())
         return values + self.intercept

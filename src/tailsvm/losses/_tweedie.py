@@ -21,7 +21,9 @@ _MOST_NEWTON_STEPS = 60  # A few suffice, except for a power very near 1 or 2.
 
 
 def _exp(x: Array) -> Array:
-    return np.exp(np.clip(x, -2 * _LARGEST_EXPONENT, _LARGEST_EXPONENT))
+    low, high = -2 * _LARGEST_EXPONENT, _LARGEST_EXPONENT
+    is_within = low <= x.min(initial=0) and x.max(initial=0) <= high  # Cheaper than clipping.
+    return np.exp(x if is_within else np.clip(x, low, high))
 
 
 def _integral(rate: float, t: Array) -> Array:
@@ -76,7 +78,12 @@ class Tweedie(SmoothLoss):
         y, t = np.broadcast_arrays(np.asarray(y, float), np.asarray(t, float))
         if self.power == 1:
             return _exp(t), y
-        return _exp((2 - self.power) * t), y * _exp((1 - self.power) * t)
+        if self.power == 2:
+            return np.ones(t.shape), y * _exp(-t)
+        rising = _exp((2 - self.power) * t)
+        if self.power == 1.5 and t.min(initial=0) > -_LARGEST_EXPONENT:
+            return rising, y / rising
+        return rising, y * _exp((1 - self.power) * t)
 
     def value(self, y: ArrayLike, t: ArrayLike) -> Array:
         y, t, a = np.asarray(y, float), np.asarray(t, float), 2 - self.power

@@ -92,7 +92,7 @@ class LinearRows:
 
     def __init__(self, kernel: Linear, X: Any, resources: Resources, norms: Array) -> None:
         self.kernel, self.resources, self.norms = kernel, resources, norms
-        self.X = X if kernel.width == 1 else scaled(kernel, X)
+        self.X: Any = X if kernel.width == 1 else scaled(kernel, X)
         self.flat, self.all = flat(self.X), np.arange(len(X))
         self.is_sparse, self.size = isinstance(X, SparseRows), row_size(X)
 
