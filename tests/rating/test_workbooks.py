@@ -14,7 +14,7 @@ from tailsvm._runtime.workbooks import Sheet, opened_workbook, sheet_names, writ
 def written(path, rows):
     write_workbook(path, [Sheet("s", rows)])
     with opened_workbook(path) as book:
-        return book.get_sheet_by_index(0).to_python()
+        return book.get_sheet_by_index(0, load_merged_cells=False).to_python()
 
 
 def test_labels_stay_text_and_numbers_keep_every_digit(tmp_path):

@@ -33,7 +33,9 @@ class ByPeriod:
 
     @classmethod
     def of(cls, name: str, sample: Rows, totals: Totals, columns: list[str]) -> Self:
-        periods = Grouping.of(years(sample.column(name)), sample.sizes, _MOST_PERIODS, _MOST_PERIODS)
+        periods = Grouping.of(
+            years(sample.column(name)), sample.sizes, _MOST_PERIODS, _MOST_PERIODS
+        )
         groupings = {
             each: Grouping.of(sample.column(each), sample.sizes, _BANDS, _MOST_GROUPS)
             for each in columns
@@ -44,7 +46,9 @@ class ByPeriod:
     def tally(self, rows: Rows) -> Tally:
         periods, count = self.periods.codes(years(rows.column(self.name))), len(self.periods)
         cells = {
-            name: rows.sums(g.codes(rows.column(name)) * count + periods, len(g) * count, self.totals, None)
+            name: rows.sums(
+                g.codes(rows.column(name)) * count + periods, len(g) * count, self.totals, None
+            )
             for name, g in self.columns.items()
         }
         return {"periods": rows.sums(periods, count, self.totals, None), "cells": cells}
@@ -62,7 +66,9 @@ class ByPeriod:
         table = {key: values.reshape(-1, len(self.periods)) for key, values in sums.items()}
         largest = np.argsort(-table["expected"].sum(axis=1), kind="stable")[:_MOST_GROUPS]
         groups = np.sort(largest)
-        actual, expected, variance, rows = (table[key][groups] for key in ("actual", "expected", "variance", "rows"))
+        actual, expected, variance, rows = (
+            table[key][groups] for key in ("actual", "expected", "variance", "rows")
+        )
         used = (expected > 0) & (variance > 0) & (whole["actual"] > 0)
         freedom = used.sum() - used.any(axis=0).sum() - used.any(axis=1).sum() + 1
         if freedom < 1 or not used.any():
@@ -86,6 +92,8 @@ def _misfit(actual: Array, expected: Array, precision: Array) -> float:
     """The least Σ precision · (actual − expected · row's factor · column's factor)²."""
     fitted = expected
     for axis in (0, 1) * _SWEEPS:
-        cross, squares = ((precision * fitted * v).sum(axis, keepdims=True) for v in (actual, fitted))
+        cross, squares = (
+            (precision * fitted * v).sum(axis, keepdims=True) for v in (actual, fitted)
+        )
         fitted = fitted * cross / np.maximum(squares, 1e-300)
     return float((precision * (actual - fitted) ** 2).sum())

@@ -89,7 +89,8 @@ class _Sheet:
     def __init__(self, book: Any, name: str) -> None:
         if name not in book.sheet_names:
             raise InputError(f"The workbook has no sheet {name!r}. Restore it, or its name.")
-        self.name, self._rows = name, book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        self.name, self._rows = name, sheet.to_python(skip_empty_area=False)
 
     def row(self, at: int, first: int = 0) -> list[_Cell]:
         return [_Cell(self.name, at, *each) for each in enumerate(self._rows[at])][first:]

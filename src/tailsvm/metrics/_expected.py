@@ -15,7 +15,9 @@ from tailsvm._runtime.dask_data import refuse_distributed
 
 # With so many claims a group's own scatter is good to about a half, and gets half of the say.
 _POOLED = 10
-_ROUNDING = 4 * np.finfo(np.float32).eps  # Of a rate that was multiplied by an exposure, and divided.
+_ROUNDING = (
+    4 * np.finfo(np.float32).eps
+)  # Of a rate that was multiplied by an exposure, and divided.
 
 
 def tied_ranks(rates: Array) -> Array:
@@ -56,7 +58,14 @@ class Book:
     weights: Array
 
     @classmethod
-    def read(cls, y: Any, expected: Any, exposure: Any, sample_weight: Any, names: tuple[str, str] = ("y_true", "y_pred")) -> "Book":
+    def read(
+        cls,
+        y: Any,
+        expected: Any,
+        exposure: Any,
+        sample_weight: Any,
+        names: tuple[str, str] = ("y_true", "y_pred"),
+    ) -> "Book":
         refuse_distributed("A check of expected amounts", y, expected, exposure, sample_weight)
         y = read_numbers(y, names[0])
         expected = per_row(expected, names[1], len(y))
@@ -80,9 +89,13 @@ class Book:
         """Each row's group by a caller's column, and the groups' labels."""
         series = read_series(by, "by")
         if len(series.values) != len(self.y):
-            raise InputError(f"by has {len(series.values)} rows, but the amounts have {len(self.y)}.")
+            raise InputError(
+                f"by has {len(series.values)} rows, but the amounts have {len(self.y)}."
+            )
         keys = np.array([*series.labels, ""])[series.values] if series.labels else series.values
-        distinct, groups = np.unique(np.where(series.is_missing, keys[0], keys), return_inverse=True)
+        distinct, groups = np.unique(
+            np.where(series.is_missing, keys[0], keys), return_inverse=True
+        )
         if not series.labels and len(distinct) > n_groups:
             groups = self.bands(groups, n_groups)
         groups = np.where(series.is_missing, groups.max() + 1, groups)

@@ -53,7 +53,7 @@ def _choose_sheet(
         names = [names[find_name(choice, names, "sheet")]]
     best, best_rank = None, (-1, 0)
     for name in names:
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         if head := list(islice(_filled_rows(sheet), HEAD_ROWS)):
             cells = [[_text(value) for value in values] for _, values in head]
             at, matches = find_header(cells, wanted)
