@@ -23,7 +23,8 @@ def risks_of(data: Dataset) -> Array:
     """A code for each row, which the rows of one risk share; −1 if it has no weight."""
     rows = merge(data.X, data.response, data.encoder.levels)
     n_distinct, origin = len(rows.y), rows.origin
-    sites = sites_of(rows.X)
+    X = rows.X if isinstance(rows.X, SparseRows) else np.fmin(rows.X, np.inf)
+    sites = np.cumsum(starts_a_site(X)) - 1
     _, value, counts = np.unique(rows.y, return_inverse=True, return_counts=True)
     shares = counts[value] / n_distinct
     risks = _linked(rows, data.encoder.levels, bool(shares.max() <= _COMMON))
@@ -36,11 +37,6 @@ def risks_of(data: Dataset) -> Array:
     is_alone = by_chance & (np.bincount(risks)[risks] == 1)
     codes = np.where(is_alone[origin], n_distinct + np.arange(len(origin)), risks[origin])
     return np.where(origin >= 0, codes, -1)
-
-
-def sites_of(X: Array) -> Array:
-    """For sorted rows, a code that those with the same x share."""
-    return np.cumsum(starts_a_site(X if isinstance(X, SparseRows) else np.fmin(X, np.inf))) - 1
 
 
 def _linked(rows: Rows, levels: tuple[int, ...], uses_y: bool) -> Array | None:

@@ -1,33 +1,20 @@
-"""The Cholesky factor and the inverse of a positive definite matrix, in place.
-
-SciPy's wrappers hold the interpreter's lock, which would let only one thread work. The same LAPACK
-routines, called through ctypes, release it.
-"""
+"""The Cholesky factor and the inverse of a positive definite matrix, in place and in its own
+precision. Other threads work meanwhile, as they could not under SciPy's wrappers."""
 
 import ctypes
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cython_lapack
 
 from tailsvm._runtime.arrays import Array
-
-_INT = ctypes.POINTER(ctypes.c_int)
-_ROUTINE = ctypes.CFUNCTYPE(None, ctypes.c_char_p, _INT, ctypes.c_void_p, _INT, _INT)
-_NAME = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
-    ("PyCapsule_GetName", ctypes.pythonapi)
-)
-_ADDRESS = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+from tailsvm._solvers.cholesky import call_fortran
 
 
 def _succeeds(name: str, K: Array) -> bool:
-    capsule = cython_lapack.__pyx_capi__[("s" if K.dtype == np.float32 else "d") + name]
-    routine = _ROUTINE(_ADDRESS(capsule, _NAME(capsule)))
-    size, status = ctypes.c_int(len(K)), ctypes.c_int()
-    routine(b"L", size, K.ctypes.data, size, status)  # Fortran's lower triangle is NumPy's upper.
+    """Fortran's lower triangle is NumPy's upper."""
+    name, status = ("s" if K.dtype == np.float32 else "d") + name, ctypes.c_int()
+    call_fortran(name, "L", len(K), ctypes.c_void_p(K.ctypes.data), len(K), ctypes.byref(status))
     return status.value == 0
 
 

@@ -94,7 +94,7 @@ class Race:
         changes = self._risks(field)
         changes -= changes[0]
         errors = changes.std(axis=1) * self._error_per_deviation
-        return field[np.argmin(changes.mean(axis=1) + margin * errors)]
+        return field[int(np.argmin(changes.mean(axis=1) + margin * errors))]
 
     def lead(self, one: Screened, other: Screened) -> float:
         """The share of the risk by which one is better than the other."""

@@ -8,13 +8,14 @@ import numpy as np
 from tailsvm._estimators.problem import Problem, least_memory, merged, prepare_rows
 from tailsvm._estimators.spec import Spec
 from tailsvm._preparation import statistics
+from tailsvm._preparation.copies import n_observations
 from tailsvm._preparation.response import Response
 from tailsvm._preparation.rows import Rows
 from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm._runtime.threads import Resources
 from tailsvm._selection import calibration
 from tailsvm._selection.axes import Axes
-from tailsvm._selection.copies import design_effect, sites_of
+from tailsvm._selection.copies import design_effect
 from tailsvm._selection.folds import Fold
 from tailsvm._selection.paths import Job, Params, predictions, rounded
 from tailsvm._selection.scoring import RISK
@@ -63,7 +64,7 @@ class SearchSample:
         counts = np.bincount(origin[is_kept], weights[is_kept])
         risks = np.empty(len(rows.y), int)
         risks[origin[is_kept]] = data.risks[is_kept]
-        size, effect, growth = _observations(rows.X, counts), design_effect(risks, rows.y), 1.0
+        size, effect, growth = _observations(rows, counts), design_effect(risks, rows.y), 1.0
         if n_distinct > MOST_ROWS:
             each = np.unique(data.places[data.order], return_index=True)[1]
             whole = design_effect(data.risks[data.order[each]], data.y[data.order[each]])
@@ -126,15 +127,14 @@ class SearchSample:
         return self.n_rows * min(count / len(self.rows.y), 1)
 
 
-def _observations(X: Array, weights: Array) -> float:
+def _observations(rows: Rows, weights: Array) -> float:
     """A count that depends neither on the weights' unit, nor on whether repeats are rows.
 
-    Whole weights on a table whose x recur are repeats. Any others count as in Kish's formula.
+    Whole weights are repeats, less any copies. Others count as in Kish's formula.
     """
     counts = weights / weights.min()
-    x_recurs = sites_of(X)[-1] + 1 < 0.75 * len(X)
-    if x_recurs and np.allclose(counts, counts.round(), rtol=0, atol=1e-6):
-        return float(counts.round().sum())
+    if np.allclose(counts, counts.round(), rtol=0, atol=1e-6):
+        return n_observations(rows.X, rows.y, counts.round())
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
