@@ -4,9 +4,10 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from portfolios import portfolio
+from rating_factors import ALL_SETTINGS, assert_all_settings_hold, panel
 from sklearn.base import clone
 
-from tailsvm import InputError, KernelTweedieRegressor
+from tailsvm import InputError, KernelLogisticRegression, KernelTweedieRegressor
 from tailsvm._estimators.tariff import risks
 
 BOOK = portfolio(1500)
@@ -36,6 +37,26 @@ def test_the_fit_and_its_tables_are_those_in_memory(client, settings):
     assert np.allclose(upper, here.predict_interval(FRAME[COLUMNS], 0.9, 2, FRAME.offset)[1], 2e-3)
     score = there.score(FRAME[COLUMNS], FRAME.cost, exposure=FRAME.years, offset=FRAME.offset)
     assert there.score(lazy[COLUMNS], lazy.cost, **given) == pytest.approx(score)
+
+
+@pytest.mark.parametrize("power", [1, None])
+def test_the_actuarys_settings_and_groups_across_partitions(client, power):
+    X, y, holders = panel(power)
+    model = KernelTweedieRegressor(power) if power else KernelLogisticRegression()
+    lazy_X, lazy_y, lazy_holders = (dd.from_pandas(each, npartitions=4) for each in (X, y, holders))
+    here = clone(model.set_params(**ALL_SETTINGS)).fit(X, y, groups=holders)
+    there = model.fit(lazy_X, lazy_y, groups=lazy_holders)
+    assert_all_settings_hold(there, X, y)
+    assert there.heterogeneity_ == pytest.approx(here.heterogeneity_, rel=0.01)
+    assert here.heterogeneity_ > 0.2
+    if power:
+        found, expected = (
+            there.predict(lazy_X, groups=lazy_holders),
+            here.predict(X, groups=holders),
+        )
+    else:
+        found, expected = there.predict_proba(lazy_X.drop(columns="sex")), here.predict_proba(X)
+    np.testing.assert_allclose(found.compute(), expected, rtol=0.01)
 
 
 def test_learning_from_a_sample_of_the_workers_rows(client, monkeypatch):

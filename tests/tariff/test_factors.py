@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+from rating_factors import ALL_SETTINGS, MONOTONE, along, assert_all_settings_hold, book, panel
 from scipy.special import expit
 
 import tailsvm
@@ -14,42 +15,6 @@ from tailsvm import RatingFactor as Factor
 from tailsvm._additive.design import Design
 from tailsvm._estimators.tariff import fitting
 from tailsvm._runtime.threads import Resources
-
-SIZES = ["small", "medium", "large", "huge"]
-
-
-def book(seed, n=2500):
-    """Its effects break every constraint below, and the ages and powers have gaps."""
-    rng = np.random.default_rng(seed)
-    X = pd.DataFrame(
-        {
-            "age": np.where(rng.random(n) < 0.05, np.nan, rng.integers(18, 80, n)),
-            "power": np.where(rng.random(n) < 0.05, np.nan, rng.lognormal(4, 0.5, n)),
-            "excess": rng.choice([0, 100, 250, 500, 1000, 2000], n),
-            "size": pd.Categorical(rng.choice(SIZES, n), SIZES, ordered=True),
-            "brand": rng.choice(list("abcdefghij"), n),
-            "sex": rng.choice(["f", "m"], n),
-        }
-    )
-    age, power = X.age.fillna(30) / 30, np.log(X.power.fillna(50)) - 4
-    t = np.cos(2.5 * age) / 2 + np.sin(3 * power) / 2 + (age - 1.6) * power + np.sin(X.excess) / 4
-    t += np.array([0, 0.4, 0.2, 0.7])[X["size"].cat.codes] + 0.3 * (X.sex == "m")
-    t += np.where(X.brand < "d", 0.5 * age, 0.0)
-    return X, rng.poisson(np.exp(t - 0.5)), t.to_numpy()
-
-
-def along(predict, X, column, values):
-    """A row of figures for each row of X, with the column set to each value in turn."""
-    rows = X.loc[X.index.repeat(len(values))].assign(**{column: np.tile(values, len(X))})
-    return np.log(np.asarray(predict(rows))).reshape(-1, len(values))
-
-
-MONOTONE = {
-    "age": ("decreasing", np.arange(-40, 150, 1.5)),
-    "power": ("increasing", np.geomspace(1, 600, 150)),
-    "excess": ("decreasing", [0, 50, 100, 250, 400, 500, 1000, 2000, 3000]),
-    "size": ("increasing", SIZES),
-}
 
 
 @pytest.mark.filterwarnings("ignore::tailsvm.DataWarning")
@@ -223,6 +188,13 @@ def test_no_column_stands_in_for_a_control(kind):
         assert np.array_equal(price(other), price(X))
     assert price(X).reshape(len(X), -1)[:, -1].sum() == pytest.approx(y.sum())
     assert [column.name for column in model.rating_table().columns if column.name == "sex"] == []
+
+
+@pytest.mark.parametrize("power", [1, 1.5, 2, None])
+def test_all_settings_hold_together_with_groups(power):
+    X, y, holders = panel(power)
+    model = KernelTweedieRegressor(power) if power else KernelLogisticRegression()
+    assert_all_settings_hold(model.set_params(**ALL_SETTINGS).fit(X, y, groups=holders), X, y)
 
 
 def test_an_ordered_category_borrows_from_its_neighbours():

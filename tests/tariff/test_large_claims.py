@@ -81,3 +81,14 @@ def test_light_claims_and_counts_are_fitted_as_they_are():
     assert KernelTweedieRegressor().fit(BOOK.X, BOOK.counts).excess_threshold_ == np.inf
     with pytest.raises(InputError, match=r"excess_weight must lie from 0 to 1.*got 2"):
         fit(BOOK.costs, excess_weight=2)
+
+
+@pytest.mark.filterwarnings("ignore::tailsvm.DataWarning")
+@pytest.mark.parametrize("cap", [None, "auto", 5000.0])
+def test_the_threshold_and_the_share_above_it_are_those_of_the_claims(cap):
+    y = np.random.default_rng(0).lognormal(7, 1.5, 6000)
+    model = KernelTweedieRegressor(2, cap=cap).fit(BOOK.X, y)
+    threshold = 5000 if cap == 5000 else np.quantile(y, 0.95)
+    share = 1 - np.minimum(y, threshold).sum() / y.sum()
+    assert model.large_claims_ == pytest.approx({"threshold": threshold, "share": share}, rel=0.03)
+    assert fit(BOOK.costs).large_claims_ is None

@@ -118,3 +118,17 @@ def test_a_clear_effect_in_a_small_aggregated_table_is_kept():
 def test_refusals(model, arguments, words):
     with pytest.raises(InputError, match=words):
         model.relativities(*arguments)
+
+
+@pytest.mark.parametrize("min_rows", [1, 5, 30])
+def test_no_observed_total_has_fewer_rows_than_asked(min_rows):
+    counts = {"lone": 1, "four": 4, "five": 5, "many": 290}
+    X = pd.DataFrame(
+        {"trade": np.repeat([*counts], [*counts.values()]), "value": BOOK.X.power[:300]}
+    )
+    model = KernelTweedieRegressor(2, min_rows=min_rows).fit(X, BOOK.sizes[:300])
+    observed = model.relativities("trade", at=[*counts])["observed"]
+    assert list(np.isnan(observed)) == [count < min_rows for count in counts.values()]
+    table = model.relativities("value")
+    assert table["exposure"][table["observed"] > 0].min() == pytest.approx(min_rows)
+    assert table["observed"].sum() == pytest.approx(BOOK.sizes[:300].sum())
