@@ -174,3 +174,31 @@ def averages_of_many_claims_under_a_cap(rng, n=5000):
     y = totals(counts, lambda rows: rng.lognormal(6, 1.1, len(rows)))
     model = fit(2, {"group": is_group, "km": rng.random(n)}, y, cap="auto", exposure=counts)
     return priced(model, {"group": [False, True], "km": 0.5}, [np.exp(6 + 1.1**2 / 2)] * 2)
+
+
+@scenario(1.15, 2)
+def sums_insured_spread_evenly(rng, n=2000):
+    """Nothing in the column says that its trend is on a log scale."""
+    insured, at = rng.uniform(5e4, 1e6, n), np.array([3e5, 2.5e6, 5e6])
+    return priced(
+        fit(2, {"insured": insured}, rng.gamma(2, insured / 20)), {"insured": at}, at / 10
+    )
+
+
+@scenario(1.05, 1.4)
+def months_counted_from_one(rng, n=10_000):
+    """Here it is not, though the column could be an amount."""
+    month, at = rng.integers(1, 61, n), np.array([66, 84])
+    return priced(fit(2, {"month": month}, rng.gamma(2, 1.01**month)), {"month": at}, 2 * 1.01**at)
+
+
+@scenario(1.05, 1.5)
+def the_year_after_eight_of_uneven_weather(rng, n=12_000):
+    day, start, weather = (
+        rng.integers(2922, size=n),
+        np.datetime64("2016-01-01"),
+        rng.normal(0, 0.06, 9),
+    )
+    y = rng.poisson(np.exp(weather[(day / 365.25).astype(int)] + 1e-4 * day))
+    model = fit(1, {"start": start + day, "zone": rng.choice(list("abc"), n)}, y)
+    return priced(model, {"start": [start + 3100], "zone": "a"}, [np.exp(weather[8] + 0.31)])

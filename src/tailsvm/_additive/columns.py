@@ -2,10 +2,12 @@
 
 A number is cut into cells around its knots. Beyond the training range a main effect has more cells,
 in which each feature goes on with its least-squares slope. So a curve follows its trend, until it
-is held at twice the range's length.
+is held at twice the range's length. A positive amount may have its trend, and that length, on a
+log scale.
 """
 
 import math
+from copy import copy
 from functools import cache, cached_property
 
 import numpy as np
@@ -16,6 +18,10 @@ from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm.kernels import Kernel, Matern12, Matern32
 
 SHAPES = LINEAR, GENTLE, SMOOTH, ROUGH, LEVELS = "linear", "gentle", "smooth", "rough", "levels"
+#: The shape of a trend on a log scale, in place of `LINEAR`.
+LOG = "log"
+#: The shape with a level for each calendar year of a date, which counts days from 1970.
+YEARS = "years"
 #: Begins the shape of a few outlying levels, whose cells follow: "outliers 3 17".
 OUTLIERS = "outliers"
 
@@ -29,6 +35,7 @@ _ANCHORS = np.linspace(0, 1, 2 * _RANKS[0] + 1)[:, None]  # As many as the large
 _ROTATED_LEVELS = 8  # Up to here centring correlates the indicators too much to treat them apart.
 _SUMMARISED_ROWS = 50_000  # Enough to place a thousand knots.
 _RANGES, _BEYOND = 2, 128  # Lengths of the range for which a trend goes on, and its knots there.
+_FARTHEST = 10  # Times its largest value, for which an amount on a log scale goes on.
 
 
 class AxisData:
@@ -84,6 +91,8 @@ class AxisData:
     def _make(self, shape: str, resolution: int) -> Axis:
         if shape == LEVELS:
             return self._levels()
+        if shape == YEARS:
+            return self._years()
         if shape.startswith(OUTLIERS):
             levels = self.axis(LEVELS, 0)
             chosen = np.arange(len(levels))[:, None] == np.array(shape.split()[1:], int)
@@ -91,14 +100,14 @@ class AxisData:
             return Axis(self.position, levels.bins, levels.shares, basis)
         knots = self.knots(_GENTLE_KNOTS if shape == GENTLE else _KNOTS[resolution])
         shares = self.binned(knots)
-        if shape == LINEAR:
+        if shape in (LINEAR, LOG):
             features = _spans(self._scaled(knots))[:, None]
         else:
             features = _nystroem(_PRIORS[shape], self.places(knots))
         features -= np.average(features, axis=0, weights=shares[: len(knots)])
         if self.has_gaps:  # A missing value has the mean features, and one of its own.
             features = np.pad(features, (0, 1))
-            features[-1, -1] = shape != LINEAR
+            features[-1, -1] = shape not in (LINEAR, LOG)
         rank = _GENTLE_RANK if shape == GENTLE else _RANKS[resolution] * (1 + (shape == ROUGH))
         basis = _principal(features, shares, rank)
         return self.on_knots(knots, basis, extends=resolution == 0, may_bend=shape == SMOOTH)
@@ -117,6 +126,21 @@ class AxisData:
                     ends = knots[[0, -1]] + (knots[[0, -1]] - middles[[0, -1]])
                 edges = np.concatenate([[np.nextafter(ends[0], -np.inf)], middles, ends[1:]])
                 bins = Bins(edges, np.array([-1, *range(len(knots)), -1, gap, -1]))
+        return self._exchangeable(bins, shares)
+
+    def _years(self) -> Axis:
+        first, last = (
+            np.floor(self.numbers[[0, -1]]).astype("datetime64[D]").astype("datetime64[Y]")
+        )
+        starts = np.arange(first, last + 2).astype("datetime64[D]").astype(float)
+        bins = Bins(
+            np.nextafter(starts, -np.inf), np.array([-1, *range(len(starts) - 1), -1, -1, -1])
+        )
+        cells = bins.cells(self.numbers, len(starts) - 1)
+        shares = np.bincount(cells, self.shares[: len(cells)])
+        return self._exchangeable(bins, shares / shares.sum())
+
+    def _exchangeable(self, bins: Bins, shares: Array) -> Axis:
         basis = None
         if len(shares) <= _ROTATED_LEVELS:
             basis = _principal(np.eye(len(shares)), shares, len(shares))
@@ -187,8 +211,9 @@ class AxisData:
             count -= count % int(_RANGES * length)
         steps = np.arange(1, count + 1) / count
         below, above = low - _RANGES * length * steps[::-1], high + _RANGES * length * steps
-        if self._log_shift is not None:  # An amount stays positive.
+        if self.trend == LOG:  # An amount stays positive.
             below = low * 0.01 ** steps[::-1] if low > 0 else below[:0]
+            above = high * min(_FARTHEST, (high / max(low, high / _FARTHEST)) ** _RANGES) ** steps
         return below, above
 
     @cached_property
@@ -199,22 +224,29 @@ class AxisData:
         return (_spans(self.numbers) + _spans(ranks)) / 2
 
     @cached_property
-    def _log_shift(self) -> float | None:
-        """The c for which log(x + c) is the scale of the trend, if x is a skewed amount."""
-        numbers, shares = self.numbers, self.shares[: len(self.numbers)]
-        if (
-            numbers[0] < 0
-            or len(numbers) < 3
-            or numbers[-1] > 1e300
-            or numbers[-1] < 2 * numbers[0]
-        ):
+    def log_shift(self) -> float | None:
+        """The c for which log(x + c) could be the scale of the trend, if x could be an amount."""
+        numbers = self.numbers
+        if self.is_category or len(numbers) < 3 or not 0 <= 2 * numbers[0] <= numbers[-1] < 1e300:
             return None
-        shift = 0.0 if numbers[0] > 0 else float(np.quantile(numbers[1:], 0.1))
-        plain, logged = (_skewness(_spans(x), shares) for x in (numbers, np.log(numbers + shift)))
-        return shift if plain > max(0.5, abs(logged)) else None
+        return 0.0 if numbers[0] > 0 else float(np.quantile(numbers[1:], 0.1))
+
+    @cached_property
+    def trend(self) -> str:
+        """`LOG` for a skewed amount, and otherwise `LINEAR`."""
+        if self.log_shift is None:
+            return LINEAR
+        scales, shares = (self.numbers, np.log(self.numbers + self.log_shift)), self.shares
+        plain, logged = (_skewness(_spans(x), shares[: len(x)]) for x in scales)
+        return LOG if plain > max(0.5, abs(logged)) else LINEAR
+
+    def with_trend(self, trend: str) -> "AxisData":
+        other = copy(self)
+        other.trend, other._axes = trend if self.log_shift is not None else LINEAR, {}  # noqa: SLF001
+        return other
 
     def _scaled(self, values: Array) -> Array:
-        return values if self._log_shift is None else np.log(values + self._log_shift)
+        return np.log(values + self.log_shift) if self.trend == LOG else values
 
 
 def _summarised(x: Array) -> Array:

@@ -83,11 +83,13 @@ class Grids:
         """The terms of each column that varies. A number's trend has a weight of its own."""
         found: list[Term] = []
         for at, column in enumerate(self.columns):
-            shapes: tuple[str, ...] = (LINEAR, ROUGH if column.form.direction else SMOOTH)
+            shapes: tuple[str, ...] = (column.trend, ROUGH if column.form.direction else SMOOTH)
             if column.is_category or len(column.numbers) < 2:
                 shapes = (LEVELS,)
             elif column.n_values == 2:
                 shapes = (LINEAR,)
+            elif column.form.swings:
+                shapes += (column.form.swings,)
             found += [((at, shape),) for shape in shapes if column.n_values > 1]
         return found
 
@@ -137,6 +139,20 @@ class Fit:
         if old.keys() - weights.keys():
             self.t = self.design.values(self.v)
             self._measure()
+
+    def change_trends(self, trends: Mapping[int, str]) -> None:
+        """Put these columns' trends on another scale. Each term keeps its coordinates."""
+        grids, weights = self.grids, {}
+        for term, weight in self.weights.items():
+            (at, shape), *others = term
+            is_trend = at in trends and shape == grids.columns[at].trend
+            weights[((at, trends[at] if is_trend else shape), *others)] = weight
+        for at, trend in trends.items():
+            grids.columns[at] = grids.columns[at].with_trend(trend)
+        grids.grid.cache_clear()
+        self.design = grids.design(weights)
+        self.t = self.design.values(self.v)
+        self._measure()
 
     def _design(self, weights: dict[Term, float]) -> Design:
         if tuple(weights) == self.design.kernel.terms:
@@ -234,21 +250,23 @@ class Fit:
         for (term, weight), own in zip(self.weights.items(), self.design.coordinates, strict=True):
             if term not in self.held:
                 g, h = self._without(own)
-                weights[term] = _integrated(term, g / math.sqrt(weight), h / weight, weight)
+                weights[term] = self._integrated(term, g / math.sqrt(weight), h / weight, weight)
         dropped = [term for term in self.grids.mains() if term not in weights]
         weights |= dict.fromkeys(dropped, 1.0)  # That of a term on which no row has information.
-        weights |= assess(self, dropped, lambda term, g, h: (term, _integrated(term, g, h, 0.0)))
+        weights |= assess(
+            self, dropped, lambda term, g, h: (term, self._integrated(term, g, h, 0.0))
+        )
         design = self._design(weights)
         rows = WeightedRows(design, self.information * (self.noise.sampling / inflation))
         sampled = _ROWS_PER_KEPT if len(design) > _KEPT * _ROWS_PER_KEPT / 2 else math.inf
         return replace(Hessian(locally(rows), _KEPT, sampled).covariance, kernel=design.kernel)
+
+    def _integrated(self, term: Term, g: Array, h: Array, fitted: float) -> float:
+        are_levels = len(term) == 1 and self.grids.columns[term[0][0]].is_category
+        return integrated(g, h, fitted, are_levels)
 
     def left_out(self) -> Array:
         """About the t that each row would have if its risk had taken no part in the last step."""
         variances = self.design.variances(self.edf / (self._diagonal + 1e-300))
         leverages = np.minimum(variances * self._by_risk(self.information), 0.9)
         return self.t - self._by_risk(self.score) * variances / (1 - leverages)
-
-
-def _integrated(term: Term, g: Array, h: Array, fitted: float) -> float:
-    return integrated(g, h, fitted, are_levels=term == ((term[0][0], LEVELS),))

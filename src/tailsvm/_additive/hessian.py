@@ -132,6 +132,6 @@ class Hessian:
 
     @cached_property
     def covariance(self) -> Posterior:
-        dense, variances = self._cholesky.solve(np.eye(len(self.dense))), 1 / self._diagonal
+        dense, variances = self._cholesky.inverse(), 1 / self._diagonal
         variances[self.chosen] = dense.diagonal()
         return Posterior(self.chosen, dense, variances)

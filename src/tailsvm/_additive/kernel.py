@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from tailsvm._additive.axes import Axis, Locator
-from tailsvm._additive.columns import LEVELS, OUTLIERS, SHAPES, AxisData
+from tailsvm._additive.columns import LEVELS, LINEAR, LOG, OUTLIERS, SHAPES, YEARS, AxisData
 from tailsvm._additive.partitions import PARTITION, Partition
 from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
@@ -109,7 +109,7 @@ class Additive(Kernel):
     limits: Array | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
-        known = (*SHAPES, OUTLIERS, PARTITION)
+        known = (*SHAPES, LOG, YEARS, OUTLIERS, PARTITION)
         is_known = all(shape.startswith(known) for term in self.terms for _, shape in term)
         is_positive = all(0 < weight < math.inf for weight in self.weights)
         if not (is_known and is_positive and len(self.terms) == len(self.weights)):
@@ -131,6 +131,8 @@ class Additive(Kernel):
         if used and max(used) >= X.shape[1]:
             raise InputError(f"The kernel asks for column {max(used)}, but X has {X.shape[1]}.")
         columns = {at: AxisData(X, weights, at, levels[at]) for at in used}
+        for (at, shape), *_ in kernel.terms:
+            columns[at] = columns[at].with_trend(shape) if shape in (LINEAR, LOG) else columns[at]
         return Additive(
             kernel.terms, kernel.weights, tuple(Grid.of(t, columns) for t in kernel.terms)
         )

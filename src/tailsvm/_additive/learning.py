@@ -20,11 +20,13 @@ from tailsvm._additive.kernel import Term
 from tailsvm._additive.noise import Dispersion
 from tailsvm._additive.scores import assess
 from tailsvm._additive.screening import suspect_pairs
+from tailsvm._additive.trends import better_trends
 from tailsvm._additive.variances import best_factor
 from tailsvm._runtime.arrays import Array
 
 _FIRST_STEPS, _ROUND_STEPS, _LAST_STEPS = 6, 2, 4  # Weights need be right only at the end.
 _MOST_ROUNDS, _JOINING = 10, 6  # Rounds, and the terms that may join in one.
+_MANY_MAINS = 100  # Up to so many main effects, all begin however few the rows are.
 _MOST_CANDIDATES = 250  # Interactions in a round.
 _FEW_COLUMNS = 12  # All their pairs are among those candidates.
 _MOST_SUSPECTS = 60  # Pairs from the screen, which leave room for the strong columns' own.
@@ -56,18 +58,23 @@ def learn(
 ) -> Fit:
     """The fit with the best terms found.
 
-    If it `is_sceptical`, a main effect too must gain ln(number of candidates) to join.
+    If it `is_sceptical`, or has more main effects than rows, those too must gain ln(number of
+    candidates) to join.
     """
     fit = Fit(grids, family, dispersion, has_offset)
     given = _given(grids, interactions)
+    is_sceptical = is_sceptical or len(grids.mains()) > max(len(fit.t), _MANY_MAINS)
     # A column may matter only once the others are there, so all begin, if the rows can hold them.
     mains = [] if is_sceptical else assess(fit, grids.mains(), _candidate)
     mains.sort(key=lambda each: -each.gain)
-    mains = sorted(mains[: max(len(fit.t) // 4, 100)], key=lambda each: each.term)
+    mains = sorted(mains[: max(len(fit.t) // 4, _MANY_MAINS)], key=lambda each: each.term)
     weights = {each.term: max(each.weight, each.unit) for each in mains}
     fit.held = {term for term in grids.mains() if grids.columns[term[0][0]].form.is_control}
     fit.reweight(weights | dict.fromkeys(sorted(fit.held), 1.0))
     fit.settle(_FIRST_STEPS)
+    if trends := better_trends(fit):
+        fit.change_trends(trends)
+        fit.settle(_LAST_STEPS)
     if asked := assess(fit, given, _candidate):
         fit.reweight(fit.weights | {each.term: max(each.weight, each.unit) for each in asked})
         fit.settle(_LAST_STEPS)

@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from tailsvm._additive.axes import Axis
-from tailsvm._additive.columns import LEVELS, LINEAR, ROUGH, AxisData
+from tailsvm._additive.columns import LEVELS, ROUGH, AxisData
 from tailsvm._additive.kernel import Additive, Grid, Term
 from tailsvm._runtime.arrays import Array
 
@@ -33,7 +33,7 @@ def monotone_kernel(kernel: Additive, columns: Sequence[AxisData]) -> Additive:
         (at, shape), *others = term
         if not any(_is_monotone(columns[each]) for each, _ in term):
             found.append((term, weight, grid, _limits(np.zeros(grid.rank))))
-        elif shape == LINEAR and not others:
+        elif shape == columns[at].trend and not others:
             basis, count = grid.axes[0].basis, len(grid.axes[0]) - columns[at].has_gaps
             assert basis is not None
             signs = np.sign(basis[count - 1] - basis[0]) * columns[at].form.direction

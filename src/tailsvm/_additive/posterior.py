@@ -1,13 +1,13 @@
 """The normal posterior from which every interval and every draw of a fit's error comes."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from tailsvm._additive.design import Design
-from tailsvm._additive.kernel import Additive
+from tailsvm._additive.kernel import Additive, Term
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.threads import Resources
 
@@ -71,15 +71,19 @@ class Posterior:
 
     def within(self, columns: Container[int], has_intercept: bool = False) -> "Posterior":
         """The marginal posterior of the terms that need no other columns."""
+        return self.where(lambda term: all(at in columns for at, _ in term), has_intercept)
+
+    def where(self, has: Callable[[Term], bool], has_intercept: bool = False) -> "Posterior":
+        """The marginal posterior of some terms."""
         assert self.kernel is not None
         is_kept = np.ones(len(self.variances), bool)
         for term, own in zip(self.kernel.terms, self.kernel.coordinates, strict=True):
-            is_kept[own] = all(at in columns for at, _ in term)
+            is_kept[own] = has(term)
         variances, kept = self.variances[is_kept], is_kept[self.chosen]
         variances[-1] *= has_intercept
         kept &= has_intercept | (self.chosen < len(is_kept) - 1)
         chosen, dense = np.cumsum(is_kept)[self.chosen[kept]] - 1, self.dense[np.ix_(kept, kept)]
-        return Posterior(chosen, dense, variances, self.kernel.within(columns))
+        return Posterior(chosen, dense, variances, self.kernel.where(has))
 
     @cached_property
     def _others(self) -> Array:

@@ -15,6 +15,7 @@ import numpy as np
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.simd import compiled
 
+_PLAUSIBLE = 0.9  # The quantile of its posterior that s may reach.
 _POINTS = 40  # Of the integral, evenly spaced in ln s.
 
 
@@ -59,9 +60,9 @@ def integrated(g: Array, h: Array, fitted: float, are_levels: bool) -> float:
     """The s whose normal posterior has the mean squared error of the `fitted` one's estimate.
 
     That error is averaged over the posterior of s. The prior of √s is half-normal, and nearly flat:
-    its scale is that of a whole unit of the fitted values, or of the term if that is larger. For the
-    levels of a category it is flat in s: Stein's harmonic prior, which keeps their coverage where
-    the rows can hardly tell s from 0.
+    its scale is that of a whole unit of the fitted values, or of the term if that is larger. For
+    the levels of a category it is flat in s: Stein's harmonic prior, which keeps their coverage
+    where the rows can hardly tell s from 0.
     """
     scale = max(1.0, 4 * fitted)
     s = np.geomspace(min(0.003 / (h.sum() + 1e-300), 0.003), 9 * scale, _POINTS)
@@ -72,6 +73,8 @@ def integrated(g: Array, h: Array, fitted: float, are_levels: bool) -> float:
     variances = s[:, None] / (1 + s[:, None] * h)
     over_rows = h / h.sum() if h.any() else np.full(len(h), 1 / len(h))
     errors = (variances + (g * (variances - fitted / (1 + fitted * h))) ** 2) @ over_rows
+    matched = np.interp(np.average(errors, weights=chances), variances @ over_rows, np.log(s))
+    # The rows' error hardly grows with a large s, but that of a value which they lack does.
     return math.exp(
-        np.interp(np.average(errors, weights=chances), variances @ over_rows, np.log(s))
+        min(matched, np.interp(_PLAUSIBLE * chances.sum(), chances.cumsum(), np.log(s)))
     )

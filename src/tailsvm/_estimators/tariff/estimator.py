@@ -96,8 +96,8 @@ class TariffModel(KernelMachine):
         -------
         dict of arrays
             "value", "relativity", "lower" and "upper"; and the training totals "exposure",
-            "observed" and "expected", where a number counts for the nearest default value that
-            has `min_rows`. A level with fewer has NaN for "observed".
+            "observed" and "expected", where a number counts for the nearest default value.
+            With fewer than `min_rows`, "observed" is NaN, or is shared with neighbouring numbers.
         """
         return tables.relativities(self._model, column, at, confidence)
 

@@ -32,6 +32,7 @@ from tailsvm._estimators.tariff.policies import power_of
 from tailsvm._estimators.tariff.rates import Credibility, Rates, family_of
 from tailsvm._estimators.tariff.risks import Layout, Risks
 from tailsvm._estimators.tariff.settings import Settings
+from tailsvm._estimators.tariff.trends import with_swings
 from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.rows import Rows
 from tailsvm._preparation.scaling import TargetScaling
@@ -84,6 +85,8 @@ def learn_tariff(spec: Spec, settings: Settings, encoder: Encoder, total: Total)
     )
     fit = None
     if has_terms or layout.has_groups:  # Another kernel takes the heterogeneity of main effects.
+        for at, column in enumerate(encoder.columns):
+            forms[at] = with_swings(forms.get(at, Form()), column, rows.X[:, at])
         grids = Grids(rows, spec.resources, forms=forms)
         fit = learn(
             grids,

@@ -15,6 +15,7 @@ from tailsvm._preparation.encoder import Column
 from tailsvm._runtime.arrays import Array
 
 _BANDS = 100  # Into which a number with very many values is cut.
+_POOLS = 20  # With rows for fewer pools, they would join values that lie far apart.
 
 
 def means(policies: Policies, power: float | None, unit: float, shift: float) -> Array:
@@ -82,19 +83,18 @@ def _sums(
 def _discreet(column: Column, values: Array, sums: Array, least: int) -> OneWay:
     """No amount of fewer than `least` rows is kept, since it could be one policyholder's.
 
-    A category's is left out. A number's totals count for the next value, until they are enough.
+    It is left out, except that in a large table a number's neighbouring values are pooled until
+    they have enough rows. They then share their amount in proportion to the expected ones.
     """
-    totals, counts = sums[:3], sums[3]
+    exposure, observed, expected, counts = sums
     n_numbers = 0 if column.n_levels else int(np.count_nonzero(~np.isnan(values)))
-    if n_numbers and counts[:n_numbers].sum() >= 2 * least > 0:
-        targets, first, held = np.arange(len(values)), 0, 0.0
+    if counts[:n_numbers].sum() >= _POOLS * least > 0:
+        pools, first, held = np.arange(len(values)), 0, 0.0
         for at in range(n_numbers):
             held += counts[at]
             if held >= least:
-                targets[first:n_numbers] = first + counts[first : at + 1].argmax()
-                first, held = at + 1, 0.0
-        *rest, counts = (np.bincount(targets, each, len(values)) for each in sums)
-        totals = np.array(rest)
-    return OneWay(
-        values, totals[0], np.where((counts > 0) & (counts < least), np.nan, totals[1]), totals[2]
-    )
+                pools[first:n_numbers], first, held = at, at + 1, 0.0
+        _, pooled, whole, counts = (np.bincount(pools, each, len(values))[pools] for each in sums)
+        observed = pooled * np.divide(expected, whole, out=np.zeros(len(whole)), where=whole > 0)
+    is_hidden = (counts > 0) & (counts < least)
+    return OneWay(values, exposure, np.where(is_hidden, np.nan, observed), expected)

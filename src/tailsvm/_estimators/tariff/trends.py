@@ -1,14 +1,53 @@
 """A tariff's course over time: its trend as a rate a year, and the years' swings about it."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from tailsvm._additive.columns import LEVELS, OUTLIERS, YEARS
+from tailsvm._additive.forms import Form
+from tailsvm._additive.kernel import Term
 from tailsvm._estimators.fitted import FittedModel
+from tailsvm._estimators.tariff.effects import AdditiveEffects
 from tailsvm._estimators.tariff.intervals import half_width
 from tailsvm._estimators.tariff.tables import main_effect
+from tailsvm._preparation.encoder import Column
 from tailsvm._runtime.arrays import Array
 
 _YEAR = 365.2425  # Days.
 _FIRST_YEAR, _LAST_YEAR = 1900, 2200  # Whole numbers between these are taken for years.
+
+
+def _is_time(column: Column, values: Array) -> bool:
+    is_year = _FIRST_YEAR <= column.low < column.high <= _LAST_YEAR and not np.any(values % 1 > 0)
+    return column.kind == "date" or is_year
+
+
+def with_swings(form: Form, column: Column, values: Array) -> Form:
+    """A free column of time gets a random effect for each year, if there are enough to show one."""
+    if not _is_time(column, values) or form.bands or form.direction or form.is_control:
+        return form
+    is_date = column.kind == "date"
+    span = (column.high - column.low) / (_YEAR if is_date else 1)
+    return (
+        replace(form, swings=YEARS if is_date else LEVELS)
+        if 2 <= span <= _LAST_YEAR - _FIRST_YEAR
+        else form
+    )
+
+
+def _without_swings(fitted: FittedModel, at: int) -> FittedModel:
+    """The terms of a column that go on beyond its range."""
+    tariff, (function,) = fitted.tariff, fitted.functions
+    if not isinstance(tariff.effects, AdditiveEffects) or tariff.role(at).is_banded:
+        return fitted
+
+    def goes_on(term: Term) -> bool:
+        return not dict(term).get(at, "").startswith((LEVELS, YEARS, OUTLIERS))
+
+    effects = replace(tariff.effects, posterior=tariff.effects.posterior.where(goes_on))
+    functions = (function.on(function.kernel.where(goes_on)),)
+    return replace(fitted, functions=functions, tariff=replace(tariff, effects=effects))
 
 
 def _years(fitted: FittedModel) -> dict[int, Array]:
@@ -18,8 +57,7 @@ def _years(fitted: FittedModel) -> dict[int, Array]:
         table = fitted.tariff.tables[at]
         values = table.values[~np.isnan(table.values)]
         varies = np.count_nonzero(table.exposure[: len(values)]) > 1
-        is_year = _FIRST_YEAR <= column.low < column.high <= _LAST_YEAR and not np.any(values % 1)
-        if varies and (column.kind == "date" or is_year) and not fitted.tariff.role(at).is_control:
+        if varies and _is_time(column, values) and not fitted.tariff.role(at).is_control:
             found[at] = 1970 + values / _YEAR if column.kind == "date" else values
     return found
 
@@ -33,11 +71,12 @@ def trends(fitted: FittedModel, confidence: float = 0.95) -> dict[str | int, dic
         )
         lever = exposure * (years - np.average(years, weights=exposure))
         lever /= lever @ years
-        slope = lever @ main_effect(fitted, at, values)
+        trend = _without_swings(fitted, at)
+        slope = lever @ main_effect(trend, at, values)
         # The slope is the first value's effect less this weighted mean of all.
         reference = np.array([values, (np.arange(len(years)) == 0) - lever])
         reach = half_width(
-            tariff.effects.effect_variance(fitted, at, values[:1], reference), confidence
+            trend.tariff.effects.effect_variance(trend, at, values[:1], reference), confidence
         )[0]
         rates = np.expm1(np.minimum(slope + reach * np.array([0, -1, 1]), 700)).tolist()
         found[fitted.units.encoder.names[at]] = dict(
