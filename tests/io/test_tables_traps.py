@@ -42,6 +42,7 @@ def with_subtotals(label, amount, age=None, closing=True):
         ("Zwischensumme", np.mean, None),
         ("", np.sum, None),
         ("{} yhteensä", np.sum, 45),
+        ("Sum of {}", lambda amounts: round(amounts.sum()), None),
     ],
 )
 def test_subtotals_are_refused_by_row(label, amount, age):
@@ -51,6 +52,16 @@ def test_subtotals_are_refused_by_row(label, amount, age):
         read_training(with_subtotals(label, amount, age, closing=False), "y")
 
 
+def test_totals_above_their_rows_and_those_of_small_counts_are_refused():
+    groups = [[part.sum().round(), *part] for part in np.split(LOSS[:60], 3)]
+    with pytest.raises(InputError, match=r"row 2: .* below.* likewise row 23, 44, 65\."):
+        read([*np.concatenate(groups), LOSS[:60].sum()])
+    with pytest.raises(InputError, match=r"row 2: .* below\. Delete that row\."):
+        read([LOSS[:60].sum(), *LOSS[:60]])
+    with pytest.raises(InputError, match=r"row 302: .* above"):
+        read([*COUNT[:300], COUNT[:300].sum()])
+
+
 def test_total_losses_repeated_rows_and_small_counts_are_no_totals():
     kinds = np.where(LOSS > 5000, "Total", "Partial")
     assert len(read(LOSS, kind=kinds, repair=np.where(LOSS > 5000, np.nan, 1)).y) == N
@@ -58,6 +69,8 @@ def test_total_losses_repeated_rows_and_small_counts_are_no_totals():
     rng = np.random.default_rng(1)
     for _ in range(20):
         assert len(read(rng.poisson(4, 40)).y) == 40
+        assert len(read(rng.poisson(0.3, 40)).y) == 40
+        assert len(read(rng.pareto(1, 40)).y) == 40
 
 
 def test_counts_that_are_blank_for_no_claim_need_the_flag():
@@ -80,6 +93,13 @@ def test_claims_on_no_exposure_are_refused_by_row():
     assert len(read([0, 2, 1, 1], {"exposure": "years"}, years=[0, 1, 1, 1]).y) == 3
 
 
+def test_claims_that_met_no_policy_are_refused_but_chance_gaps_in_the_exposure_are_not():
+    with pytest.raises(InputError, match="only rows with a claim lack one"):
+        read(COUNT, {"exposure": "years"}, years=np.where((COUNT > 0) & (AGE > 75), np.nan, 1))
+    table = read(COUNT, {"exposure": "years"}, years=np.where(AGE > 75, np.nan, 1))
+    assert len(table.y) == sum(AGE <= 75)
+
+
 LEAKS = {
     "some unpaid": (COUNT, LOSS * (COUNT > 0) * (RNG.random(N) > 0.03)),
     "many unpaid": (COUNT, LOSS * (COUNT > 0) * (RNG.random(N) > 0.2)),
@@ -89,6 +109,10 @@ LEAKS = {
     "three currencies": (LOSS, (LOSS * RNG.choice([0.85, 7.4, 160], N)).round(2)),
     "daily rates": (LOSS, (LOSS * RNG.uniform(1.0, 1.3, N)).round(2)),
     "net of a deductible": (LOSS, np.maximum(LOSS - 200, 0)),
+    "reserve of the open ones": (COUNT, LOSS * (COUNT > 0) * (AGE % 3 == 0)),
+    "recovery": (np.where(COUNT > 0, "default", "paid"), LOSS * (COUNT > 0) * (AGE % 3 > 0)),
+    "size band": (LOSS, np.array(["S", "M", "L", "XL"])[np.digitize(LOSS, [500, 2000, 10_000])]),
+    "large or not": (LOSS, LOSS > 10_000),
 }
 
 
@@ -112,6 +136,15 @@ def test_other_models_lose_a_copy_of_the_target_but_keep_a_good_predictor():
     assert (
         "premium" in read(RNG.poisson(size), {"is_pricing": True, "exposure": "years"}, **totals).X
     )
+
+
+def test_fleets_and_kinds_of_claim_that_lie_far_apart_stay_features():
+    rng, is_large = np.random.default_rng(2), AGE > 75
+    years = np.where(is_large, 50, 1)
+    options = {"is_pricing": True, "exposure": "years"}
+    assert "fleet" in read(rng.poisson(0.1 * years), options, years=years, fleet=is_large).X
+    loss = rng.uniform(1, 2, N) * np.where(is_large, 5000, 50)
+    assert "hospital" in read(loss, {"is_pricing": True}, hospital=is_large).X
 
 
 @pytest.mark.parametrize(

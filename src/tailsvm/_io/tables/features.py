@@ -122,13 +122,13 @@ def _counts_rows(grid: RawRows, index: int, name: str) -> bool:
     values = _whole_numbers(cells)
     if values is None or not values.is_unique().all() or _holds_compact_dates(grid, index):
         return False
-    ordered = values.sort()
+    ordered = values.sort().to_numpy()
     low, span = ordered[0], ordered[-1] - ordered[0]
     if span == len(values) - 1 and low in (0, 1):
         return True
     # Amounts are skewed, so their median lies far from the middle of their range.
     is_even = abs((ordered[len(values) // 2] - low) / span - 0.5) < 0.2
-    return is_even and (values.is_sorted() or values.is_sorted(descending=True))
+    return bool(is_even) and (values.is_sorted() or values.is_sorted(descending=True))
 
 
 def _kind(some: pl.Series, is_target: bool) -> str:

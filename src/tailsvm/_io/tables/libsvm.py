@@ -42,7 +42,9 @@ class SparseFile:
             )
         width = rules.sparse_width or self.matrix.shape[1] - first
         if n_new := np.count_nonzero(self.matrix.indices >= first + width):
-            notes.append(f"Ignored {count(n_new, 'value')} at indices beyond those of training.")
+            notes.append(
+                f"Ignored {count(int(n_new), 'value')} at indices beyond those of training."
+            )
         return replace(rules, first_index=first, sparse_width=width)
 
     def rows(self, lines: pl.Series, rules: Rules) -> Any:

@@ -10,13 +10,13 @@ from tailsvm._errors import InputError
 from tailsvm._io.tables.grid import RawRows
 from tailsvm._io.tables.limits import listing, quote
 
-_WORD = "(?:totals?|totale|totaal|totalt|sum|summe|suma|somme|gesamt|gesamtsumme|i alt)"
+_WORD = "(?:totals?|totale|totaal|totalt|sum|summe|suma|somme|gesamt\\w*|i alt)"
 _ENDING = r"(?:\s*:|\s+(?:général|general|\(.*\)|[0-9]+))?"
 _TOTAL = f"(?:(?:grand|sub|sous|zwischen)[- ]?)?{_WORD}{_ENDING}"
 _OF_GROUP = rf"(?:.*\s)?{_TOTAL}|sub-?{_WORD}\b.*"  # As in "North Total" and "Subtotal North".
 _LAST_ROWS = 3  # an average or a footnote may follow the total
 _FEW = 5  # Among so few distinct values, such as counts, one can equal a sum by chance.
-_ROUNDING = 1e-7
+_ROUNDING = 1e-3  # Of a total, which is often shown with fewer digits than its rows.
 
 
 def check_total_labels(grid: RawRows, names: Sequence[str], indices: Iterable[int]) -> None:
@@ -43,31 +43,40 @@ def check_total_labels(grid: RawRows, names: Sequence[str], indices: Iterable[in
 
 
 def check_total_values(grid: RawRows, values: pl.Series, name: str) -> None:
-    """Rows of totals need not have a label."""
-    if values.dtype != pl.Float64 or values.n_unique() <= _FEW + 1:
+    """Rows of totals need no label. They stand below their rows, or above as in a pivot table."""
+    if values.dtype != pl.Float64:
         return
-    known = values.is_not_null()
-    y, rows = values.filter(known).to_numpy(), grid.rows.filter(known)
+    is_amount = (values != 0).fill_null(False)
+    y, rows = values.filter(is_amount).to_numpy(), grid.rows.filter(is_amount)
+    if len(y) <= _FEW + 1:
+        return
+    every = np.arange(len(y))
     with np.errstate(over="ignore", invalid="ignore"):
-        found = _subtotals(y) or _subtotals(y[:-1])
-        if found and math.isclose(y[-1], y[found].sum(), rel_tol=_ROUNDING):
-            found = sorted({*found, len(y) - 1})
-    if found:
-        raise _error(name, rows.gather(found), f"{y[found[0]]:.15g} is the sum of those above")
+        for body, grand in ((every, None), (every[:-1], every[-1]), (every[1:], 0)):
+            for order, side in ((body, "above"), (body[::-1], "below")):
+                if not (found := order[_subtotals(y[order])].tolist()):
+                    continue
+                reason = f"{y[min(found)]:.15g} is the sum of those {side}"
+                if grand is not None and math.isclose(y[grand], y[found].sum(), rel_tol=_ROUNDING):
+                    found.append(grand)
+                    reason = reason if grand else f"{y[0]:.15g} is the sum of those below"
+                raise _error(name, rows.gather(sorted(found)), reason)
 
 
 def _subtotals(y: np.ndarray) -> list[int]:
     """The rows, up to the last, of which each is the sum of those since the one before; or none."""
-    before = np.concatenate([[0], np.cumsum(y)])
-    order, found = np.argsort(before, kind="stable"), [len(y) - 1]
+    before, found = np.concatenate([[0], np.cumsum(y)]), [len(y) - 1]
+    order = np.argsort(before, kind="stable")
     ordered = before[order]
-    while 3 * len(found) <= len(y) and y[at := found[-1]]:  # Each row twice is no such table.
-        wanted, slack = before[at] - y[at], _ROUNDING * abs(y[at])
-        start = order[min(np.searchsorted(ordered, wanted - slack), len(y))]
-        if start >= at or not abs(before[start] - wanted) <= slack:
+    while 3 * len(found) <= len(y):  # Each row twice is no such table.
+        at = found[-1]
+        wanted = before[at] - y[at]
+        place = np.searchsorted(ordered, wanted)
+        start = min(order[max(place - 1, 0) : place + 1], key=lambda k: abs(before[k] - wanted))
+        if start >= at or not abs(before[start] - wanted) <= _ROUNDING * abs(y[at]):
             break
-        if start == 0:
-            return found[::-1]
+        if start == 0:  # Among small counts, a few rows can add up to the next by chance.
+            return found[::-1] if len(np.unique(y)) > _FEW or len(y) > 20 * len(found) else []
         found.append(int(start) - 1)
     return []
 

@@ -22,6 +22,7 @@ from tailsvm._io.tables.totals import check_total_labels, check_total_values
 
 _ADVICE = "; for a column of categories, give --categorical"
 _WAIVED = {"offset": 1.0, "maximum": np.inf}  # A model that had one must be told of none.
+_CHANCE = 1e-3
 _SIZES = ("weights", "exposure")  # A row counts for nothing if one of these is zero.
 _NEEDED = (*_SIZES, "offset")  # A row is left out if one of these is empty.
 
@@ -236,7 +237,13 @@ class _Reading:
         values[rules.target.name] = y = self._target(rules, values[rules.target.name])
         if rules.exposure and y.dtype == pl.Float64:
             problem = "is on an exposure of zero. Correct the exposure, or delete the row."
-            self._refuse((y != 0) & (values[rules.exposure.name] == 0), rules.target, problem)
+            exposure = values[rules.exposure.name]
+            self._refuse((y != 0) & (exposure == 0), rules.target, problem)
+            # Rows may lack an exposure by chance, but not just those that have a claim.
+            unmatched, share = (y != 0) & exposure.is_null(), (y != 0).sum() / len(y)
+            if unmatched.sum() == exposure.null_count() and share ** unmatched.sum() < _CHANCE:
+                problem = "has no exposure, and only rows with a claim lack one. Fill it in."
+                self._refuse(unmatched, rules.target, problem)
         for role, column in rules.roles.items():
             columns.check_role(
                 self.grid, self.file.find(column.name), column, role, values[column.name]
