@@ -26,6 +26,11 @@ def test_labels_stay_text_and_numbers_keep_every_digit(tmp_path):
     assert {(cell.data_type, cell.hyperlink) for cell in cells} == {("s", None)}
 
 
+def test_a_number_without_a_format_is_shown_with_its_decimals(tmp_path):
+    write_workbook(tmp_path / "t.xlsx", [Sheet("ends", [["latitude from"], [49.75]])])
+    assert openpyxl.load_workbook(tmp_path / "t.xlsx")["ends"]["A2"].number_format == "General"
+
+
 def test_dates_that_excel_lacks_are_written_as_text(tmp_path):
     early = [dt.date(1850, 6, 1), dt.datetime(1899, 12, 31, 6), dt.date(1900, 2, 28)]
     late = [dt.date(1900, 3, 1), dt.datetime(2024, 2, 29, 13, 30)]

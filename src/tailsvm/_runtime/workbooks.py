@@ -30,6 +30,7 @@ _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT, _LONGEST_NAME = 2**20, 2**14, 32_767, 
 _ILLEGAL, _RESERVED = re.compile(r"[\\/?*\[\]:\x00-\x1f\ufffe\uffff]"), "history"
 _LIKE_AN_ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")
 _WIDTHS = (12, 60)  # The least and the most of a column, in characters.
+_PAGE = 180  # Characters that can still be read across a page that lies on its side.
 _STYLES: dict[str, dict[str, Any]] = {
     "plain": {},
     "heading": {"bold": True, "bg_color": "#E8ECF1"},
@@ -83,7 +84,8 @@ def write_workbook(path: Path, sheets: Sequence[Sheet]) -> None:
 
     @cache
     def look(shown_as: str | None, style: str) -> Any:
-        return book.add_format(_STYLES[style] | {"align": "left", "num_format": shown_as or 0})
+        number = {"align": "left", "num_format": shown_as or "General"}
+        return book.add_format(_STYLES[style] | number)
 
     for name, sheet in zip(sheet_names(each.name for each in sheets), sheets, strict=True):
         _fill(book.add_worksheet(name), sheet, look)
@@ -110,12 +112,16 @@ def _fill(out: Any, sheet: Sheet, look: Callable[[str | None, str], Any]) -> Non
                 out.data_validation(row, column, row, column, offer)
     for column, width in enumerate(widths):
         out.set_column(column, column, min(width, _WIDTHS[1]))
-    out.set_landscape()
-    out.fit_to_pages(1, 0)  # One page wide.
+    width = sum(min(each, _WIDTHS[1]) for each in widths)
+    if 2 * width > _PAGE:
+        out.set_landscape()
+    out.fit_to_pages(math.ceil(width / _PAGE), 0)
     out.set_header("&C&A")  # The sheet's name.
     top, left = xl_cell_to_rowcol(sheet.frozen)
     out.freeze_panes(top, left)
     out.repeat_rows(0, top - 1)
+    if left:
+        out.repeat_columns(0, left - 1)
     if sheet.shaded:
         out.conditional_format(sheet.shaded, dict(_SHADES))
 
