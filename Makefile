@@ -33,16 +33,24 @@ docs: $(VENV)/has-test
 	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs output/site
 	@echo Open output/site/index.html
 
+demo: FILED := --id policy --spec output/tariff.toml --at year=2026
 demo: $(VENV)/has-demo
 	$(BIN)/tailsvm demo danish
 	$(BIN)/tailsvm demo pricing
-	$(BIN)/tailsvm fit output/fires.csv --target loss --distribution --date year --layer 50xs50 \
-		--output output/fires.tsvm --report output/fires.html
+	$(BIN)/tailsvm fit output/fires_by_year.csv --target loss --distribution --date year \
+		--layer 50xs50 --output output/fires.tsvm --report output/fires.html
 	$(BIN)/tailsvm annual output/fires.tsvm --treaty 50xs50 --reinstatements 1,1 \
 		--report output/treaty.html
-	$(BIN)/tailsvm fit output/motor.csv --target Claims --family poisson --exposure Holders \
-		--output output/motor.tsvm --relativities output/tariff.xlsx --report output/motor.html
-	@echo Open output/fires.html, output/treaty.html and output/motor.html
+	$(BIN)/tailsvm demo motor
+	$(BIN)/tailsvm fit output/policies.csv --target nclaims --family poisson --exposure years \
+		$(FILED) --table output/counts.xlsx --report output/motor.html
+	$(BIN)/tailsvm fit output/claims.csv --target amount --family gamma \
+		$(FILED) --table output/sizes.xlsx
+	$(BIN)/tailsvm combine output/counts.xlsx output/sizes.xlsx --output output/premium.xlsx
+	$(BIN)/tailsvm evaluate output/premium.xlsx output/next_year.csv --target cost \
+		--exposure years --against current_premium --output output/review.html
+	$(BIN)/tailsvm predict output/premium.xlsx output/quotes.csv --exposure 1 --explain
+	@echo Open fires.html, treaty.html, motor.html, review.html and premium.xlsx in output/
 
 bench: $(VENV)/has-bench
 	$(BIN)/python benchmarks/speed.py

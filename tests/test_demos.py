@@ -45,8 +45,9 @@ def test_pricing_agrees_with_the_burning_cost_and_a_glm(tmp_path, capsys):
         burning_cost, price, lower, upper = numbers_after(layer, text)
         assert lower < min(burning_cost, price) <= max(burning_cost, price) < upper
     assert numbers_after("200 xs 300", text)[1] > 0
-    # R's glm gives 1.757 for the largest engines over the smallest. Shrinkage takes a little off.
-    assert 1.6 < numbers_after(">2l", text)[0] / numbers_after("<1l", text)[0] < 1.78
+    # For the largest engines over the smallest, a GLM gives 1.757 with a level for each size, and
+    # 1.807 with one slope. Ordered levels are drawn towards their line. Two decimals are printed.
+    assert 1.7 < numbers_after(">2l", text)[0] / numbers_after("<1l", text)[0] < 1.807 + 0.015
     assert pictures(tmp_path) == ["layers", "tariff"]
 
 

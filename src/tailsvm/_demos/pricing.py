@@ -35,7 +35,8 @@ def run(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     price_layers(fires, folder / "layers.png")
     fit_tariff(motor, folder / "tariff.png")
-    for name, table in {"fires.csv": fires, "motor.csv": motor}.items():
+    tables = {"fires.csv": fires[["loss"]], "fires_by_year.csv": fires, "motor.csv": motor}
+    for name, table in tables.items():
         table.to_csv(folder / name, index=False)
         print(f"Saved {folder / name}")
 
