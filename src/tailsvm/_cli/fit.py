@@ -53,7 +53,7 @@ def _with_controls(rules: Rules, controls: Collection[str]) -> Rules:
 
 def _write_table(case: Case, outputs: Outputs, path: Path) -> None:
     """The values of --at are read as a table's cells are."""
-    rules, settings = case.table.rules, {}
+    rules, settings = case.table.rules, dict[str, Any]()
     if outputs.at:
         names = [column.name for column in rules.features]
         fixed = [rules.features[find_name(name, names, "feature")] for name, _ in outputs.at]

@@ -74,10 +74,12 @@ class Check:
         if "period" in plans:
             tests = Tests(tally["all"], rows, None, np.inf)  # All periods share the fit's error.
             periods = plans["period"].result(tally["period"], tests)
-            # That time has moved on is no news.
-            drift = result.drift and tuple(d for d in result.drift if d.column != periods.column)
             is_wanted = self.period or len(periods.levels) > 1
-            result = replace(result, drift=drift, periods=periods if is_wanted else None)
+            result = replace(result, periods=periods if is_wanted else None)
+        if result.drift and (period := self._period(rows)) is not None:  # Time has moved on.
+            result = replace(
+                result, drift=tuple(d for d in result.drift if d.column != period.name)
+            )
         return (
             self._with_layers(result, rows) if self.about.distribution and not each_part else result
         )
@@ -116,18 +118,23 @@ class Check:
 
     def plans(self, sample: Rows, totals: Totals) -> dict[str, Any]:
         table = sample.table
-        by = [named(table.others, name).name for name in self.by]
-        columns = list(dict.fromkeys([*table.X.columns, *by]))
+        by, columns = self._names(table)
         plans: dict[str, Any] = {"all": Assessment.of(sample, totals, by, self._profile(table))}
         if self.rival:
             plans["against"] = Comparing.of(self.rival, sample, totals, columns)
-        if self.period:
-            period: pl.Series | None = named(table.others, self.period)
-        else:
-            period = period_column(list(map(sample.column, columns)))
-        if period is not None and _has_price(self.about):
+        if _has_price(self.about) and (period := self._period(sample)) is not None:
             plans["period"] = ByPeriod.of(period.name, sample, totals, columns)
         return plans
+
+    def _names(self, table: TrainingTable) -> tuple[list[str], list[str]]:
+        """Those of the `by` columns as the table spells them; and with the features before them."""
+        by = [named(table.others, name).name for name in self.by]
+        return by, list(dict.fromkeys([*table.X.columns, *by]))
+
+    def _period(self, rows: Rows) -> pl.Series | None:
+        if self.period:
+            return named(rows.table.others, self.period)
+        return period_column(list(map(rows.column, self._names(rows.table)[1])))
 
     def _profile(self, table: TrainingTable) -> Profile | None:
         """That of the table's features. Without a control, its rows have other hashes."""

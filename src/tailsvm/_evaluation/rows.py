@@ -66,7 +66,7 @@ class Rows:
         return own * np.sqrt(count / (count - 1))
 
     def sums(self, codes: Array, size: int, totals: Totals, profile: Profile | None) -> Tally:
-        """By group: the amounts, the sum of residuals at its lowest and highest, and its variances."""
+        """By group: the amounts, the least and greatest sum of residuals, and its variances."""
         found, weights, scatter = self.found, self.weights, self.scatter(totals, profile)
         low = scatter if found.basis == "ranks as in training" else found.residual
         columns = {"weight": 1, "exposure": self.exposure, "low": low, "high": low + found.slack}

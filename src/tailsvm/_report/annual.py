@@ -86,7 +86,7 @@ def _totals(outlook: Outlook, totals: dict[str, AnnualLoss], with_curve: bool) -
         for name, each in totals.items()
     }
     labels = ["Mean", *map(_period, levels), *(f"Mean beyond {_period(p)}" for p in levels)]
-    columns = [map(words.total, np.hstack(list(each.values()))) for each in facts.values()]
+    columns = [words.totals(np.hstack(list(each.values()))) for each in facts.values()]
     caption = "Means add up. The other figures do not, since the worst years differ."
     header, rows = ["A year", *map(words.capital, totals)], list(zip(labels, *columns, strict=True))
     blocks: list[Block] = [Tabulation("Totals", header, rows, caption * bool(outlook.tower))]
@@ -167,7 +167,8 @@ def _past(outlook: Outlook, totals: dict[str, AnnualLoss]) -> Section:
         Remarked(str(year), f"{share:.0%} of claims on record" * bool(share < _COMPLETE))
         for year, share in zip(past.years, past.exposure, strict=True)
     ]
-    cells = [map(words.total, [*each, each.mean()]) for each in columns.values()]
+    cells = [words.totals([*each, each.mean()]) for each in columns.values()]
+    cells[0][:-1] = words.totals(columns["claims"])
     rows = list(zip([*labels, "Average"], *cells, strict=True))
     caption = "As recorded: not adjusted for inflation, for the book's growth or for thresholds."
     name = "ceded" if outlook.tower else "gross"
@@ -184,7 +185,7 @@ def _past(outlook: Outlook, totals: dict[str, AnnualLoss]) -> Section:
         f"{words.total(expected)} expected next year."
     )
     blocks: list[Block] = [
-        Charts([chart], "The line is next year's mean.", [("Past years", _COLOURS[name])]),
+        Charts([chart], "The dashed line is next year's mean."),
         Tabulation("Past years", ["Year", *map(words.capital, columns)], rows, caption),
     ]
     return Section(
@@ -210,7 +211,7 @@ def _groups(outlook: Outlook) -> Section:
         ]
         caption = f"Each group's mean in the years beyond the gross {_period(level)}."
         caption += f" These are the largest of {len(claims):,} groups." * (len(order) < len(claims))
-        header = [words.shortened(name, 30), "Claims", "Amount", "Share"]
+        header = [words.shortened(name, 30), "Claims", "Expected shortfall", "Share"]
         blocks.append(Tabulation(f"By {words.shortened(name, 60)}", header, rows, caption))
         findings.append(
             f"By {header[0]}, {words.quoted(rows[0][0])} brings the most: {rows[0][3]} of the "

@@ -60,6 +60,10 @@ class Charts:
     caption: str
     legend: Sequence[tuple[str, str]] = ()  # Names and colours.
 
+    def is_line(self, colour: str) -> bool:
+        """Whether the legend shows this colour as a line, or else as a point."""
+        return any((m.kind, m.colour) == ("line", colour) for c in self.charts for m in c.marks)
+
 
 @dataclass(frozen=True)
 class Definitions:
@@ -147,8 +151,9 @@ def as_text(table: Tabulation) -> str:
     labels = [_cell_text(row[0], is_label=True) for row in (table.header, *table.rows)]
     rows = [list(map(_cell_text, row[1:])) for row in (table.header, *table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    forms = [f"{'<' if at < table.n_text else '>'}{width}" for at, width in enumerate(widths, 1)]
     lines = [
-        "  ".join([label.ljust(max(map(len, labels))), *map(str.rjust, cells, widths)])
+        "  ".join([label.ljust(max(map(len, labels))), *map(format, cells, forms)])
         for label, cells in zip(labels, rows, strict=True)
     ]
     return "\n".join(filter(None, [table.title, *lines, table.caption]))

@@ -49,7 +49,7 @@ def sections(result: Evaluation, fewest: int = FEWEST_ROWS) -> dict[Topic, Secti
         "overall": by_decile(result),
         "coverage": coverage(result),
         "groups": [*column_charts(result), *by],
-        "layers": burning_costs(result.layers, fewest),
+        "layers": [*burning_costs(result.layers, fewest)],
         "drift": _drift(result),
     }
     if result.comparison:
@@ -105,7 +105,7 @@ def coverage(result: Evaluation) -> list[Block]:
     return [Tabulation("Coverage", header, rows)] if rows else []
 
 
-def burning_costs(checks: Sequence[LayerCheck], fewest: int = FEWEST_ROWS) -> list[Block]:
+def burning_costs(checks: Sequence[LayerCheck], fewest: int = FEWEST_ROWS) -> list[Tabulation]:
     """Each layer's cost for a row, as it was and by the model; and then the same by class."""
     if not checks:
         return []
@@ -121,7 +121,7 @@ def burning_costs(checks: Sequence[LayerCheck], fewest: int = FEWEST_ROWS) -> li
         "recorded. Beside the ratio is the range that chance explains."
     )
     rows = [line(name, each.total) for name, each in zip(names, checks, strict=True)]
-    blocks: list[Block] = [Tabulation("Burning costs", header, rows, caption)]
+    blocks = [Tabulation("Burning costs", header, rows, caption)]
     for name, each in zip(names, checks, strict=True):
         # The columns that tell most: with a flag, or else where the model's cost differs most.
         ranked = sorted(each.by, key=lambda column: _interest(each.by[column]), reverse=True)
@@ -163,15 +163,15 @@ def _group_table(
     shown, note = _shown(groups, _MOST_GROUPS, fewest)
     cells: dict[str, Sequence[Cell]] = {"Rows": [f"{group.rows:,}" for group in shown]}
     if not math.isclose(result.total.exposure, result.rows):
-        cells["Exposure"] = [words.total(group.exposure) for group in shown]
+        cells["Exposure"] = words.totals([group.exposure for group in shown])
     if result.adds_up:
-        cells["Actual"] = [words.total(group.actual) for group in shown]
-        cells["Expected"] = [words.total(group.expected) for group in shown]
+        cells["Actual"] = words.totals([group.actual for group in shown])
+        cells["Expected"] = words.totals([group.expected for group in shown])
         cells["A/E"] = [ratio_cell(group) for group in shown]
         note += " Beside A/E is the range that chance explains." * (result.total.upper is not None)
     else:
-        cells["Mean actual"] = [words.total(group.actual / group.exposure) for group in shown]
-        cells["Mean predicted"] = [words.total(group.expected / group.exposure) for group in shown]
+        cells["Mean actual"] = words.totals([g.actual / g.exposure for g in shown])
+        cells["Mean predicted"] = words.totals([g.expected / g.exposure for g in shown])
     if result.centre:
         cells[f"Above {result.centre}"] = [f"{group.share_above:.1%}" for group in shown]
     rows = list(zip([_label(g.label, g.is_flagged) for g in shown], *cells.values(), strict=True))

@@ -64,13 +64,13 @@ def dislocation(found: Comparison) -> list[Block]:
     """How much exposure moves by how much, and the groups that move most."""
     pairs = np.array([(move.share, move.share_at_equal_totals) for move in found.dislocation])
     rows: list[list[Cell]] = [
-        [move.label, *(Bar(words.share(share), share / pairs.max()) for share in pair)]
+        [move.label, *(Bar(f"{share:.1%}", share / pairs.max()) for share in pair)]
         for move, pair in zip(found.dislocation, pairs, strict=True)
     ]
     caption = "At equal totals, the new prices are first scaled to the total of the current ones."
     header = ["Change in price", "As priced", "At equal totals"]
     movers = [
-        [words.shortened(f"{m.column}: {m.label}", 60), words.share(m.share), f"{m.change:+.1%}"]
+        [words.shortened(f"{m.column}: {m.label}", 60), f"{m.share:.1%}", f"{m.change:+.1%}"]
         for m in found.movers
     ]
     note = "At equal totals. Each group has at least 1% of the exposure, and they may overlap."

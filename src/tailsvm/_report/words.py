@@ -53,6 +53,15 @@ def total(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e8 else number(value)
 
 
+def totals(values: Any) -> list[str]:
+    """A column of sums with the same decimals: four digits of a middling one."""
+    values = np.asarray(values, float)
+    sizes = np.abs(values[values != 0])
+    if not (len(sizes) and np.median(sizes) >= 0.01 and sizes.max() < 1e8 and (sizes % 1).any()):
+        return list(map(total, values))
+    return [f"{x:,.{max(3 - math.floor(math.log10(np.median(sizes))), 0)}f}" for x in values]
+
+
 def span(ends: Any, digits: int = 3) -> str:
     """Two numbers as a range."""
     return " to ".join(number(end, digits) for end in np.ravel(ends))

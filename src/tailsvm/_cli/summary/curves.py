@@ -91,7 +91,7 @@ def tail(case: Case) -> Summary:
         for measure in (model.predict_quantiles, model.expected_shortfall)
     )
     shape = f"{gpd.shape:.3f} (standard error {words.number(gpd.shape_se, 2)})"
-    lines = [("Tail shape", f"{shape}, from {words.number(gpd.n_exceedances, 9)} exceedances")] + [
+    lines = [("Tail shape", f"{shape}, from {gpd.n_exceedances:,.0f} exceedances")] + [
         (
             f"At {percent(level)}",
             f"value at risk {words.number(var)}, expected shortfall {words.number(es)} "

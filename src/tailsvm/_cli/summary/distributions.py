@@ -31,9 +31,7 @@ def distribution(case: Case) -> Summary:
         value, low, high = (words.number(figures[name + end]) for end in ("", "_lower", "_upper"))
         other = f"; {words.number(without[name])} without the suspects" if without else ""
         lines.append((words.capital(name.replace("_", " ")), f"{value} ({low} to {high}){other}"))
-    lines.append(
-        ("Tail shape", f"{shape:.2f}, from {words.number(model.n_exceedances_, 9)} claims")
-    )
+    lines.append(("Tail shape", f"{shape:.2f}, from {model.n_exceedances_:,.0f} claims"))
     n_censored = int(np.sum(table.fit_options.get("censored", 0)))
     lines += _as_recorded(case, n_censored)
     if suspects:

@@ -38,7 +38,7 @@ def section(study: Study) -> Section:
 
 
 def _row(column: ColumnRule, values: pl.Series, role: str) -> list[Cell]:
-    spelling = (MARK_NAMES | ORDER_NAMES).get(column.spelling or "")
+    spelling = column.spelling != "." and (MARK_NAMES | ORDER_NAMES).get(column.spelling or "")
     kind = _KINDS.get(column.kind, "durations") + (f", written with {spelling}" if spelling else "")
     kind += f"; {values.null_count():,} empty" * values.has_nulls()
     name = Remarked(words.shortened(column.name, 60), f"{role}: {kind}" if role else kind)

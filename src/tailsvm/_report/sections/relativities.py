@@ -8,7 +8,7 @@ import polars as pl
 
 from tailsvm._evaluation.groupings import FEWEST_ROWS, Grouping
 from tailsvm._report import words
-from tailsvm._report.averages import is_categorical
+from tailsvm._report.averages import commonest, is_categorical
 from tailsvm._report.axes import ChartAxis
 from tailsvm._report.blocks import Bar, Block, Cell, Charts, Headline, Remarked, Section, Tabulation
 from tailsvm._report.case import Case
@@ -16,10 +16,12 @@ from tailsvm._report.charts import Chart, Mark, rule
 from tailsvm._report.panels import MOST_CATEGORIES, Trace, grid_of, panel, positions, volume
 from tailsvm._report.study import Study
 from tailsvm._runtime.arrays import Array
-from tailsvm.plots._style import BLUE, VERMILION
+from tailsvm.plots._style import BLUE, PALETTE, VERMILION
 
 MOST_PANELS, _MOST_RANKED = 10, 20  # A page or two of each.
 _FLAT = 0.005  # A column whose relativities all lie so near 1 gets no chart.
+_MOST_PAIRS, _FAINT = 2, 0.005  # The strongest interactions are drawn, from this share up.
+_LINES = (0.03, 0.35, 0.65, 0.97)  # The quantiles of a number, at which an interaction is drawn.
 _MOST_ROOM = 1.5  # An interval may stretch the axis by this factor, and a point twice over.
 _POINTS = 16  # Observed along a number. More would be mostly noise.
 LEGEND = [("Relativity", BLUE), ("Observed", VERMILION)]
@@ -45,13 +47,16 @@ def section(study: Study) -> Section:
     if case.has_classes:
         event = f"{case.target} is {words.quoted(model.classes_[1])}"
         figure, unit = f"odds that {event} are the base odds", "to 1"
+    pairs = [names for names, share in model.interactions_ if len(names) == 2 and share >= _FAINT]
     blocks: list[Block] = [
         f"The {figure} of {words.number(base)} {unit}, times {product}.",
         *_remarks(model),
         *[Charts(charts, f"Bands are 95% intervals. {OBSERVED}", LEGEND)] * bool(charts),
+        *(_joint_chart(study, *pair) for pair in pairs[:_MOST_PAIRS]),
         _ranking(study, ranges),
     ]
-    main = [f"{words.shortened(name, 30)} ({factor_range(ranges[name])})" for name in moving[:3]]
+    telling = [name for name in moving if study.reliance[name] >= _FAINT] or moving
+    main = [f"{words.shortened(name, 30)} ({factor_range(ranges[name])})" for name in telling[:3]]
     finding = "No column changes the rate, so all rows get the same."
     if main:
         subject = "The odds depend" if case.has_classes else "The rate depends"
@@ -143,6 +148,32 @@ def chart(study: Study, grid: pl.Series, values: Array, ends: Array) -> Chart:
     return replace(found, marks=[*found.marks, Mark("observed", x, observed, VERMILION)])
 
 
+def _joint_chart(study: Study, first: str, second: str) -> Charts:
+    """Two columns' relativities times their interaction: along one, at a few of the other."""
+    case = study.case
+    columns = [case.X.get_column(name) for name in (first, second)]
+    held, along = sorted(columns, key=lambda each: (not is_categorical(each), each.n_unique()))
+    values = commonest(held, case.exposure).head(len(_LINES))
+    if not is_categorical(held):
+        known = held.drop_nulls().sort()
+        values = known[[int(level * len(known)) for level in _LINES]].unique(maintain_order=True)
+    grid, lines = grid_of(along, case.exposure), []
+    for at, colour in enumerate(PALETTE[: len(values)]):
+        X = study.typical[[0] * len(grid)].with_columns(grid, values[[at] * len(grid)])
+        parts = case.about.model.contributions(X)
+        joint = parts[first] * parts[second] * parts["interactions"]
+        lines.append(Trace(words.cell(values, at), joint, np.full((2, len(grid)), np.nan), colour))
+    axis = ChartAxis.around(
+        "joint relativity", [[1] * len(grid), *(x.values for x in lines)], "log"
+    )
+    caption = (
+        f"The interaction {words.interaction([first, second])}, for an otherwise typical row. "
+        "Without it, the lines would be parallel."
+    )
+    found = panel(grid, lines, axis, [rule(1)])
+    return Charts([found], caption, [(line.name, line.colour) for line in lines])
+
+
 def _observed(study: Study, grid: pl.Series, values: Array) -> tuple[Array, Array]:
     """The places and heights of the points: one for each value, or for each band of a number."""
     rows, places = study.fitted, positions(grid, grid)
@@ -165,8 +196,8 @@ def _shown(table: dict[str, Array]) -> Array:
     """Positions by falling relativity: all, or a third each of those that the note names."""
     falling = np.argsort(-table["relativity"], kind="stable")
     third = MOST_CATEGORIES // 3
-    commonest = np.argsort(-table["exposure"], kind="stable")
-    wanted = list(dict.fromkeys([*falling[:third], *falling[-third:], *commonest]))
+    largest = np.argsort(-table["exposure"], kind="stable")
+    wanted = list(dict.fromkeys([*falling[:third], *falling[-third:], *largest]))
     return falling[np.isin(falling, wanted[:MOST_CATEGORIES])]
 
 
@@ -181,16 +212,17 @@ def _ranking(study: Study, ranges: dict[str, Array]) -> Tabulation:
 def ranking(shares: list[tuple[str, str, float]]) -> Tabulation:
     """Each factor's name, its range in words, and its share in the variation."""
     shares = sorted(shares, key=lambda each: -each[2])
-    largest, rest = shares[0][2] or 1.0, len(shares) - _MOST_RANKED
+    shown = [each for each in shares[:_MOST_RANKED] if round(each[2], 3)] or shares[:1]
+    largest, rest = shares[0][2] or 1.0, len(shares) - len(shown)
     rows: list[list[Cell]] = [
         [Remarked(name, remark), Bar(f"{share:.1%}", share / largest)]
-        for name, remark, share in shares[:_MOST_RANKED]
+        for name, remark, share in shown
     ]
     caption = (
         "Shares in the variance of the rate's logarithm, and each column's range of relativities. "
         "Columns that go together share their part, and none of this shows a cause."
     )
-    caption += f" The other {rest:,} matter less." * (rest > 0)
+    caption += f" Left out: {rest:,} that matter less." * (rest > 0)
     if any(name == words.NEIGHBOURS for name, _, _ in shares):
         caption += " Near neighbours are rows that are alike in many columns at once."
     return Tabulation("What moves the rate", ["Column", "Share"], rows, caption)

@@ -100,7 +100,7 @@ def _of_distribution(study: Study) -> Section:
     shown = np.flatnonzero((beyond < 0.5) & (values > 0))
     blocks: list[Block] = [text]
     if len(shown) > 1:
-        amounts = np.geomspace(*values[shown[[0, -1]]] * (1 - 1e-9), 60)
+        amounts = np.geomspace(values[shown[0]], values[shown[-1]], 60) * (1 - 1e-9)
         chart = _survival(
             words.shortened(case.target, 30),
             values[shown],
@@ -148,7 +148,7 @@ def _is_worrying(gpd: GPDFit) -> bool:
 
 
 def _count(gpd: GPDFit) -> str:
-    return words.number(gpd.n_exceedances, 9)
+    return f"{gpd.n_exceedances:,.0f}"
 
 
 def _shape(gpd: GPDFit) -> str:
