@@ -1,12 +1,14 @@
-"""`KernelTweedieRegressor` without settings: accuracy and time, coverage, and a million policies.
+"""Tariffs and scorecards without settings: accuracy and time, coverage, and a million policies.
 
-    python benchmarks/tariff.py accuracy [--splits N] [--peers lightgbm glm] [TASK ...]
+    python benchmarks/tariff.py accuracy [TASK ...]
+    python benchmarks/tariff.py events [TASK ...]
+    python benchmarks/tariff.py threads [TASK ...]
     python benchmarks/tariff.py coverage [--repeats N] [SCENARIO ...]
     python benchmarks/tariff.py size [--power P] [ROWS ...]
 
-`accuracy` needs the tables and the tuned peers of ../shared. Its first split is the one behind
-data/peer_claims.csv, so all the peers listed there count on it, beside those run here. A gain is
-the fall in test deviance from that of a constant rate. Times are CPU seconds on one thread.
+The first three need the tables, splits and tuned peers' losses of ../shared. A gain is the fall in
+test loss from that of a constant. Times are CPU seconds on one thread, to fit and predict, and
+LightGBM is tuned in the same run.
 """
 
 import argparse
@@ -19,52 +21,118 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from measure import megabytes
+from sklearn.metrics import mean_poisson_deviance
+from threadpoolctl import threadpool_limits
 
-from tailsvm import DataWarning, KernelTweedieRegressor
+from tailsvm import DataWarning, KernelLogisticRegression, KernelTweedieRegressor
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-TASKS = ("belgian_counts", "mines", "belgian_costs")
+RANDOM_SPLITS = "belgian_counts", "belgian_costs", "mines"
+sys.path.append(str(SHARED))
 
 
-def timed(function, *args):
-    began = time.process_time()
-    return function(*args), time.process_time() - began
+def timed(function, *args, clock=time.process_time):
+    began = clock()
+    return function(*args), clock() - began
 
 
-def tariff(task, X, y, exposure, at):
-    model = KernelTweedieRegressor(1 if task.kind == "counts" else 1.5, n_jobs=1)
+def tariff(task, X, y, exposure, at, n_jobs=1):
+    model = KernelTweedieRegressor(1 if task.kind == "counts" else 1.5, n_jobs=n_jobs)
     return model.fit(X, y, exposure=exposure).predict(at)
 
 
-def accuracy(options):
-    sys.path.insert(0, str(SHARED))
-    import claim_peers
+def warm_up(task):
+    """Load the compiled loops, and return the task's table."""
     import claims
 
-    warnings.simplefilter("ignore", DataWarning)
-    listed = pd.read_csv(SHARED / "data" / "peer_claims.csv").groupby("task").loss.min()
-    models = {"tailsvm": tariff} | {name: getattr(claim_peers, name) for name in options.peers}
-    for name in options.names or TASKS:
-        task = claims.TASKS[name]
-        X, y, exposure = claims.load(task)
-        tariff(task, X[:3000], y[:3000], exposure[:3000], X[:9])  # Loads the compiled loops.
-        for seed in range(options.splits):
-            train, test = np.split(
-                np.random.RandomState(seed).permutation(len(y)), [2 * len(y) // 3]
-            )
-            given, losses, seconds = (
-                (task, X.iloc[train], y[train], exposure[train], X.iloc[test]),
-                {},
-                {},
-            )
-            for key, model in ({"constant": claim_peers.constant} | models).items():
-                rates, seconds[key] = timed(model, *given)
-                found = claims.scores(task, y[test], rates * exposure[test], exposure[test])
-                losses[key] = found["deviance"]
-            best = min([losses[key] for key in options.peers] + [listed[name]] * (seed == 0))
-            share = (losses["constant"] - losses["tailsvm"]) / (losses["constant"] - best)
-            runs = ", ".join(f"{key} {losses[key]:.6g} in {seconds[key]:.1f} s" for key in models)
-            print(f"{name}, split {seed}: {share:.3f} of the best peer's gain; {runs}", flush=True)
+    X, y, exposure = claims.load(task)
+    tariff(task, X[:20_000], y[:20_000], exposure[:20_000], X[:9])
+    return X, y, exposure
+
+
+def compare(name, peers, ours, theirs):
+    """Print a task's line from two pairs of a loss and a time. Return the share and the ratio."""
+    listed = pd.read_csv(SHARED / "data" / peers).query("task == @name").set_index("peer").loss
+    share = (listed["constant"] - ours[0]) / (listed["constant"] - listed.min())
+    print(
+        f"{name}: loss {ours[0]:.6g}, {share:.3f} of the best peer's gain; {ours[1]:.2f} s, "
+        f"{ours[1] / theirs[1]:.2f} of LightGBM's {theirs[1]:.1f} s",
+        flush=True,
+    )
+    return share, ours[1] / theirs[1]
+
+
+def summarise(found):
+    shares, ratios = np.transpose(found)
+    print(
+        f"Mean share {shares.mean():.3f}; time, geometric mean {np.exp(np.log(ratios).mean()):.2f}"
+    )
+
+
+def on_random_splits(task, rates):
+    import claims
+
+    (X, y, exposure), found = claims.load(task), []
+    for train, test in claims.splits(len(y)):
+        given = task, X.iloc[train], y[train], exposure[train], X.iloc[test]
+        rate, seconds = timed(rates, *given)
+        loss = claims.scores(task, y[test], rate * exposure[test], exposure[test])["deviance"]
+        found.append((loss, seconds))
+    return np.mean(found, axis=0)
+
+
+@threadpool_limits.wrap(1)
+def accuracy(options):
+    import claim_peers
+    import claims
+    import forward
+
+    models, found = (tariff, claim_peers.lightgbm), []
+    for name in options.names or [*forward.TASKS, *RANDOM_SPLITS]:
+        if name in RANDOM_SPLITS:
+            warm_up(task := claims.TASKS[name])
+            compare(name, "peer_claims.csv", *(on_random_splits(task, each) for each in models))
+            continue
+        task = forward.TASKS[name]
+        X, y, exposure = warm_up(task.task)
+        found.append(compare(name, "peer_forward.csv", *(forward.measure(task, m) for m in models)))
+        if name == "french_counts":
+            test = next(forward.test_rows(task))
+            rate = tariff(task.task, X[~test], y[~test], exposure[~test], X[test])
+            score = 100 * mean_poisson_deviance(y[test], rate * exposure[test])
+            print(f"    100 times the mean deviance of a policy: {score:.3f}")
+    if found:
+        summarise(found)
+
+
+@threadpool_limits.wrap(1)
+def events(options):
+    import events
+
+    def scorecard(X, y, at):
+        return KernelLogisticRegression(n_jobs=1).fit(X, y).predict_proba(at)[:, 1]
+
+    events.measure(events.TASKS["credit"], scorecard)  # Loads the compiled loops.
+    found = []
+    for name in options.names or events.TASKS:
+        runs = (events.measure(events.TASKS[name], each) for each in (scorecard, events.lightgbm))
+        found.append(compare(name, "peer_events.csv", *runs))
+    summarise(found)
+
+
+def threads(options):
+    """The best of two runs on one thread and on two, by the wall clock."""
+    import forward
+
+    for name in options.names or ("french_counts", "french_costs", "mines_next_year"):
+        task = forward.TASKS[name].task
+        given, seconds = (task, *(table := warm_up(task)), table[0][:1]), {1: [], 2: []}
+        for n_jobs in (1, 2, 1, 2):
+            seconds[n_jobs].append(timed(tariff, *given, n_jobs, clock=time.perf_counter)[1])
+        one, two = min(seconds[1]), min(seconds[2])
+        print(
+            f"{name}: {one:.2f} s on one thread, {one / two:.2f} times as fast on two", flush=True
+        )
 
 
 # Rows, power, cap, the claims' law, and the size of an interaction.
@@ -134,7 +202,6 @@ def covered(scenario, seed):
 
 
 def coverage(options):
-    warnings.simplefilter("ignore", DataWarning)
     for name in options.names or SCENARIOS:
         found = pd.DataFrame([covered(name, seed) for seed in range(options.repeats)])
         shares = (f"{key} {each.mean():.1%} ± {each.sem():.1%}" for key, each in found.items())
@@ -169,11 +236,11 @@ def size(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", choices=["accuracy", "coverage", "size"])
+    parts = {each.__name__: each for each in (accuracy, events, threads, coverage, size)}
+    parser.add_argument("part", choices=parts)
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--splits", type=int, default=1)
-    parser.add_argument("--peers", nargs="*", default=["lightgbm"])
     parser.add_argument("--repeats", type=int, default=100)
     parser.add_argument("--power", type=float, default=1.0)
     options = parser.parse_intermixed_args()
-    {"accuracy": accuracy, "coverage": coverage, "size": size}[options.part](options)
+    warnings.simplefilter("ignore", DataWarning)
+    parts[options.part](options)
