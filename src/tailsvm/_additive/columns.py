@@ -35,7 +35,7 @@ _ANCHORS = np.linspace(0, 1, 2 * _RANKS[0] + 1)[:, None]  # As many as the large
 _ROTATED_LEVELS = 8  # Up to here centring correlates the indicators too much to treat them apart.
 _SUMMARISED_ROWS = 50_000  # Enough to place a thousand knots.
 _RANGES, _BEYOND = 2, 128  # Lengths of the range for which a trend goes on, and its knots there.
-_FARTHEST = 10  # Times its largest value, for which an amount on a log scale goes on.
+_FARTHEST = 10  # The factor beyond its range for which an amount on a log scale goes on.
 
 
 class AxisData:
@@ -212,8 +212,8 @@ class AxisData:
         steps = np.arange(1, count + 1) / count
         below, above = low - _RANGES * length * steps[::-1], high + _RANGES * length * steps
         if self.trend == LOG:  # An amount stays positive.
-            below = low * 0.01 ** steps[::-1] if low > 0 else below[:0]
-            above = high * min(_FARTHEST, (high / max(low, high / _FARTHEST)) ** _RANGES) ** steps
+            reach = min(_FARTHEST, (high / max(low, high / _FARTHEST)) ** _RANGES)
+            below, above = low / reach ** steps[::-1] if low else below[:0], high * reach**steps
         return below, above
 
     @cached_property

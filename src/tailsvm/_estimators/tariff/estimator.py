@@ -18,7 +18,7 @@ from tailsvm._estimators.tariff.fitting import fit_locally
 from tailsvm._estimators.tariff.policies import PolicyData, power_of
 from tailsvm._estimators.tariff.settings import Settings
 from tailsvm._preparation.encoder import Column, are_names
-from tailsvm._preparation.table import Table
+from tailsvm._preparation.table import Table, is_frame
 from tailsvm._rating.table import RatingTable
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import is_distributed, without_remote_rows
@@ -55,11 +55,13 @@ class TariffModel(KernelMachine):
         controls = {at: columns[at] for at, role in fitted.tariff.roles.items() if role.is_control}
         if not controls or isinstance(X, Table):
             return X
-        frame, names = nw.from_native(X, pass_through=True), fitted.units.encoder.names
-        if isinstance(frame, nw.DataFrame | nw.LazyFrame) and are_names(names):
-            frame = frame.with_columns(
-                nw.lit(_any_value(c)).alias(str(c.name)) for c in controls.values()
-            )
+        names = fitted.units.encoder.names
+        if are_names(names) and (is_frame(X) or hasattr(X, "assign")):
+            values = {str(column.name): _any_value(column) for column in controls.values()}
+            if is_distributed(X):
+                X = X.assign(**values)
+                return X[names] if {*X.columns} == {*names} else X
+            frame = nw.from_native(X).with_columns(**{k: nw.lit(v) for k, v in values.items()})
             is_whole = {*frame.collect_schema()} == {*names}
             return (frame.select(*map(str, names)) if is_whole else frame).to_native()
         if np.shape(X)[1:] == (len(columns) - len(controls),):
