@@ -202,3 +202,17 @@ def the_year_after_eight_of_uneven_weather(rng, n=12_000):
     y = rng.poisson(np.exp(weather[(day / 365.25).astype(int)] + 1e-4 * day))
     model = fit(1, {"start": start + day, "zone": rng.choice(list("abc"), n)}, y)
     return priced(model, {"start": [start + 3100], "zone": "a"}, [np.exp(weather[8] + 0.31)])
+
+
+@scenario(1.08, 1.6)
+def next_winter_and_next_summer(rng, n=20_000):
+    """The data end at the winter's peak, which must not go on."""
+    day, start, at = rng.integers(1461, size=n), np.datetime64("2021-01-01"), np.array([1475, 1655])
+
+    def rate(day):
+        return 0.5 * np.exp(0.25 * np.cos(2 * np.pi * day / 365.25) + 0.03 * day / 365.25)
+
+    model = fit(
+        1, {"start": start + day, "zone": rng.choice(list("abc"), n)}, rng.poisson(rate(day))
+    )
+    return priced(model, {"start": start + at, "zone": "a"}, rate(at))

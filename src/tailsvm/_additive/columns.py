@@ -12,6 +12,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from tailsvm._additive import calendar
 from tailsvm._additive.axes import Axis, Bins
 from tailsvm._additive.forms import Form
 from tailsvm._runtime.arrays import Array, spread_rows
@@ -20,8 +21,8 @@ from tailsvm.kernels import Kernel, Matern12, Matern32
 SHAPES = LINEAR, GENTLE, SMOOTH, ROUGH, LEVELS = "linear", "gentle", "smooth", "rough", "levels"
 #: The shape of a trend on a log scale, in place of `LINEAR`.
 LOG = "log"
-#: The shape with a level for each calendar year of a date, which counts days from 1970.
-YEARS = "years"
+#: The shapes of a date with a level for each calendar year, and with a cycle over the months.
+YEARS, MONTHS = "years", "months"
 #: Begins the shape of a few outlying levels, whose cells follow: "outliers 3 17".
 OUTLIERS = "outliers"
 
@@ -91,8 +92,8 @@ class AxisData:
     def _make(self, shape: str, resolution: int) -> Axis:
         if shape == LEVELS:
             return self._levels()
-        if shape == YEARS:
-            return self._years()
+        if shape in (YEARS, MONTHS):
+            return self._years() if shape == YEARS else self._months()
         if shape.startswith(OUTLIERS):
             levels = self.axis(LEVELS, 0)
             chosen = np.arange(len(levels))[:, None] == np.array(shape.split()[1:], int)
@@ -129,16 +130,21 @@ class AxisData:
         return self._exchangeable(bins, shares)
 
     def _years(self) -> Axis:
-        first, last = (
-            np.floor(self.numbers[[0, -1]]).astype("datetime64[D]").astype("datetime64[Y]")
+        bins, count = calendar.years(*self.numbers[[0, -1]])
+        return self._exchangeable(bins, self._shares_of(bins, count))
+
+    def _months(self) -> Axis:
+        low, high = self.numbers[[0, -1]]
+        bins = calendar.months(low - _RANGES * (high - low), high + _RANGES * (high - low))
+        shares = self._shares_of(bins, 12)
+        return Axis(self.position, bins, shares, _principal(calendar.harmonics(), shares, 11))
+
+    def _shares_of(self, bins: Bins, count: int) -> Array:
+        """Among the dates that are not missing."""
+        shares = np.bincount(
+            bins.cells(self.numbers, count), self.shares[: len(self.numbers)], count
         )
-        starts = np.arange(first, last + 2).astype("datetime64[D]").astype(float)
-        bins = Bins(
-            np.nextafter(starts, -np.inf), np.array([-1, *range(len(starts) - 1), -1, -1, -1])
-        )
-        cells = bins.cells(self.numbers, len(starts) - 1)
-        shares = np.bincount(cells, self.shares[: len(cells)])
-        return self._exchangeable(bins, shares / shares.sum())
+        return shares / shares.sum()
 
     def _exchangeable(self, bins: Bins, shares: Array) -> Axis:
         basis = None

@@ -88,8 +88,8 @@ class Grids:
                 shapes = (LEVELS,)
             elif column.n_values == 2:
                 shapes = (LINEAR,)
-            elif column.form.swings:
-                shapes += (column.form.swings,)
+            else:
+                shapes += column.form.swings
             found += [((at, shape),) for shape in shapes if column.n_values > 1]
         return found
 

@@ -15,8 +15,8 @@ class Form:
 
     If they are ordered, they are smoothed as a number's values are. `fixed` has each band's given
     effect, up to a common constant, or NaN. A `direction` of ±1 makes the column monotone.
-    A control is fitted without shrinkage. A column of time has `swings`: the shape of a random
-    effect for each year, about its trend.
+    A control is fitted without shrinkage. A column of time has further main effects with the
+    shapes in `swings`, which move it about its trend: the years' own luck, and the seasons.
     """
 
     bands: Bins | None = None
@@ -25,7 +25,7 @@ class Form:
     fixed: Array | None = None
     direction: int = 0
     is_control: bool = False
-    swings: str | None = None
+    swings: tuple[str, ...] = ()
 
     @property
     def is_alone(self) -> bool:

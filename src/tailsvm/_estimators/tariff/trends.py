@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tailsvm._additive.columns import LEVELS, OUTLIERS, YEARS
+from tailsvm._additive.columns import LEVELS, MONTHS, OUTLIERS, YEARS
 from tailsvm._additive.forms import Form
 from tailsvm._additive.kernel import Term
 from tailsvm._estimators.fitted import FittedModel
@@ -24,16 +24,20 @@ def _is_time(column: Column, values: Array) -> bool:
 
 
 def with_swings(form: Form, column: Column, values: Array) -> Form:
-    """A free column of time gets a random effect for each year, if there are enough to show one."""
+    """A free column of time gets a random effect for each year, and a date one for the seasons.
+
+    Two years are needed to tell either from a trend.
+    """
     if not _is_time(column, values) or form.bands or form.direction or form.is_control:
         return form
     is_date = column.kind == "date"
-    span = (column.high - column.low) / (_YEAR if is_date else 1)
-    return (
-        replace(form, swings=YEARS if is_date else LEVELS)
-        if 2 <= span <= _LAST_YEAR - _FIRST_YEAR
-        else form
-    )
+    if (
+        not 1.9
+        <= (column.high - column.low) / (_YEAR if is_date else 1)
+        <= _LAST_YEAR - _FIRST_YEAR
+    ):
+        return form
+    return replace(form, swings=(YEARS, MONTHS) if is_date else (LEVELS,))
 
 
 def _without_swings(fitted: FittedModel, at: int) -> FittedModel:
@@ -43,7 +47,7 @@ def _without_swings(fitted: FittedModel, at: int) -> FittedModel:
         return fitted
 
     def goes_on(term: Term) -> bool:
-        return not dict(term).get(at, "").startswith((LEVELS, YEARS, OUTLIERS))
+        return not dict(term).get(at, "").startswith((LEVELS, YEARS, MONTHS, OUTLIERS))
 
     effects = replace(tariff.effects, posterior=tariff.effects.posterior.where(goes_on))
     functions = (function.on(function.kernel.where(goes_on)),)
