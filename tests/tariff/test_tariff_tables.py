@@ -98,8 +98,10 @@ def test_an_ordered_category_keeps_its_order(container):
     ordered, plain = (KernelTweedieRegressor().fit(each, BOOK.counts) for each in (X, text))
     order.remove("unused")
     for table in (ordered.relativities("region"), ordered.relativities("region", at=order)):
-        for name, values in plain.relativities("region", at=order).items():
-            assert list(table[name]) == pytest.approx(list(values), rel=0.05)
+        expected = plain.relativities("region", at=order)
+        assert list(table["value"]) == list(expected.pop("value")) == order
+        for name, values in expected.items():
+            np.testing.assert_allclose(table[name], values, rtol=0.05)
 
 
 def test_a_clear_effect_in_a_small_aggregated_table_is_kept():
@@ -130,5 +132,8 @@ def test_no_observed_total_has_fewer_rows_than_asked(min_rows):
     observed = model.relativities("trade", at=[*counts])["observed"]
     assert list(np.isnan(observed)) == [count < min_rows for count in counts.values()]
     table = model.relativities("value")
-    assert table["exposure"][table["observed"] > 0].min() == pytest.approx(min_rows)
-    assert table["observed"].sum() == pytest.approx(BOOK.sizes[:300].sum())
+    n_shown = np.isclose(table["observed"][:, None], BOOK.sizes[:300], rtol=1e-12).sum()
+    assert n_shown == (300 if min_rows == 1 else 0)
+    assert np.all(table["exposure"] == 1)
+    if min_rows <= 5:  # A small table withholds them all.
+        assert table["observed"].sum() == pytest.approx(BOOK.sizes[:300].sum())

@@ -43,8 +43,8 @@ def test_leaving_rows_out_and_the_band_are_those_of_the_glm(power):
         influence.confidence_band(X),
         np.linalg.inv(whole.model.hessian(whole.params, 1.0, True)),
     )
-    scores = whole.model.score_obs(whole.params, 1.0) / np.sqrt(WEIGHTS[:, None])
-    errors = np.linalg.norm(design @ bread @ scores.T, axis=1)  # The sandwich, with repeats.
+    scores = whole.model.score_obs(whole.params, 1.0)
+    errors = np.linalg.norm(design @ bread @ scores.T, axis=1)  # A row's copies move together.
     assert np.allclose(np.log(band.upper / band.lower) / 2, 1.96 * errors, rtol=0.03)
 
 

@@ -27,7 +27,8 @@ def test_a_trend_is_a_rate_a_year_with_the_error_of_a_regression(as_dates, rate)
     error = np.sqrt(0.5 / 4000 / 3)  # The dispersion, the rows, and the variance of the years.
     assert trends["when"]["rate"] == pytest.approx(rate, abs=3 * error)
     assert trends["when"]["lower"] < trends["when"]["rate"] < trends["when"]["upper"]
-    assert 0.8 < (trends["when"]["upper"] - trends["when"]["lower"]) / (2 * 1.96 * error) < 1.5
+    # It is wider than the regression's, since six years leave their own swings in doubt.
+    assert 1 < (trends["when"]["upper"] - trends["when"]["lower"]) / (2 * 1.96 * error) < 2
 
 
 @pytest.mark.slow
@@ -37,6 +38,17 @@ def test_its_interval_covers():
         found = inflated(seed, rate=rate, n=1000).trends_["when"]
         n_covered += found["lower"] <= rate <= found["upper"]
     assert n_covered >= binom.ppf(0.01, 45, 0.95)
+
+
+@pytest.mark.slow
+def test_intervals_allow_for_the_swings_of_years():
+    covered, next_year = [], pd.DataFrame({"when": [2027], "age": 40})
+    for seed, luck in enumerate(np.random.default_rng(0).normal(0, 0.05, 25)):
+        model = inflated(seed, swing=0.05, n=8000, n_years=8)
+        trend, (lower, upper) = model.trends_["when"], model.predict_interval(next_year)
+        truth = 1000 * 1.06**8 * np.exp(luck)
+        covered.append([trend["lower"] < 0.06 < trend["upper"], lower[0] < truth < upper[0]])
+    assert np.all(np.mean(covered, axis=0) >= 0.8)
 
 
 def test_swings_from_year_to_year_are_told_from_the_trend():
