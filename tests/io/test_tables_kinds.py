@@ -243,6 +243,9 @@ def test_a_frame_from_pandas_is_read_as_its_file_is():
     encoder = Encoder.of(read_table(table.X), np.ones(N, bool))
     found = encoder.encode(conform(pd.read_csv(as_csv(**columns)), table.rules))
     np.testing.assert_array_equal(found, encoder.encode(read_table(table.X)))
+    frame = pd.read_csv(as_csv(**columns))
+    quotes = [encoder.encode(conform(frame.iloc[[at]], table.rules)) for at in range(4)]
+    np.testing.assert_array_equal(np.vstack(quotes), found[:4])
 
 
 @pytest.mark.parametrize(

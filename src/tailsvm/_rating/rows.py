@@ -113,7 +113,7 @@ class RowReader:
 
     def __call__(self, X: Any) -> dict[str, Any] | None:
         """What `read_rows` gives; or None for several rows, and for any that it would remark on."""
-        if (cells := _single_row(X)) is None:
+        if (cells := single_row(X)) is None:
             return None
         row: dict[str, Any] = {}
         for name, column, codes, low, high in self._columns:
@@ -137,7 +137,8 @@ class RowReader:
         return row
 
 
-def _single_row(X: Any) -> Mapping[str, Any] | None:
+def single_row(X: Any) -> Mapping[str, Any] | None:
+    """The cells by name, if X has one row and they can be had without making its columns."""
     if isinstance(X, dict):
         return None if any(np.ndim(cell) for cell in X.values() if type(cell) is not str) else X
     if nw.dependencies.is_pandas_dataframe(X) and len(X) == 1 and X.columns.is_unique:

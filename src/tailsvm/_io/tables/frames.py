@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from tailsvm._errors import AtRows, ColumnName, InputError
@@ -15,10 +16,11 @@ from tailsvm._io.tables import dates, numbers
 from tailsvm._io.tables.columns import BOOLEANS
 from tailsvm._io.tables.labels import MISSING
 from tailsvm._io.tables.limits import quote
-from tailsvm._io.tables.names import find_name, label_key, tidy
+from tailsvm._io.tables.names import find_name, label_key, name_key, tidy
 from tailsvm._io.tables.rules import ColumnRule, Rules
 from tailsvm._preparation.series import Series, columns_of, read_column, read_text, refuse_rows
 from tailsvm._preparation.table import Table
+from tailsvm._rating.rows import single_row
 
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(1)
 _EXPECTED = {"number": "a number", "boolean": "true or false", "date": "a date"}
@@ -26,6 +28,8 @@ _EXPECTED = {"number": "a number", "boolean": "true or false", "date": "a date"}
 
 def conform(frame: Any, rules: Rules) -> Table:
     """The model's features, found by name among any others, in its order, kinds and spellings."""
+    if table := _plain_quote(frame, rules):
+        return table
     given = columns_of(frame)
     names, columns = [tidy(str(name)) for name, _ in given], []
     present = rules.within(names) if any(c.is_optional for c in rules.features) else rules
@@ -36,6 +40,26 @@ def conform(frame: Any, rules: Rules) -> Table:
         columns.append(_read(given[find_name(rule.name, names)][1], rule))
         if rules.missing == "error":
             _refuse_unknown(columns[-1], rule)
+    return Table(tuple(columns))
+
+
+def _plain_quote(frame: Any, rules: Rules) -> Table | None:
+    """One row whose names, numbers and labels are as in training, in a fifth of the time."""
+    if not nw.dependencies.is_pandas_dataframe(frame) or (cells := single_row(frame)) is None:
+        return None
+    columns = []
+    for rule in rules.features:
+        name, cell = rule.name, cells.get(rule.name)
+        if rule.kind == "text" and type(cell) is str and cell in rule.vocabulary.categories:
+            columns.append(Series(name, "category", np.zeros(1, int), (cell,)))
+        elif rule.kind in ("number", "boolean") and isinstance(cell, int | float) and cell == cell:
+            columns.append(Series(name, "number", np.array([cell], float)))
+        elif name in cells and rules.missing != "error":
+            columns.append(_read(frame[name], rule))
+        elif rule.is_optional and name_key(name) not in map(name_key, cells):
+            columns.append(Series(name, "number", np.array([np.nan])))
+        else:
+            return None
     return Table(tuple(columns))
 
 
