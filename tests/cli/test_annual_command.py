@@ -28,7 +28,7 @@ def folder(tmp_path_factory):
     with chdir(path):
         tailsvm("fit fires.csv -t loss --distribution --date year -o fires.tsvm")
         tailsvm("fit claims.csv -t loss --distribution -o sizes.tsvm")
-        tailsvm("fit book.csv -t n --family poisson --exposure years -o counts.tsvm")
+        tailsvm("fit book.csv -t n --family poisson --exposure years -o counts.tsvm --table n.json")
     return path
 
 
@@ -77,6 +77,13 @@ def test_a_book_by_region_from_a_pipe(folder):
     expected = year.allocation(0.995, book["region"])["expected_shortfall"]
     assert_allclose(facts["allocation"]["by"]["region"]["expected_shortfall"], expected)
     assert "<b>North" not in (folder / "book.html").read_text()
+
+
+def test_a_rating_table_gives_poisson_counts():
+    line = "annual fires.tsvm book.csv --frequency n.json --exposure years --no-parameter-error"
+    basis = tailsvm(f"{line} --json").json["basis"]
+    total = pl.read_csv("book.csv")["n"].sum()
+    assert_allclose([basis["claims"], basis["variance"]], total, rtol=0.005)
 
 
 def test_a_count_for_the_whole_book_is_shared_by_exposure():

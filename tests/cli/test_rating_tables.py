@@ -40,6 +40,10 @@ def test_a_spec_gives_the_table_of_python_and_its_factors_give_the_price():
         parts = found.select("^factor_.*$").to_numpy()
         np.testing.assert_allclose(parts.prod(axis=1) * rows["years"], expected, rtol=1e-9)
     assert "--target" in tailsvm("evaluate t.xlsx t.csv", code=1).err
+    tailsvm("combine m.tsvm --loading 2 -o twice.json")
+    np.testing.assert_allclose(predicted("twice.json t.csv --exposure years"), 2 * expected, 1e-9)
+    for name in ("t.xlsx", "twice.json"):
+        assert "Give --exposure" in tailsvm(f"evaluate {name} t.csv -t claims", code=1).err
     assert (
         "--confidence does not fit" in tailsvm("predict t.xlsx t.csv --confidence 0.9", code=1).err
     )

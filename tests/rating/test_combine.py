@@ -15,6 +15,7 @@ def tables(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     A.save("counts.xlsx")
     B.save("sizes.json")
+    (tmp_path / "notes.txt").write_text("No table.")
 
 
 @pytest.mark.filterwarnings("ignore::tailsvm.DataWarning")
@@ -35,6 +36,7 @@ def test_tables_are_multiplied_added_and_converted(tmp_path):
     [
         ("counts.xlsx sizes.json -o counts.xlsx", 1, "would overwrite an input"),
         ("counts.xlsx lost.xlsx -o t.xlsx", 1, "lost.xlsx"),
+        ("counts.xlsx notes.txt -o t.xlsx", 1, "ends in .xlsx or .json, unlike notes.txt"),
         ("counts.xlsx -o t.csv", 2, "ends in .xlsx"),
         ("counts.xlsx --loading 0 -o t.xlsx", 2, "positive"),
     ],

@@ -34,13 +34,13 @@ def test_names_and_values_are_spelt_as_the_table_s():
         interactions = [["region", "VEH.AGE"]]
         [factors.veh.age]
         fixed = {2 = 1.0, 0.5 = 0.9}
-        base = "largest"
+        base = "Largest"
         [factors.region]
         bands = [["zürich", 7]]
         fixed.0150 = 2
         [factors.start]
         bands = [2020-01-01, "2021-07-01"]
-        Monotone = "increasing"
+        Monotone = "Increasing"
         [factors.garage]
         fixed = {yes = 0.8, false = 1}
     """)

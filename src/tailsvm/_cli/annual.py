@@ -66,7 +66,7 @@ class CountFlags:
     growth: float | None = _one("--growth", "FACTOR", "Next year's book over past years', as 1.1.")
     no_trend: Annotated[bool, Option("--no-trend", help="Look for no trend in past years.")] = False
     frequency: Annotated[
-        Path | None, option("MODEL", "A tariff of counts, which gives each row of TABLE its own.")
+        Path | None, option("MODEL", "A tariff or rating table of counts, for each row of TABLE.")
     ] = None
     exposure: Annotated[
         str | None, option("COLUMN", "Each row's years at risk, or its share of the claims.")

@@ -22,6 +22,7 @@ from tailsvm._errors import InputError
 from tailsvm._io.tables import Options, read_pieces
 from tailsvm._io.tables.names import find_name, label_key, tidy
 from tailsvm._io.tables.rules import role_rule
+from tailsvm._rating.table import RatingTable
 from tailsvm._report import words
 from tailsvm._report.annual import Outlook, sections
 from tailsvm._report.blocks import Section, Tabulation, Topic, as_text, html
@@ -103,11 +104,15 @@ def _book(
     else:
         roles = {"exposure": count.exposure, "offset": count.offset}
         tariff = open_model(count.frequency, request.missing, None, None, **roles)
-        if not hasattr(tariff.model, "draw_means") or tariff.model.power != 1:
+        if getattr(tariff.model, "power", None) != 1:
             raise InputError(f"{tariff.path} holds no counts. Fit them with --family poisson.")
         book = _read(tariff, data, options, request.by)
-        frequency = Frequency.from_tariff(tariff.model, book.X, **book.options)
         source = f" by {tariff.path.name}, from {book.n_rows:,} policies"
+        if isinstance(tariff.model, RatingTable):
+            frequency = Frequency(tariff.model.predict(book.X, **book.options))
+            source += ". A rating table knows no error of its own, and no swings between years"
+        else:
+            frequency = Frequency.from_tariff(tariff.model, book.X, **book.options)
         is_by_row = rules.features or rules.maximum
         rows = _read(sizes, data, options, (), True) if is_by_row else _Rows(None, {}, {}, 1)
     return sizes.model.predict_distribution(rows.X, **rows.options), frequency, source, book.groups

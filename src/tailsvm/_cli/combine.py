@@ -13,7 +13,7 @@ from tailsvm._cli.terminal import say
 
 def combine(
     tables: Annotated[
-        list[Path], Argument(metavar="TABLE...", help="Rating tables, as .xlsx or .json.")
+        list[Path], Argument(metavar="TABLE...", help="Rating tables (.xlsx, .json) or tariffs.")
     ],
     output: Annotated[
         Path,
@@ -37,7 +37,8 @@ def combine(
       tailsvm combine total.xlsx --output total.sql
     """
     check_files(tables, {"--output": output})
-    from tailsvm._rating.table import SUFFIXES, RatingTable
+    from tailsvm._cli.saved import read_rating_table
+    from tailsvm._rating.table import SUFFIXES
 
     if output.suffix.lower() not in SUFFIXES:
         raise BadParameter(
@@ -45,7 +46,7 @@ def combine(
         )
     if not 0 < loading < float("inf"):
         raise BadParameter(f"--loading must be a positive factor, not {loading:g}.")
-    parts = [RatingTable.read(path) for path in tables]
+    parts = list(map(read_rating_table, tables))
     if is_sum:
         parts = [part.named(path.stem) for part, path in zip(parts, tables, strict=True)]
     table = reduce(operator.add if is_sum else operator.mul, parts)

@@ -12,6 +12,7 @@ from tailsvm._cli.advice import rewording
 from tailsvm._cli.models import read_table, set_everywhere, unfitted_model
 from tailsvm._cli.outputs import print_json
 from tailsvm._cli.requests import FitRequest, Outputs
+from tailsvm._cli.saved import rating_table_of
 from tailsvm._cli.scheduler import connected
 from tailsvm._cli.terminal import ignoring_column_warnings, say, show
 from tailsvm._errors import InputError
@@ -61,9 +62,7 @@ def _write_table(case: Case, outputs: Outputs, path: Path) -> None:
         (piece,) = read_pieces(row.lazy(), Rules(tuple(fixed), rules.target, missing="error"))
         settings["at"] = piece.X.row(0, named=True)
     settings |= {"tolerance": outputs.tolerance} if outputs.tolerance else {}
-    with rewording():
-        table = case.model.rating_table(**settings)
-    replace(table, offset_column=rules.offset and rules.offset.name).save(path)
+    (table := rating_table_of(case.model, rules, **settings)).save(path)
     say(f"Wrote the rating table, with {table.n_cells:,} relativities, to {path}.")
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from tailsvm._additive.kernel import Additive
+from tailsvm._cli.advice import rewording
 from tailsvm._cli.requests import flag
 from tailsvm._cli.terminal import say
 from tailsvm._errors import InputError
@@ -66,9 +67,11 @@ class Saved:
             )
 
     def require_target(self) -> None:
-        """Refuse a model from Python unless `--target` was given."""
-        if not self.origin.rules.target.name:
+        """Refuse a rating table or a model from Python without `--target` and its `--exposure`."""
+        rules = self.origin.rules
+        if not rules.target.name:
             raise InputError(f"{self.path} does not know its target's name. Give --target.")
+        _require_role(self, rules, "exposure", "1")
 
 
 def open_model(
@@ -95,23 +98,48 @@ def open_model(
         if name is not None:
             saved.require(role, *_ROLE_NEEDS.get(role, ()))
             changes[role] = None if role in changes["waived"] else role_rule(role, name)
-    if not saved.origin.rules.target.name and saved.about.mean and roles.get("exposure") is None:
+    is_unnamed = not saved.origin.rules.target.name and roles.get("exposure") is None
+    if is_unnamed and saved.about.mean and not (target and _was_fitted_with(saved, "exposure")):
         say("Each row counts as one unit of exposure, unless --exposure names a column.")
     rules = replace(rules, **changes)
-    for role, none in (("offset", "1"), ("maximum", "none")):
-        is_needed = getattr(saved.model, f"has_{role}_", None) or getattr(
-            saved.model, f"has_{role}", None
-        )
-        if is_needed and role not in (*rules.roles, *rules.waived):
-            raise InputError(
-                f"{path} was fitted with its rows' {role}. Give --{role} COLUMN, or "
-                f"--{role} {none} if these rows have none."
-            )
+    _require_role(saved, rules, "offset", "1")
+    _require_role(saved, rules, "maximum", "none")
     names = [c.name for c in (*rules.features, rules.target, *rules.roles.values())]
     for role, name in {"target": target, **roles}.items():
         if name is not None and role not in SHARED_ROLES and names.count(name) > 1:
             raise InputError(f"{flag(role)} needs a column of its own; the model uses {name!r}.")
     return replace(saved, origin=replace(saved.origin, rules=rules))
+
+
+def _was_fitted_with(saved: Saved, role: str) -> bool:
+    return any(getattr(saved.model, f"has_{role}{ending}", False) for ending in ("", "_"))
+
+
+def _require_role(saved: Saved, rules: Rules, role: str, none: str) -> None:
+    if _was_fitted_with(saved, role) and role not in (*rules.roles, *rules.waived):
+        raise InputError(
+            f"{saved.path} was fitted with its rows' {role}. Give --{role} COLUMN, or "
+            f"--{role} {none} if these rows have none."
+        )
+
+
+def rating_table_of(model: Any, rules: Rules, **settings: Any) -> RatingTable:
+    """The model's table, which knows the name of its column of offsets."""
+    with rewording():
+        table = model.rating_table(**settings)
+    has_exposure = getattr(model, "has_exposure_", False)
+    return replace(
+        table, offset_column=rules.offset and rules.offset.name, has_exposure=has_exposure
+    )
+
+
+def read_rating_table(path: Path) -> RatingTable:
+    """A rating table's file, or the table of a saved tariff."""
+    if path.suffix.lower() != ".tsvm":
+        return RatingTable.read(path)
+    if not hasattr((saved := read_saved(path)).model, "rating_table"):
+        raise InputError(f"{path} holds no tariff. Fit one with --family.")
+    return rating_table_of(saved.model, saved.origin.rules)
 
 
 def read_saved(path: Path) -> Saved:

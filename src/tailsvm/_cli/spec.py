@@ -41,8 +41,10 @@ def read_spec(path: Path, columns: Sequence[ColumnRule] | None = None) -> dict[s
 
 
 def _interactions(given: Any, columns: Sequence[ColumnRule] | None) -> Any:
-    if given == "auto" or isinstance(given, bool):
+    if isinstance(given, bool):
         return given
+    if label_key(str(given)) == "auto":
+        return "auto"
     if not (isinstance(given, list) and all(isinstance(each, list) for each in given)):
         raise InputError(
             f'interactions must be "auto", false, or lists like [["age", "power"]]; got {given!r}.'
@@ -88,11 +90,15 @@ def _column(name: str, columns: Sequence[ColumnRule] | None) -> ColumnRule:
 
 
 def _setting(key: str, given: Any, column: ColumnRule) -> Any:
+    if isinstance(given, str) and key != "base":
+        return label_key(given)
     if key == "fixed" and isinstance(given, dict):
         return {_value(level, column): ratio for level, ratio in _undotted(given)}
-    if (key == "base" and given != "largest") or isinstance(given, list):
-        return _value(given, column)
-    return given
+    if key == "base" and given != "largest":
+        value = _value(given, column)
+        is_word = value not in column.categories and label_key(str(value)) == "largest"
+        return "largest" if is_word else value
+    return _value(given, column) if isinstance(given, list) else given
 
 
 def _undotted(table: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:

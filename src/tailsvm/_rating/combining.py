@@ -55,6 +55,7 @@ def _combined(
         columns=tuple(columns.values()),
         offset_column=next(iter(offsets), None),
         power=power,
+        has_exposure=left.has_exposure or right.has_exposure,
     )
 
 
@@ -69,8 +70,9 @@ def with_shared_levels(
     kinds = {column.name: column.kind for column in columns}
     axes = [axis for peril in perils for factor in peril.factors for axis in factor.axes]
     for axis in axes:
-        kind = kinds.get(axis.column)
-        if kind is None or isinstance(axis, Levels) != (kind == "category"):
+        if (kind := kinds.get(axis.column)) is None:
+            raise InputError(f"A factor uses {axis.column!r}, but the columns are {list(kinds)}.")
+        if isinstance(axis, Levels) != (kind == "category"):
             raise InputError(f"A factor does not fit column {axis.column!r}, whose kind is {kind}.")
     shared: dict[Any, Any] = joined(axis for axis in axes if isinstance(axis, Levels))
 

@@ -46,6 +46,7 @@ def to_json(table: "RatingTable") -> str:
         "offset_column": table.offset_column,
         "power": table.power,
         "classes": table.classes,
+        "has_exposure": table.has_exposure,
         "columns": list(map(column_entry, table.columns)),
         "perils": list(map(peril_entry, table.perils)),
     }
@@ -75,7 +76,7 @@ def column_of(entry: dict[str, Any]) -> Column:
 def check_version(version: Any) -> None:
     if version != VERSION:
         raise InputError(
-            f"The table is in version {version} of its format, and this tailsvm reads version "
+            f"The table is in version {version!r} of its format, and this tailsvm reads version "
             f"{VERSION}. Upgrade tailsvm."
         )
 
@@ -99,6 +100,7 @@ def read(path: Path) -> dict[str, Any]:
             "offset_column": content["offset_column"] and str(content["offset_column"]),
             "power": content["power"] and float(content["power"]),
             "classes": content["classes"] and tuple(content["classes"]),
+            "has_exposure": bool(content.get("has_exposure")),
         }
     except InputError:
         raise

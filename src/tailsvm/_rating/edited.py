@@ -153,6 +153,7 @@ def read(path: Path) -> dict[str, Any]:
         "columns": columns,
         "link": facts["link"].among(["log", "logit"]),
         "offset_column": facts["offset column"].text if "offset column" in facts else None,
+        "has_exposure": "fitted with exposure" in facts,
         "power": facts["power"].number() if "power" in facts else None,
         "classes": tuple(int(c) if type(c) is float and c % 1 == 0 else c for c in classes) or None,
     }

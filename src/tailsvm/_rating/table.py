@@ -56,6 +56,8 @@ class RatingTable:
         The Tweedie power of the fit, if there was just one.
     classes : tuple or None
         With "logit", the two outcomes. The probability is that of the second.
+    has_exposure : bool
+        Whether it was fitted with an exposure, so that a check of it needs one.
 
     Examples
     --------
@@ -77,6 +79,7 @@ class RatingTable:
     offset_column: str | None = None
     power: float | None = None
     classes: tuple[Any, ...] | None = None
+    has_exposure: bool = False
 
     __array_ufunc__ = None  # So that a NumPy number on the left leaves the product to us.
 
@@ -344,6 +347,8 @@ class RatingTable:
         path = Path(path)
         if (suffix := path.suffix.lower()) == ".sql":
             raise InputError(f"{path} cannot be read back. Save the table as .xlsx or .json too.")
+        if suffix not in (".json", ".xlsx", ".xlsm"):
+            raise InputError(f"A rating table's name ends in .xlsx or .json, unlike {path}.")
         try:
             return cls(**(document.read(path) if suffix == ".json" else edited.read(path)))
         except InputError as error:

@@ -67,6 +67,7 @@ def _facts(table: "RatingTable") -> dict[str, Any]:
         "link": table.link,
         "factors": len(table.factors),
         "offset column": table.offset_column,
+        "fitted with exposure": table.has_exposure or None,
         "power": table.power,
         "probability of": yes,
         "other outcome": no,

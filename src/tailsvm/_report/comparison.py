@@ -47,7 +47,7 @@ def double_lift(found: Comparison) -> list[Block]:
     )
     rows = [
         [
-            *(str(at), f"{b.ratio:.3f}", words.share(b.exposure / exposure.sum())),
+            *(str(at), f"{b.ratio:.3f}", f"{b.exposure / exposure.sum():.1%}"),
             *(words.ratio(b.actual, b.new), words.ratio(b.actual, b.current)),
         ]
         for at, b in zip(x, bands, strict=True)

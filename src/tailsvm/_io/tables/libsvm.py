@@ -101,6 +101,8 @@ def open_libsvm(path: Path) -> Source:
 def _malformed(path: Path, reason: str) -> InputError:
     """The library's reader does not say where it stopped."""
     for number, line in _lines(path):
+        if b"\r" in line.strip():
+            return InputError("The file's lines end in a carriage return alone. Save it with LF.")
         if fault := _fault(line.decode("utf-8-sig", "replace").split()):
             return InputError(f"Line {number} is not in LIBSVM's format: {fault}. Correct it.")
     return InputError(f"The file cannot be read in LIBSVM's format: {reason}.")
