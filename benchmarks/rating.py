@@ -17,6 +17,7 @@ import tempfile
 import time
 import timeit
 import warnings
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -31,6 +32,7 @@ import pyarrow as pa
 from openpyxl.formula.translate import Translator
 from sklearn.metrics import mean_poisson_deviance
 
+import tailsvm
 from tailsvm import DataWarning, KernelTweedieRegressor, RatingFactor, RatingTable
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -204,25 +206,31 @@ def map_(options):
 
 
 def quote(options):
-    """LightGBM is small here, with 100 trees. The tariff has every interaction that it finds."""
+    """The files are those of `tailsvm fit`. LightGBM is small here, with 100 trees."""
     rng = np.random.default_rng(0)
     X, risk = country(rng, 50_000)
     X["power"], X["bonus"] = rng.integers(4, 15, len(X)), rng.integers(50, 150, len(X))
     X["brand"] = pd.Categorical(rng.choice(list("ABCDEFGH"), len(X)))
     y = rng.poisson(np.exp(risk - 2 + X.power * X.bonus / 2000 + X.brand.cat.codes / 20))
     for label, frame in [("with a category", X), ("numbers only", X.drop(columns="brand"))]:
-        table = KernelTweedieRegressor(n_jobs=1).fit(frame, y).rating_table()
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            frame.assign(claims=y).to_csv("book.csv", index=False)
+            line = "fit book.csv -t claims --family poisson -o m.tsvm --table t.xlsx"
+            command = [sys.executable, "-m", "tailsvm", *line.split()]
+            subprocess.run(command, check=True, capture_output=True)
+            model, table = tailsvm.load("m.tsvm"), RatingTable.read("t.xlsx")
         settings = {"objective": "poisson", "verbose": -1, "num_threads": 1}
         peer = lightgbm.train(settings, lightgbm.Dataset(frame, y))
         row = frame.iloc[[0]]
         calls = {
             "LightGBM": partial(peer.predict, row, num_threads=1),
-            "pandas": partial(table.predict, row),
-            "polars": partial(table.predict, pl.from_pandas(row)),
-            "dict": partial(table.predict, row.to_dict("records")[0]),
+            "model": partial(model.predict, row),
+            "table": partial(table.predict, row),
+            "table from polars": partial(table.predict, pl.from_pandas(row)),
+            "table from a dict": partial(table.predict, row.to_dict("records")[0]),
         }
         times = {
-            name: min(timeit.repeat(call, number=200, timer=time.process_time)) / 200
+            name: min(timeit.repeat(call, number=100, timer=time.process_time)) / 100
             for name, call in calls.items()
         }
         shown = (f"{n} {1e6 * t:.0f} µs ({t / times['LightGBM']:.2f})" for n, t in times.items())

@@ -178,7 +178,7 @@ class Comparing:
         return Comparison(
             against=self.rival.name,
             is_rate=getattr(self.rival.about.model, "is_rate", False),
-            is_scaled=self.scales != (1.0, 1.0),
+            is_scaled=self.scales != (1.0, 1.0) and bool(self.totals["priced"]),
             rows=int(tally["rows"]),
             new=float(bands["new"].sum()),
             current=float(bands["current"].sum()),

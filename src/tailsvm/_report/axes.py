@@ -79,7 +79,7 @@ class ChartAxis:
 
     def _numbers(self, most: int) -> tuple[Array, list[str]]:
         values = _round_numbers(self.low, self.high, most)
-        if self.is_log and self.high > 3 * self.low:
+        if self.is_log and self.high > 8 * self.low:
             values = _round_factors(self.low, self.high, most)
         if self.scale == "whole":
             values = values[values == values.round()]

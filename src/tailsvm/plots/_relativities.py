@@ -104,7 +104,8 @@ def plot_relativities(
     table = tables.relativities(fitted, column, None, confidence)
     at, ax = tables.position_of(fitted, column), axes_or_new(ax)
     known = fitted.units.encoder.columns[at]
-    ax.set(xlabel=name_of(known), ylabel="Relativity", yscale="log")
+    ratio = "Relativity" if fitted.classes is None else "Odds ratio"
+    ax.set(xlabel=name_of(known), ylabel=ratio, yscale="log")
     ax.set_title(f"Relativities of {name_of(known)}", loc="left")
     if known.n_levels or np.isnan(fitted.tariff.tables[at].values).all():
         layouts = [_by_level(ax, table)]
@@ -140,6 +141,9 @@ def _by_number(ax: Axes, table: dict[str, Array], values: Array, known: Column) 
         _label_dates(ax)
     elif len(x) > _BARS and 0 <= x[0] < bulk < x[0] + _SKEWED * np.ptp(x):
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(max(x[x > 0][0], bulk / 100))))
+        ax.xaxis.set_major_formatter("{x:,.10g}")
+    elif 1e4 <= x[-1] < 1e10:  # Long labels need room.
+        ax.locator_params("x", nbins=4)
         ax.xaxis.set_major_formatter("{x:,.10g}")
     scale = ax.xaxis.get_transform()
     low, high = scale.transform(x[[0, -1]])

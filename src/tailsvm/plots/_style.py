@@ -91,7 +91,7 @@ def label_log_axis(axis: Axis, low: float, high: float) -> None:
     if high / 1e4 > low:
         return
     if high / 4 < low:
-        axis.set_major_locator(ticker.MaxNLocator(6))
+        axis.set_major_locator(ticker.MaxNLocator(6, steps=(1, 2, 5, 10)))
     else:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high / 200 < low else (1,)))
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))

@@ -213,7 +213,7 @@ def ranking(shares: list[tuple[str, str, float]]) -> Tabulation:
     """Each factor's name, its range in words, and its share in the variation."""
     shares = sorted(shares, key=lambda each: -each[2])
     shown = [each for each in shares[:_MOST_RANKED] if round(each[2], 3)] or shares[:1]
-    largest, rest = shares[0][2] or 1.0, len(shares) - len(shown)
+    largest = shares[0][2] or 1.0
     rows: list[list[Cell]] = [
         [Remarked(name, remark), Bar(f"{share:.1%}", share / largest)]
         for name, remark, share in shown
@@ -222,7 +222,7 @@ def ranking(shares: list[tuple[str, str, float]]) -> Tabulation:
         "Shares in the variance of the rate's logarithm, and each column's range of relativities. "
         "Columns that go together share their part, and none of this shows a cause."
     )
-    caption += f" Left out: {rest:,} that matter less." * (rest > 0)
+    caption += " The smallest shares are left out." * (len(shown) < len(shares))
     if any(name == words.NEIGHBOURS for name, _, _ in shares):
         caption += " Near neighbours are rows that are alike in many columns at once."
     return Tabulation("What moves the rate", ["Column", "Share"], rows, caption)
