@@ -46,6 +46,17 @@ def test_every_training_row_is_within_the_tolerance_also_after_saving(model, tmp
     assert_array_equal(tailsvm.load(tmp_path / "m.tsvm").rating_table(0.1).predict(X), prices)
 
 
+def test_no_end_has_more_decimals_than_its_column_even_in_an_interaction():
+    X, y, _ = book(n=8000)
+    X = X.select("region", pl.col("value").round(2))
+    model = KernelTweedieRegressor(interactions=[("region", "value")], n_jobs=1).fit(X, y)
+    table = model.rating_table(0.001)
+    assert_allclose(table.predict(X), model.predict(X), rtol=0.001)
+    for name in ("value", "region × value"):
+        ends = table.factors[name].axes[-1].ends
+        assert_array_equal(ends, ends.round(2))
+
+
 def test_next_year_is_priced_by_the_trend_or_folded_into_the_base(model):
     X = book()[0].with_columns(year=2026)
     assert_allclose(model.rating_table().predict(X), model.predict(X), rtol=0.025)

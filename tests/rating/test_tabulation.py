@@ -72,7 +72,7 @@ def book(seed, n_rows=3000):
     return Tariff(frame), rng
 
 
-WHOLE = {"age": Treatment(values=np.arange(18.0, 90)), "start": Treatment(is_whole=True)}
+WHOLE = {"age": Treatment(values=np.arange(18.0, 90)), "start": Treatment(decimals=0)}
 
 
 @pytest.mark.parametrize("seed", range(3))

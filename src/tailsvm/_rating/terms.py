@@ -41,14 +41,15 @@ class Treatment:
 
     `monotone` is 1, −1 or 0. The cells of a column that `is_exact` are kept as they are. `base` is
     the encoded value whose relativity is 1. `values` are all of a number's distinct values, if
-    they are known, and `order` is a category's codes in their order, if it has one.
+    they are known, and none has more than so many `decimals`. `order` is a category's codes in
+    their order, if it has one.
     """
 
     monotone: int = 0
     is_exact: bool = False
     base: float | None = None
     values: Array | None = None
-    is_whole: bool = False
+    decimals: int | None = None
     order: Sequence[int] | None = None
 
 
@@ -174,14 +175,19 @@ def slices_of(
     if values is not None:
         first = np.append(values, np.inf)[np.searchsorted(values, low)]
         last = np.append(-np.inf, values)[np.searchsorted(values, high, "right")]
-    is_whole = treatment.is_whole or (values is not None and not (values % 1 > 0).any())
-    room = 0 if is_whole else high / 4 - low / 4  # For a round end between cells without rows.
+    decimals = 0 if values is not None and not (values % 1 > 0).any() else treatment.decimals
+    room = high / 4 - low / 4 if decimals is None else 0  # For a round end between empty cells.
     low, high = np.where(is_inside, first, low + room), np.where(is_inside, last, high - room)
-    if is_whole:
-        low, high = np.ceil(low), np.floor(high)
-    is_truth = is_whole and (column.low, column.high) == (0, 1)
+    if decimals is not None:
+        low, high = _rounded_up(low, decimals), -_rounded_up(-high, decimals)
+    is_truth = decimals == 0 and (column.low, column.high) == (0, 1)
     is_possible = (low >= 0) | (column.low < 0) | (column.kind == "date")
     is_followed = ~is_inside & is_possible & (goes_beyond and not is_truth)
     if not (kept := (low <= high) & ((exposure[:-1] > 0) | is_followed)).any():
         return Slices(ends[:1], ends[:1], False)
     return Slices(np.nan_to_num(low[kept]), np.nan_to_num(high[kept]), column.kind == "date")
+
+
+def _rounded_up(x: Array, decimals: int) -> Array:
+    nearest = np.round(x, decimals)
+    return np.where(nearest < x, np.round(nearest + 10.0**-decimals, decimals), nearest)

@@ -90,4 +90,5 @@ def _treatment(fitted: FittedModel, at: int) -> Treatment:
         return Treatment(role.direction, role.is_banded, role.base, order=order)
     numbers = listed[~np.isnan(listed)]
     values = numbers if role.is_listed else None
-    return Treatment(role.direction, role.is_banded, role.base, values, role.is_whole)
+    decimals = None if column.kind == "date" and role.decimals else role.decimals
+    return Treatment(role.direction, role.is_banded, role.base, values, decimals)

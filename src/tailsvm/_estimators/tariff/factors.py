@@ -79,8 +79,8 @@ class RatingFactor:
 class Role:
     """What a fitted tariff keeps of a column's settings. `base` is an encoded value.
 
-    A number `is_listed` if its one-way table has all its training values, and `is_whole` if
-    those are whole numbers.
+    A number `is_listed` if its one-way table has all its training values. None of those has more
+    than so many `decimals`, if that is known.
     """
 
     direction: int = 0
@@ -88,7 +88,7 @@ class Role:
     base: float | None = None
     is_control: bool = False
     is_listed: bool = False
-    is_whole: bool = False
+    decimals: int | None = None
 
 
 @dataclass(frozen=True, eq=False)

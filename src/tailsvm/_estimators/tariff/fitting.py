@@ -105,7 +105,7 @@ def with_tariff(fitted: FittedModel, learnt: Learnt, total: Total) -> FittedMode
             if ratio
             else Experience(*np.zeros((2, 0)))
         )
-    fractions = total(_fractions)
+    decimals = [int(np.argmin(each)) if 0 in each else None for each in total(_finer)]
     tariff = Tariff(
         rates,
         1.0 if power is None else math.exp(shift) / loading,
@@ -115,7 +115,7 @@ def with_tariff(fitted: FittedModel, learnt: Learnt, total: Total) -> FittedMode
         tables,
         effects,
         {
-            at: _role(learnt, at, table, is_listed[at], not fractions[at])
+            at: _role(learnt, at, table, is_listed[at], decimals[at])
             for at, table in enumerate(tables)
         },
         noise.heterogeneity,
@@ -140,7 +140,7 @@ def _priced(function: AdditiveFunction, learnt: Learnt) -> tuple[AdditiveFunctio
     return (function if len(priced) == len(columns) else function.within(priced)), priced
 
 
-def _role(learnt: Learnt, at: int, table: OneWay, is_listed: bool, is_whole: bool) -> Role:
+def _role(learnt: Learnt, at: int, table: OneWay, is_listed: bool, decimals: int | None) -> Role:
     factor, column = learnt.factors.get(at, Factor(Form())), learnt.encoder.columns[at]
     form, base = factor.form, factor.base
     if isinstance(base, str):
@@ -152,7 +152,7 @@ def _role(learnt: Learnt, at: int, table: OneWay, is_listed: bool, is_whole: boo
             bands = form.bands.cells(table.values, form.n_bands + 1)
             exposure = exposure * (bands == np.bincount(bands, exposure).argmax())
         base = float(table.values[exposure.argmax()])
-    return Role(form.direction, form.bands is not None, base, form.is_control, is_listed, is_whole)
+    return Role(form.direction, form.bands is not None, base, form.is_control, is_listed, decimals)
 
 
 def _evaluate(policies: Policies, fitted: FittedModel) -> Array | int:
@@ -166,10 +166,19 @@ def _evaluate(policies: Policies, fitted: FittedModel) -> Array | int:
     return design.cell_sums(rows.weights * policies.exposure)[:-1]
 
 
-def _fractions(policies: Policies) -> Array:
-    """For each column, how many of its values are not whole."""
-    columns = [*policies.rows.X.T]
-    return np.array(policies.resources.map(lambda x: np.count_nonzero(x > np.floor(x)), columns))
+def _finer(policies: Policies) -> Array:
+    """For each column, whether some value has more than 0, 1, 2, ... decimals."""
+
+    def of(x: Array) -> Array:
+        found = np.ones(7, int)
+        for decimals in range(len(found)):  # The first rows spare most passes.
+            if not any((abs(some.round(decimals) - some) > 0).any() for some in (x[:99], x)):
+                found[decimals:] = 0
+                break
+        return found
+
+    with np.errstate(over="ignore"):
+        return np.array([of(x) for x in policies.rows.X.T])
 
 
 def _offsets(policies: Policies) -> int:

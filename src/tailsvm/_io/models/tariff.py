@@ -98,7 +98,8 @@ RECORDS = (
         "role",
         Role,
         {"direction": (-1, 0, 1).__contains__, "base": optional(is_finite)}
-        | dict.fromkeys(("is_banded", "is_control", "is_listed", "is_whole"), is_flag),
+        | dict.fromkeys(("is_banded", "is_control", "is_listed"), is_flag)
+        | {"decimals": optional(range(7).__contains__)},
     ),
     Record("experience", Experience, {"ids": floats(1), "factors": floats(1)}, join=_experience),
     Record(
