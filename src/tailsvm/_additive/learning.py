@@ -74,7 +74,7 @@ def learn(
     fit.settle(_FIRST_STEPS)
     if trends := better_trends(fit):
         fit.change_trends(trends)
-        fit.settle(_LAST_STEPS)
+        fit.settle(_ROUND_STEPS)
     if asked := assess(fit, given, _candidate):
         fit.reweight(fit.weights | {each.term: max(each.weight, each.unit) for each in asked})
         fit.settle(_LAST_STEPS)

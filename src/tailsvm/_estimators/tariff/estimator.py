@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,11 +13,11 @@ from tailsvm._estimators import settings
 from tailsvm._estimators.base import KernelMachine
 from tailsvm._estimators.protocol import spec_of
 from tailsvm._estimators.tariff import export, intervals, tables, trends
+from tailsvm._estimators.tariff.controls import with_controls
 from tailsvm._estimators.tariff.fitting import fit_locally
 from tailsvm._estimators.tariff.policies import PolicyData, power_of
 from tailsvm._estimators.tariff.settings import Settings
-from tailsvm._preparation.encoder import Column, are_names
-from tailsvm._preparation.table import Table, is_frame
+from tailsvm._preparation.table import is_frame
 from tailsvm._rating.table import RatingTable
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.dask_data import is_distributed, without_remote_rows
@@ -51,25 +50,9 @@ class TariffModel(KernelMachine):
     def _with_controls(self, X: Any) -> Any:
         """X with some value in each control, which no price needs or depends on."""
         fitted = self._model
-        columns = fitted.units.encoder.columns
-        controls = {at: columns[at] for at, role in fitted.tariff.roles.items() if role.is_control}
-        if not controls or isinstance(X, Table):
-            return X
-        names = fitted.units.encoder.names
-        if are_names(names) and (is_frame(X) or hasattr(X, "assign")):
-            values = {str(column.name): _any_value(column) for column in controls.values()}
-            if is_distributed(X):
-                X = X.assign(**values)
-                return X[names] if {*X.columns} == {*names} else X
-            frame = nw.from_native(X).with_columns(**{k: nw.lit(v) for k, v in values.items()})
-            is_whole = {*frame.collect_schema()} == {*names}
-            return (frame.select(*map(str, names)) if is_whole else frame).to_native()
-        if np.shape(X)[1:] == (len(columns) - len(controls),):
-            places = np.sort([*controls]) - np.arange(len(controls))
-            return np.insert(
-                np.asarray(X, float), places, [controls[at].low for at in sorted(controls)], 1
-            )
-        return X
+        controls = [at for at, role in fitted.tariff.roles.items() if role.is_control]
+        is_filled = not controls or (fitted.reader is not None and is_frame(X))
+        return X if is_filled else with_controls(X, fitted.units.encoder, controls)
 
     def _log_limits(self, encoded: Array, t: Array, confidence: float) -> Array:
         """Two columns, around the values t at encoded rows."""
@@ -170,13 +153,3 @@ class TariffModel(KernelMachine):
             for at, r in fitted.tariff.roles.items()
             if r.is_control
         ]
-
-
-def _any_value(column: Column) -> Any:
-    if column.kind == "category":
-        return column.categories[0] if column.categories else None
-    return (
-        np.datetime64(int(column.low), "D").astype("datetime64[us]").item()
-        if column.kind == "date"
-        else column.low
-    )
