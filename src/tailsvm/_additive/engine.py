@@ -83,7 +83,7 @@ class _Rows:
                 u[rows], loss_gap = terms.proximal(t[rows], iterate.u, math.inf).u, 0.0
             alpha[rows] = terms.cost * u[rows]
             sizes = np.abs(alpha[rows])
-            return loss_gap, sizes.sum(), sizes @ np.abs(t[rows])
+            return loss_gap, sizes.sum(), float(sizes @ np.abs(t[rows]))
 
         sums = self._each(certify)
         return u, t, np.append(self.design.pull(alpha), sums)

@@ -108,7 +108,7 @@ def _probe(known: Array, sought: Array, slots: Array, out: Array) -> None:
 def first_places(known: Array, sought: Array) -> Array:
     """Where each sought identifier first stands among the known ones, or −1."""
     slots, out = np.full(2 << len(known).bit_length(), -1, np.int32), np.empty(len(sought), np.intp)
-    _probe(np.require(known, float, "CW"), np.require(sought, float, "CW"), slots, out)
+    _probe(*(np.require(each, float, ["C", "W"]) for each in (known, sought)), slots, out)
     return out
 
 
@@ -149,7 +149,7 @@ def risk_key(X: Array, levels: Sequence[int], weights: Array) -> tuple[int, ...]
         chance = chances[columns].prod()
         if key.min() < 0:  # Links are then counted in place of ties, since a chain has many.
             share = (_ties(identifiers(X, columns.tolist()), counts)[1] - n_groups) / len(X) ** 2
-        is_a_category = n_groups <= 2 * max(levels[at] for at in columns.tolist()) < 2 * len(X)
+        is_a_category = n_groups <= 2 * np.take(levels, columns).max() < 2 * len(X)
         is_small = counts.sum() <= _MOST_ROWS * n_groups
         return share > _EXCESS * chance and is_small and not is_a_category
 

@@ -34,8 +34,6 @@ def with_controls(X: Any, encoder: Encoder, controls: Sequence[int]) -> Any:
 def _any_values(column: Column, n_rows: int) -> Series:
     if column.categories:
         return Series(column.name, "category", np.zeros(n_rows, int), column.categories[:1])
-    return Series(
-        column.name,
-        "number" if column.is_empty else column.kind,
-        np.full(n_rows, np.nan if column.is_empty else column.low),
-    )
+    if column.is_empty:
+        return Series(column.name, "number", np.full(n_rows, np.nan))
+    return Series(column.name, column.kind, np.full(n_rows, column.low))
