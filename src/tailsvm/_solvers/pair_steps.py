@@ -84,10 +84,13 @@ def _steps(
     flat: float,
     relaxation: float,
     most: int,
-) -> tuple[int, float]:
-    """`rows` stacks α, its limits and the ridge δ / cost. Returns the steps and the violation."""
+) -> tuple[int, float, float]:
+    """`rows` stacks α, its limits and the ridge δ / cost.
+
+    Returns the steps taken, the violation that is left and the dual's gain.
+    """
     i = j = 0
-    move = 0.0
+    move = total = 0.0
     for step in range(most + 1):
         i, steepest = _steepest(K, state, i, j, move)
         j, gain = _partner(K, state, i, steepest, flat)
@@ -95,28 +98,33 @@ def _steps(
         if slope <= tolerance or is_last or not gain > 0:
             violation = _violation(state, steepest)
             if violation <= tolerance or is_last or not gain > 0:
-                return step, violation
+                return step, violation, total
 
         a, b = rows[0, i], rows[0, j]
         a_limit = 0.0 if a < 0 and epsilon > 0 else rows[2, i]
         b_limit = 0.0 if b > 0 and epsilon > 0 else rows[1, j]
         curvature = max(state[_DIAGONAL, i] + state[_DIAGONAL, j] - 2.0 * K[i, j], flat)
         move = min(relaxation * slope / curvature, min(a_limit - a, b - b_limit))
+        total += move * (slope - curvature * move / 2)
         rows[0, i] = a_limit if move == a_limit - a else a + move
         rows[0, j] = b_limit if move == b - b_limit else b - move
         state[_RESIDUAL, i] -= rows[3, i] * move
         state[_RESIDUAL, j] += rows[3, j] * move
         _open(state, i, rows[0, i], rows[1, i], rows[2, i], epsilon)
         _open(state, j, rows[0, j], rows[1, j], rows[2, j], epsilon)
-    return most, math.inf
+    return most, math.inf, total
 
 
 class PairSteps:
-    """A block's subproblem. The last row and column of K, the spare's, must be 0."""
+    """A block's subproblem. The last row and column of K, the spare's, must be 0.
+
+    `gain` is the dual's so far.
+    """
 
     def __init__(self, K: Array, terms: Terms, t: Array, u: Array, has_intercept: bool) -> None:
         self._K, self._terms, self._start, n = K, terms, u, len(u)
         model = terms.quadratic(t, u)
+        self.gain = 0.0
         self._epsilon = epsilon = model.epsilon
         self._rows = np.zeros((4, len(K)))
         self._rows[0, :n] = terms.cost * u
@@ -142,7 +150,24 @@ class PairSteps:
         Each goes `relaxation` times as far as is best for its pair. Below 2, that still gains.
         """
         settings = self._epsilon, tolerance, self._flat, relaxation, most
-        return _steps(self._K, self._state, self._rows, *settings)
+        taken, violation, gain = _steps(self._K, self._state, self._rows, *settings)
+        self.gain += gain
+        return taken, violation
+
+    def raise_values(self, change: Array) -> None:
+        """Add to the fitted values, as a change of the offsets would."""
+        self._state[_RESIDUAL] -= change
+
+    @property
+    def t(self) -> Array:
+        """A box loss's fitted values, in the steps' own precision."""
+        ridge = self._rows[3] * self._rows[0]
+        return self._terms.y - (self._state[_RESIDUAL] + ridge)[: len(self._start)]
+
+    @property
+    def alpha(self) -> Array:
+        """The coefficients, padded like K."""
+        return self._rows[0]
 
     @property
     def u(self) -> Array:

@@ -50,7 +50,7 @@ class Sweep:
     def __init__(self, solver: BlockSolver, rows: Array, terms: Terms, t: Array, u: Array) -> None:
         self.solver, self.rows, self.terms, self.t, self.u = solver, rows, terms, t, u
         self.shift = self.gain = self.squares = 0.0
-        self.is_short = False
+        self.is_short, self.n_blocks = False, 0
         self._free, self._worked = np.empty(0, int), 0
 
     def run(self, goal: float, cache: KernelCache | None = None) -> None:
@@ -69,7 +69,7 @@ class Sweep:
         while step is not None:
             product = operator.product(step.moved, step.change)
             jobs = list(product.jobs)
-            if overlaps := is_worth_it and self._worked > 0:
+            if overlaps := is_worth_it and self._worked > 0 and not solver.is_stiff:
                 jobs.insert(0, partial(self._next_step, goal, step))
             results = matrix.resources.map(call, jobs)
             self._take(step, product.result())
@@ -87,6 +87,7 @@ class Sweep:
         self.shift, self.gain = self.shift + step.shift, self.gain + step.gain
         self.squares += float(step.change @ step.change)
         self._worked += len(step.chosen)
+        self.n_blocks += 1
 
     def _next_step(self, goal: float, pending: _Step | None = None) -> _Step | None:
         """Choose and solve a block, unless the sweep is over. `t` and `u` lack the pending step."""
@@ -118,7 +119,7 @@ class Sweep:
         slopes = self.terms.dual_slopes(self.t, self.u)
         share = min(goal / max(slopes.loss_gap, goal), 0.2)
         block = self.solver.block(self.rows, self.terms, self.t, self.u, self.solver.matrix)
-        self.u = self.solver.solve(block, share * self._tolerance(slopes), slopes.loss_gap)
+        self.u = self.solver.solve(block, share * self._tolerance(slopes), slopes.loss_gap, goal)
         self.t = block.values_at(self.u)
         self.gain = self.terms.dual_change(block.t, block.u, self.t, self.u)
 

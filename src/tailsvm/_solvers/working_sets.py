@@ -38,7 +38,7 @@ class WorkingSets:
     ) -> None:
         self.matrix, self.terms, self.objective, self.budget = matrix, terms, objective, budget
         self.solver = BlockSolver(matrix, objective, budget, is_whole)
-        self.large = BlockSolver(matrix, objective, budget, is_whole=True, needs_newton=True)
+        self.large = BlockSolver(matrix, objective, budget, is_whole=True, is_stiff=True)
         self.unit = 2 * objective.lam
         self.size = typical_multiplier(objective.loss, objective.spread)
         # Single precision serves if one row's α, times an entry's error, is small beside y.
@@ -87,13 +87,17 @@ class WorkingSets:
             if stalls > 2:
                 self._switch.spent = math.inf
             if large is None:
-                goal = max(_SWEEP_GOAL * slopes.loss_gap, 0.7 * aim)
+                # One stiff block of all the rows is dear to set up, and has no others to wait for.
+                is_alone = self.solver.is_stiff and len(self.u) <= self.solver.block_rows
+                goal = max(_SWEEP_GOAL ** (3 if is_alone else 1) * slopes.loss_gap, 0.7 * aim)
                 is_candidate = self._candidates(slopes)
                 self._review_cache(slopes, is_candidate, aim)
                 gain = self._sweep(self.solver, is_candidate, slopes, goal)
-            else:  # Newton's first digits are the dear ones, so it goes all the way.
-                self._cache = None
-                gain = self._sweep(self.large, large, slopes, 0.3 * aim)
+            else:  # It goes all the way, unless so many rows enter that others will follow.
+                is_entering = (slopes.violation > 0) & ~self.terms.is_free(self.u)
+                share = _SWEEP_GOAL * np.count_nonzero(is_entering) / np.count_nonzero(large)
+                self._cache, goal = None, max(0.3 * aim, min(share, 0.03) * slopes.loss_gap)
+                gain = self._sweep(self.large, large, slopes, goal)
         return False
 
     def _noise(self) -> float:
@@ -125,8 +129,9 @@ class WorkingSets:
         rows = np.flatnonzero(is_candidate & values.is_awake)
         sweep = Sweep(solver, rows, self.terms.take(rows), values.t[rows], self.u[rows])
         sweep.run(goal, self._cache)
-        if sweep.is_short:
-            self._switch.record(solver.pass_nanoseconds * (self.budget.n_iter - spent))
+        if solver is self.solver:
+            work = solver.nanoseconds(sweep.n_blocks, self.budget.n_iter - spent)
+            self._switch.record(work, sweep.is_short)
         self.u[rows] = sweep.u
         values.squares += sweep.squares
         values.update(rows, sweep.terms.cost * sweep.u, sweep.t, sweep.shift, solver.dtype)
@@ -151,11 +156,11 @@ class WorkingSets:
             self._cache = KernelCache(self.matrix, is_stored, dtype)
 
     def _large_block(self, slopes: DualSlopes, aim: float) -> Array | None:
-        """A mask of all the free rows and those nearest to being so, if it is Newton's turn."""
+        """A mask of all the free rows and those nearest to being so, if a large block is due."""
         if not self.terms.is_quadratic or self.large.block_rows < 2 * self.solver.block_rows:
             return None
         is_free = self.terms.is_free(self.u)
-        size = self._switch.block_rows(is_free, slopes, aim, self.large.block_rows)
+        size = self._switch.block_rows(is_free, slopes, aim, self.solver, self.large.block_rows)
         return _largest(np.where(is_free, math.inf, slopes.violation), size) if size else None
 
 
