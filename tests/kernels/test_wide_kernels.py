@@ -48,6 +48,13 @@ def test_rows_far_from_the_origin_keep_their_digits():
             assert block(kernel, rows, rows, Resources(1)) == pytest.approx(kernel(table), abs=1e-9)
 
 
+def test_the_whole_matrix_of_sparse_rows_over_several_strips():
+    X = np.random.default_rng(0).poisson(0.1, (1300, 40)).astype(float)
+    kernel = kernels.Gaussian(3.0)
+    whole = KernelMatrix(kernel, SparseRows.of(X), Resources(2)).whole()
+    assert np.allclose(whole, kernel(X), rtol=0, atol=1e-13)
+
+
 def test_a_symmetric_product_over_several_tiles_and_indexes():
     X, kernel = np.unique(ragged(2600, 60), axis=0), kernels.Gaussian(4.0)
     coef, rows = np.random.default_rng(0).normal(size=len(X)), np.arange(len(X))

@@ -126,7 +126,7 @@ def class_weighted(spec: Spec, data: Dataset) -> Array:
 def merged(spec: Spec, data: Dataset) -> Rows:
     """The distinct rows, still in the caller's units."""
     response = replace(data.response, weights=class_weighted(spec, data), weight_kind="repeats")
-    return merge(data.X, response, data.encoder.levels)
+    return merge(data.X, response, data.encoder.levels, spec.resources)
 
 
 def prepare(spec: Spec, data: Dataset) -> Problem:

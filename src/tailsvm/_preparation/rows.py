@@ -17,12 +17,14 @@ from tailsvm._preparation.response import Response
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.simd import compiled
 from tailsvm._runtime.sparse import Flat, SparseRows, flat, is_wide
+from tailsvm._runtime.threads import Resources
 from tailsvm.kernels._codes import expand
 
 DISTRIBUTED = "distributed"  # The fingerprint of rows on a cluster, which have no common order.
 _OF_VALUES = "values:"  # Begins a fingerprint of format 2.
 _OF_ROWS = "rows:"  # Begins that of a wide table of numbers, whose rows are first condensed.
 _CELLS = 2**16  # Hashed at once.
+_COPIED_CELLS = 2**21  # That are worth a thread.
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +115,23 @@ def sort_keys(X: Array, levels: Sequence[int] = ()) -> Iterable[Array]:
     return (-x if levels and levels[at] else x for at, x in enumerate(X.T))
 
 
-def merge(X: Array, response: Response, levels: Sequence[int] = ()) -> Rows:
+def merge(
+    X: Array, response: Response, levels: Sequence[int] = (), resources: Resources | None = None
+) -> Rows:
     """Columns that have `levels` are codes."""
     merged, first, origin = response.grouped(sort_keys(X, levels))
-    if isinstance(X, SparseRows) or X.flags.c_contiguous:
-        return Rows(X.take(first, axis=0), merged, origin)
-    taken = np.empty((len(first), X.shape[1]), order="F")
-    for at, x in enumerate(X.T):
-        taken[:, at] = x.take(first)
+    if isinstance(X, SparseRows):
+        return Rows(X[first], merged, origin)
+    is_by_rows = X.flags.c_contiguous
+    taken = np.empty((len(first), X.shape[1]), X.dtype, "C" if is_by_rows else "F")
+
+    def copy(some: slice) -> None:  # "clip" spares `take` a buffer.
+        if is_by_rows:
+            X.take(first[some], axis=0, out=taken[some], mode="clip")
+        else:
+            for x, out in zip(X.T[some], taken.T[some], strict=True):
+                x.take(first, out=out, mode="clip")
+
+    count, length = taken.shape if is_by_rows else taken.T.shape
+    (resources or Resources(1)).map(copy, slices(count, _COPIED_CELLS / max(length, 1)))
     return Rows(taken, merged, origin)

@@ -31,7 +31,8 @@ _WHOLE = 1500  # Rows up to which the whole matrix is one block.
 _STIFF = 3e3  # A C beyond which only Newton's steps get anywhere, so a larger block is taken whole.
 _NEAR_FLOOR = 30.0  # Times the rounding floor: the gap of a factor that is exact but for rounding.
 _RANK = 4.0  # Times √rows: the rank at which a factor costs about as much as working sets.
-_DEAR = 256  # Numbers in a row, from which computing an entry twice costs more than storing it.
+# Numbers in a dense or sparse row, from which computing an entry twice costs more than storing it.
+_DEAR, _DEAR_IF_SPARSE = 256, 16
 _NEWTON_PASSES = 200  # Over the rows: about what Newton's method on the weights takes in all.
 _GRAM_ROWS = 40  # A row's products with so many others cost as much as reading it.
 
@@ -164,7 +165,8 @@ class Workspace(Driver):
     def _is_stored(self) -> bool:
         """Whether entries are so dear, and rows so few, that K is computed once and kept."""
         n, size = len(self.X), row_size(self.X)
-        return size >= _DEAR and (n <= size or 8 * n * n <= self.resources.memory / 2)
+        is_dear = size >= (_DEAR_IF_SPARSE if isinstance(self.X, SparseRows) else _DEAR)
+        return is_dear and (n <= size or 8 * n * n <= self.resources.memory / 2)
 
     @cached_property
     def _stored(self) -> KernelMatrix:

@@ -192,7 +192,7 @@ class KernelMatrix:
 
     def whole(self) -> Array:
         """K itself, in doubles."""
-        if isinstance(self.X, np.ndarray) and type(self.kernel) in RADIAL + OF_DOT_PRODUCT:
+        if type(self.kernel) in RADIAL + OF_DOT_PRODUCT:
             return _wide.square(self.kernel, self.X, self.resources)
         return self.square(np.arange(len(self)), float)
 

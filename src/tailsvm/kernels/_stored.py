@@ -18,7 +18,14 @@ def _gather(K: Array, rows: Array, columns: Array, out: Array) -> None:
 
 @compiled
 def _combine(K: Array, rows: Array, columns: Array, coef: Array, out: Array) -> None:
-    for j in range(len(columns)):
+    """Four columns at a time, so that `rows` and `out` are read less."""
+    whole = len(columns) - len(columns) % 4
+    for j in range(0, whole, 4):
+        a, b, c, d = K[columns[j]], K[columns[j + 1]], K[columns[j + 2]], K[columns[j + 3]]
+        p, q, r, s = coef[j], coef[j + 1], coef[j + 2], coef[j + 3]
+        for i, at in enumerate(rows):
+            out[i] += (p * a[at] + q * b[at]) + (r * c[at] + s * d[at])
+    for j in range(whole, len(columns)):
         source, factor = K[columns[j]], coef[j]
         for i in range(len(rows)):
             out[i] += factor * source[rows[i]]

@@ -23,6 +23,7 @@ from tailsvm.kernels._standard import OF_DOT_PRODUCT, RADIAL, Matern12, profile,
 
 VERY_WIDE = 1000  # Columns beyond which a panel of the fused loops leaves the processor's cache.
 BLAS_ROWS = 512  # Of a product that brings BLAS near its peak.
+_STRIP_ROWS = 1024  # Of an index that repays looking a row's columns up in it.
 _TILE_CELLS = 2**17  # Of a tile that stays in the second-level cache.
 
 
@@ -62,7 +63,9 @@ def tiles(kernel: Any, X: Any, Y: Any) -> Iterator[tuple[slice, slice, Array]]:
 
 
 def square(kernel: Any, X: Array, resources: Resources) -> Array:
-    """k(X, X) for dense rows, from the products on and above the diagonal."""
+    """k(X, X), from the products on and above the diagonal."""
+    if isinstance(X, SparseRows):
+        return _sparse_square(kernel, X, resources)
     width, (X,) = _conditioned(kernel, X)
     out = np.empty((len(X), len(X)))
     parts = slices(len(X), math.ceil(len(X) / 2 / math.ceil(len(X) / (4 * BLAS_ROWS))))
@@ -84,6 +87,18 @@ def square(kernel: Any, X: Array, resources: Resources) -> Array:
     resources.map(multiply, pairs)
     norms = out.diagonal().copy()
     resources.map(finish, slices(len(X), _TILE_CELLS // len(X)))
+    return out
+
+
+def _sparse_square(kernel: Any, X: SparseRows, resources: Resources) -> Array:
+    """Each strip of rows is indexed once."""
+    out = np.empty((len(X), len(X)))
+
+    def work(strip: slice) -> None:
+        for rows, _, tile in tiles(kernel, X[: strip.stop], X[strip]):
+            out[rows, strip], out[strip, rows] = tile, tile.T
+
+    resources.map(work, slices(len(X), _STRIP_ROWS)[::-1])  # The longest first.
     return out
 
 
