@@ -28,6 +28,7 @@ _LONGEST_TAIL = 10.0  # In ranges. Even under a Cauchy tail, only 1 sample in 11
 _TRUTHS = dict(
     zip(("no", "n", "false", "f", "yes", "y", "true", "t"), [0.0] * 4 + [1.0] * 4, strict=True)
 )
+_HELD = "Its curve is held there, or that of an amount on a log scale from ten times its largest. "
 _LENIENT = Parameter("missing", "model")
 _STRICT = f"Fill or drop them, or use {_LENIENT}"
 
@@ -267,7 +268,7 @@ class Encoder:
             if missing == "error" and "unseen" in remark.counts:
                 raise InputError(remark, " Leave those rows out, or use ", _LENIENT, ".")
             unknown = "Nothing is taken as known of that column there."
-            far = "Its curve is held there. " * is_held + "Check the units."
+            far = _HELD * is_held + "Check the units."
             meaning = far if "range" in remark.counts else unknown
             remark.args += (f" {meaning}",)
             remarks.append(remark)
