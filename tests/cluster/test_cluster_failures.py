@@ -45,7 +45,7 @@ def holds_nothing_soon(cluster):
 
 
 def test_an_interrupted_fit_frees_the_workers(cluster, client, spread, in_mid_fit):
-    in_mid_fit(lambda: signal.raise_signal(signal.SIGINT))
+    in_mid_fit(lambda: signal.default_int_handler(signal.SIGINT, None))
     model = KernelQuantileRegressor()
     with pytest.raises(KeyboardInterrupt) as caught:  # Its traceback holds on to the fit's objects.
         model.fit(*spread(X, Y))

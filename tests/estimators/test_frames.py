@@ -122,8 +122,9 @@ def test_widths_and_kernels_refer_to_the_callers_columns(Frame):
         ({"width": [3, 1]}, {"width": [3, 3, 3, 1]}),
         ({"kernel": by_name}, {"kernel": by_position}),
     ]:
-        ours = RobustSVR(standardize=False, **on_frame).fit(frame, Y).predict(frame)
-        expected = RobustSVR(standardize=False, **on_array).fit(array, Y).predict(array)
+        settings = {"standardize": False, "tol": 1e-13, "epsilon": 0.1}
+        ours = RobustSVR(**settings, **on_frame).fit(frame, Y).predict(frame)
+        expected = RobustSVR(**settings, **on_array).fit(array, Y).predict(array)
         assert ours == pytest.approx(expected, abs=1e-9)
 
 

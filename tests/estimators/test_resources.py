@@ -69,7 +69,7 @@ def test_a_fit_keeps_to_the_memory_that_its_refusal_asks_for(model, shape):
 def test_many_levels_count_towards_the_memory_needed():
     X, y, _ = convex.sample(20_000, 1)
     model = KernelQuantileRegressor(np.linspace(0.05, 0.95, 30), width=3.0, lam=1e-3, tol=0.01)
-    clone(model).fit(X[:3000], y[:3000])  # Loading compiled code takes memory too.
+    clone(model).set_params(quantile=0.5).fit(X, y)  # Loading compiled code takes memory too.
     limit = least_memory(model, X, y)
     assert peak_memory(lambda: model.set_params(max_memory=limit).fit(X, y))[1] <= limit
 

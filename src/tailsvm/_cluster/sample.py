@@ -10,6 +10,7 @@ import numpy as np
 
 from tailsvm._cluster.reading import EncodedRows
 from tailsvm._cluster.residents import Residents
+from tailsvm._preparation.copies import observations_in
 from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.rows import Rows, merge
 
@@ -21,9 +22,17 @@ SEED = int.from_bytes(b"tailsvm sample")
 
 @dataclass(frozen=True, eq=False)
 class WeightedSample(Rows):
-    """Rows that stand for a table whose weights sum to `whole`, with the table's mean weight."""
+    """Rows that stand for a table whose weights sum to `whole`, with the table's mean weight.
+
+    `count` is that of the table's independent observations.
+    """
 
     whole: float
+    count: float = np.inf
+
+    @property
+    def n_observations(self) -> float:
+        return min(self.whole, self.count)
 
     @property
     def total(self) -> float:
@@ -34,13 +43,27 @@ def draw(blocks: Residents, encoder: Encoder, n_rows: int, total: float) -> Weig
     """A table of up to `SIZE` rows is its own sample."""
     threshold = total / SIZE if n_rows > SIZE else 0.0
     drawn = EncodedRows.of(blocks.run(_drawn, threshold))
-    weights = np.maximum(drawn.response.weights, threshold)
+    weights, count = np.maximum(drawn.response.weights, threshold), _count(blocks, drawn, threshold)
     if threshold:
         rare = _rare_rows(blocks, drawn, encoder)
         drawn, weights = EncodedRows.of([drawn, rare]), np.append(weights, rare.response.weights)
         weights *= total / n_rows / weights.mean()
     rows = merge(drawn.X, replace(drawn.response, weights=weights), encoder.levels)
-    return WeightedSample(**vars(rows), whole=total)
+    return WeightedSample(**vars(rows), whole=total, count=count)
+
+
+def _count(blocks: Residents, drawn: EncodedRows, threshold: float) -> float:
+    """The table's independent observations, by a ratio estimate from the rows drawn."""
+    rows = merge(drawn.X, drawn.response)
+    stands_for = np.maximum(threshold / drawn.response.weights, 1)
+    is_kept = rows.origin >= 0
+    origin = rows.origin[is_kept]
+    each = observations_in(rows.X, rows.y, rows.weights) / np.bincount(origin)
+    return sum(blocks.run(_n_rows)) * float(np.average(each[origin], weights=stands_for[is_kept]))
+
+
+def _n_rows(block: EncodedRows) -> int:
+    return len(block.positions)
 
 
 def _drawn(block: EncodedRows, threshold: float) -> EncodedRows:

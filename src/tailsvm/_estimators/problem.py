@@ -14,7 +14,6 @@ from tailsvm._estimators.settings import is_word
 from tailsvm._estimators.spec import WITH_EPSILON, Spec
 from tailsvm._preparation import defaults, labels, statistics, wide
 from tailsvm._preparation.binding import bind
-from tailsvm._preparation.copies import n_observations
 from tailsvm._preparation.dataset import Dataset, read_response, row_numbers
 from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.precomputed import kernel_values, lookup_of
@@ -147,6 +146,7 @@ def prepare_rows(
 ) -> Problem:
     """`prepare` on rows that are merged already."""
     units = _units(spec, raw, encoder)
+    count = raw.total if spec.kind == "mean" else raw.n_observations  # Exposures are no copies.
     rows = units.scaled(raw, spec.resources if may_overwrite else None)
     y_range = float(raw.y.min()), float(raw.y.max())
     is_scaled = spec.kind in ("regression", "quantiles")
@@ -156,9 +156,6 @@ def prepare_rows(
             f"y's spread of {spread:.3g} is too extreme: {range_in_words(y_range)}. "
             "Use standardize=True."
         )
-    # A tariff's weights are exposures, and a cluster's rows are a sample that stands for the rest.
-    is_literal = spec.kind == "mean" or fingerprint == DISTRIBUTED
-    count = rows.total if is_literal else n_observations(rows.X, rows.y, rows.weights)
     losses, epsilon, proposal = _losses(spec, rows, classes), None, None
     check_size(losses[0], rows.y)
     if is_word(spec.kernel, "additive"):

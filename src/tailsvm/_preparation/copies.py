@@ -33,7 +33,11 @@ def copies_of(X: Array, y: Array, counts: Array) -> Array:
     return np.full(len(counts), max(counts.min(), 1) if is_copied else 1.0)
 
 
+def observations_in(X: Array, y: Array, weights: Array) -> Array:
+    """Each distinct row's weight without its copies, and at least 1."""
+    return np.maximum(weights / copies_of(X, y, weights), 1)
+
+
 def n_observations(X: Array, y: Array, weights: Array) -> float:
     """Σw without the copies. Weights that only share out the rows' number leave that as it is."""
-    copies = copies_of(X, y, weights)
-    return float(min(weights.sum(), np.maximum(weights / copies, 1).sum()))
+    return float(min(weights.sum(), observations_in(X, y, weights).sum()))

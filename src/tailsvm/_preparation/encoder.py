@@ -166,9 +166,10 @@ class Column:
     def remark(self, series: Series, x: Array, is_held: bool = False) -> ColumnWarning | None:
         """What is unlike training in a series, whose encoded values are x."""
         (low, high), is_missing = self.followed if is_held else self.usual, series.is_missing
-        outside = "unseen" if self.kind == "category" else "range"
+        is_new_text = self.is_empty and series.kind == "category"
+        outside = "unseen" if self.kind == "category" or is_new_text else "range"
         faults = {
-            outside: ((x < low) | (x > high)) & ~is_missing,
+            outside: ((x < low) | (x > high) | is_new_text) & ~is_missing,
             "gap": is_missing & (not self.has_gaps),
         }
         firsts = {kind: int(rows.argmax()) for kind, rows in faults.items() if rows.any()}

@@ -12,6 +12,7 @@ from itertools import chain
 
 import numpy as np
 
+from tailsvm._preparation.copies import n_observations
 from tailsvm._preparation.encoder import Encoder
 from tailsvm._preparation.response import Response
 from tailsvm._runtime.arrays import Array, slices
@@ -48,8 +49,13 @@ class Rows:
 
     @property
     def total(self) -> float:
-        """Σw, which stands for the number of rows in every default."""
+        """Σw."""
         return self.response.total
+
+    @property
+    def n_observations(self) -> float:
+        """Σw without the copies, which stands for the number of rows in every default."""
+        return n_observations(self.X, self.y, self.weights)
 
     @property
     def p(self) -> Array:
