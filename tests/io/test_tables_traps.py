@@ -155,6 +155,8 @@ def test_fleets_and_kinds_of_claim_that_lie_far_apart_stay_features():
         ("who", [f"Secret{i // 4}@example.org" for i in range(N)]),
         ("policy", [f"Secret{i // 5}" for i in range(N)]),
         ("policy_id", RNG.permutation(N) // 5),
+        ("PolicyID", np.arange(N) % 50),
+        ("IDpol", np.arange(N) * 7919 % 10_007),
     ],
 )
 def test_a_key_is_no_feature_unless_named_and_none_of_its_values_is_quoted(name, values):
@@ -170,4 +172,4 @@ def test_a_key_is_no_feature_unless_named_and_none_of_its_values_is_quoted(name,
 def test_makes_and_postcodes_stay_features():
     makes = [f"Make {i}" for i in RNG.zipf(1.3, N) % 400]
     postcodes = [f"P{i}" for i in RNG.integers(0, 400, N)]
-    assert read(LOSS, make=makes, postcode=postcodes).X.width == 4
+    assert read(LOSS, make=makes, postcode=postcodes, broker_id=np.arange(N) % 50).X.width == 5

@@ -14,6 +14,12 @@ from tailsvm._io.tables.rules import ColumnRule
 _ID_NAME = re.compile(
     r"(?i:(?:^|[ _.-])(?:id|no|nr|ref|key)\.?$|(?:(?<!an)num|number|#)$"
     r"|^(?:index|idx|row|rownames|level_[0-9]+|unnamed: [0-9]+)$)|[a-z](?:I[Dd]|No|Nr)$"
+    r"|^ID[a-z]{3}|^(?i:id)[ _.]"
+)
+# The ID of a broker or a region may be a rating factor, but never that of a policy.
+_POLICY_ID = re.compile(
+    r"(?i)^(?:policy|contract|(?:policy)?holder|customer|client|member|account)[ _.-]?"
+    r"(?:id|no|nr|ref|key|num|number|#)\.?$"
 )
 # Files are often sorted by a time or an amount, which then rises as a case number does.
 _MEASURE_NAME = re.compile(
@@ -60,7 +66,8 @@ def default_features(
 
 def _why_left_out(grid: RawRows, index: int, name: str, is_text: bool) -> str | None:
     cells = grid.cells.to_series(index)
-    if name and cells.dtype.is_numeric() and not _ID_NAME.search(name):
+    is_id = _ID_NAME.search(name) or _POLICY_ID.search(name)
+    if name and cells.dtype.is_numeric() and not is_id:
         return None if cells.null_count() < len(cells) else _EMPTY
     some = columns.sample(cells)
     if not len(some):
@@ -70,15 +77,17 @@ def _why_left_out(grid: RawRows, index: int, name: str, is_text: bool) -> str | 
     if is_text or len(some) <= _FEW:
         return None
     holds_text = _kind(some, is_target=False) == "text"
-    is_named = _ID_NAME.search(name) or (holds_text and _PERSON_NAME.search(name))
+    is_named = is_id or (holds_text and _PERSON_NAME.search(name))
     if holds_text or (is_named and _whole_numbers(some) is not None):
         is_wordy = holds_text and columns.mostly(lambda cells: cells.str.contains("[ @]"), some)
-        if _distinct_above(_ID_SHARE, grid, index, some) or _is_key(
-            grid, index, bool(is_named or is_wordy)
+        if (
+            _distinct_above(_ID_SHARE, grid, index, some)
+            or _is_key(grid, index, bool(is_named or is_wordy))
+            or (_POLICY_ID.search(name) and len(grid.distinct(index)) > _FEW_TO_RISE)
         ):
             return (
-                "its values have few rows each, as IDs, names and free text do. If it tells "
-                "policyholders apart, name it in --id; --features can keep it"
+                "it looks like an ID, a name or free text. If it tells policyholders apart, name "
+                "it in --id; --features can keep it"
             )
     if not holds_text:
         return None
@@ -93,8 +102,9 @@ def _is_key(grid: RawRows, index: int, looks_like_one: bool) -> bool:
     if len(grid.distinct(index)) <= _FEW_TO_RISE:
         return False
     counts = labels.filled_labels(grid, index).drop_nulls().unique_counts()
-    is_rare = counts.filter(counts <= _KEY_ROWS).sum() > _ID_SHARE * counts.sum()
-    return len(counts) > _KEY_SHARE * counts.sum() or (looks_like_one and is_rare)
+    n_rows = int(counts.sum())
+    is_rare = counts.filter(counts <= _KEY_ROWS).sum() > _ID_SHARE * n_rows
+    return len(counts) > _KEY_SHARE * n_rows or (looks_like_one and is_rare)
 
 
 def _distinct_above(share: float, grid: RawRows, index: int, some: pl.Series) -> bool:

@@ -111,4 +111,4 @@ def _rank_correlation(own: Array, y: Array) -> float:
     if len(y) == 0 or own.min() == own.max():
         return 0.0
     ranks = [np.searchsorted(np.sort(each), each) for each in (own, y)]
-    return float(abs(np.corrcoef(np.array(ranks))[0, 1]))
+    return float(abs(np.asarray(np.corrcoef(ranks))[0, 1]))

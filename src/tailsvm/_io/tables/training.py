@@ -240,8 +240,8 @@ class _Reading:
             exposure = values[rules.exposure.name]
             self._refuse((y != 0) & (exposure == 0), rules.target, problem)
             # Rows may lack an exposure by chance, but not just those that have a claim.
-            unmatched, share = (y != 0) & exposure.is_null(), (y != 0).sum() / len(y)
-            if unmatched.sum() == exposure.null_count() and share ** unmatched.sum() < _CHANCE:
+            unmatched, share = (y != 0) & exposure.is_null(), int((y != 0).sum()) / len(y)
+            if unmatched.sum() == (count := exposure.null_count()) and share**count < _CHANCE:
                 problem = "has no exposure, and only rows with a claim lack one. Fill it in."
                 self._refuse(unmatched, rules.target, problem)
         for role, column in rules.roles.items():
