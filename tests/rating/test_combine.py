@@ -1,10 +1,13 @@
 """`tailsvm combine`."""
 
+import numpy as np
 import pytest
 from command_line import tailsvm
 from numpy.testing import assert_allclose
 from rating_tables import awkward_rows, priced_by_hand, random_table
 
+from tailsvm._preparation.encoder import Column
+from tailsvm._rating.factors import Factor, Levels, Peril
 from tailsvm._rating.table import RatingTable
 
 A, B = random_table(1, [("age",), ("zone",)]), random_table(2, [("age", "built")])
@@ -29,6 +32,14 @@ def test_tables_are_multiplied_added_and_converted(tmp_path):
     assert total.peril_names == ["premium", "counts"]
     tailsvm("combine total.json -o total.sql")
     assert (tmp_path / "total.sql").read_text("utf-8") == f"{total.to_sql()};\n"
+
+
+def test_labels_that_two_systems_spell_differently_are_one():
+    for name, labels in (("a", ("North", "Liège")), ("b", ("LIÈGE", "north "))):
+        factor = Factor((Levels("region", labels),), np.array([2.0, 3.0, 1.0, 1.0]))
+        RatingTable((Peril(1.0, (factor,)),), (Column("region", "category"),)).save(f"{name}.json")
+    tailsvm("combine a.json b.json -o both.json")
+    assert_allclose(RatingTable.read("both.json").predict({"region": ["North", "Liège"]}), 6)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ from openpyxl.formula.translate import Translator
 from rating_tables import LABEL, awkward_rows, priced_by_hand, random_table
 
 from tailsvm import InputError
+from tailsvm._preparation.encoder import Column
+from tailsvm._rating.factors import Bands, Factor, Levels, Peril
 from tailsvm._rating.table import RatingTable
 
 pytestmark = pytest.mark.filterwarnings("ignore::tailsvm.DataWarning")
@@ -195,6 +197,18 @@ def test_a_broken_cell_is_named(saved, tmp_path, sheet, cell, value, words):
 def test_a_lost_row_or_sheet_is_named(saved, tmp_path, edit, words):
     with pytest.raises(InputError, match=words):
         read_edited(saved, tmp_path, edit)
+
+
+def test_a_label_that_is_respelt_on_one_sheet_is_named(tmp_path):
+    region, age = Levels("region", ("North", "South")), Bands("age", np.array([30.0]))
+    factors = Factor((region,), np.ones(4)), Factor((region, age), np.ones((4, 3)))
+    columns = Column("region", "category"), Column("age", "number")
+    RatingTable((Peril(1.0, factors),), columns).save(path := tmp_path / "t.xlsx")
+    book = openpyxl.load_workbook(path)
+    book["region × age"]["A4"] = "south "
+    book.save(path)
+    with pytest.raises(InputError, match=r"'region × age', cell A4 .* other sheets: 'South'"):
+        RatingTable.read(path)
 
 
 def test_other_files_are_refused_with_the_cause(tmp_path):

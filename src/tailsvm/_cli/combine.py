@@ -38,6 +38,7 @@ def combine(
     """
     check_files(tables, {"--output": output})
     from tailsvm._cli.saved import read_rating_table
+    from tailsvm._rating.combining import respelt
     from tailsvm._rating.table import SUFFIXES
 
     if output.suffix.lower() not in SUFFIXES:
@@ -49,7 +50,8 @@ def combine(
     parts = list(map(read_rating_table, tables))
     if is_sum:
         parts = [part.named(path.stem) for part, path in zip(parts, tables, strict=True)]
-    table = reduce(operator.add if is_sum else operator.mul, parts)
+    join = operator.add if is_sum else operator.mul
+    table = reduce(lambda left, right: join(left, respelt(right, left)), parts)
     table = table if loading == 1 else table * loading
     table.save(output)
     say(f"Wrote a rating table of {table.n_cells:,} relativities to {output}.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tailsvm._errors import InputError
 from tailsvm._preparation.encoder import Column
-from tailsvm._rating.factors import Factor, Levels, Peril, joined
+from tailsvm._rating.factors import Axis, Factor, Levels, Peril, joined
 
 if TYPE_CHECKING:
     from tailsvm._rating.table import RatingTable
@@ -22,6 +22,23 @@ def product(left: "RatingTable", right: "RatingTable") -> "RatingTable":
 def total(left: "RatingTable", right: "RatingTable") -> "RatingTable":
     power = left.power if left.power == right.power else None
     return _combined(left, right, [*left.perils, *right.perils], power)
+
+
+def respelt(table: "RatingTable", like: "RatingTable") -> "RatingTable":
+    """The table with its labels spelt as in another, as when they come from two systems."""
+    known = joined(axis for factor in like.factors.values() for axis in factor.axes)
+
+    def on(axis: Axis) -> Axis:
+        if not (isinstance(axis, Levels) and isinstance(other := known.get(axis.column), Levels)):
+            return axis
+        usual = axis.respelt_in(other)
+        return replace(axis, labels=tuple(usual.get(label, label) for label in axis.labels))
+
+    def of(peril: Peril) -> Peril:
+        factors = (replace(each, axes=tuple(map(on, each.axes))) for each in peril.factors)
+        return replace(peril, factors=tuple(factors))
+
+    return replace(table, perils=tuple(map(of, table.perils)))
 
 
 def _combined(

@@ -20,7 +20,7 @@ from tailsvm._errors import InputError
 from tailsvm._preparation.encoder import Column
 from tailsvm._preparation.series import label_of
 from tailsvm._rating.document import KINDS, check_version, column_of
-from tailsvm._rating.factors import Axis, Bands, Factor, Levels, Peril
+from tailsvm._rating.factors import Axis, Bands, Factor, Levels, Peril, joined
 from tailsvm._rating.layout import RELATIVITY, title_of
 from tailsvm._rating.rules import (
     FORMAT,
@@ -106,6 +106,10 @@ class _Sheet:
         wanted = f"{heading!r} and {following!r}" if following else f"{heading!r} and its columns"
         raise InputError(f"Sheet {self.name!r} has lost its headings, {wanted}, from cell A1 on.")
 
+    def holding(self, text: str) -> _Cell:
+        cells = (cell for row in range(len(self._rows)) for cell in self.row(row))
+        return next(cell for cell in cells if cell.text == text)
+
     def below(self, headings: Sequence[_Cell]) -> list[list[_Cell]]:
         """The cells under some headings, in the rows where any of them is filled."""
         rows = (
@@ -177,7 +181,8 @@ def _perils(book: Any, kinds: Mapping[str, str]) -> tuple[Peril, ...]:
         named = [first, *itertools.takewhile(lambda cell: cell.value != "", more)]
         columns = [cell.among(kinds, f"a name on sheet {COLUMNS!r}") for cell in named]
         name = sheet.among(book.sheet_names, "a sheet's name. Restore that sheet, or its name")
-        factor = _factor(_Sheet(book, name), columns, kinds)
+        factor = _factor(own := _Sheet(book, name), columns, kinds)
+        _refuse_respelling(own, factor, [each for some in factors.values() for each in some])
         factors[peril.among(factors, f"a peril on sheet {BASES!r}")].append(factor)
     return tuple(
         Peril(
@@ -188,6 +193,15 @@ def _perils(book: Any, kinds: Mapping[str, str]) -> tuple[Peril, ...]:
         )
         for name, base, has_offset in bases
     )
+
+
+def _refuse_respelling(sheet: _Sheet, factor: Factor, earlier: list[Factor]) -> None:
+    """A label that lost its spelling on one sheet would get the relativity of (other) there."""
+    known = joined(axis for each in earlier for axis in each.axes)
+    for axis in factor.axes:
+        if isinstance(axis, Levels) and isinstance(other := known.get(axis.column), Levels):
+            for label, usual in axis.respelt_in(other).items():
+                raise sheet.holding(label).refusal(f"spelt as on the other sheets: {usual!r}")
 
 
 def _factor(sheet: _Sheet, columns: list[str], kinds: Mapping[str, str]) -> Factor:

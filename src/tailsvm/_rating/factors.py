@@ -6,6 +6,7 @@ lies in exactly one cell of an axis.
 
 import itertools
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -65,6 +66,17 @@ class Levels:
 
     def joined(self, other: Any) -> Self:
         return replace(self, labels=tuple(dict.fromkeys(self.labels + other.labels)))
+
+    def respelt_in(self, other: "Levels") -> dict[str, str]:
+        """The labels that the other has only in another case, spacing or form of accents."""
+
+        def key(label: str) -> str:
+            return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+
+        ours, theirs = set(self.labels), set(other.labels)
+        spare = {key(label): label for label in other.labels if label and label not in ours}
+        own = (label for label in self.labels if label and label not in theirs)
+        return {label: spare[key(label)] for label in own if key(label) in spare}
 
     def cells_of(self, finer: Any) -> Array:
         """The cell that holds each of the cells of an axis with more labels."""

@@ -163,9 +163,7 @@ def _joint_chart(study: Study, first: str, second: str) -> Charts:
         parts = case.about.model.contributions(X)
         joint = parts[first] * parts[second] * parts["interactions"]
         lines.append(Trace(words.cell(values, at), joint, np.full((2, len(grid)), np.nan), colour))
-    axis = ChartAxis.around(
-        "joint relativity", [[1] * len(grid), *(x.values for x in lines)], "log"
-    )
+    axis = ChartAxis.around("joint relativity", np.append([x.values for x in lines], 1), "log")
     caption = (
         f"The interaction {words.interaction([first, second])}, for an otherwise typical row. "
         "Without it, the lines would be parallel."
