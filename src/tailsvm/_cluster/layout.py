@@ -46,7 +46,7 @@ class Layout:
         return Resources(self.threads, spare)
 
     def largest_rank(self, resources: Resources, n_centers: int | None = None) -> int:
-        """The client holds the pool's matrix, a few Hessians, and one from every shard."""
+        """The rank at which the pivot pool's matrix and every shard's Hessian fit on the client."""
         memory = min(resources.memory, self.max_memory or DEFAULT_MEMORY)
         rank = int(math.sqrt(memory / (200 + 24 * self.n_shards)))
         return rank if self.max_memory or n_centers else min(rank, _RANK)

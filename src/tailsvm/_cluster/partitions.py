@@ -103,7 +103,7 @@ def _on_partition(
 
 
 def _check_aligned(X: Any, names: list[str], columns: tuple[Any, ...]) -> None:
-    """Dask computes each collection on its own, so a shuffle may order their rows differently."""
+    """Refuse a partition whose columns differ from X in length or index, as after a shuffle."""
     for name, values in zip(names, columns, strict=True):
         advice = f"Take X and {name} from one frame, and persist it first if it was shuffled."
         if np.ndim(values) and len(values) != len(X):
@@ -113,7 +113,7 @@ def _check_aligned(X: Any, names: list[str], columns: tuple[Any, ...]) -> None:
 
 
 def _parts(collection: Any) -> list[Any]:
-    """Optimising X and y apart would join their files differently, and shuffle their rows twice."""
+    """A collection's partitions, unoptimised, so that X and y are read and shuffled alike."""
     parts = collection.to_delayed(optimize_graph=False)
     return list(parts.ravel()) if isinstance(collection, da.Array) else parts
 

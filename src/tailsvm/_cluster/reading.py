@@ -59,7 +59,7 @@ class EncodedRows:
 
 
 def read(missing: str, X: Any, y: Any, sample_weight: Any, has_classes: bool) -> PartitionData:
-    """A classifier's y becomes positions among this partition's own labels."""
+    """Read one partition. A classifier's y becomes positions among the partition's own labels."""
     table = read_table(X)
     response, labels = read_response(
         y if np.ndim(y) == 1 else np.ravel(y), None, len(table), has_classes
@@ -73,7 +73,7 @@ def read(missing: str, X: Any, y: Any, sample_weight: Any, has_classes: bool) ->
 
 
 def weights_of(sample_weight: Any, n_rows: int) -> Array:
-    """A partition may have no weight at all, and its weights may be a table of one column."""
+    """A partition's checked weights, which may all be 0, or come as a table of one column."""
     given = np.ravel(sample_weight) if np.ndim(sample_weight) > 1 else sample_weight
     return checked_weights(given, n_rows, allow_all_zero=True)
 

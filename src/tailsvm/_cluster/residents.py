@@ -36,7 +36,7 @@ class _Home:
 
 
 class Residents:
-    """One resident for each of the `contents`, which may hold futures, on the worker named."""
+    """Objects that stay on the workers: one for each of the `contents`, on the worker named."""
 
     def __init__(self, connection: Connection, contents: list[Any], workers: list[str]) -> None:
         self._connection, self._workers = connection, workers

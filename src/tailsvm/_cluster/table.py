@@ -53,7 +53,7 @@ class ClusterTable:
         return sample.draw(self.deal(classes), self.encoder, int(self._lengths.sum()), total)
 
     def deal(self, classes: Classes | None) -> Residents:
-        """Deal the rows out to the workers, as one `reading.Block` for each."""
+        """Deal the rows out to the workers, as one `reading.EncodedRows` for each."""
         groups = self._groups()
         most = max(int(self._lengths[group].sum()) for group in groups)
         n_features = len(self.encoder.columns) + len(self.encoder.flagged)

@@ -33,7 +33,7 @@ Goal = tuple[Array, Objective]
 
 
 class Widening:
-    """Widths are by input column."""
+    """Chooses a width for each input column at which a factor of the given rank will do."""
 
     def __init__(self, sample: Rows, units: Units, rank: int) -> None:
         self._rows = np.random.default_rng(0).permutation(len(sample.y))[:_PILOT_ROWS]
@@ -72,7 +72,7 @@ class Widening:
         return widths
 
     def _effects(self, factor: Factor, y: Array, objective: Objective) -> Array:
-        """How far each column's shuffling moves a fit with the whole table's C."""
+        """Each column's permutation importance, in a fit with the whole table's C."""
         y, total = y[self._rows], self._weights.sum()
         thinned = replace(objective, lam=objective.lam * self._total / total)
         on_factor = partial(factor_engine.rounds, factor, False)

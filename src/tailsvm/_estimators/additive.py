@@ -74,14 +74,14 @@ def _learnt_from(rows: Rows) -> Array | slice:
 
 
 def solves_side_by_side(spec: Spec, n_rows: int) -> bool:
-    """Whether each function gets a thread. They share nothing, and so few rows occupy only one."""
+    """Whether each function is solved on its own thread, since its few rows occupy only one."""
     has_threads = spec.resources.threads > 1 and not spec.verbose  # Bars come one at a time.
     has_room = spec.resources.threads * _BYTES_OF_A_SOLVE * n_rows < spec.resources.memory / 2
     return spec.is_additive and spec.n_centers is None and has_threads and has_room
 
 
 def engine_of(kernel: Kernel, n_centers: int | None) -> str | Rounds:
-    """A driver's engine. With centres, the additive kernel is one like any other."""
+    """The additive solver for an additive kernel without centres, and otherwise the usual one."""
     if isinstance(kernel, Additive) and n_centers is None:
         return partial(engine.rounds, kernel)
     return "auto"

@@ -30,7 +30,7 @@ from tailsvm.kernels import Gaussian
 def fit_on_cluster(
     spec: Spec, X: Any, y: Any, sample_weight: Any, start: FittedModel | None, began: float
 ) -> FittedModel:
-    """A fit that loses a worker begins again, and comes to the same result."""
+    """Fit on the workers. A fit that loses one begins again, and comes to the same result."""
     if spec.is_hard_margin:
         raise InputError('The hard margin cannot run on distributed rows. Use loss="hinge".')
     if spec.is_precomputed:
@@ -57,7 +57,7 @@ def fit_on_cluster(
 
 
 def _widened(problem: Problem, rank: int) -> Problem:
-    """With `n_centers`, the width is that of a fit on one machine."""
+    """Widen an automatic Gaussian width until a factor of this rank will do; not with centres."""
     spec, columns = problem.spec, problem.units.encoder.columns
     if not (spec.has_auto_width and is_word(spec.kernel, "rbf")) or spec.n_centers:
         return problem

@@ -74,7 +74,7 @@ class FittedModel:
 
     @classmethod
     def of(cls, problem: Problem, functions: Sequence[Any]) -> Self:
-        """A model that predicts by these functions, of which nothing is proven."""
+        """A model that predicts by these functions, without a certificate."""
         spec, quantile = problem.spec, None
         if spec.is_precomputed:  # The training matrix is of no use for predictions.
             functions = [replace(f, kernel=Lookup(np.empty((0, 0)))) for f in functions]

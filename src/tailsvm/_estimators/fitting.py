@@ -86,7 +86,7 @@ def most_iterations(n_rows: int) -> int:
 
 
 def tol_aimed_at(tol: float, n_rows: int) -> float:
-    """A `tol` looser than the default is taken at its word."""
+    """The `tol` to solve to: tighter for a small problem, unless the caller has loosened it."""
     return min(tol, _POLISH) if n_rows <= _SMALL and tol <= Spec.tol else tol
 
 

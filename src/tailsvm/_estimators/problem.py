@@ -259,7 +259,7 @@ def _epsilon(
     spread: float,
     count: float,
 ) -> float:
-    """In the caller's units."""
+    """The given epsilon, or a multiple of the estimated noise, in the caller's units."""
     if not is_word(spec.epsilon, "auto"):
         return float(spec.epsilon)
     if proposal is None:
@@ -295,7 +295,7 @@ def memory_held(n_rows: int, n_functions: int) -> int:
 
 
 def least_memory(spec: Spec, data: Dataset) -> int:
-    """Preparation holds the encoded rows, the merged ones, the points and a sort's vectors."""
+    """The bytes that preparing or solving needs at least, whichever is more."""
     n_rows, n_inputs = len(data), 1 if spec.is_precomputed else len(data.encoder.columns)
     n_features = n_inputs + (0 if spec.is_additive else len(data.encoder.flagged))
     n_functions = len(positives_of(data.classes)) or len(spec.levels) or 1

@@ -46,7 +46,7 @@ class Description:
 
     @classmethod
     def of_fit(cls, estimator: Any, fitted: FittedModel) -> Self:
-        """Of an estimator that is one kernel fit."""
+        """The description of an estimator that is one kernel fit."""
         return cls(estimator, fitted.units.encoder.columns, estimator, fitted)
 
     @property
@@ -137,7 +137,7 @@ class Description:
 
     @property
     def fitted(self) -> FittedModel:
-        """The `curves`, for what cannot do without."""
+        """The `curves`, for callers that need a kernel fit."""
         if self.curves is None:
             raise InputError(f"This {type(self.model).__name__} has no curves in X to work on.")
         return self.curves
@@ -174,7 +174,7 @@ AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)
 
 
 def describe(model: Any) -> Description:
-    """scikit-learn's own searches are known by their `best_estimator_`."""
+    """What a model can do. A scikit-learn search is described by its `best_estimator_`."""
     if isinstance(model, RatingTable):  # Its package lies below this one.
         return Description(model, model.columns)
     if isinstance(model, BaseEstimator) and not isinstance(model, Model):

@@ -1,4 +1,4 @@
-"""The median and the spread of `statistics`, for many columns at once. Each is a row here."""
+"""The median and the spread of `statistics`, for many columns at once, each held as a row."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ def _medians(values: Array, weights: Array, skips_zeros: bool = False) -> Array:
 
 
 def _spreads(sizes: Array, weights: Array, total: float) -> Array:
-    """From the absolute deviations, which are overwritten. Those that are 0 may be left out."""
+    """`statistics.feature_spread` of each row of absolute deviations, which it overwrites."""
     typical = _medians(sizes, weights, skips_zeros=True)
     with np.errstate(over="ignore"):
         sizes /= np.where(typical > 0, typical, 1)[:, None]
@@ -60,7 +60,7 @@ def _transposed(X: Array, columns: Array) -> Array:
 
 
 def medians_and_spreads(X: Array, columns: Array, weights: Array, resources: Resources) -> Array:
-    """Those of some columns of a dense table, in two rows."""
+    """The weighted medians and the spreads of some columns of a dense table, in two rows."""
     parts = resources.map(
         lambda some: _both(_transposed(X, some), weights), _batches(columns, len(X))
     )
@@ -68,7 +68,7 @@ def medians_and_spreads(X: Array, columns: Array, weights: Array, resources: Res
 
 
 def rough_medians(X: Array, columns: Array, weights: Array) -> Array:
-    """Those of a sample of the rows, if the table is large."""
+    """The medians of some columns, from a sample of the rows if the table is large."""
     rows = spread_rows(len(X), max(_FILL_CELLS / X.shape[1], _FILL_ROWS) / len(X))
     return _medians(_transposed(X[rows], columns), weights[rows]) if len(columns) else np.empty(0)
 

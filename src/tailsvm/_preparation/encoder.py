@@ -149,7 +149,7 @@ class Column:
         return np.append(read, np.nan)[series.values]
 
     def _as_category(self, series: Series) -> Series:
-        """A pandas category may have been made of numbers or of truth values."""
+        """A series as a category. Numbers and truth values become their labels."""
         if series.kind == "category":
             return series
         distinct, codes = np.unique(series.values, return_inverse=True)

@@ -63,7 +63,7 @@ def _from_frame(X: Any) -> Table:
 
 
 def _from_array(X: Any) -> Table:
-    """A cast to float would read times as ticks, and the values under a mask as data."""
+    """Read an array; by column if it has times or a mask, which a cast to float would misread."""
     try:
         array = np.asanyarray(X)
         if array.ndim == 2 and array.size and not _is_plain(array):

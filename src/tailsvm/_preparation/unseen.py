@@ -73,7 +73,7 @@ def _multiply(kernel: Averaged, X: Array, Y: Array, coef: Array, dtype: Any = fl
 
 
 def treats_levels_alike(kernel: Kernel) -> bool:
-    """A user's own kernel or map may tell one indicator from another."""
+    """Whether the kernel is symmetric in a category's values, which a user's own may not be."""
     if isinstance(kernel, Sum | Product):
         return treats_levels_alike(kernel.left) and treats_levels_alike(kernel.right)
     if isinstance(kernel, Scaled | OnColumns):

@@ -79,7 +79,7 @@ def read_sparse(X: Any) -> SparseRows:
 
 
 def takes_sparse_rows(kernel: Any, feature_transform: str | None = None) -> bool:
-    """Whether an estimator does, with these parameters."""
+    """Whether an estimator with these parameters accepts a sparse X."""
     if feature_transform is not None or isinstance(kernel, str):
         return feature_transform is None and kernel in BY_NAME
     if isinstance(kernel, Sum | Product):

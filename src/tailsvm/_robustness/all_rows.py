@@ -20,7 +20,7 @@ _REFINED = 32  # Leading rows: more than a plot or a table shows.
 
 
 def column_groups(linearised: Linearised, count: int) -> list[slice]:
-    """Functionals that are worked together; a dozen arrays of their size must fit in memory."""
+    """Slices of the functionals, so small that a dozen arrays of one fit in memory."""
     cells = min(linearised.sample.resources.memory / 200, 2**22)
     return slices(count, min(cells // len(linearised.sample.y), 256))
 
@@ -89,8 +89,10 @@ def squares_overall(linearised: Linearised, weights: Array) -> tuple[Array, Arra
 
 
 def _by_probes(linearised: Linearised, weights: Array) -> tuple[Array, Array]:
-    """Functionals with random signs estimate each sum without bias. The leading rows are then
-    worked out exactly, where solves are cheap."""
+    """Estimate each sum by Hutchinson's random signs, which is unbiased.
+
+    The leading rows are then worked out exactly, where solves are cheap.
+    """
     sample, hessian, rng = linearised.sample, linearised.hessian, np.random.default_rng(0)
     X, u, n = sample.X, linearised.fit.u, len(weights)
     squares = np.zeros(n)

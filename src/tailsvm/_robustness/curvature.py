@@ -128,6 +128,6 @@ def _density(distances: Array, deviation: float) -> Array:
 
 
 def _of_weights(weights: Array) -> Curvature:
-    """A weight that is lost in the rounding of the largest, or has no finite 1 / w², is none."""
+    """The curvature of these Hessian weights, without those that are lost in rounding."""
     rows = np.flatnonzero(weights > max(1e-12 * weights.max(), 1e-150))
     return Curvature(rows, 1 / weights[rows])

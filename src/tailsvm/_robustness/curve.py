@@ -107,7 +107,7 @@ class FittedCurve:
         self.function = self.sample.function_of(found)
 
     def _training(self, X: Any, y: Any, sample_weight: Any) -> tuple[Problem, Dataset, Array]:
-        """Also the weight that each of the caller's rows has in the problem."""
+        """The training problem, and the weight that each of the caller's rows has in it."""
         problem, data = training_problem(self.spec, self.fitted, X, y, sample_weight)
         return problem, data, class_weighted(self.spec, data)
 

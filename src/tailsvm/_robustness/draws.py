@@ -87,7 +87,7 @@ def _by_kernel(sample: Sample, found: curvature.Curvature) -> Solver:
 
 
 def _by_parts(kernel: Any, sample: Sample, found: curvature.Curvature) -> Solver:
-    """The additive solver's own Hessian needs no factor of the kernel, whose rank may be large."""
+    """Solve with the additive model's Hessian, which needs no factor of the kernel."""
     design = Design.of(kernel, sample.X, sample.objective.has_intercept, sample.resources)
     weights = np.zeros(len(design))
     weights[found.rows] = 1 / np.maximum(found.ridge, 1e-10)  # A row that a kink holds has 0.

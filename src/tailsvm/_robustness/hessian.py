@@ -72,7 +72,7 @@ class InverseHessian(ABC):
 
     @cached_property
     def precision(self) -> type:
-        """For sums of squares: single, if the work is large and its noise under 1% of most D."""
+        """The type for sums of squares: single if the work is large and errs by under 1% of D."""
         if len(self.rows) * len(self.sample.y) < _LARGE:
             return float
         noise = self.sample.workspace.matrix.single_error * math.sqrt(len(self.rows))
@@ -84,7 +84,7 @@ class InverseHessian(ABC):
 
 
 class Identity(InverseHessian):
-    """No row has curvature."""
+    """The inverse Hessian where no row has curvature, so that only the penalty's remains."""
 
     def solve(self, scores: Array, b_score: Array, accuracy: float = _TIGHT) -> tuple[Array, Array]:
         return np.zeros_like(scores), np.zeros_like(b_score)
@@ -101,7 +101,7 @@ class Dense(InverseHessian):
 
 
 class OnFactor(InverseHessian):
-    """A point's z is its coordinates, and then 1 if there is an intercept."""
+    """The inverse Hessian on a low-rank factor. A point's z is its coordinates, then 1 for b."""
 
     def __init__(self, sample: Sample, curvature: Curvature, factor: Factor) -> None:
         super().__init__(sample, curvature)
@@ -137,7 +137,7 @@ class OnFactor(InverseHessian):
 
 
 class Iterative(InverseHessian):
-    """Products with hundreds of columns are dear, so the preconditioner has a generous rank."""
+    """The inverse Hessian by conjugate gradients, preconditioned by a factor of generous rank."""
 
     def __init__(self, sample: Sample, curvature: Curvature) -> None:
         super().__init__(sample, curvature)

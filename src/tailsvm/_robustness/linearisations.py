@@ -29,7 +29,7 @@ def warn_inaccurate(*caveats: str) -> None:
 
 
 def _key(points: Points, row: int) -> tuple[bytes, float]:
-    """A row's values, with gaps that equal each other."""
+    """A hashable key of a row's x and y, under which missing values are equal."""
     x = points.X[row : row + 1]
     x = x if isinstance(x, SparseRows) else np.fmin(x + 0.0, np.inf)
     return x.tobytes(), points.y[row]
@@ -53,13 +53,13 @@ class Linearisations:
 
     @cached_property
     def smoothed(self) -> Linearised:
-        """Smoothing forgives a loose gap, so this one needs no second solve."""
+        """With each kink's curvature smoothed, for which the model's own fit will do."""
         sample, fit = self.sample, self.curve.fit
         return Linearised.of(sample, fit, curvature.smoothed(sample, fit, self.variance_weights))
 
     @cached_property
     def zero(self) -> Linearised:
-        """Without its kinks such a loss leaves the intercept no equation, so that is held."""
+        """With no curvature at the kinks. A piecewise linear loss then has its intercept held."""
         if self.sample.objective.loss.max_curvature > 0:
             return self.exact
         return self.without_curvature

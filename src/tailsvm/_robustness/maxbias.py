@@ -55,7 +55,7 @@ def largest_biases(
 
 
 def _candidates(linearised: Linearised, sites: Array) -> list[Points]:
-    """In either direction: the point of the largest influence, and one amid the data."""
+    """Outliers to try in either direction: the most influential, and one amid the data."""
     sample = linearised.sample
     # A Lipschitz loss cannot lift the curve further than this without the intercept, so ten
     # times as far acts as infinity, and yet leaves a refit its digits.

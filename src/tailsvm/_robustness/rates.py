@@ -94,7 +94,7 @@ class RateCurve(FittedCurve):
 
     @property
     def _multipliers(self) -> tuple[Array, ...]:
-        """With an offset they were of another scale."""
+        """The fit's multipliers; none with an offset, under which they have another scale."""
         return self.fitted.multipliers if self._offset is None else ()
 
     def residuals(self) -> Array:

@@ -97,7 +97,7 @@ def _cache_folder() -> Path:
 
 @cache
 def _announce(folder: Path, is_kept: bool) -> None:
-    """Once in a process. With no logging set up, this goes to standard error."""
+    """Say once that loops are being compiled: on standard error, unless logging is set up."""
     later = (
         f"Later runs load them from {folder}."
         if is_kept
@@ -109,7 +109,7 @@ def _announce(folder: Path, is_kept: bool) -> None:
 
 
 class _Locator(caching.UserProvidedCacheLocator):
-    """The folder's name says all there is to say about freshness."""
+    """Puts a loop's files in its own folder, whose hashed name stands in for a timestamp."""
 
     @classmethod
     def from_function(cls, py_func: Any, py_file: str) -> "_Locator":

@@ -198,7 +198,7 @@ def _differs(X: Flat, out: Array) -> None:
 
 @compiled
 def _first_keys(X: Flat, n_columns: int, out: Array) -> None:
-    """The earlier a row's first entry, the further it sorts from a row of zeros."""
+    """A key from each row's first entry, by which rows sort as their dense forms begin to."""
     for i in range(len(out)):
         out[i] = 0
         for k in range(X.starts[i], X.starts[i + 1]):

@@ -108,7 +108,7 @@ class Driver:
         return Solution(*found, best.engine, self.n_centers is not None, budget.jitter)
 
     def _on_clipped(self, goal: Goal, constant: float, median: float) -> Certified:
-        """Solve with far responses clipped, and accept that if their multipliers do not notice."""
+        """Solve with far responses clipped, and clip further out until their multipliers agree."""
         shards, objective = self.shards, goal.objective
         limits = responses.limits(objective, median - constant)
         while True:
@@ -142,7 +142,7 @@ class Driver:
         return restricted_factor(self.kernel, centers, self.resources)
 
     def _unrestricted(self, goal: Goal) -> Certified:
-        """An unbounded loss may have larger multipliers than foreseen, and need a finer factor."""
+        """Solve on a factor, and again on a finer one if its truncation keeps the gap too large."""
         wanted = goal.error_allowed
         for _ in range(2):
             found = self._best_factor(wanted)
@@ -184,5 +184,5 @@ class Driver:
 
 
 def _removable(certified: Certified) -> float:
-    """A truncated factor's part of the gap drowns the rest, and says nothing of progress."""
+    """The gap that iterations can lower, which leaves out a truncated factor's own part."""
     return certified.gap - (certified.engine == TRUNCATED) * certified.truncation

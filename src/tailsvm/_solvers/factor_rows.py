@@ -147,10 +147,10 @@ class FactorRows:
         return Sums(proximal.loss_gap, proximal.movement, self._pull, self._gram.upper)
 
     def _update_gram(self, weights: Array) -> None:
-        """Rescale, and then mend the rows that are off, unless starting afresh is less work.
+        """Update ZᵀWZ by a common factor and then row by row, or afresh if that is less work.
 
-        A new proximal step multiplies most weights by one factor. A large table's smooth loss
-        moves every weight a little, which Newton's direction hardly notices.
+        A new proximal step multiplies most weights by one factor. A large table's smooth loss moves
+        every weight a little, which Newton's direction hardly notices.
         """
         both = np.flatnonzero((weights > 0) & (self._weights > 0))
         some = both[:: len(both) // 64 + 1]

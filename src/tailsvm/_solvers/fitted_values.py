@@ -92,7 +92,7 @@ class FittedValues:
             self.is_awake |= tier.is_far
 
     def _move_since(self, t: Array) -> float:
-        """How far the fit has moved, but for a few isolated rows."""
+        """The 99th percentile of the change in the fitted values of the rows that are awake."""
         moves = np.abs(self.t - t)[self.is_awake]
         place = 99 * len(moves) // 100
         return float(np.partition(moves, place)[place])

@@ -38,7 +38,7 @@ class Survey:
 
 
 def _key(factor: Factor) -> bytes:
-    """What tells factors apart, even where each call brings a copy from another process."""
+    """A key that identifies a factor, also when it is a copy from another process."""
     return factor.pivots.tobytes() + factor.L[-1].tobytes()
 
 

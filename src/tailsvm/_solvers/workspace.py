@@ -139,7 +139,7 @@ class Workspace(Driver):
         return LinearRows(self.kernel, self.X, self.resources, self._shard.diagonal(self.kernel))
 
     def _on_weights(self, goal: Goal) -> Solution:
-        """Coordinate descent while it pays; then the stored matrix if it is the smaller one."""
+        """A linear fit: coordinate descent, and if that is slow, the stored matrix or Newton."""
         rows, objective, start = self._linear, goal.objective, goal.start
         terms, found = self._shard.terms(objective), []
         has_few_rows = len(rows) <= min(self.X.shape[1], largest_block(self.resources.memory))

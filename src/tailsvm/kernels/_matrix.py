@@ -32,7 +32,7 @@ _LEAST_CHAIN = 500  # Centres from which a chain is faster than the fused loop.
 
 
 def _pieces(n_rows: int, n_columns: int, X: Array, most_rows: int) -> list[slice]:
-    """Of rows like those of X."""
+    """Slices of `n_rows` rows like those of X, sized for the threads and for the cache."""
     if isinstance(X, SparseRows) or X.shape[1] > _wide.VERY_WIDE:
         return _wide.pieces(n_rows, X)
     n_features = X.shape[1]
@@ -45,7 +45,7 @@ def _pieces(n_rows: int, n_columns: int, X: Array, most_rows: int) -> list[slice
 
 
 def _most_points(X: Array, resources: Resources) -> int:
-    """The rows or centres of a piece. Each is laid out again for every piece that it is in."""
+    """The most rows or centres in a piece, whose laid-out copy must fit in the memory."""
     if isinstance(X, SparseRows) or X.shape[1] > _wide.VERY_WIDE:  # Those are not copied.
         return 2**31
     return (4 if resources.memory > 1e9 else 1) * _MOST_CELLS // X.shape[1] + 1
@@ -210,7 +210,7 @@ class KernelMatrix:
         return values[np.cumsum(is_new) - 1]
 
     def _product(self, rows: Array, columns: Array, coef: Array, dtype: Any) -> Array:
-        """Where many columns are among the rows, their square is computed from one half."""
+        """K[rows, columns] @ coef, from one triangle where the columns are among the rows."""
         centres, resources = self.X.take(columns, axis=0), self.resources
         if (
             self._gains_by_symmetry

@@ -118,7 +118,7 @@ def _conditioned(kernel: Any, *tables: Any) -> tuple[float, list[Any]]:
 
 
 def _form(kernel: Any, width: float) -> tuple[int, float, float]:
-    """Near the origin, only the corner of Matérn ½ at distance 0 would notice a rounding."""
+    """The shape, the factor on squared distances, and the norms up to which they may cancel."""
     shape = _fused.SHAPES[type(kernel)]
     near = 0.0 if type(kernel) is Matern12 else 2 * CANCELLATION * width * width
     return shape, _fused.distance_factor(shape, width), near

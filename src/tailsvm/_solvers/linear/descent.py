@@ -141,7 +141,7 @@ class CoordinateDescent:
 
 
 def _passes_left(history: list[tuple[float, float]], target: float) -> float:
-    """At the recent pace, given the work and the gap at each review. The first gains most."""
+    """The passes still needed at the recent rate, given the work and the gap at each review."""
     if len(history) < 3:
         return 0.0
     (before, old), (now, new) = history[1:][-3:][0], history[-1]

@@ -63,7 +63,7 @@ class _WeightSpace:
         self.iterate.centre = self.iterate.u
 
     def _direct_cost(self, n_curved: int) -> float:
-        """In products with the Hessian; infinite if a few copies of it do not fit."""
+        """The cost of factorising the Hessian, in products with it; infinite if it does not fit."""
         rows, d = self.rows, len(self.w)
         if 32 * d**2 > rows.resources.memory:
             return math.inf
@@ -131,7 +131,7 @@ def solve(
     budget: Budget,
     start: Start | None,
 ) -> Solution:
-    """The certificate rests on fitted values and a Σ α_i x_i that are computed afresh."""
+    """Minimise by Newton's method, and certify from fitted values that are computed afresh."""
     unit, has_intercept = 2 * objective.lam, objective.has_intercept
     w, u = rows.zeros(), np.zeros(len(rows))
     if start is not None:

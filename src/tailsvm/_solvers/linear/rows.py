@@ -115,7 +115,7 @@ class LinearRows:
         return out
 
     def _summed(self, loop: Any, rows: Array, coef: Array, *others: Array) -> Array:
-        """Each piece has a sum of its own, so there are few where the rows hold few entries."""
+        """The sum of a loop over pieces of the rows. Each needs a whole vector, so they are few."""
 
         def work(some: slice) -> Array:
             loop(self.flat, rows[some], coef[some], *others, out := self.zeros())
@@ -139,7 +139,7 @@ class LinearRows:
         return self._summed(_curve, rows, weights, v)
 
     def weights_of(self, function: Any) -> Array:
-        """Those of any expansion under this kernel, and then its intercept."""
+        """The weights of an expansion under this kernel, and then its intercept."""
         centres, w = function.centers, self.zeros()
         pulled = function.coef @ (centres.scipy if isinstance(centres, SparseRows) else centres)
         w[:-1], w[-1] = pulled / widths(self.kernel, len(pulled)), function.intercept
@@ -153,6 +153,6 @@ class LinearRows:
     def solution(
         self, function: Expansion, u: Array, alpha: Array, t: Array, lam: float, gap: float
     ) -> Solution:
-        """`gap` is in the engines' units."""
+        """The solution with its rounding floor, given a `gap` in the engines' units."""
         floor = rounding_floor(lam, np.abs(alpha) @ np.sqrt(self.norms), np.abs(alpha) @ np.abs(t))
         return Solution(function, u, t, 2 * lam * max(gap, 0) + floor, floor, ENGINE)

@@ -78,7 +78,7 @@ class SmoothTerms(Terms):
         return self._source(u) - t, -self._slope(t) - u
 
     def dual_slopes(self, t: Array, u: Array) -> DualSlopes:
-        """The slopes are discounted where the loss is straight, since u can hardly move there."""
+        """The dual's slopes, discounted where the loss is straight and u can hardly move."""
         slope, room = self._disagreement(t, u)
         loss_gap = np.abs(slope * room)
         steepness = np.copysign(np.sqrt(loss_gap / self._curvature_scale), room)
