@@ -1,7 +1,7 @@
 """A training column, and the axes that it has in each shape.
 
 A number is cut into cells around its knots. Beyond the training range a main effect has more cells,
-in which each feature goes on with its least-squares slope. So a curve follows its trend, until it
+in which each feature goes on to its least-squares slope. So a curve follows its trend, until it
 is held at twice the range's length. A positive amount may have its trend, and that length, on a
 log scale.
 """
@@ -36,6 +36,7 @@ _ANCHORS = np.linspace(0, 1, 2 * _RANKS[0] + 1)[:, None]  # As many as the large
 _ROTATED_LEVELS = 8  # Up to here centring correlates the indicators too much to treat them apart.
 _SUMMARISED_ROWS = 50_000  # Enough to place a thousand knots.
 _RANGES, _BEYOND = 2, 128  # Lengths of the range for which a trend goes on, and its knots there.
+_END = 0.25  # Of the range: over which an end's slope is measured, and over which it fades.
 _FARTHEST = 10  # The factor beyond its range for which an amount on a log scale goes on.
 
 
@@ -193,6 +194,13 @@ class AxisData:
         slopes, distances = lever @ basis[:count] / (lever @ inner or 1.0), u - np.clip(u, 0, 1)
         padding = len(below), len(above)
         extended = np.pad(basis[:count], (padding, (0, 0)), "edge") + np.outer(distances, slopes)
+        # A curve leaves with its own end's slope, which fades into the whole's (a damped trend).
+        for side, places in ((-1, self.places(knots)), (1, 1 - self.places(knots))):
+            end = places <= max(_END, np.partition(places, 1)[1])
+            lever = inner[end] - inner[end].mean()
+            own = lever @ basis[:count][end] / (lever @ lever or 1.0)
+            reach = -side * _END * np.expm1(-np.maximum(side * distances, 0) / _END)
+            extended += np.outer(reach, own - slopes)
         extended = np.vstack([extended, basis[count:]])
         if may_bend:  # Over one more range, by as much as the curve varies within the range.
             bend = np.append(np.abs(distances), [0.0] * self.has_gaps)

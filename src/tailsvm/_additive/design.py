@@ -12,7 +12,6 @@ from operator import iadd
 import numpy as np
 
 from tailsvm._additive.axes import Axis
-from tailsvm._additive.columns import LEVELS
 from tailsvm._additive.kernel import Additive, Grid, Term
 from tailsvm._additive.tables import Tables
 from tailsvm._runtime.arrays import Array, slices
@@ -161,8 +160,9 @@ class AdditiveFunction:
     def of_tables(cls, tables: Sequence[TermTable], intercept: float) -> "AdditiveFunction":
         """The sum of any tables, as centred terms (the functional analysis of variance)."""
         found: dict[tuple[Axis, ...], Array] = {}
-        plain = cache(lambda axis: replace(axis, basis=None))
+        plain, shapes = cache(lambda axis: replace(axis, basis=None)), dict[Axis, str]()
         for table in tables:
+            shapes |= {plain(axis): s for axis, (_, s) in zip(table.axes, table.term, strict=True)}
             pieces: list[tuple[tuple[Axis, ...], Array]] = [((), table.values)]
             for axis in table.axes:  # Each piece splits into its mean over the axis, and the rest.
                 whole, pieces = pieces, []
@@ -174,7 +174,7 @@ class AdditiveFunction:
                 found[axes] = found.get(axes, 0.0) + values
         intercept += float(found.pop((), 0.0))
         found = {axes: values for axes, values in found.items() if np.abs(values).max() > 1e-14}
-        terms = tuple(tuple((axis.column, LEVELS) for axis in axes) for axes in found)
+        terms = tuple(tuple((axis.column, shapes[axis]) for axis in axes) for axes in found)
         coef = [values.ravel() * 2 ** (len(axes) / 2) for axes, values in found.items()]
         kernel = Additive(terms, (1.0,) * len(terms), tuple(map(Grid, found)))
         return cls(kernel, np.concatenate([[], *coef]), intercept)

@@ -10,7 +10,9 @@ from tailsvm._additive.columns import LINEAR, LOG
 from tailsvm._additive.evidence import Fit
 from tailsvm._runtime.arrays import Array
 
-_CLEAR = 1.0  # The log likelihood by which the other scale must beat the one that x suggests.
+# The log likelihood by which a scale must beat the one that x suggests. A linear trend is the
+# bolder, since beyond the data it makes the price grow exponentially.
+_CLEAR = {LOG: 1.0, LINEAR: 5.0}
 
 
 def better_trends(fit: Fit) -> dict[int, str]:
@@ -33,7 +35,7 @@ def better_trends(fit: Fit) -> dict[int, str]:
         scales = {LINEAR: knots / knots[-1], LOG: np.log(knots + column.log_shift)}
         gains = {trend: _gain(x, pulls, h) for trend, x in scales.items()}
         best = max(gains, key=gains.__getitem__)
-        if gains[best] > gains[column.trend] + _CLEAR:
+        if gains[best] > gains[column.trend] + _CLEAR[best]:
             found[at] = best
     return found
 

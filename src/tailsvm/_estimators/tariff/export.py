@@ -55,7 +55,7 @@ def rating_table(
         else:
             constant += float(values)
     treatments = {k: _treatment(fitted, k) for k in range(len(encoder.columns))}
-    facts: dict[str, Any] = {"power": power}
+    facts: dict[str, Any] = {"power": power, "has_exposure": tariff.has_exposure}
     if fitted.classes is not None:
         facts = {"link": "logit", "classes": tuple(fitted.classes.tolist())}
     return tabulate(

@@ -99,7 +99,9 @@ def refuse_exposure(model: Any, exposure: Any, offset: Any) -> None:
 
 
 def checked_exposure(exposure: Any, n_rows: int) -> Array:
-    values = per_row(1.0 if exposure is None else exposure, "exposure", n_rows)
+    if exposure is None:
+        return np.ones(n_rows)
+    values = per_row(exposure, "exposure", n_rows)
     _refuse(values < 0, "exposure must not be negative", values, "Correct it, or drop the row")
     return values
 
