@@ -112,7 +112,7 @@ def calibration(arguments):
     }.items():
         for claims in (15, 100):
             truth = annual_loss(size, claims)
-            # Layers that a claim reaches twice a year, and once in five years.
+            # Histories take turns at layers that a claim reaches twice a year, and once in five.
             starts = size.isf(np.array([2, 0.2]) / claims)
             treaties = [Treaty(start, start, reinstatements=[1, 1]) for start in starts]
             premiums, found = list(map(truth.premium, treaties)), []
@@ -125,23 +125,21 @@ def calibration(arguments):
                     year = annual_loss(
                         fit.predict_distribution(), Frequency.from_counts(counts), has_error
                     )
-                    ends = np.array([year.premium_interval(each, 0.9) for each in treaties])
-                    covers = (ends[:, 0] <= premiums) & (premiums <= ends[:, 1])
-                    row += [truth.exceedance_probability(year.quantile(0.995)), *covers]
+                    lower, upper = year.premium_interval(treaties[seed % 2], 0.9)
+                    covers = lower <= premiums[seed % 2] <= upper
+                    row += [truth.exceedance_probability(year.quantile(0.995)), covers]
                 found.append(row)
             mean, error = 100 * np.mean(found, axis=0), 100 * stats.sem(found)
             print(
-                f"{name}, {claims}: {mean[0]:.2f} ± {error[0]:.2f}; {mean[1]:.1f} and {mean[2]:.1f}."
-                f" Without parameter error {mean[3]:.2f}; {mean[4]:.0f} and {mean[5]:.0f}",
+                f"{name}, {claims}: {mean[0]:.2f} ± {error[0]:.2f}; {mean[1]:.1f}. "
+                f"Without parameter error {mean[2]:.2f}; {mean[3]:.0f}",
                 flush=True,
             )
 
 
 def counts(arguments):
     """Ten years' counts, with every claim of size 1."""
-    print(
-        "Mean, swing, trend: % with a trend; % of years over the 99.5% count, and as Poisson"
-    )
+    print("Mean, swing, trend: % with a trend; % of years over the 99.5% count, and as Poisson")
     for mean, swing, trend in [
         (100, 0, 0),
         (100, 0.3, 0),

@@ -162,7 +162,7 @@ class Simulation:
         owners = np.repeat(np.arange(n), n_large)
         # The far claims must reach past the table's end, unless nothing is left there.
         rarest = chances[-2] / 100 if chances[-2] > NEGLIGIBLE**2 else NEGLIGIBLE
-        depth = np.log(max(cut / rarest, np.e))
+        depth = max(np.log(cut / rarest), 1.0) if cut else 1.0
         ranks, far_weights = _ranks(owners, n_large, depth, rng)
         large = np.interp(-cut * ranks, -chances, amounts)
 
