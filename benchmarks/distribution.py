@@ -1,8 +1,8 @@
 """`DistributionRegressor` on real tables, and in simulations whose truth is known.
 
     python benchmarks/distribution.py accuracy | speed [TABLE ...]
-    python benchmarks/distribution.py prediction
-    python benchmarks/distribution.py limits | zeros | coverage | suspects [--seeds N]
+    python benchmarks/distribution.py prediction | threads
+    python benchmarks/distribution.py limits | zeros | coverage | suspects | few [--seeds N]
 
 `accuracy` and `speed` read the tables, their splits and the peers from ../shared. Every fit has
 default settings and one thread, and `--jobs` fits run at once.
@@ -13,6 +13,7 @@ import resource
 import sys
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -31,10 +32,10 @@ NOISES = {"Burr": stats.burr12(2, 1.4), "lognormal": stats.lognorm(1.0)}
 ROW = np.array([[0.3, 0.6, 0.5], [0.85, 0.2, 0.5]])
 
 
-def fit(X, y, **options):
+def fit(X, y, n_jobs=1, **options):
     warnings.simplefilter("ignore", TailWarning)
     warnings.simplefilter("ignore", DataWarning)
-    return DistributionRegressor(n_jobs=1).fit(X, y, **options)
+    return DistributionRegressor(n_jobs=n_jobs).fit(X, y, **options)
 
 
 def size(X):
@@ -135,13 +136,32 @@ def suspects(noise, seed):
     return found
 
 
+def few(n_seeds):
+    """From 150 claims, the layer as wide as its start, which one claim in 350 reaches."""
+    print("Price over the truth: the median (10% to 90%); the standard deviation of its logarithm")
+    laws = {"Pareto": stats.pareto(1.5), "lognormal": stats.lognorm(1.5), "gamma": stats.gamma(2)}
+    for name, law in laws.items():
+        start, samples = law.isf(1 / 350), law.rvs((n_seeds, 150), random_state=0)
+        prices = {
+            "ours": [fit(None, y).predict_distribution().layer(start, start) for y in samples]
+        }
+        if name == "Pareto":
+            powers = 1 - 1 / np.log(samples).mean(axis=1)
+            prices["Hill's"] = start**powers * (2**powers - 1) / powers
+        for label, found in prices.items():
+            ratios = np.ravel(found) / integrate.quad(law.sf, start, 2 * start)[0]
+            low, middle, high = np.quantile(ratios, [0.1, 0.5, 0.9])
+            spread = np.log(ratios.clip(1e-3)).std()
+            print(f"{name}, {label}: {middle:.2f} ({low:.2f} to {high:.2f}); {spread:.2f}")
+
+
 def score_split(X, y, train, test):
     start = time.process_time()
     model = fit(X.iloc[train], y[train])
-    seconds = time.process_time() - start
+    took = time.process_time() - start
     residuals = y[test, None] - model.predict_distribution(X.iloc[test]).quantile(LEVELS)
     losses = np.maximum(LEVELS * residuals, (LEVELS - 1) * residuals).mean(axis=0)
-    return [*losses, *(residuals > 0).mean(axis=0)[2:], len(test), seconds]
+    return [*losses, *(residuals > 0).mean(axis=0)[2:], len(test), took]
 
 
 def accuracy(names, parallel):
@@ -202,24 +222,41 @@ def speed(names):
         )
 
 
-def prediction(n_rows=1_000_000):
-    """CPU seconds for each figure of a million rows, and for a thousand rows' intervals."""
+def seconds(work):
+    start = time.perf_counter()
+    found = work()
+    return found, time.perf_counter() - start
+
+
+def prediction(n_rows=100_000):
+    """Each figure of the training rows, as a share of the fit's time."""
     rng = np.random.default_rng(0)
-    model, X = fit(*simulate("Burr", 4000, rng)), rng.uniform(size=(n_rows, 3))
-    start, d = time.process_time(), model.predict_distribution(X)
+    fit(*simulate("Burr", 600, rng)).predict_distribution(ROW).mean_interval()
+    X, y = simulate("Burr", n_rows, rng)
+    model, whole = seconds(lambda: fit(X, y))
+    print(f"The fit: {whole:.1f} s")
     for name, figure in {
-        "predict_distribution": lambda: d,
-        "four quantiles": lambda: d.quantile(LEVELS),
-        "mean": d.mean,
-        "pooled 99% quantile": lambda: d.pooled().quantile(0.99),
-        "1,000 rows' layer_interval": lambda: model.predict_distribution(X[:1000]).layer_interval(
-            100_000, 50_000
+        "four quantiles of each row": lambda d: d.quantile(LEVELS),
+        "pooled mean_interval": lambda d: d.pooled().mean_interval(),
+        "pooled layer_interval": lambda d: d.pooled().layer_interval(100_000, 50_000),
+        "pooled quantile_interval": lambda d: d.pooled().quantile_interval(0.99),
+        "pooled expected_shortfall_interval": lambda d: d.pooled().expected_shortfall_interval(
+            0.99
         ),
     }.items():
-        figure()
-        print(f"{name}: {time.process_time() - start:.1f} s")
-        start = time.process_time()
+        _, took = seconds(lambda figure=figure: figure(model.predict_distribution(X)))
+        print(f"{name}: {took:.1f} s, ratio {took / whole:.2f}", flush=True)
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB")
+
+
+def threads():
+    """What a second thread gains on a fit."""
+    rng = np.random.default_rng(0)
+    fit(*simulate("Burr", 600, rng))
+    for n_rows in (5000, 30_000, 200_000):
+        X, y = simulate("Burr", n_rows, rng)
+        one, two = (seconds(partial(fit, X, y, n_jobs))[1] for n_jobs in (1, 2))
+        print(f"{n_rows:,} rows: {one:.1f} s and {two:.1f} s, gain {one / two:.2f}", flush=True)
 
 
 SIMULATIONS = {
@@ -232,16 +269,21 @@ SIMULATIONS = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", choices=["accuracy", "speed", "prediction", *SIMULATIONS])
+    parts = {
+        "accuracy": lambda: accuracy(arguments.names, parallel),
+        "speed": lambda: speed(arguments.names),
+        "prediction": prediction,
+        "threads": threads,
+        "few": lambda: few(arguments.seeds or 200),
+    }
+    parser.add_argument("part", choices=[*parts, *SIMULATIONS])
     parser.add_argument("names", nargs="*", help="tables, or noises; all by default")
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     parallel = Parallel(arguments.jobs)
-    if arguments.part == "accuracy":
-        return accuracy(arguments.names, parallel)
-    if arguments.part in ("speed", "prediction"):
-        return speed(arguments.names) if arguments.part == "speed" else prediction()
+    if arguments.part in parts:
+        return parts[arguments.part]()
     study, n_seeds = SIMULATIONS[arguments.part]
     seeds = range(arguments.seeds or n_seeds)
     means = {

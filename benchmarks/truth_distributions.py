@@ -176,3 +176,72 @@ def the_mean_of_a_wide_lognormal(rng, n=1500):
     law = lognormal(300, 2.0)
     d = fit(None, law.rvs(n, random_state=rng)).predict_distribution()
     return d.mean(), *d.mean_interval(0.9), [law.mean()]
+
+
+@scenario(1.15, 2.5)
+def gamma_claims_with_rating_factors(rng, n=4000):
+    area, age = rng.integers(6, size=n), rng.integers(18, 80, n)
+    law = lambda area, age: stats.gamma(1.3, scale=1500 * 1.1**area * (1 + 10 / age))  # noqa: E731
+    model = fit({"area": area.astype(str), "age": age}, law(area, age).rvs(random_state=rng))
+    d = at(model, area=["1", "4"], age=[50, 30])
+    return priced(d, 20_000, 7000, [law(1, 50).sf, law(4, 30).sf])
+
+
+@scenario(1.2, 3)
+def windscreens_beside_collisions(rng, n=5000):
+    """Glass costs about 400 for any car, and is most of the claims of older drivers."""
+    age, value = rng.uniform(20, 70, n), rng.lognormal(9.8, 0.5, n)
+    glass, crash = lognormal(400, 0.25), lambda value: lognormal(value / 6, 0.9)
+    is_glass = rng.random(n) < age / 100
+    y = np.where(is_glass, glass.rvs(n, random_state=rng), crash(value).rvs(random_state=rng))
+    d = at(fit({"age": age, "value": value}, y), age=[25, 65], value=[12_000, 30_000])
+    laws = [either(0.25, glass, crash(12_000)), either(0.65, glass, crash(30_000))]
+    return priced(d, 40_000, 10_000, laws)
+
+
+@scenario(1.2, 3)
+def recoveries_among_the_claims(rng, n=4000):
+    """One row in 25 is a net recovery, and so negative."""
+    x = rng.random(n)
+    y = lognormal(3000 * np.exp(1.5 * x), 1.2).rvs(random_state=rng)
+    y = np.where(rng.random(n) < 0.04, -rng.exponential(800, n), y)
+    laws = [lambda v, x=x: 0.96 * lognormal(3000 * np.exp(1.5 * x), 1.2).sf(v) for x in (0.2, 0.8)]
+    return priced(at(fit({"x": x}, y), x=[0.2, 0.8]), 150_000, 50_000, laws)
+
+
+@scenario(1.2, 3)
+def a_standard_reserve_that_rises(rng, n=5000):
+    """A quarter of the claims are open, at the standard reserve of their year."""
+    year = rng.integers(2018, 2025, n)
+    law = lambda year: stats.lomax(2.2, scale=8000 * 1.05 ** (year - 2018))  # noqa: E731
+    y = np.where(rng.random(n) < 0.25, 2000 + 250 * (year - 2018), law(year).rvs(random_state=rng))
+    laws = [lambda v: 0.75 * law(2024).sf(v)]
+    return priced(at(fit({"year": year}, y), year=[2024]), 150_000, 50_000, laws)
+
+
+@scenario(1.25, 5)
+def sixty_trades_and_their_turnover(rng, n=3000):
+    trade, turnover = rng.integers(60, size=n), rng.lognormal(14, 1.2, n)
+    X, scales = {"trade": trade.astype(str), "turnover": turnover}, rng.lognormal(0, 0.3, 60)
+    law = stats.burr12(1.5, 1.2, scale=10 * scales[trade] * turnover**0.5)
+    d = fit(X, law.rvs(random_state=rng)).predict_distribution(pd.DataFrame(X)).pooled()
+    return priced(d, 750_000, 250_000, [lambda v: law.sf(v[10::20, None]).mean(axis=1)])
+
+
+@scenario(1.2, 3)
+def large_claims_beyond_a_kink(rng, n=5000):
+    """Without features: 3% of the claims are injuries, far above the rest."""
+    small, large = stats.gamma(2, scale=1000), stats.pareto(1.8, scale=30_000)
+    y = np.where(rng.random(n) < 0.03, *(law.rvs(n, random_state=rng) for law in (large, small)))
+    d = fit(None, y).predict_distribution()
+    return priced(d, 200_000, 100_000, [either(0.03, large, small)])
+
+
+@scenario(1.25, 4)
+def the_cover_decides_the_tail(rng, n=6000):
+    """Damage is light-tailed, and liability is small as a rule but heavy-tailed."""
+    cover = rng.choice(3, n, p=[0.5, 0.3, 0.2])
+    laws = [stats.gamma(2, scale=6000), stats.lomax(1.5, scale=5000), lognormal(4000, 1.2)]
+    y = np.choose(cover, [law.rvs(n, random_state=rng) for law in laws])
+    d = at(fit({"cover": cover.astype(str), "age": rng.random(n)}, y), cover=[*"012"], age=0.5)
+    return priced(d, 200_000, 35_000, [law.sf for law in laws])

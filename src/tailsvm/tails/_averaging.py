@@ -21,12 +21,13 @@ from tailsvm.tails._region import displaced
 from tailsvm.tails._result import estimate_of
 from tailsvm.tails._survival import ProductLimit, censored_rows, truncation_points
 
-_BANDS_PER_HALVING = (
-    4  # Of the rows above an edge. Grouping then loses under 1% of the information.
-)
+_BANDS_PER_HALVING = 4  # Of the rows above an edge. Grouping loses under 1% of the information.
 # A band under the threshold has a hazard of its own. Fitting it gains ½ in log-likelihood by
 # chance, and this much more is charged: odds of 5 to 1 on a family that fits twice the rows.
 _OWN_HAZARD_COST = 0.5 + math.log(5) / _BANDS_PER_HALVING
+# In other laws than Pareto's, the index above a threshold is about twice that under it. This is the
+# mean and the standard deviation of the ratio's logarithm.
+_BENT = 0.7
 _NEGLIGIBLE = 1e-7  # A candidate's posterior mass, over the largest.
 LEAST_NORMAL_SHAPE = -0.45  # A plain fit's errors are normal only above −1/2.
 _TINY = np.finfo(float).tiny
@@ -103,9 +104,27 @@ def _candidates(
         at = int(np.searchsorted(bands.edges, estimated.edges[first]))
         under = np.sum(saturated[:at] - _OWN_HAZARD_COST)
         level = max(estimated.hazards[first], 0.5 / sample.total)
-        for family in families(estimated.edges[first] - ground, level, least, first == 0):
+        support = _pareto_support(sample, estimated, first, ground) if rank == 0 else 0.0
+        for family in families(estimated.edges[first] - ground, level, least, first == 0, support):
             shapes, scales, masses = family.posterior(bands.above(at))
             yield Candidates(rank, under + masses, family.excesses, (shapes, scales))
+
+
+def _pareto_support(sample: Response, estimated: ProductLimit, first: int, ground: float) -> float:
+    """Return the Bayes factor for one Pareto index both under and above a threshold.
+
+    Under it the index comes from the least value's distance, and above it from Hill's estimate.
+    """
+    least, threshold = estimated.values[0] - ground, estimated.edges[first] - ground
+    if not 0 < least < threshold:
+        return 0.0
+    tail, reached = sample.take(sample.y > estimated.edges[first]), estimated.hazards[first]
+    count, entries = tail.weights @ ~censored_rows(tail), truncation_points(tail) - ground
+    hill = tail.weights @ np.log((tail.y - ground) / np.maximum(entries, threshold)) / count
+    change = math.log(math.log(threshold / least) / reached / hill)
+    error = math.sqrt((1 - math.expm1(-reached) / reached**2) / count)
+    log_factor = (((change - _BENT) / _BENT) ** 2 - (change / error) ** 2) / 2
+    return _BENT / error * math.exp(log_factor) if error < _BENT / 2 else 0.0
 
 
 def _robust_candidates(sample: Response, threshold: float, min_shape: float) -> Candidates:

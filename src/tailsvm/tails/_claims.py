@@ -7,12 +7,12 @@ import numpy as np
 from scipy.stats import rankdata
 
 from tailsvm._additive.evidence import CountedRows, Grids
-from tailsvm._preparation.groups import codes_of
 from tailsvm._preparation.dataset import Dataset
-from tailsvm._selection.copies import risks_of
+from tailsvm._preparation.groups import codes_of
 from tailsvm._preparation.response import Response
 from tailsvm._runtime.arrays import Array
 from tailsvm._runtime.threads import Resources
+from tailsvm._selection.copies import risks_of
 
 _MANY_VALUES = 30  # Fewer are a table of counts or of bands, whose frequencies may well be equal.
 _SHARING = 3  # Rows that may have one amount by chance, where amounts are continuous.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit, ndtri
+from scipy.optimize import brentq, minimize
+from scipy.special import expit, log_expit, ndtri
 
 from tailsvm._additive.design import AdditiveFunction
 from tailsvm._additive.evidence import Fit
@@ -18,6 +18,7 @@ from tailsvm._runtime.threads import Resources
 from tailsvm.tails._claims import Claims
 
 _MORE_STEPS, _SETTLED = 6, 0.05  # The second is a tenth of a claim that is expected but not seen.
+_MULTIPLE_SPREAD = 0.3  # From one count to the next, a feature's effect changes by so much.
 
 #: From the number of a draw to the rows' errors in it.
 Errors = Callable[[int], Array]
@@ -53,11 +54,15 @@ class AdditiveCurve:
 
 @dataclass(frozen=True, eq=False)
 class Chance:
-    """The log odds that a claim is not of some kind: a `curve`, or a `constant` with its error."""
+    """The log odds that a claim is not of some kind: a `curve`, or a `constant` with its error.
+
+    To those is added the multiple `follows` of the log odds of the kind before.
+    """
 
     curve: AdditiveCurve | None
     constant: float = 0.0
     error: float = 0.0
+    follows: float = 0.0
 
     def log_odds(self, X: Array, resources: Resources) -> Array:
         if self.curve is None:
@@ -78,10 +83,10 @@ def fit_chance(
     The chance of a claim at all `is_main`. Any other has only main effects, and only on evidence.
     """
     if claims.levels:
-        fit = (learn if is_main else select)(claims.grids(resources, offset), Binomial(1.0 * is_other))
-        for _ in range(
-            _MORE_STEPS
-        ):  # Where a class has none of a kind, a step gains 1 in log odds.
+        grids = claims.grids(resources, offset)
+        fit = (learn if is_main else select)(grids, Binomial(1.0 * is_other))
+        # Where a class has none of a kind, a step gains 1 in log odds.
+        for _ in range(_MORE_STEPS):
             if fit.step() < _SETTLED:
                 break
         return Chance(AdditiveCurve.with_errors(fit, is_relative=False))
@@ -89,6 +94,27 @@ def fit_chance(
     constant = brentq(lambda t: weights @ (is_other - expit(t + offset)), -100, 100)
     chances = expit(constant + offset)
     return Chance(None, constant, float(weights @ (chances * (1 - chances))) ** -0.5)
+
+
+def multiple_of(before: Array, is_other: Array, weights: Array) -> float:
+    """Return the slope of a logistic regression on the log odds `before`, with a prior around 1."""
+    signs = np.where(is_other, 1.0, -1.0)
+
+    def cost(line: Array) -> float:
+        fitted = weights @ log_expit(signs * (line[0] + line[1] * before))
+        return ((line[1] - 1) / _MULTIPLE_SPREAD) ** 2 / 2 - fitted
+
+    return float(minimize(cost, [0.0, 1.0]).x[1])
+
+
+def skewed(log_odds: Array, errors: Array) -> Array:
+    """Shorten normal errors that lead towards even odds, as the binomial likelihood does.
+
+    The result δ has the deviance of the normal error e: exp δ − 1 − δ ≈ e² / 2 for a rare kind.
+    Otherwise a class without one nil claim could be drawn as mostly nil (Hauck and Donner).
+    """
+    inward = np.maximum(-np.tanh(log_odds / 2) * errors, 1e-12)
+    return errors * np.log1p(inward + inward**2 / 3) / inward
 
 
 def normal_scores(count: int, rng: np.random.Generator) -> Array:

@@ -26,7 +26,9 @@ _SHAPE_CENTRE, _SHAPE_SPREAD = 0.25, 0.35
 _LEVEL_SPREAD = 0.3
 # The prior odds of Pareto's own law, against each other family. A list of large claims follows it
 # from its first row as a rule, but other claims do so only far out.
-_LIST_ODDS, _PARETO_ODDS = 10.0, 0.5
+_LIST_ODDS, _PARETO_ODDS = 100.0, 0.5
+# Or the list is the top of a lognormal law, cut at about this normal score: its top 30% to 0.5%.
+_CUT_ODDS, _CUT_SCORE, _CUT_SPREAD = 15.0, 1.5, 0.5
 _DEVIATES = np.linspace(-3, 3, 9)
 _STEPS = np.arange(-4, 5)
 _LARGEST = 1e300
@@ -113,24 +115,31 @@ def generalised_pareto(min_shape: float) -> TailFamily:
     )
 
 
-def families(base: float, reached: float, min_shape: float, is_whole: bool) -> list[TailFamily]:
+def families(
+    base: float, reached: float, min_shape: float, is_whole: bool, support: float = 0.0
+) -> list[TailFamily]:
     """Return those above a threshold that lies `base` above 0, at the cumulative hazard `reached`.
 
-    The tail `is_whole` if it holds every row. Ratios need a positive base, and two of their
-    families have a shape of 0 in the limit.
+    The tail `is_whole` if it holds every row. `support` is the Bayes factor that the rows under it
+    give to Pareto's law from the first row. Ratios need a positive base, and two of their families
+    have a shape of 0 in the limit.
     """
     if base <= 0 or min_shape > 0:
         return [generalised_pareto(min_shape)]
     near = _scaled(-(_DEVIATES**2) / 2)
     scores = _LEVEL_SPREAD * _DEVIATES - ndtri_exp(-reached)
     starts = reached * np.exp(_LEVEL_SPREAD * _DEVIATES)
-    odds = np.log([_LIST_ODDS if is_whole else _PARETO_ODDS])
+    odds = np.log([_LIST_ODDS if is_whole else _PARETO_ODDS * (1 + support)])
     pareto = TailFamily(lambda h, _: h, lambda x, _: x, np.zeros(1), odds, base)
+    log_priors = near
+    if is_whole:
+        scores = np.append(scores, _CUT_SCORE + _CUT_SPREAD * _DEVIATES)
+        log_priors = np.append(near, near + math.log(_CUT_ODDS))
     lognormal = TailFamily(
         lambda h, z: -ndtri_exp(log_ndtr(-z) - h) - z,
         lambda x, z: log_ndtr(-z) - log_ndtr(-z - x),
         scores,
-        near,
+        log_priors,
         base,
     )
     weibull = TailFamily(

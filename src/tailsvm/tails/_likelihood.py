@@ -45,16 +45,6 @@ def log_densities(excesses: Excesses, shape: Array | float, scale: Array | float
     return np.where(np.isinf(exits), -np.inf, found)
 
 
-def log_density_slopes(excesses: Excesses, shape: Array | float, scale: Array | float) -> Array:
-    """Return the derivatives of `log_densities` in ξ and in ln β, as two rows."""
-    exits, is_exact = hazard(excesses.values, shape, scale), ~excesses.censored
-    found = -(1 + is_exact * shape) * hazard_slopes(exits, shape)
-    found -= np.stack([is_exact * exits, is_exact])
-    if excesses.entries.any():
-        found += hazard_slopes(hazard(excesses.entries, shape, scale), shape)
-    return found
-
-
 @dataclass(frozen=True)
 class Ray:
     """Parameters on one ray, with the scale in units of the largest excess.

@@ -32,11 +32,13 @@ LEVELS = (0.1, 0.5, 0.9)
 # For amounts, asinh is a logarithm down to an eighth of the 2% quantile. Then it turns into a line,
 # so that a few tiny amounts cannot dominate.
 _SMALL_LEVEL, _LINEAR_BELOW = 0.02, 8
+_SIGNED = 0.2  # As negative values grow to this share, the bend rises to the median of |y|.
 # In spreads. Far beyond any fitted value, and its square is finite.
 _FARTHEST = 1e100
 # Of the range of the fitted centres. Columns that cancel in every training row, as two dates do,
 # may add up to anything in a new one, so its centre is held this far beyond them.
 _MARGIN = 0.1
+_DRAWN_MARGIN = 0.5  # In spreads of y: how much further its error may then take it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,15 +74,18 @@ class LocationScale:
         self, X: Array, inside: Array, count: int, seed: int, resources: Resources
     ) -> tuple[Errors, Errors]:
         """Draw the centre's error, and the log scale's at the nearest rows `inside` the data."""
-        of_centre = self.centre.errors(X, count, seed, resources)
+        errors = self.centre.errors(X, count, seed, resources)
+        centres = self.centres(inside, resources)
+        room = self.reach[:, None] - centres + [[-_DRAWN_MARGIN], [_DRAWN_MARGIN]]
+        room[:, (np.abs(X - inside) > 0).any(axis=1)] *= np.inf  # A trend's error grows with it.
         if self.log_scale is None:
-            return of_centre, lambda _: np.zeros(1)
-        wider = beside(inside, self.centres(inside, resources))
+            return lambda k: errors(k).clip(*room), lambda _: np.zeros(1)
+        wider = beside(inside, centres)
         log_scales = self.log_scale.function(wider, resources).clip(*self.bounds)
         # The centre's covariance takes the noise as equal everywhere, and it is not.
         noise = np.exp(log_scales - self.log_scale.function.intercept)
         of_scale = self.log_scale.errors(wider, count, seed + 1, resources)
-        return lambda k: noise * of_centre(k), of_scale
+        return lambda k: (noise * errors(k)).clip(*room), of_scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +124,9 @@ class HeldOutModel:
 def targets_for(sample: Response) -> list[TargetScaling]:
     """Return a transform that is like a logarithm, and one that only standardises."""
     y, weights = sample.y, sample.weights
-    bend = statistics.nonzero_quantile(np.abs(y), weights, 0.5)
-    if y.min() >= 0:
-        bend = statistics.nonzero_quantile(y, weights, _SMALL_LEVEL) / _LINEAR_BELOW
+    signed = min(sample.p @ (y < 0) / _SIGNED, 1.0)
+    level = _SMALL_LEVEL + signed * (0.5 - _SMALL_LEVEL)
+    bend = statistics.nonzero_quantile(np.abs(y), weights, level) / _LINEAR_BELOW ** (1 - signed)
     bent = TargetScaling(bend)(y)
     centre, spread = statistics.median(bent, weights), statistics.response_spread(bent, weights)
     return [TargetScaling(bend, centre, spread), TargetScaling.of(y, weights, True, False)]

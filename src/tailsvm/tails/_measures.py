@@ -156,13 +156,19 @@ class PredictedRows:
     def _pooled_ends(
         self, measure: Measure, confidence: float, arguments: Sequence[Array], estimate: Array
     ) -> Array:
-        ends = _ends(measure(self._drawn_pools, *arguments), confidence)
-        theirs = self.representatives.estimate(measure, *arguments)
-        # Make good the representatives' own error: by a factor where that keeps the sign.
+        """Centre the draws on the estimate, by a factor where that keeps the sign.
+
+        That makes good the representatives' own error, and the rise in a sum of exponentials that
+        comes from adding noise to curves which already have their share of it.
+        """
+        drawn = measure(self._drawn_pools, *arguments)
+        ends, theirs = _ends(drawn, confidence), np.sort(drawn, axis=0)[N_DRAWS // 2]
+        if self.model.is_format_2:
+            theirs = self.representatives.estimate(measure, *arguments)
         with np.errstate(all="ignore"):
-            is_positive = (ends[0] >= 0) & (estimate > 0) & (theirs > 0)
-            moved = np.where(is_positive, ends * (estimate / theirs), ends + (estimate - theirs))
-        return np.where(np.isnan(moved), ends, moved)
+            by_factor = np.where((estimate > 0) & (theirs > 0), ends * (estimate / theirs), ends)
+            moved = np.where(ends[0] >= 0, by_factor, ends + (estimate - theirs))
+        return np.where(np.isinf(theirs) | np.isinf(estimate), ends, moved)
 
 
 def _at(arguments: Sequence[Array], rows: slice) -> list[Array]:

@@ -15,7 +15,7 @@ from tailsvm._preparation.encoder import Encoder
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.threads import Resources
 from tailsvm.tails._body import Body
-from tailsvm.tails._curve import Chance, beside
+from tailsvm.tails._curve import Chance, beside, skewed
 from tailsvm.tails._format_2 import Splice
 from tailsvm.tails._location_scale import LEVELS
 from tailsvm.tails._mixture import Mixture
@@ -101,6 +101,11 @@ class DistributionModel:
         """What the quantile estimator's y is above the ordinary claims'."""
         return 0.0 if self.maximum.is_unit else self.origin
 
+    @property
+    def is_format_2(self) -> bool:
+        """Such a model keeps the intervals that it had when it was saved."""
+        return isinstance(self.components[0].residuals, Splice)
+
     def checked(self) -> Self:
         """Predict one row, so that arrays which do not fit together fail now and not later."""
         X, curves = np.zeros((1, len(self.encoder.columns))), np.zeros((1, len(LEVELS)))
@@ -118,7 +123,7 @@ class DistributionModel:
                 each.parameters(wider, curves[rows], resources) for each in self.components[1:]
             ]
             seen = zip(self.chances, self._features(X[rows], wider), strict=True)
-            log_odds = [chance.log_odds(own, resources) for chance, own in seen]
+            log_odds = self._summed([chance.log_odds(own, resources) for chance, own in seen])
             return np.array(
                 [*(x for each in (first, *others) for x in vars(each).values()), *log_odds]
             )
@@ -163,12 +168,18 @@ class DistributionModel:
         def drawn(k: int) -> tuple[Self, Rows]:
             components, parameters = zip(*(each(k) for each in of_kinds), strict=True)
             log_odds = rows.log_odds.copy()
-            for j, errors in enumerate(of_odds):
-                log_odds[:, j] += errors(k)
+            for j, errors in enumerate(self._summed([each(k) for each in of_odds])):
+                log_odds[:, j] += errors if self.is_format_2 else skewed(log_odds[:, j], errors)
             model = replace(self, components=components, largest=None)
             return model, replace(rows, parameters=parameters, log_odds=log_odds)
 
         return drawn
+
+    def _summed(self, by_chance: list[Array]) -> list[Array]:
+        found: list[Array] = []
+        for chance, own in zip(self.chances, by_chance, strict=True):
+            found.append(own + chance.follows * found[-1] if chance.follows else own)
+        return found
 
     def _features(self, X: Array, wider: Array) -> list[Array]:
         return [X] * len(self.amounts) + [wider] * (len(self.components) - 1)

@@ -20,7 +20,7 @@ from tailsvm._runtime.arrays import Array
 from tailsvm.tails._averaging import average_tails
 from tailsvm.tails._conditional import Conditional
 from tailsvm.tails._exceedances import FEWEST_EXCEEDANCES
-from tailsvm.tails._rows import RowParameters, standardised
+from tailsvm.tails._rows import LARGEST, RowParameters, standardised
 from tailsvm.tails._survival import ProductLimit, censored_rows, product_limit
 
 # Logits of the levels. Steps of 1/3 follow a Pareto quantile of shape 1/2 to within 0.3%; further
@@ -34,7 +34,8 @@ _BEYOND = 4.0  # The knots go on to a chance e⁴ = 55 times below that of the l
 _TAIL_ROWS, _SHORT_LIST = 4.5, 200
 _FEWEST_LEFT = 20  # By the highest threshold. Fewer could not tell one family from another.
 # The lower tail is extrapolated from so many rows, which fix its slope to within a quarter.
-_LOWEST_ROWS = 16
+# Among amounts of both signs, one recovery would set that slope, so it starts further down.
+_LOWEST_ROWS, _LOWEST_SIGNED = 16, 4
 _END_EVIDENCE = float(ndtri(0.99))  # A tail ends only if its shape is below 0 by a test at 1%.
 _TINY = np.finfo(float).tiny
 
@@ -55,7 +56,7 @@ class Residuals:
 
     The `posterior` is that of logarithms: of the lower tail's slope, of the hazard up to each knot
     from `first` to `start`, and of each further gap in the `typical` row's y. `least` is the least
-    positive y in training, or None if some y was negative.
+    positive y in training, or None if some y was negative; then knots under −1 are linear in y.
     """
 
     target: TargetScaling
@@ -72,6 +73,10 @@ class Residuals:
         curves = parameters.values(self.knots, self.target)
         if self.least is not None:  # A floor that falls with the level makes no atom of its own.
             np.maximum(curves, self.least * expit(self.odds), out=curves)
+        else:
+            low, unit = _lower_scale(parameters, self.target)
+            is_low = self.knots < -1
+            curves[:, is_low] = low[:, None] + unit[:, None] * (self.knots[is_low] + 1)
         gaps = np.maximum(np.diff(curves[:, -3:]), _TINY)
         step = self.odds[-1] - self.odds[-2]
         shape = np.maximum(np.diff(np.log(gaps)) / step, self.least_shape)
@@ -115,8 +120,9 @@ def fit_residuals(
 ) -> ResidualFit:
     """Fit to rows with the `parameters` that each would have had if it were held out."""
     typical, standard = parameters.typical(sample.weights), standardised(sample, parameters, target)
+    if not (is_positive := sample.y.min() > 0):
+        standard = _linear_below(sample, standard, *_lower_scale(parameters, target))
     moved = _as_values(standard, typical, target)
-    is_positive = sample.y.min() > 0
     ground = settings.ground if is_positive else math.inf
     estimated = product_limit(moved)
     firsts = _thresholds(moved, estimated, settings)
@@ -124,7 +130,8 @@ def fit_residuals(
     reach = max(math.log(sample.total), estimated.hazards[-2]) + _BEYOND
     odds = _ODDS[: np.searchsorted(_ODDS, reach) + 1]
     hazards = -log_expit(-odds)
-    lowest = min(_LOWEST_ROWS / sample.total, 0.2, -math.expm1(-estimated.hazards[-2]) / 2)
+    n_lowest = _LOWEST_ROWS if is_positive else _LOWEST_SIGNED
+    lowest = min(n_lowest / sample.total, 0.2, -math.expm1(-estimated.hazards[-2]) / 2)
     first = int(np.searchsorted(odds, logit(lowest)))
     start = max(first, int(np.searchsorted(hazards, estimated.hazards[firsts[0]])) - 1)
     tail = average_tails(
@@ -140,7 +147,7 @@ def fit_residuals(
     knots[:first] = knots[first] + abs(deficit) * (log_expit(odds[:first]) - log_expit(odds[first]))
 
     by_rise = estimated.relative_variances(np.append(0, hazards[first : start + 1]))
-    variances = np.concatenate([[1 / _LOWEST_ROWS], by_rise, tail.covariance.diagonal()])
+    variances = np.concatenate([[1 / n_lowest], by_rise, tail.covariance.diagonal()])
     posterior = Posterior(np.arange(1 + len(by_rise), len(variances)), tail.covariance, variances)
     last = np.append(np.zeros(len(tail.log_gaps) - 2), [-1, 1])
     may_end = last @ tail.log_gaps + _END_EVIDENCE * abs(last @ tail.covariance @ last) ** 0.5 < 0
@@ -150,6 +157,34 @@ def fit_residuals(
     likeliest = firsts[int(tail.threshold_shares.argmax())]
     level = -math.expm1(-estimated.hazards[likeliest])
     return ResidualFit(found, moved, level, estimated.has_gap)
+
+
+def _lower_scale(parameters: RowParameters, target: TargetScaling) -> tuple[Array, Array]:
+    """Return each row's y at the residual −1, and a unit for the distances under it.
+
+    With asinh that is about the size of this y, so positive rows all reach 0 at one residual.
+    """
+    low, middle = parameters.values(np.array([-1.0, 0.0]), target).T
+    if target.asinh_scale:
+        return low, np.hypot(low, target.asinh_scale)
+    return low, np.maximum(middle - low, np.spacing(np.abs(low)))
+
+
+def _linear_below(sample: Response, standard: Response, low: Array, unit: Array) -> Response:
+    """Measure the residuals under −1 in y itself.
+
+    Past 0, asinh would turn one row's wider spread into a power of the negative amounts.
+    """
+
+    def measured(values: Array, residuals: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.where(residuals < -1, (values - low) / unit - 1, residuals)
+
+    found = replace(standard, y=measured(sample.y, standard.y).clip(-LARGEST))
+    if sample.truncated_at is None or standard.truncated_at is None:
+        return found
+    entries = measured(sample.truncated_at, standard.truncated_at)
+    return replace(found, truncated_at=np.minimum(entries, found.y))
 
 
 def _as_values(standard: Response, typical: RowParameters, target: TargetScaling) -> Response:

@@ -89,7 +89,8 @@ def find_suspects(sample: Response) -> tuple[Array, Array]:
     mixed = best(_USUAL_SHARE, (_NO_SHARE, _LARGEST_SHARE))
     plain, wild = joint(mixed.x)
     is_clear = 2 * weights.sum() * (single.fun - mixed.fun) > _EVIDENCE
-    rows = np.flatnonzero(is_clear & (wild - plain > _LEAST_ODDS))
+    # A loss that is recorded at its limit is no slip of the pen.
+    rows = np.flatnonzero(is_clear & is_exact & (wild - plain > _LEAST_ODDS))
     shape, scale = mixed.x[0], unit * np.exp(mixed.x[1])
     hazards = hazard(excesses.values, shape, scale) - hazard(excesses.entries, shape, scale)
     rows = rows[np.argsort(-hazards[rows], kind="stable")]

@@ -13,7 +13,7 @@ from tailsvm._runtime.threads import Resources
 from tailsvm.tails import _measures
 from tailsvm.tails._claims import Claims
 from tailsvm.tails._component import ComponentFit, fit_large, fit_ordinary, split_large
-from tailsvm.tails._curve import Chance, fit_chance
+from tailsvm.tails._curve import Chance, fit_chance, multiple_of
 from tailsvm.tails._curves import CurveSearch
 from tailsvm.tails._kinds import Kinds, sort_claims
 from tailsvm.tails._measures import PredictedRows
@@ -27,6 +27,8 @@ from tailsvm.tails._warnings import Doubt
 #: A model at some of the merged rows.
 Predictor = Callable[[DistributionModel, Array], PredictedRows]
 _LEAST_RECORDED = 1e-12  # So that its logarithm is finite.
+# Higher counts have ever fewer rows, so the odds of passing one start from those of the last.
+_FREE_COUNTS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +110,7 @@ class Training:
         """
         sample = kinds.claims.sample
 
-        def chance(place: int) -> Chance:
+        def chance(place: int, before: Array | None = None) -> Chance:
             amounts = np.minimum(kinds.amounts[place], kinds.maxima)
             is_blank = censored_rows(sample) & (sample.y == kinds.origin)
             is_seen = (truncation_points(sample) <= amounts) & (amounts < LARGEST) & ~is_blank
@@ -120,13 +122,21 @@ class Training:
                     "say how often a loss is larger. Leave those rows out."
                 )
             offset = np.log(_recorded(model, kinds, rows, predict))
+            follows = 0.0
+            if before is not None:
+                follows = multiple_of(before[rows], is_other, sample.weights[rows])
+                offset += follows * before[rows]
             is_main = bool(kinds.amounts[place] == kinds.origin)
-            return fit_chance(
-                kinds.claims.take(rows), is_other, offset, is_main, self.resources
-            )
+            found = fit_chance(kinds.claims.take(rows), is_other, offset, is_main, self.resources)
+            return replace(found, follows=follows)
 
         if sample.truncated_at is None:  # Then no chance depends on those after it.
-            chances = self.resources.map(chance, range(len(kinds.amounts)))
+            n_free = _FREE_COUNTS if _are_counts(kinds) else len(kinds.amounts)
+            chances, before = self.resources.map(chance, range(n_free)), np.zeros(len(sample))
+            for place in range(n_free, len(kinds.amounts)):
+                last = chances[-1]
+                before = last.follows * before + last.log_odds(kinds.claims.X, self.resources)
+                chances.append(chance(place, before))
             return replace(model, amounts=kinds.amounts, chances=(*chances, *model.chances))
         for place in reversed(range(len(kinds.amounts))):
             chances = [chance(place), *model.chances]
@@ -134,11 +144,15 @@ class Training:
         return model
 
 
+def _are_counts(kinds: Kinds) -> bool:
+    amounts = kinds.amounts
+    return bool(kinds.claims.levels and len(amounts) > _FREE_COUNTS and all(np.diff(amounts) == 1))
+
+
 def _recorded(model: DistributionModel, kinds: Kinds, rows: Array, predict: Predictor) -> Array:
     """Return each row's probability of passing its truncation point."""
     entries, found = truncation_points(kinds.claims.sample)[rows], np.ones(len(rows))
     if len(late := np.flatnonzero(np.isfinite(entries))):
-        found[late] = predict(model, rows[late]).estimate(_measures.survival, entries[late, None])[
-            :, 0
-        ]
+        at = predict(model, rows[late])
+        found[late] = at.estimate(_measures.survival, entries[late, None])[:, 0]
     return np.maximum(found, _LEAST_RECORDED)

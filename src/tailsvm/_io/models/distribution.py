@@ -144,7 +144,9 @@ RECORDS = (
     Record(
         "atom",
         Chance,
-        {"curve": optional(is_a(AdditiveCurve)), "constant": is_finite, "error": is_finite},
+        {"curve": optional(is_a(AdditiveCurve)), "constant": is_finite, "error": is_finite}
+        | {"follows": is_finite},
+        added={"follows": 0.0},
     ),
     Record(
         "residuals",
