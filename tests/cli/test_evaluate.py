@@ -137,6 +137,17 @@ def test_training_rows_are_recognised_even_among_others(table):
     assert not check(claims(200, seed=1))["has_training_rows"]
 
 
+def test_few_kinds_of_row_recur_in_any_table_and_are_no_sign_of_training_rows():
+    def loans(seed):
+        rng = np.random.default_rng(seed)
+        grade = rng.integers(0, 100, 2000)
+        return pl.DataFrame({"grade": grade, "bad": rng.random(2000) < 0.15})
+
+    loans(0).write_csv("t.csv")
+    tailsvm("fit t.csv -t bad --family binomial -o m.tsvm")
+    assert [check(loans(seed))["has_training_rows"] for seed in range(5)] == [True] + [False] * 4
+
+
 def test_drift_has_the_chance_of_fishers_test_and_ignores_the_luck_of_rare_categories():
     old, new = policies(400), policies(400, seed=1)
     old.write_csv("t.csv")

@@ -23,6 +23,8 @@ from tailsvm._io.tables import Rules, TrainingTable, read_pieces
 from tailsvm._io.tables.names import find_name
 from tailsvm._report.case import Case
 
+_LONG_TABLE = 500  # Relativities: more than ten pages.
+
 
 def _fitted(
     request: FitRequest, has_report: bool, scheduler: str | None
@@ -64,6 +66,8 @@ def _write_table(case: Case, outputs: Outputs, path: Path) -> None:
     settings |= {"tolerance": outputs.tolerance} if outputs.tolerance else {}
     (table := rating_table_of(case.model, rules, **settings)).save(path)
     say(f"Wrote the rating table, with {table.n_cells:,} relativities, to {path}.")
+    if table.n_cells > _LONG_TABLE and not (outputs.tolerance or case.model.factors):
+        say('For a shorter one, give its numbers bands = "auto" in --spec, or raise --tolerance.')
 
 
 def run(request: FitRequest, outputs: Outputs, as_json: bool, scheduler: str | None) -> None:

@@ -17,7 +17,7 @@ _BASE = "(base)"
 _PLAIN = "A prediction is the exposure, times the base rate, times one relativity for each column."
 _INTERACTIONS = (
     "The model has interactions too, so the relativities do not multiply to its predictions. "
-    "--no-interactions gives a plain tariff."
+    "--table holds the whole price, and --no-interactions gives a plain tariff."
 )
 
 

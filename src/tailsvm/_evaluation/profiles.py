@@ -116,16 +116,19 @@ def _set_name(column: ColumnRule, edges: Sequence[float], at: int, n_sets: int) 
 
 
 def tally(profile: Profile, table: TrainingTable) -> Tally:
-    """The table's rows in each column's sets, and which of the marked rows and risks it holds."""
+    """The table's rows in each column's sets, and how often it holds each marked row and risk."""
     counts = {
         column.name: _counts(column, table.X.get_column(column.name).alias(""), kept.edges)
         for column, kept in zip(table.rules.features, profile.columns, strict=True)
     }
-    risks, marks = (
-        np.isin(np.array(kept, np.uint64), found).astype(int)
-        for kept, found in zip((profile.risks, profile.marks), _hashes(table), strict=True)
-    )
+    risks, marks = map(_times, (profile.risks, profile.marks), _hashes(table))
     return {"rows": len(table.y), "counts": counts, "risks": risks, "marks": marks}
+
+
+def _times(kept: Sequence[int], hashes: Array) -> Array:
+    marks = np.array(kept, np.uint64)
+    found = np.sort(hashes[np.isin(hashes, marks)])
+    return np.searchsorted(found, marks, "right") - np.searchsorted(found, marks)
 
 
 def drift(profile: Profile, tally: Tally, rules: Rules) -> tuple[Drift, ...]:
@@ -183,5 +186,7 @@ def has_training_rows(profile: Profile, tally: Tally) -> bool:
     recurring, renewed = np.mean(tally["marks"] > 0), np.count_nonzero(tally["risks"])
     # A row that came once in n rows comes again in m with about this chance (Good and Turing).
     by_chance = 2 * profile.repeated * tally["rows"] / profile.rows
-    is_many = recurring > 0.1 + 2 * by_chance or (recurring == 1 and tally["rows"] == profile.rows)
+    spreads = zip(profile.columns, tally["counts"].values(), strict=True)
+    is_same = (tally["marks"] == 1).all() and all(np.all(c.counts == new) for c, new in spreads)
+    is_many = recurring > 0.1 + 2 * by_chance or is_same
     return bool(is_many and np.count_nonzero(tally["marks"]) >= 0.9 * renewed)

@@ -29,9 +29,8 @@ def factors(study: Study) -> Section:
         )
         for name, spread in spreads.items()
     ]
-    moves = {each.name: _variance(_relative(study, each), weights) for each in X}
     charts = []
-    for name in sorted(moves, key=lambda name: -moves[name])[: relativities.MOST_PANELS]:
+    for name in _ranked(study)[: relativities.MOST_PANELS]:
         grid = grid_of(case.X.get_column(name), case.exposure)
         ends = np.full((2, len(grid)), np.nan)
         charts.append(relativities.chart(study, grid, _relative(study, grid), ends))
@@ -50,6 +49,13 @@ def factors(study: Study) -> Section:
     return Section(
         blocks, finding, facts={"cells": table.n_cells, "importances": {n: s for n, _, s in shares}}
     )
+
+
+def _ranked(study: Study) -> list[str]:
+    """The columns, by how far each moves a typical row's price."""
+    case, rows = study.case, study.spread(_ROWS)
+    moves = {c.name: _variance(_relative(study, c), case.exposure[rows]) for c in case.X[rows]}
+    return sorted(moves, key=lambda name: -moves[name])
 
 
 def _variance(values: Array, weights: Array) -> float:
@@ -71,7 +77,7 @@ def _relative(study: Study, column: pl.Series) -> Array:
 def totals(study: Study) -> Section:
     """A table cannot be refitted, so it is checked on the rows as they are."""
     rows = study.fitted
-    result = assess(rows, study.case.X.columns[: calibration.MOST_COLUMNS])
+    result = assess(rows, _ranked(study)[: calibration.MOST_COLUMNS])
     text = (
         "A rating table cannot be refitted, so these figures come from all the rows. If it was "
         "made from them, they flatter it: use later rows, or the report of its model."
