@@ -104,9 +104,9 @@ def test_smooth_losses_match_their_classical_estimators():
     ours = RobustSVR("squared", lam=0.01, gamma=0.5, fit_intercept=False, **RAW).fit(X, y, p)
     ridge = KernelRidge(0.01, kernel="rbf", gamma=0.5).fit(X, y, p)
     assert ours.predict(X) == pytest.approx(ridge.predict(X), abs=1e-4)
-    settings = {"C": 2, "class_weight": "balanced"}
-    ours = RobustSVC("logistic", kernel="linear", **settings, **RAW).fit(X, y > 0)
-    logit = LogisticRegression(tol=1e-10, **settings).fit(X, y > 0)
+    ours = RobustSVC("logistic", "balanced", kernel="linear", C=2, **RAW).fit(X, y > 0)
+    # Weights of 2 stand for C = 2, a parameter that scikit-learn 1.10 deprecates there.
+    logit = LogisticRegression(tol=1e-10, class_weight="balanced").fit(X, y > 0, np.full(100, 2.0))
     assert ours.predict_proba(X) == pytest.approx(logit.predict_proba(X), abs=1e-4)
 
 

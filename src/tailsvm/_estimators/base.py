@@ -135,7 +135,8 @@ class KernelMachine(BaseEstimator, ABC):
 
     @property
     def _model(self) -> FittedModel:
-        check_is_fitted(self)
+        if getattr(self, "_fitted", None) is None:  # The check is slow beside one prediction.
+            check_is_fitted(self)
         assert self._fitted is not None
         return self._fitted
 
