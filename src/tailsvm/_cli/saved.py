@@ -127,10 +127,7 @@ def rating_table_of(model: Any, rules: Rules, **settings: Any) -> RatingTable:
     """The model's table, which knows the name of its column of offsets."""
     with rewording():
         table = model.rating_table(**settings)
-    has_exposure = getattr(model, "has_exposure_", False)
-    return replace(
-        table, offset_column=rules.offset and rules.offset.name, has_exposure=has_exposure
-    )
+    return replace(table, offset_column=rules.offset and rules.offset.name)
 
 
 def read_rating_table(path: Path) -> RatingTable:
