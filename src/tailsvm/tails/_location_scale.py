@@ -32,7 +32,8 @@ LEVELS = (0.1, 0.5, 0.9)
 # For amounts, asinh is a logarithm down to an eighth of the 2% quantile. Then it turns into a line,
 # so that a few tiny amounts cannot dominate.
 _SMALL_LEVEL, _LINEAR_BELOW = 0.02, 8
-_SIGNED = 0.2  # As negative values grow to this share, the bend rises to the median of |y|.
+# The bend rises to the median of |y| as negative values come to reach the lowest curve.
+_SIGNED = LEVELS[0]
 # In spreads. Far beyond any fitted value, and its square is finite.
 _FARTHEST = 1e100
 # Of the range of the fitted centres. Columns that cancel in every training row, as two dates do,
