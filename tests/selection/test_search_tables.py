@@ -121,6 +121,15 @@ def test_a_large_table_is_searched_on_a_sample_and_fitted_whole(monkeypatch, ker
     assert np.all(pinball(truth, curves, LEVELS[1:3]) < pinball(truth, on_sample, LEVELS[1:3]))
 
 
+@pytest.mark.parametrize("n_real", [1, 60])
+def test_few_rows_a_column_are_not_fitted_by_their_widths(n_real):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1100, 60))
+    truth = 2 * X[:, :n_real].sum(axis=1) / np.sqrt(n_real)
+    curves = tuned(X[:100], truth[:100] + rng.normal(size=100), [0.5]).predict(X[100:])
+    assert np.std(curves.ravel() - truth[100:]) < (0.2 if n_real == 1 else 0.7) * np.std(truth)
+
+
 def test_a_straight_line_gets_a_bounded_kernel():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (300, 3))

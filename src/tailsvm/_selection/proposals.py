@@ -32,6 +32,8 @@ from tailsvm.kernels._standard import BY_NAME
 
 # A block's cost for each row grows with the square of its size, and what it tells far more slowly.
 _BLOCK_ROWS, _BLOCKS = 400, 5
+# With fewer, widths are fitted to the noise of the very rows that then validate them.
+_ROWS_PER_WIDTH = 10
 _FAR = 30.0  # In spreads. A cell further out tells no more about widths.
 _MOST_INDICATORS = 32  # Of one column. Further categories share them, and so look less useful.
 # A quantile is about the centre plus two mean absolute residuals, so variances differ by four.
@@ -156,6 +158,7 @@ def _blocked(problem: Problem, risks: Array, has_one_width: bool) -> tuple[Block
     rows, units = problem.rows, problem.units
     size = min(_BLOCK_ROWS, math.sqrt(problem.spec.resources.memory / 200))  # Five blocks at once.
     some = one_of_each(risks)
+    has_one_width |= len(some) < _ROWS_PER_WIDTH * len(units.encoder.columns)
     some = some[spread_rows(len(some), _BLOCKS * size / len(some))]
     count = min(math.ceil(len(some) / size), _BLOCKS)
     X, weights, levels = (
