@@ -7,16 +7,16 @@ import pandas as pd
 import pytest
 from scipy.stats import binom
 
-from tailsvm import DataWarning, KernelTweedieRegressor
+from tailsvm import DataWarning, KernelTweedieRegressor, RatingFactor
 
 
-def inflated(seed, as_dates=False, rate=0.06, swing=0.0, n=4000, n_years=6):
+def inflated(seed, as_dates=False, rate=0.06, swing=0.0, n=4000, n_years=6, **settings):
     rng = np.random.default_rng(seed)
     years = rng.uniform(0, n_years, n) if as_dates else rng.integers(n_years, size=n)
     days = np.datetime64("2019-01-01") + (years * 365.25).astype(int)
     X = pd.DataFrame({"when": days if as_dates else 2019 + years, "age": rng.integers(18, 80, n)})
     level = (1 + rate) ** years * np.exp(rng.normal(0, swing, n_years))[years.astype(int)]
-    return KernelTweedieRegressor(2).fit(X, rng.gamma(2, 500 * level))
+    return KernelTweedieRegressor(2, **settings).fit(X, rng.gamma(2, 500 * level))
 
 
 @pytest.mark.parametrize("as_dates", [False, True])
@@ -29,6 +29,20 @@ def test_a_trend_is_a_rate_a_year_with_the_error_of_a_regression(as_dates, rate)
     assert trends["when"]["lower"] < trends["when"]["rate"] < trends["when"]["upper"]
     # It is wider than the regression's, since six years leave their own swings in doubt.
     assert 1 < (trends["when"]["upper"] - trends["when"]["lower"]) / (2 * 1.96 * error) < 2
+
+
+@pytest.mark.parametrize("as_dates", [False, True])
+def test_a_monotone_column_keeps_its_trend(as_dates):
+    trend = inflated(1, as_dates, factors={"when": RatingFactor("increasing")}).trends_["when"]
+    assert 0.02 < trend["lower"] < 0.06 < trend["upper"] < 0.1
+
+
+def test_a_curve_that_turns_up_at_its_end_does_not_fall_beyond_it():
+    rng = np.random.default_rng(0)
+    age = rng.integers(18, 76, 30_000)
+    y = rng.poisson(0.3 * (1 + 2 * np.exp((18 - age) / 6) + np.maximum(age - 60, 0) / 40))
+    prices = KernelTweedieRegressor().fit(age[:, None], y).predict([[60], [75], [80], [88]])
+    assert np.all(np.diff(prices) >= 0)
 
 
 @pytest.mark.slow
