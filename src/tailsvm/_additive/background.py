@@ -20,7 +20,7 @@ from tailsvm._additive.variances import gains_at, peak
 _MOST_COLUMNS = 12  # They make 66 pairs, and each costs a look-up in every row.
 _MOST_CELLS = 1024  # Dozens of these must fit in the processor's cache together.
 _TRIED = 2.0 ** np.arange(-9.0, 7.0)  # Prior variances, over that of the best-known coordinate.
-_LEAST_EDF = 0.15  # A smaller term is not worth its look-up.
+_LEAST_EDF = 0.5  # A smaller term is not worth its look-up, or its sheet in a rating table.
 
 
 def with_background(fit: Fit, least_gain: float) -> dict[Term, float]:

@@ -31,6 +31,6 @@ def harmonics() -> Array:
 def _periods(first: float, last: float, unit: str) -> tuple[Array, Array]:
     """The periods' numbers from 1970, and the edges around them."""
     ends = np.floor([first, last]).astype("datetime64[D]").astype(f"datetime64[{unit}]")
-    starts = np.arange(ends[0], ends[1] + 2)
-    days = starts.astype("datetime64[D]").astype(float)
-    return starts[:-1].astype(int), np.nextafter(days, -np.inf)
+    starts = np.arange(ends.astype(int)[0], ends.astype(int)[1] + 2)
+    days = starts.astype(ends.dtype).astype("datetime64[D]").astype(float)
+    return starts[:-1], np.nextafter(days, -np.inf)

@@ -33,6 +33,7 @@ _MOST_SUSPECTS = 60  # Pairs from the screen, which leave room for the strong co
 _TRIED = 4.0 ** np.arange(-4, 8)  # Prior variances, over that of the best-known coordinate.
 _HOPELESS = 0.5  # An interaction with less evidence than this is not tried again.
 _MAIN_GAIN = 1.5  # What another shape of one column must add. There are few of those to try.
+_CODE_GAIN = 4.0  # The log odds against a number being a code, whose curve would be jagged.
 
 #: Whether to seek interactions, or the sets of columns that have one.
 Interactions = bool | Sequence[Sequence[int]]
@@ -114,13 +115,26 @@ def _grow(fit: Fit, seeks_interactions: bool, main_gain: float) -> None:
             if term not in edf and term not in hopeless and candidates.is_affordable(grids, term)
         )
         found = assess(fit, [*islice(terms, _MOST_CANDIDATES + 3 * len(grids.columns))], _candidate)
-        joining = {each.term: each.weight for each in _winners(found, edf, main_gain)}
+        plausible = [
+            each for each in found if each.gain >= _CODE_GAIN or not _is_code(grids, each.term)
+        ]
+        joining = {
+            each.term: each.weight for each in _winners(plausible, len(found), edf, main_gain)
+        }
         joining |= _outliers(fit, {term[0][0] for term in joining if len(term) == 1})
         if not joining:
             break
         hopeless |= {each.term for each in found if each.gain < _HOPELESS and len(each.term) > 1}
         fit.reweight(fit.weights | joining)
         fit.settle(_ROUND_STEPS)
+
+
+def _is_code(grids: Grids, term: Term) -> bool:
+    """Whether this gives each value of a number an effect of its own."""
+    column = grids.columns[term[0][0]]
+    return (
+        term[0][1] == LEVELS and len(term) == 1 and not (column.is_category or column.form.swings)
+    )
 
 
 def _suspects(fit: Fit) -> list[tuple[int, int]]:
@@ -136,13 +150,15 @@ def _candidate(term: Term, g: Array, h: Array) -> Candidate:
     return Candidate(term, weight, gain, unit)
 
 
-def _winners(found: list[Candidate], edf: candidates.Edf, main_gain: float) -> list[Candidate]:
+def _winners(
+    found: list[Candidate], n_tried: int, edf: candidates.Edf, main_gain: float
+) -> list[Candidate]:
     """The best few, one for a set of columns. An interaction must beat the prior odds against it.
 
     Those are the number of candidates over that of the interactions found, and one more.
     """
     ranked, total = sorted(found, key=lambda each: -each.gain), sum(edf.values())
-    odds = (len(found) + 1) / (1 + sum(len(term) > 1 for term in edf))
+    odds = (n_tried + 1) / (1 + sum(len(term) > 1 for term in edf))
     joining: list[Candidate] = []
     for each in ranked:
         chance = main_gain if len(each.term) == 1 else max(math.log(odds), main_gain)
