@@ -286,6 +286,18 @@ def test_a_scrambled_file_is_refused_or_gives_a_model_that_answers(name, folder,
     assert 100 < n_refused < 300
 
 
+@pytest.mark.parametrize(("key", "value"), [("column", True), ("terms", [])])
+def test_an_additive_kernel_of_the_wrong_types_is_refused(key, value, tmp_path):
+    members = members_of(Path(__file__).with_name("format_2") / "tariff.tsvm")
+    document = json.loads(members["model.json"])
+    node = next(node for node, name in places(document) if name == key)
+    if key == "terms":
+        node, key = node["terms"]["items"][0]["items"][0]["items"], 1
+    node[key] = value
+    with pytest.raises(InputError, match="is damaged"):
+        load(rewrite(tmp_path / "m", members | {"model.json": json.dumps(document).encode()}))
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
 def test_a_file_past_a_limit_is_refused_under_a_cap(folder, tmp_path):

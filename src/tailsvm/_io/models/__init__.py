@@ -37,7 +37,7 @@ RECORDS = (
     *origin.RECORDS,
 )
 # What constructors raise for values that pass a field's check, but do not go together.
-_MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, RecursionError)
+_MISFITS = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, RecursionError)
 
 
 @dataclass(frozen=True)

@@ -194,5 +194,10 @@ def floats(ndim: int, allow_infinite: bool = False) -> Check:
     return check
 
 
-is_number, is_text, is_flag, is_count = is_a(int, float), is_a(str), is_a(bool), is_a(int)
+def is_count(value: Any) -> bool:
+    """A truth value is an int to Python, but as an index it is a mask."""
+    return isinstance(value, int) and not isinstance(value, bool)
+
+
+is_number, is_text, is_flag = is_a(int, float), is_a(str), is_a(bool)
 is_weight_kind: Check = ("repeats", "sampling").__contains__
