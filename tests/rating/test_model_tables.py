@@ -24,7 +24,7 @@ def book(seed=0, n=4000):
             "year": year,
             "region": np.where(rng.random(n) < 0.03, None, region).tolist(),
             "excess": excess,
-            "built": np.datetime64("1990-01-01") + days,
+            "built": np.datetime64("1990-01-01") + days.astype("m8[D]"),
             "garage": garage,
         }
     )

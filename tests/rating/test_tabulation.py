@@ -64,9 +64,10 @@ def book(seed, n_rows=3000):
         {
             "age": age,
             "value": np.where(rng.random(n_rows) < 0.05, np.nan, rng.gamma(3, 100 * age)),
-            "start": np.datetime64("2020-01-01") + rng.integers(0, 1500, n_rows),
+            "start": np.datetime64("2020-01-01") + rng.integers(0, 1500, n_rows).astype("m8[D]"),
             "region": rng.choice(["low", "middle", "high", None], n_rows).tolist(),
-            "seen": np.datetime64("2020-01-01", "ms") + 1000 * rng.integers(0, 10**7, n_rows),
+            "seen": np.datetime64("2020-01-01", "ms")
+            + rng.integers(0, 10**7, n_rows).astype("m8[s]"),
         }
     )
     return Tariff(frame), rng

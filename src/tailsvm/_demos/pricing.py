@@ -49,11 +49,12 @@ def price_layers(fires: Any, picture: Path) -> None:
         f"Premiums of reinsurance layers for {max(COUNTS) + 1}, in million kroner, from "
         f"{len(fires):,} Danish fire claims (Copenhagen Re, in the R package evir). "
         f"{count.mean:.0f} claims are expected, and one year in 200 costs over "
-        f"{year.quantile(0.995):,.0f}. The burning cost is what a layer would have paid."
+        f"{year.quantile(0.995):,.0f}. The burning cost is what a layer would have paid in a "
+        "year, scaled to that many claims."
     )
-    rows = []
+    rows, growth = [], count.mean / np.mean(list(COUNTS.values()))
     for treaty in tower:
-        burnt = treaty.burning_cost(fires["loss"], fires["year"])["ceded"].mean()
+        burnt = growth * treaty.burning_cost(fires["loss"], fires["year"])["ceded"].mean()
         figures = burnt, year.premium(treaty), *year.premium_interval(treaty, CONFIDENCE)
         reached = np.count_nonzero(fires["loss"] > treaty.attachment)
         rows.append([str(treaty), str(reached), *(f"{figure:.1f}" for figure in figures)])

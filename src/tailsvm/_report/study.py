@@ -147,7 +147,7 @@ class Study:
     def pool(self, model: Any) -> Distribution:
         """Likewise, of another such model."""
         each = distribution_of(describe(model), self.case.table)
-        return each.pooled(self.case.sample_weight if len(each) > 1 else None)
+        return each.pooled(self.case.sample_weight) if len(each) > 1 else each
 
     def distribution(self, X: pl.DataFrame) -> Distribution:
         """Of rows that were made up. A row's maximum is its own if that is a feature."""
