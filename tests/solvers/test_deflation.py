@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 
 from tailsvm import RobustSVR, losses
@@ -64,3 +65,24 @@ def test_a_large_c_proves_a_true_gap_on_any_threads(monkeypatch, n_rows, has_int
     assert abs(f.coef).max() <= C * (1 + 1e-12)
     assert abs(f.coef.sum()) * has_intercept < 1e-7
     assert 0 <= (primal - dual) / (C * n_rows) <= one.duality_gap_ + 1e-10
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e45])
+def test_multipliers_without_limits_at_any_scale_give_kernel_ridge_regression(scale):
+    X, y = table(700, 8)
+    settings = {"fit_intercept": False, "standardize": False, "tol": 1e-8 * scale}
+    model = RobustSVR("squared", gamma=0.03, lam=1e-7, **settings).fit(X, scale * y)
+    ridge = KernelRidge(700 * 1e-7, kernel="rbf", gamma=0.03).fit(X, y)
+    assert model.predict(X) / scale == pytest.approx(ridge.predict(X), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "C", "gamma", "weights_spread"), [(1700, 4400, 0.02, 0), (1800, 300, 0.05, 2)]
+)
+def test_stiff_blocks_with_cauchy_noise_do_not_crawl(n_rows, C, gamma, weights_spread):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 6))
+    y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + 0.1 * rng.standard_cauchy(n_rows)
+    y[:3], weights = 1e200, rng.lognormal(0, weights_spread, n_rows)
+    model = RobustSVR(gamma=gamma, C=C, epsilon=0.05, standardize=False, max_iter=400)
+    assert model.fit(X, y, weights).converged_

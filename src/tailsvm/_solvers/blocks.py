@@ -114,6 +114,10 @@ class BlockSolver:
         self._storage, self._stored = np.empty(0), np.empty(0, int)
         self.is_stiff, self._needs_newton, self._failures = is_stiff, False, 0
 
+    @property
+    def is_whole_and_stiff(self) -> bool:
+        return self.is_stiff and len(self.matrix) <= self.block_rows
+
     def nanoseconds(self, n_blocks: int, n_passes: int) -> float:
         """A model of the time for some blocks, and for their passes of pair steps."""
         n_passes += n_blocks * (_MAKING + _DEFLATION * self.is_stiff)
@@ -173,12 +177,14 @@ class BlockSolver:
             if violation <= tolerance or self.budget.is_spent:
                 return block.u
         self.is_stiff = True
+        if self.is_whole_and_stiff and self.dtype is not float:
+            return block.u  # The caller turns to double precision first.
         if may_deflate:
             block, is_done = self._by_deflation(block, tolerance, loss_gap, goal)
             self._needs_newton = not is_done
             return block.u if is_done else self.solve(block, tolerance, loss_gap, goal)
         self._needs_newton = True
-        return self._polished(block, self._newton(block, tolerance, violation), tolerance, loss_gap)
+        return self._by_newton(block, tolerance, violation, loss_gap, goal)
 
     def _by_plain_steps(
         self, block: WorkingSet, tolerance: float, loss_gap: float, may_deflate: bool
@@ -255,7 +261,10 @@ class BlockSolver:
             if taken < most or count <= 0 or budget.is_spent:
                 return violation if taken == most else 0.0
 
-    def _newton(self, block: WorkingSet, tolerance: float, violation: float) -> Array:
+    def _by_newton(
+        self, block: WorkingSet, tolerance: float, violation: float, loss_gap: float, goal: float
+    ) -> Array:
+        """Newton's multipliers, from a finer solve if the first leaves most of the loss gap."""
         objective, terms, u, t = self.objective, block.terms, block.u, block.t
         alpha, total = terms.cost * u, None
         if objective.has_intercept:
@@ -269,12 +278,15 @@ class BlockSolver:
         space = KernelSpace(
             Stored(block.K, len(u), self.matrix.resources), terms, alpha, t, u, total
         )
-        step = _FIRST_STEP * size / violation
-        # An inexact solution can lose ground on the dual, above all if u was nearly optimal.
+        step, best = _FIRST_STEP * size / violation, u
+        enough = max(goal, self._loss_gap(terms, t, u) / 2)
         for aim in (target, _FINER * target):
             step = newton.minimise(space, step, most, aim, self.budget, 2 * objective.lam)
             is_feasible, better = not space.settle(step, objective.spread), space.rows.u
+            # An inexact solution can lose ground, so it is checked against the dual.
             gain = terms.dual_change(t, u, block.values_at(better) + (t - block.t), better)
-            if gain > 0 and is_feasible:
-                return better
-        return u
+            best = better if gain > 0 and is_feasible else best
+            best = self._polished(block, best, tolerance, loss_gap)
+            if self._loss_gap(terms, block.values_at(best), best) <= enough or self.budget.is_spent:
+                break
+        return best

@@ -28,11 +28,15 @@ from tailsvm._solvers.terms import BoxTerms
 _LEVEL = 3.0
 _LEAST_NOISE = {4: 1e-4, 8: 1e-5}  # σ ÷ k(x, x), by the bytes of an entry: far above its rounding.
 _STEPS_AN_ANCHOR = 3  # Between moves of the centre.
+_EXTREME = 1e10  # Of k(x, x) and of residuals: squares and quotients stay within single precision.
 _STRIP = 192  # Rows of K that are deflated at once, within the processor's cache.
 
 
 class DeflatedSteps(PairSteps):
-    """With `rank` anchors. Raises `LinAlgError` if their matrix has no factor."""
+    """With `rank` anchors, and a deflated matrix in single precision.
+
+    Raises `LinAlgError` if the anchors' matrix has no factor, or the numbers are too extreme.
+    """
 
     def __init__(
         self,
@@ -45,8 +49,11 @@ class DeflatedSteps(PairSteps):
         resources: Resources,
     ) -> None:
         anchors = np.arange(rank) * len(u) // rank
+        sizes = K.diagonal().max(), np.median(K[anchors, anchors]), np.abs(terms.y - t).max()
+        if not all(1 / _EXTREME < size < _EXTREME for size in sizes):
+            raise np.linalg.LinAlgError
         rows = K[anchors]
-        least = _LEAST_NOISE[K.itemsize] * float(np.median(K[anchors, anchors]))
+        least = _LEAST_NOISE[K.itemsize] * float(sizes[1])
         means = rows.mean(axis=0) * has_intercept
         means -= means[anchors].mean() / 2
         rows -= means
@@ -101,7 +108,7 @@ class DeflatedSteps(PairSteps):
         The steps hardly notice that difference, but K itself magnifies it.
         """
         terms, u = self._terms, self.u
-        room = np.minimum(u - terms.lower, terms.upper - u)
+        room = np.minimum(np.minimum(u - terms.lower, terms.upper - u), np.abs(u).max())
         room = terms.cost * (np.minimum(room, np.abs(u)) if self._epsilon else room)
         free = np.flatnonzero(room > 0)
         if len(free) < 2:

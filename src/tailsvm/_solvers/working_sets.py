@@ -73,7 +73,8 @@ class WorkingSets:
             if slopes.loss_gap <= aim:
                 break
             large = self._large_block(slopes, aim)
-            needs_doubles = large is not None and self.solver.dtype is not float
+            is_alone = self.solver.is_whole_and_stiff
+            needs_doubles = (large is not None or is_alone) and self.solver.dtype is not float
             if needs_doubles or aim < self._noise() > slopes.loss_gap / 3:
                 self.solver.dtype = float if needs_doubles else self.solver.dtype
                 self.values.refresh(float)
@@ -88,7 +89,6 @@ class WorkingSets:
                 self._switch.spent = math.inf
             if large is None:
                 # One stiff block of all the rows is dear to set up, and has no others to wait for.
-                is_alone = self.solver.is_stiff and len(self.u) <= self.solver.block_rows
                 goal = max(_SWEEP_GOAL ** (3 if is_alone else 1) * slopes.loss_gap, 0.7 * aim)
                 is_candidate = self._candidates(slopes)
                 self._review_cache(slopes, is_candidate, aim)
