@@ -26,7 +26,7 @@ from tailsvm._runtime.arrays import Array
 
 _FIRST_STEPS, _ROUND_STEPS, _LAST_STEPS = 6, 2, 4  # Weights need be right only at the end.
 _MOST_ROUNDS, _JOINING = 10, 6  # Rounds, and the terms that may join in one.
-_MANY_MAINS = 100  # Up to so many main effects, all begin however few the rows are.
+_MANY_MAINS = 40  # Up to so many main effects, all begin however few the rows are.
 _MOST_CANDIDATES = 250  # Interactions in a round.
 _FEW_COLUMNS = 12  # All their pairs are among those candidates.
 _MOST_SUSPECTS = 60  # Pairs from the screen, which leave room for the strong columns' own.
@@ -59,16 +59,14 @@ def learn(
 ) -> Fit:
     """The fit with the best terms found.
 
-    If it `is_sceptical`, or has more main effects than rows, those too must gain ln(number of
+    If it `is_sceptical`, or has under two rows for a main effect, those too must gain ln(number of
     candidates) to join.
     """
     fit = Fit(grids, family, dispersion, has_offset)
     given = _given(grids, interactions)
-    is_sceptical = is_sceptical or len(grids.mains()) > max(len(fit.t), _MANY_MAINS)
-    # A column may matter only once the others are there, so all begin, if the rows can hold them.
+    is_sceptical = is_sceptical or len(grids.mains()) > max(len(fit.t) / 2, _MANY_MAINS)
+    # A column may matter only once the others are there, so all begin.
     mains = [] if is_sceptical else assess(fit, grids.mains(), _candidate)
-    mains.sort(key=lambda each: -each.gain)
-    mains = sorted(mains[: max(len(fit.t) // 4, _MANY_MAINS)], key=lambda each: each.term)
     weights = {each.term: max(each.weight, each.unit) for each in mains}
     fit.held = {term for term in grids.mains() if grids.columns[term[0][0]].form.is_control}
     fit.reweight(weights | dict.fromkeys(sorted(fit.held), 1.0))

@@ -153,7 +153,7 @@ def risk_key(X: Array, levels: Sequence[int], weights: Array) -> tuple[int, ...]
         is_small = counts.sum() <= _MOST_ROWS * n_groups
         return share > _EXCESS * chance and is_small and not is_a_category
 
-    is_whole = [not levels[at] and not np.any(X[:, at] % 1 > 0) for at in tying]
+    is_whole = [not levels[at] and not np.any(X[:, at] % 1 > 0) for at in tying.tolist()]
     steps = _steps(X, tying, -np.log(chances[tying]), np.array(is_whole))
     patterns, often = np.unique(steps, axis=0, return_counts=True)
     usual = patterns[often.argmax()]
