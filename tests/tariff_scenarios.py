@@ -216,3 +216,12 @@ def next_winter_and_next_summer(rng, n=20_000):
         1, {"start": start + day, "zone": rng.choice(list("abc"), n)}, rng.poisson(rate(day))
     )
     return priced(model, {"start": start + at, "zone": "a"}, rate(at))
+
+
+@scenario(1.05, 1.4)
+def small_risks_beside_a_few_huge_ones(rng, n=1500):
+    """The total that the prices must meet is mostly the luck of the huge ones."""
+    insured, at = rng.lognormal(11, 1.7, n), np.array([2e4, 2e5])
+    return priced(
+        fit(2, {"insured": insured}, rng.gamma(2, insured / 50)), {"insured": at}, at / 25
+    )

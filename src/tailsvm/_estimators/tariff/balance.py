@@ -1,14 +1,20 @@
 """The balance property: a tariff's fitted total is the observed one."""
 
 import math
+from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from tailsvm._additive.evidence import Fit
 from tailsvm._estimators.tariff import one_way
 from tailsvm._estimators.tariff.book import Policies, Total
+from tailsvm._estimators.tariff.effects import AdditiveEffects
+from tailsvm._estimators.tariff.learning import Learnt
+from tailsvm._estimators.tariff.policies import power_of
 from tailsvm._runtime.arrays import Array
 
+_DRAWN = 10_000
 _MOST_STEPS = 30  # Of Newton's method on the log odds. Three or four reach the rounding.
 
 
@@ -31,22 +37,35 @@ def _expected(policies: Policies, power: float | None, unit: float, shift: float
     return np.array([weights @ means, weights @ (means * (1 - means)) if power is None else 0.0])
 
 
-def variance(total: Total, fit: Fit | None, observed: float, seen: float) -> float:
-    """Of the log level, from the amounts that the curves did not see in full."""
-    return total(_squares, observed / seen) / observed**2 + _of_large_groups(fit)
+def variance(total: Total, learnt: Learnt, effects: Any, observed: float, seen: float) -> float:
+    """What the balance adds to the variance of the log level."""
+    unseen = total(_squares, observed / seen) / observed**2
+    if learnt.fit is None or power_of(learnt.spec) is None:
+        return unseen
+    return unseen + _inefficiency(learnt.fit, effects)
 
 
 def _squares(policies: Policies, loading: float) -> float:
+    """Of the amounts that the curves did not see in full."""
     rows = policies.rows
     return float(rows.weights @ (rows.y - loading * policies.seen) ** 2)
 
 
-def _of_large_groups(fit: Fit | None) -> float:
-    """The fit weights large policyholders down, but the total that it must meet has their luck."""
-    if fit is None or not fit.noise.heterogeneity:
-        return 0.0
-    rows, noise = fit.rows, fit.noise
-    information = rows.weights * fit.family(fit.t + rows.offset, rows.weights)[1]
-    own = np.bincount(np.asarray(rows.groups), information / rows.multiplicity)[rows.groups]
-    plain = information @ (noise.dispersion + noise.heterogeneity * own) / information.sum() ** 2
-    return max(float(plain - 1 / (noise.sampling * fit.information.sum())), 0.0)
+def _inefficiency(fit: Fit, effects: Any) -> float:
+    """The observed total's relative variance, less the fitted total's (Hausman's difference).
+
+    The fit weights large risks and large policyholders down, but the total has all their luck.
+    """
+    rows, noise, t = fit.rows, fit.noise, fit.t + fit.rows.offset
+    shares = softmax(t + np.log(rows.weights))
+    information = rows.weights * fit.family(t, rows.weights)[1]
+    plain = noise.dispersion * shares**2 @ (1 / information)
+    if noise.heterogeneity:
+        own = np.bincount(np.asarray(rows.groups), shares / rows.multiplicity)[rows.groups]
+        plain += noise.heterogeneity * shares @ own
+    fitted = 1 / (noise.sampling * fit.information.sum())
+    if isinstance(effects, AdditiveEffects):  # Rows are drawn by their shares, to save time.
+        drawn = np.searchsorted(shares.cumsum(), (np.arange(_DRAWN) + 0.5) / _DRAWN)
+        mean = effects.posterior.design(rows.X[drawn]).pull(np.full(_DRAWN, 1 / _DRAWN))
+        fitted = max(fitted, mean @ effects.posterior.times(mean))
+    return max(float(plain - fitted), 0.0)

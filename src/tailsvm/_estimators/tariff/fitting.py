@@ -82,7 +82,7 @@ def with_tariff(fitted: FittedModel, learnt: Learnt, total: Total) -> FittedMode
         rates,
         1.0 if power is None else math.exp(shift) / loading,
         loading,
-        balance.variance(total, learnt.fit, observed, seen),
+        balance.variance(total, learnt, effects, observed, seen),
         noise.pearson * rates.exposure * rates.unit ** (2 - (power or 2)),
         tables,
         effects,
