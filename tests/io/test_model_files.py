@@ -294,7 +294,7 @@ def test_an_additive_kernel_of_the_wrong_types_is_refused(key, value, tmp_path):
     if key == "terms":
         node, key = node["terms"]["items"][0]["items"][0]["items"], 1
     node[key] = value
-    with pytest.raises(InputError, match="is damaged"):
+    with pytest.raises(ValueError, match="is damaged"):
         load(rewrite(tmp_path / "m", members | {"model.json": json.dumps(document).encode()}))
 
 
