@@ -201,7 +201,11 @@ def the_year_after_eight_of_uneven_weather(rng, n=12_000):
     )
     y = rng.poisson(np.exp(weather[(day / 365.25).astype(int)] + 1e-4 * day))
     model = fit(1, {"start": start + day, "zone": rng.choice(list("abc"), n)}, y)
-    return priced(model, {"start": [start + 3100], "zone": "a"}, [np.exp(weather[8] + 0.31)])
+    return priced(
+        model,
+        {"start": [start + np.timedelta64(3100, "D")], "zone": "a"},
+        [np.exp(weather[8] + 0.31)],
+    )
 
 
 @scenario(1.08, 1.6)
