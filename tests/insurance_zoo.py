@@ -2,6 +2,7 @@
 
 `python tests/insurance_zoo.py` writes those that `tests/io/format_N/insurance` lacks, each with its
 answers, where N is the format of the tailsvm that runs it. Released files are never written anew.
+Format 2 has all of `WRITERS`. Format 3 has those named in `THIRD`, and what it added.
 """
 
 import json
@@ -64,8 +65,11 @@ def book(n_rows=1500):
             "cost": claims * size,
             "limit": rng.choice([8000.0, 30_000.0], n_rows),
             "deductible": rng.choice([300.0, 900.0], n_rows),
+            "holder": np.arange(n_rows) // 5,
+            "panel": rng.poisson(rate * rng.gamma(1, 2, n_rows)[np.arange(n_rows) // 5]),
+            "has_claim": claims > 0,
         }
-    )
+    ).with_columns(paid=pl.min_horizontal("size", "limit"))
 
 
 def tariff(model, target, columns=NEW.columns, rows=True, **given):
@@ -180,12 +184,37 @@ WRITERS = {
 }
 
 
+THIRD = "counts counts_linear sizes_matern costs alone_cut alone_suspects atom pareto_tail"
+
+
+def added_by_format_3():
+    from tailsvm import KernelLogisticRegression, RatingFactor
+
+    factors = {
+        "age": RatingFactor(bands=[35, 55], base=40),
+        "grade": RatingFactor(monotone="increasing"),
+        "region": RatingFactor(fixed={"N": 1.0, "S": 1.4}),
+        "power": RatingFactor(control=True),
+    }
+    controlled = Tariff(factors=factors, interactions=[("age", "grade")])
+    on_record = {"dates": "day", "maximum": "limit"}
+    return {
+        "counts_controlled": tariff(controlled, "claims", exposure="years"),
+        "counts_grouped": tariff(Tariff(), "panel", FEW, groups="holder"),
+        "scorecard": tariff(KernelLogisticRegression(), "has_claim", FEW),
+        "dated": tariff(DistributionRegressor(CURVES), "paid", FEW, **on_record),
+        "command_grouped": command(
+            "--features age,region --target panel --family poisson --id holder"
+        ),
+    }
+
+
 def answers(model):
     """What the model says of the new rows and of itself, as plain values by name."""
     model = getattr(model, "best_estimator_", model)
     X = NEW[list(model.feature_names_in_)] if hasattr(model, "feature_names_in_") else None
     with warnings.catch_warnings(action="ignore"):  # Of the rows beyond the training range.
-        found = _QUESTIONS[type(model)](model, X)
+        found = _QUESTIONS[type(model).__name__](model, X)
     return {name: _plain(values) for name, values in found.items()}
 
 
@@ -202,9 +231,19 @@ def _of_tariff(model, X):
     found = _attributes(model, "cap_ loading_ balance_ dispersion_ excess_weight_ lam_")
     found["predict"] = model.predict(X, YEARS, OFFSETS)
     found["predict_interval"] = model.predict_interval(X, 0.9, YEARS, OFFSETS)
-    found |= {f"contribution {name}": each for name, each in model.contributions(X).items()}
+    if getattr(model, "heterogeneity_", 0):
+        found["experience"] = model.predict(X, YEARS, OFFSETS, groups=[0, 1, 2, 3, 4, -1])
+    return found | _of_factors(model, X)
+
+
+def _of_scorecard(model, X):
+    return {"predict_proba": model.predict_proba(X)} | _of_factors(model, X)
+
+
+def _of_factors(model, X):
+    found = {f"contribution {name}": each for name, each in model.contributions(X).items()}
     found |= {f"importance {name}": each for name, each in model.importances_.items()}
-    if model.kernel == "additive":
+    if getattr(model, "kernel", "additive") == "additive":
         found |= {f"interaction {names}": share for names, share in model.interactions_}
     for column in X.columns:
         found |= {f"{column} {name}": each for name, each in model.relativities(column).items()}
@@ -213,7 +252,8 @@ def _of_tariff(model, X):
 
 def _of_distribution(model, X):
     found = _attributes(model, "threshold_quantile_ n_exceedances_ has_atom_")
-    rows = model.predict_distribution(X)
+    limits = {"maximum": 25_000} if getattr(model, "has_maximum_", False) else {}
+    rows = model.predict_distribution(X, **limits)
     for name, each in {"rows": rows, "pooled": rows.pooled()}.items():
         found |= {
             f"{name} quantile": each.quantile([0.02, 0.3, 0.5, 0.9, 0.9995]),
@@ -226,7 +266,9 @@ def _of_distribution(model, X):
     found["quantile_interval"] = rows.quantile_interval(0.99, 0.9)
     found["layer_interval"] = rows.pooled().layer_interval(20_000, 5000, 0.9)
     found |= {f"suspects {name}": each for name, each in model.suspects().items()}
-    found["without_suspects"] = model.without_suspects().predict_distribution(X).quantile(0.999)
+    found["without_suspects"] = (
+        model.without_suspects().predict_distribution(X, **limits).quantile(0.999)
+    )
     return found
 
 
@@ -241,15 +283,19 @@ def _of_tail(model, X):
 
 
 _QUESTIONS = {
-    KernelTweedieRegressor: _of_tariff,
-    DistributionRegressor: _of_distribution,
-    ParetoTailRegressor: _of_tail,
+    "KernelTweedieRegressor": _of_tariff,
+    "KernelLogisticRegression": _of_scorecard,
+    "DistributionRegressor": _of_distribution,
+    "ParetoTailRegressor": _of_tail,
 }
 
 if __name__ == "__main__":
     folder = Path(__file__).with_name("io") / f"format_{archive.VERSION}" / "insurance"
     folder.mkdir(parents=True, exist_ok=True)
-    for name, write in WRITERS.items():
+    writers = WRITERS
+    if archive.VERSION > 2:
+        writers = {name: WRITERS[name] for name in THIRD.split()} | added_by_format_3()
+    for name, write in writers.items():
         if not (path := folder / f"{name}.tsvm").exists():
             write(path)
         if not (recorded := path.with_suffix(".json")).exists():

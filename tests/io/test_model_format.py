@@ -15,6 +15,7 @@ from format_2_zoo import answers as second_answers
 from insurance_zoo import NEW
 from insurance_zoo import answers as insurance_answers
 from model_zoo import answers, training_table
+from scipy.sparse import csr_array
 
 from tailsvm import DataWarning, Influence, InputError, RobustSVR, load, save
 from tailsvm._io.models import RECORDS, archive
@@ -50,23 +51,35 @@ def test_a_file_of_format_2_gives_its_answers(path):
 
 @pytest.mark.parametrize("path", INSURANCE, ids=name_of)
 def test_a_stored_tariff_or_distribution_is_whole_and_can_be_saved_again(path, tmp_path):
-    model, recorded = load(path), json.loads(path.with_suffix(".json").read_text())
-    assert_same(insurance_answers(model), recorded)
-    save(model, tmp_path / "again.tsvm")
-    assert_same(insurance_answers(load(tmp_path / "again.tsvm")), recorded)
+    """What the first load had lost, the second could not give back."""
+    recorded = json.loads(path.with_suffix(".json").read_text())
+    save(load(path), tmp_path / "again.tsvm")
+    found = insurance_answers(load(tmp_path / "again.tsvm"))
+    if "format_3" in path.parts and "suspects row" in recorded:
+        # Where a covariance has equal eigenvalues, another processor draws along other axes.
+        for name in ("quantile_interval", "layer_interval"):
+            np.testing.assert_allclose(found[name], recorded.pop(name), rtol=0.1, err_msg=name)
+    assert_same(found, recorded)
 
 
 @pytest.mark.parametrize(
     "path", [path for path in INSURANCE if "command" in path.stem], ids=name_of
 )
 def test_a_stored_model_of_the_command_line_predicts_there_as_in_python(path, tmp_path):
-    rows = NEW.with_columns(years=1.0)
+    rows = NEW.with_columns(years=1.0, holder=-1)
     rows.write_csv(tmp_path / "new.csv")
     files = shlex.join([str(path), str(tmp_path / "new.csv")])
     found = tailsvm(f"predict {files} {'--quantiles 0.5' * ('distribution' in path.stem)}").frame
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         expected = load(path).predict(rows)
     np.testing.assert_allclose(found[:, rows.width], expected, rtol=1e-8)
+
+
+def test_a_stored_fit_to_sparse_rows_gives_its_answers():
+    path = FOLDER.with_name("format_3") / "sparse.tsvm"  # RobustSVR() on the rows below.
+    rows = csr_array(np.triu(np.arange(36.0).reshape(6, 6)))
+    expected = json.loads(path.with_suffix(".json").read_text())
+    assert_same({"predict": load(path).predict(rows / 2)}, expected)
 
 
 def test_an_old_file_with_categories_has_its_functions_and_works_with_influence():
@@ -76,7 +89,8 @@ def test_an_old_file_with_categories_has_its_functions_and_works_with_influence(
         members[document["model"]["fit"]["functions"][0]["centres"]["member"]]
     )
     assert np.array_equal(model.functions_[0].centers, stored)
-    expected = Influence(RobustSVR().fit(X, y, weights), X, y, weights).without([0], X)
+    refit = RobustSVR(lam=model.lam_, width=model.width_, epsilon=model.epsilon_).fit(X, y, weights)
+    expected = Influence(refit, X, y, weights).without([0], X)
     assert Influence(model, X, y, weights).without([0], X) == pytest.approx(expected, abs=1e-5)
     with pytest.raises(InputError, match="not the data"):
         Influence(model, X.with_columns(X["region"].reverse()), y, weights)

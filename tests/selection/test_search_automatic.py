@@ -207,7 +207,9 @@ def test_one_wild_cell_hardly_moves_the_other_predictions():
 
 @pytest.mark.slow
 def test_scikit_learns_checks_of_a_grid():
-    check_estimator(SVMSearchCV(RobustSVR("absolute"), {"lam": [1e-3]}, cv=2, n_jobs=1), on_skip=None)
+    check_estimator(
+        SVMSearchCV(RobustSVR("absolute"), {"lam": [1e-3]}, cv=2, n_jobs=1), on_skip=None
+    )
 
 
 @pytest.mark.slow
