@@ -150,8 +150,8 @@ def inflation_by_date(rng, n=3000):
     days, area = rng.integers(3650, size=n), rng.choice(list("abc"), n)
     law = lambda days: lognormal(6000 * 1.07 ** (days / 365.25), 1.2)  # noqa: E731
     start = np.datetime64("2014-01-01")
-    model = fit({"date": start + days, "area": area}, law(days).rvs(random_state=rng))
-    return priced(at(model, date=[start + 4200], area="a"), 200_000, 100_000, [law(4200).sf])
+    model = fit({"date": start + days.astype("m8[D]"), "area": area}, law(days).rvs(random_state=rng))
+    return priced(at(model, date=[start + np.timedelta64(4200, "D")], area="a"), 200_000, 100_000, [law(4200).sf])
 
 
 @scenario(1.25, 5)

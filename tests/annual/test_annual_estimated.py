@@ -90,7 +90,7 @@ def test_thresholds_that_varied_are_allowed_for():
 
 def test_a_year_that_is_only_partly_on_record_counts_for_its_part():
     rng = np.random.default_rng(1)
-    days = np.datetime64("2019-10-01") + rng.integers(0, 365 * 4 + 183, 1350)
+    days = np.datetime64("2019-10-01") + rng.integers(0, 365 * 4 + 183, 1350).astype("m8[D]")
     model = DistributionRegressor().fit(None, rng.lognormal(size=1350), dates=days)
     assert_allclose(model.history_.exposure, [0.25, 1, 1, 1, 1, 0.25], atol=0.02)
     count = Frequency.from_history(model)

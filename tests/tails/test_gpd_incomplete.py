@@ -227,4 +227,4 @@ def test_durations_are_days_in_any_unit():
     for values in (seconds, seconds.astype("timedelta64[ms]"), pd.Series(seconds)):
         assert fit_gpd(values, np.timedelta64(120, "h")).scale == pytest.approx(expected)
     with pytest.raises(ValueError, match="missing"):
-        fit_gpd(np.append(seconds, np.timedelta64("NaT")), 5)
+        fit_gpd(np.append(seconds, np.timedelta64("NaT", "s")), 5)

@@ -52,7 +52,8 @@ def read_dates(dates: Any, n_rows: int) -> Array:
     times = series.values
     if series.kind == "date":
         years = np.floor(times).astype("int64").astype("M8[D]").astype("M8[Y]")
-        start, end = ((years + step).astype("M8[D]").astype(float) for step in (0, 1))
+        ends = years, years + np.timedelta64(1, "Y")
+        start, end = (each.astype("M8[D]").astype(float) for each in ends)
         times = 1970 + years.astype(float) + (np.floor(times) + 0.5 - start) / (end - start)
     if np.ptp(times) > _MOST_YEARS:
         raise InputError(
