@@ -26,9 +26,9 @@ _SHAPE_CENTRE, _SHAPE_SPREAD = 0.25, 0.35
 _LEVEL_SPREAD = 0.3
 # The prior odds of Pareto's own law, against each other family. A list of large claims follows it
 # from its first row as a rule, but other claims do so only far out.
-_LIST_ODDS, _PARETO_ODDS = 100.0, 0.5
+_LIST_ODDS, _PARETO_ODDS = 500.0, 0.5
 # Or the list is the top of a lognormal law, cut at about this normal score: its top 30% to 0.5%.
-_CUT_ODDS, _CUT_SCORE, _CUT_SPREAD = 15.0, 1.5, 0.5
+_CUT_ODDS, _CUT_SCORE, _CUT_SPREAD = 60.0, 1.5, 0.5
 _DEVIATES = np.linspace(-3, 3, 9)
 _STEPS = np.arange(-4, 5)
 _LARGEST = 1e300
