@@ -149,9 +149,10 @@ def inflation_by_date(rng, n=3000):
     """Claims grow by 7% a year, and the layer is priced for 18 months after the last."""
     days, area = rng.integers(3650, size=n), rng.choice(list("abc"), n)
     law = lambda days: lognormal(6000 * 1.07 ** (days / 365.25), 1.2)  # noqa: E731
-    start = np.datetime64("2014-01-01")
-    model = fit({"date": start + days.astype("m8[D]"), "area": area}, law(days).rvs(random_state=rng))
-    return priced(at(model, date=[start + np.timedelta64(4200, "D")], area="a"), 200_000, 100_000, [law(4200).sf])
+    start, day = np.datetime64("2014-01-01"), np.timedelta64(1, "D")
+    model = fit({"date": start + days * day, "area": area}, law(days).rvs(random_state=rng))
+    d = at(model, date=[start + 4200 * day], area="a")
+    return priced(d, 200_000, 100_000, [law(4200).sf])
 
 
 @scenario(1.25, 5)
