@@ -46,7 +46,8 @@ def warm_up(task):
     import claims
 
     X, y, exposure = claims.load(task)
-    tariff(task, X[:20_000], y[:20_000], exposure[:20_000], X[:9])
+    some = slice(None, None, 1 + len(y) // 150_000)
+    tariff(task, X[some], y[some], exposure[some], X[:9])
     return X, y, exposure
 
 

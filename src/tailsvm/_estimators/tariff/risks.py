@@ -59,9 +59,11 @@ class Layout:
         )
         return cls(order, key, n_spanning, False, tuple(counts[:2]))
 
-    @property
-    def chances(self) -> Array:
-        """Of being drawn for learning: a risk without a claim, and one with."""
+    def chances(self, power: float | None) -> Array:
+        """Of being drawn for learning: a risk without a claim, and one with.
+
+        Amounts at least double the claims' own noise, so beside them half the others serve as well.
+        """
         if self.n_spanning is not None:
             return np.ones(2)
         counts = np.maximum(self.counts, 1)
@@ -69,7 +71,8 @@ class Layout:
         if counts[1] * _CONTROLS > counts[0]:  # Claims are then hardly rarer than the rest.
             return np.full(2, min(most / counts.sum(), 1.0))
         claims = min(counts[1], most / 2)
-        others = min(max(_CONTROLS * claims, _MOST_RISKS / 5), most - claims)
+        others = max(_CONTROLS * claims, _MOST_RISKS / 5) / (2 if (power or 1) > 1 else 1)
+        others = min(others, most - claims)
         return np.minimum(np.array([others, claims]) / counts, 1)
 
 
@@ -110,7 +113,7 @@ class Risks:
     @classmethod
     def drawn(cls, total: Total, layout: Layout, power: float | None) -> Self:
         """All risks, or whole groups by their chances. A cell in several blocks is one."""
-        chances = layout.chances
+        chances = layout.chances(power)
         claimed = np.zeros(0)
         if chances[0] < chances[1]:
             claimed = np.unique(np.concatenate(total(Policies.claimed, layout.key)))
@@ -183,7 +186,7 @@ class Risks:
 
 
 def _block(policies: Policies, layout: Layout, claimed: Array, power: float | None) -> list[Risks]:
-    ids, rows, chances = policies.ids(layout.key), policies.without_fixed, layout.chances
+    ids, rows, chances = policies.ids(layout.key), policies.without_fixed, layout.chances(power)
     chance = chances[(first_places(claimed, ids) >= 0) * 1]
     kept = np.arange(len(ids))
     if chances.min() < 1:
