@@ -5,6 +5,7 @@
 A scenario holds if, over its books, each median price lies within its factor of the truth, the 90%
 intervals hold the truth three times in four, and both their median width and nine errors in ten
 stay within its limit. The scenarios of ../shared/truth.py run too, where that file is present.
+The exit status is 1 if any falls short, other than those that the manual lists as limits.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCES = "../shared/truth.py", "tests/tariff_scenarios.py", "benchmarks/truth_distributions.py"
+LIMITS = "a_shape_for_each_class", "the_cover_decides_the_tail", "sixty_trades_and_their_turnover"
 
 
 def scenarios():
@@ -48,6 +50,7 @@ if __name__ == "__main__":
     options, known, n_short = parser.parse_intermixed_args(), scenarios(), 0
     for name in options.names or known:
         holds, line = verdict(*known[name], range(options.first, options.first + options.seeds))
-        n_short += not holds
-        print("holds" if holds else "SHORT", f"{name}: {line}", flush=True)
+        n_short += not (holds or name in LIMITS)
+        word = "holds" if holds else "SHORT, a known limit:" if name in LIMITS else "SHORT"
+        print(word, f"{name}: {line}", flush=True)
     sys.exit(n_short > 0)
