@@ -153,12 +153,13 @@ def _winners(
 ) -> list[Candidate]:
     """The best few, one for a set of columns. An interaction must beat the prior odds against it.
 
-    Those are the number of candidates over that of the interactions found, and one more.
+    Those are the number of candidates. For two or three columns, each pair found shortens them.
     """
     ranked, total = sorted(found, key=lambda each: -each.gain), sum(edf.values())
-    odds = (n_tried + 1) / (1 + sum(len(term) > 1 for term in edf))
+    n_pairs = sum(len(term) == 2 for term in edf)
     joining: list[Candidate] = []
     for each in ranked:
+        odds = (n_tried + 1) / (1 + n_pairs * (len(each.term) <= 3))
         chance = main_gain if len(each.term) == 1 else max(math.log(odds), main_gain)
         if each.gain >= max(chance, total / 500, ranked[0].gain / 20) and len(joining) < _JOINING:
             columns, taken = dict(each.term).keys(), [dict(other.term).keys() for other in joining]
