@@ -185,11 +185,11 @@ def _outliers(fit: Fit, changing: set[int]) -> dict[Term, float]:
         )
         own = places.get(((at, LEVELS),))
         left = 1.0 if own is None else 1 - fit.edf[own]
-        z2 = np.maximum(g**2 / (left * np.maximum(h, observed) + 1e-300), 1)
+        # The likelihood ratio lies between the score test, which trusts h, and Wald's.
+        variances = left * (h + np.maximum(h, observed)) / 2 + 1e-300
+        z2 = np.maximum(g**2 / variances, 1)
         cells = np.flatnonzero(z2 - 1 - np.log(z2) > 2 * math.log(n_levels))
         term = ((at, " ".join([OUTLIERS, *map(str, cells)])),)
         if 0 < len(cells) <= len(axis) / 8 and term not in places:
-            found[term] = float(
-                np.mean((g / (left * np.maximum(h, observed) + 1e-300))[cells] ** 2)
-            )
+            found[term] = float(np.mean((g / variances)[cells] ** 2))
     return found
