@@ -18,11 +18,12 @@ from tailsvm._additive.forms import Form
 from tailsvm._runtime.arrays import Array, spread_rows
 from tailsvm.kernels import Kernel, Matern12, Matern32
 
-SHAPES = LINEAR, GENTLE, SMOOTH, ROUGH, LEVELS = "linear", "gentle", "smooth", "rough", "levels"
+LINEAR, GENTLE, SMOOTH, ROUGH, LEVELS = "linear", "gentle", "smooth", "rough", "levels"
 #: The shape of a trend on a log scale, in place of `LINEAR`.
 LOG = "log"
 #: The shapes of a date with a level for each calendar year, and with a cycle over the months.
 YEARS, MONTHS = "years", "months"
+SHAPES = LINEAR, LOG, GENTLE, SMOOTH, ROUGH, LEVELS, YEARS, MONTHS
 #: Begins the shape of a few outlying levels, whose cells follow: "outliers 3 17".
 OUTLIERS = "outliers"
 
@@ -93,8 +94,10 @@ class AxisData:
     def _make(self, shape: str, resolution: int) -> Axis:
         if shape == LEVELS:
             return self._levels()
-        if shape in (YEARS, MONTHS):
-            return self._years() if shape == YEARS else self._months()
+        if shape == YEARS:
+            return self._years()
+        if shape == MONTHS:
+            return self._months()
         if shape.startswith(OUTLIERS):
             levels = self.axis(LEVELS, 0)
             chosen = np.arange(len(levels))[:, None] == np.array(shape.split()[1:], int)
@@ -195,7 +198,8 @@ class AxisData:
         padding = len(below), len(above)
         extended = np.pad(basis[:count], (padding, (0, 0)), "edge") + np.outer(distances, slopes)
         # A curve leaves with its own end's slope, which fades into the whole's (a damped trend).
-        for side, places in ((-1, self.places(knots)), (1, 1 - self.places(knots))):
+        from_below = self.places(knots)
+        for side, places in ((-1, from_below), (1, 1 - from_below)):
             end = places <= max(_END, np.partition(places, 1)[1])
             lever = inner[end] - inner[end].mean()
             own = lever @ basis[:count][end] / (lever @ lever or 1.0)

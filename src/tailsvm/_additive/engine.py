@@ -27,7 +27,7 @@ from tailsvm._solvers.terms import BoxTerms, typical_multiplier
 
 _DENSE = 300  # Coordinates. More would cost more than the conjugate gradients that they save.
 _NARROWEST = 0.05  # The largest proximal step, over the one whose band alone would do. Measured.
-_PIECE = 2**15  # Rows.
+_PIECE = 2**15  # Rows, of which a few vectors fit in the second cache.
 _MOST_ROUNDS = 8  # Each asks for a quarter of the last gap; two nearly always do.
 _FORCING = 0.25  # What is left of the gradient after a step. The rows at a kink change anyway.
 

@@ -26,7 +26,7 @@ from tailsvm._additive.variances import best_factor, gains_at, integrated
 from tailsvm._runtime.arrays import Array, slices
 from tailsvm._runtime.threads import Resources
 
-_ROWS_AT_ONCE = 2**14
+_ROWS_AT_ONCE = 2**14  # Whose cells are copied side by side, within the cache.
 _DENSE = 400  # Coordinates. Beyond this a step's time grows faster than its accuracy.
 # The posterior's coordinates with covariances (3 MB), and the rows from which each is summed.
 _KEPT, _ROWS_PER_KEPT = 600, 25

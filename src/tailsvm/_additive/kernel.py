@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from tailsvm._additive.axes import Axis, Locator
-from tailsvm._additive.columns import LEVELS, LINEAR, LOG, MONTHS, OUTLIERS, SHAPES, YEARS, AxisData
+from tailsvm._additive.columns import LEVELS, LINEAR, LOG, OUTLIERS, SHAPES, AxisData
 from tailsvm._additive.partitions import PARTITION, Partition
 from tailsvm._errors import InputError
 from tailsvm._runtime.arrays import Array
@@ -109,7 +109,7 @@ class Additive(Kernel):
     limits: Array | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
-        known = (*SHAPES, LOG, YEARS, MONTHS, OUTLIERS, PARTITION)
+        known = (*SHAPES, OUTLIERS, PARTITION)
         is_known = all(shape.startswith(known) for term in self.terms for _, shape in term)
         is_positive = all(0 < weight < math.inf for weight in self.weights)
         if not (is_known and is_positive and len(self.terms) == len(self.weights)):

@@ -14,7 +14,7 @@ from tailsvm._estimators.tariff.learning import Learnt
 from tailsvm._estimators.tariff.policies import power_of
 from tailsvm._runtime.arrays import Array
 
-_DRAWN = 10_000
+_DRAWN = 10_000  # Rows whose mean features stand for all, to about 1% of their spread.
 _MOST_STEPS = 30  # Of Newton's method on the log odds. Three or four reach the rounding.
 
 

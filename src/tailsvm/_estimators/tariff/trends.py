@@ -15,6 +15,7 @@ from tailsvm._preparation.encoder import Column
 from tailsvm._runtime.arrays import Array
 
 _YEAR = 365.2425  # Days.
+_LEAST_SPAN = 1.9  # Years. The dates of two whole years lie a little under two apart.
 _FIRST_YEAR, _LAST_YEAR = 1900, 2200  # Whole numbers between these are taken for years.
 
 
@@ -31,26 +32,23 @@ def with_swings(form: Form, column: Column, values: Array) -> Form:
     if not _is_time(column, values) or form.bands or form.direction or form.is_control:
         return form
     is_date = column.kind == "date"
-    if (
-        not 1.9
-        <= (column.high - column.low) / (_YEAR if is_date else 1)
-        <= _LAST_YEAR - _FIRST_YEAR
-    ):
+    span = (column.high - column.low) / (_YEAR if is_date else 1)
+    if not _LEAST_SPAN <= span <= _LAST_YEAR - _FIRST_YEAR:
         return form
     return replace(form, swings=(YEARS, MONTHS) if is_date else (LEVELS,))
 
 
 def _without_swings(fitted: FittedModel, at: int) -> FittedModel:
-    """The terms of a column that go on beyond its range."""
+    """The model without a column's seasons and its values' own effects, which are no trend."""
     tariff, (function,) = fitted.tariff, fitted.functions
     if not isinstance(tariff.effects, AdditiveEffects) or tariff.role(at).is_banded:
         return fitted
 
-    def goes_on(term: Term) -> bool:
+    def is_trend(term: Term) -> bool:
         return not dict(term).get(at, "").startswith((LEVELS, YEARS, MONTHS, OUTLIERS))
 
-    effects = replace(tariff.effects, posterior=tariff.effects.posterior.where(goes_on))
-    functions = (function.on(function.kernel.where(goes_on)),)
+    effects = replace(tariff.effects, posterior=tariff.effects.posterior.where(is_trend))
+    functions = (function.on(function.kernel.where(is_trend)),)
     return replace(fitted, functions=functions, tariff=replace(tariff, effects=effects))
 
 

@@ -13,7 +13,8 @@ _MOST_AMOUNTS = 5_000
 # Of the variance of an event. Whether a policy has a claim is mostly chance, so no rating factor
 # comes near this; an amount beside a count passes it with a third of the claims unpaid.
 _EXPLAINED_OF_CLAIMS, _EXPLAINED = 0.6, 0.95
-# A value that makes a rare event certain, such as a reserve above 0, and holds this share of them.
+# A value such as a reserve above 0 leaks if the event is rare, all but certain there, and the value
+# holds this share of the events. A rating factor does not triple a chance right up to certainty.
 _RARE, _CERTAIN, _HELD = 0.3, 0.98, 0.1
 _RANK_CORRELATION = 0.98  # Likewise for a claim's size.
 _RATES, _RATE_STEP = 5, 0.002  # So many currencies, each within this many deviations of log y.
